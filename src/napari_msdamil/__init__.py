@@ -1,0 +1,37 @@
+"""Whole-slide classification from one diagnosis per slide. For research, not diagnosis.
+
+Names load on first use, so importing the package loads neither Qt nor torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "InputError": "core.errors",
+    "Map": "core.maps",
+    "Progress": "core.progress",
+    "Settings": "methods.settings",
+    "compare": "workflows.compare",
+    "embed": "workflows.embed",
+    "evaluate": "workflows.evaluate",
+    "load_model": "storage.model",
+    "load_result": "storage.result",
+    "load_segmenter": "segmentation.segmenter",
+    "open_slide": "slides.slide",
+    "predict": "workflows.predict",
+    "read_cohort": "cohort.table",
+    "register": "workflows.compare",
+    "segment": "workflows.segment",
+    "train": "workflows.train",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,27 @@
+"""The `msdamil` command. Each command imports its workflow when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from napari_msdamil.cli import slides
+from napari_msdamil.cli.console import BAD_INPUT, complain
+from napari_msdamil.core.errors import InputError, explain
+
+app = typer.Typer(
+    help="Classify whole-slide images from one diagnosis per slide. For research, not diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (slides.view, slides.info):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError, MemoryError) as error:
+        complain(explain(error))
+        sys.exit(BAD_INPUT)

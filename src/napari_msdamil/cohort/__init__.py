@@ -1,0 +1,1 @@
+"""Table to cases, and splits by patient."""

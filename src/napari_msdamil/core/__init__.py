@@ -1,0 +1,1 @@
+"""What every other part uses: maps, progress, atomic writes and errors."""

@@ -1,0 +1,26 @@
+"""Errors whose text is written for the user."""
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names it and the cause."""
+
+
+class SlideError(InputError):
+    """One slide cannot be read or scored. A batch records this and goes on."""
+
+
+class Cancelled(Exception):
+    """The user stopped the work."""
+
+
+def explain(error: BaseException) -> str:
+    """Return a plain message for any error."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("out of memory", "can't allocate memory")
+    ):
+        return "Out of memory. Close other programs, or choose a smaller encoder or another device."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,74 @@
+"""The one way in which long work reports and is cancelled."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import TypeVar
+
+from napari_msdamil.core.errors import Cancelled
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Step:
+    """How far a stage of the work has come."""
+
+    stage: str
+    done: float
+    total: float
+    seconds: float
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds * max(self.total - self.done, 0) / self.done if self.done else None
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should read."""
+
+    text: str
+
+
+class Progress:
+    """Passes a workflow's events to a listener, and stops the workflow once `cancel` is called."""
+
+    def __init__(self, listener: Callable[[object], None] = lambda event: None) -> None:
+        self._listener = listener
+        self._cancelled = threading.Event()
+        self._stage, self._done, self._total, self._began = "", 0.0, 0.0, monotonic()
+
+    def cancel(self) -> None:
+        """Make the work raise `Cancelled` at its next report. Any thread may call this."""
+        self._cancelled.set()
+
+    def emit(self, event: object) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+        self._listener(event)
+
+    def start(self, stage: str, total: float) -> None:
+        self._stage, self._done, self._total, self._began = stage, 0.0, total, monotonic()
+        self.advance(0)
+
+    def advance(self, amount: float = 1) -> None:
+        self._done += amount
+        self.emit(Step(self._stage, self._done, self._total, monotonic() - self._began))
+
+    def parts(self, stage: str, items: Sequence[T]) -> Iterator[tuple[T, "Progress"]]:
+        """Run a stage over items. Yields each with a progress whose own stages fill that item's share."""
+        self.start(stage, len(items))
+        for index, item in enumerate(items):
+            yield item, self._share(index)
+            self.advance(index + 1 - self._done)
+
+    def _share(self, index: int) -> "Progress":
+        def listen(event: object) -> None:
+            if isinstance(event, Step):
+                self.advance(max(index + min(event.done / (event.total or 1), 1) - self._done, 0))
+            else:
+                self.emit(event)
+
+        return Progress(listen)

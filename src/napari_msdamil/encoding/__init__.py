@@ -1,0 +1,1 @@
+"""Patches to features: encoders, device and precision, and the cache."""

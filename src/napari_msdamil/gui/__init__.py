@@ -1,0 +1,1 @@
+"""The napari reader, layers and widgets."""

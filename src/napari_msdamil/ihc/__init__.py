@@ -1,0 +1,1 @@
+"""Registration of serial sections, DAB, and agreement with it."""

@@ -1,0 +1,1 @@
+"""Features to predictions: attention, the adversary, bags, training and ensembles."""

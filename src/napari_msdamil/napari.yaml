@@ -1,0 +1,2 @@
+name: napari-msdamil
+display_name: MS-DA-MIL

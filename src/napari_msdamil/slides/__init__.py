@@ -1,0 +1,1 @@
+"""File to pixels: readers, the pyramid, tissue, the patch grid and stain."""
