@@ -1,0 +1,40 @@
+"""Progress bars, messages and exit statuses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from napari_msdamil.core.progress import Note, Progress, Step
+
+SOME_FAILED, BAD_INPUT = 1, 2
+
+
+def complain(message: str) -> None:
+    typer.echo(f"Error: {message}", err=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Yield a `Progress` that draws a bar for each stage, and prints notes, on standard error."""
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+        tasks: dict[str, rich.TaskID] = {}
+
+        def listen(event: object) -> None:
+            if isinstance(event, Step):
+                if event.stage not in tasks:
+                    tasks[event.stage] = bars.add_task(event.stage)
+                bars.update(tasks[event.stage], completed=event.done, total=event.total)
+            elif isinstance(event, Note):
+                bars.console.print(event.text, markup=False, highlight=False, soft_wrap=True)
+
+        yield Progress(listen)

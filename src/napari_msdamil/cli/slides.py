@@ -1,0 +1,56 @@
+"""Commands that look at one slide."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_msdamil.cli import options
+
+
+def view(
+    slide: Annotated[Path | None, typer.Argument(help="The slide to open.")] = None,
+    result: Annotated[
+        Path | None, typer.Option(help="A slide's result, or the folder that holds it.")
+    ] = None,
+    mpp: options.Mpp = None,
+) -> None:
+    """Open napari with the plugin's widgets, a slide and its result."""
+    from napari_msdamil.gui.launch import launch
+
+    launch(slide, result, mpp)
+
+
+def info(
+    slide: Annotated[Path, typer.Argument(help="The slide to describe.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    mpp: options.Mpp = None,
+) -> None:
+    """Print a slide's format, size, µm/px and stored levels."""
+    from napari_msdamil.slides.slide import open_slide
+
+    opened = open_slide(slide, mpp)
+    source = opened.source
+    levels = [
+        {"width": level.shape[1], "height": level.shape[0], "downsample": round(down[1], 4)}
+        for level, down in zip(source.levels, opened.pyramid.downsamples, strict=True)
+    ]
+    facts = {
+        "slide": str(slide),
+        "format": source.format,
+        "width": opened.shape[1],
+        "height": opened.shape[0],
+        "mpp": opened.mpp,
+        "stated_mpp": source.spacing[1] if source.spacing else None,
+        "brightfield": source.brightfield,
+    }
+    if as_json:
+        typer.echo(json.dumps(facts | {"levels": levels}, indent=2))
+        return
+    for name, value in facts.items():
+        typer.echo(f"{name:12}{'unknown' if value is None else value}")
+    for index, level in enumerate(levels):
+        typer.echo(
+            f"level {index:<6}{level['width']} x {level['height']} px, downsample {level['downsample']:g}"
+        )

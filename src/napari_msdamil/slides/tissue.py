@@ -1,0 +1,44 @@
+"""Tissue detection against the slide's own glass, with no threshold fitted to the tissue.
+
+Otsu's threshold would split pale tissue from dark on a slide that has both.
+"""
+
+import cv2
+import numpy as np
+
+from napari_msdamil.core.maps import Map, blank_map
+from napari_msdamil.slides.slide import Slide
+
+CELL = 8.0
+UNSCANNED_BELOW = 16
+DEFAULT_GLASS = (245.0, 245.0, 245.0)
+
+
+def find_tissue(slide: Slide) -> Map:
+    """Return a boolean map of the tissue, in cells of 8 µm."""
+    shape = blank_map(slide.extent, CELL, bool).values.shape
+    return Map(tissue_in(slide.read((0, 0), shape, CELL)), CELL)
+
+
+def tissue_in(pixels: np.ndarray) -> np.ndarray:
+    """Return which pixels of a low-power RGB image are stained: darker than its glass, and coloured."""
+    gain = 255 / glass_colour(pixels)
+    red, green, blue = cv2.split(cv2.transform(pixels, np.diag(gain)))
+    darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    stained = (darkest < 243) & (lightest - darkest >= 6) & (lightest >= UNSCANNED_BELOW)
+    stained = stained.view(np.uint8)
+    near = cv2.boxFilter(stained, -1, (5, 5), normalize=False)
+    return ((stained > 0) & (near >= 5)) | ((near >= 15) & (lightest >= UNSCANNED_BELOW))
+
+
+def glass_colour(pixels: np.ndarray) -> np.ndarray:
+    """Return the RGB of the bright, even, nearly grey part of an image, if it has one."""
+    stride = max(1, max(pixels.shape) // 1024)
+    pixels = np.ascontiguousarray(pixels[::stride, ::stride])
+    darkest, lightest = pixels.min(axis=-1), pixels.max(axis=-1)
+    even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= 5
+    glass = even & (darkest >= 170) & (lightest - darkest <= 20)
+    scanned = glass & (darkest < 255)  # pure white is most often padding
+    if scanned.sum() < max(0.005 * glass.size, 0.02 * glass.sum()):
+        return np.array(DEFAULT_GLASS)
+    return np.median(pixels[scanned & (darkest >= np.percentile(darkest[scanned], 75) - 3)], axis=0)
