@@ -1,0 +1,102 @@
+"""Small pieces that every widget is made of. Text that they show is never read as HTML."""
+
+import html
+from collections.abc import Callable
+
+from napari import Viewer
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+DOCK_WIDTH = 380
+
+
+def tip(text: str) -> str:
+    """Return a tooltip that wraps, and shows the text as it is."""
+    return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
+
+
+class Text(QLabel):
+    """Plain text that wraps, can be copied, and takes no room while it is empty."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)  # or one long path would widen the dock
+        self.setText(text)
+
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        if not text or self.parent():
+            self.setVisible(bool(text))
+
+
+def button(text: str, tooltip: str, pressed: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip(tooltip))
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def combo(tooltip: str) -> QComboBox:
+    """Return a combo box that long names do not widen."""
+    made = QComboBox()
+    made.setToolTip(tip(tooltip))
+    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    made.setMinimumContentsLength(8)
+    made.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return made
+
+
+def row(*parts: QWidget | str) -> QWidget:
+    """Return the parts side by side. A string becomes a label."""
+    made = QWidget()
+    layout = QHBoxLayout(made)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addWidget(QLabel(part) if isinstance(part, str) else part)
+    return made
+
+
+def stack(parent: QWidget, *parts: QWidget) -> QVBoxLayout:
+    """Lay the parts out in `parent`, from top to bottom."""
+    layout = QVBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(5)
+    for part in parts:
+        layout.addWidget(part)
+    return layout
+
+
+class Dock(QScrollArea):
+    """The base of the plugin's widgets, which scroll where the screen is small. Fill `column`."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        # napari hands over a proxy, whose layers are not identical to the viewer's own.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setMinimumWidth(DOCK_WIDTH - 40)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setWidget(QWidget())
+        self.column = stack(self.widget())
+        self.column.setContentsMargins(6, 6, 6, 6)
+
+    def add(self, *parts: QWidget) -> None:
+        for part in parts:
+            self.column.addWidget(part)
+
+    def sizeHint(self) -> QSize:
+        return QSize(DOCK_WIDTH, 2000)  # napari gives a dock no more height than it asks for

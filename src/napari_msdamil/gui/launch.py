@@ -1,0 +1,87 @@
+"""Opening napari with the plugin's widgets."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import napari
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.gui.layers import add_slide, show_result, slide_of
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.result import Result, find_result, is_result, load_result, results_in
+
+PLUGIN = "napari-msdamil"
+WIDGETS = ("Train", "Predict", "Segment", "Compare")
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def launch(slide: Path | None = None, result: Path | None = None, mpp: float | None = None) -> None:
+    """Open napari on a slide, a result or both, and return when it is closed."""
+    open_viewer(slide, result, mpp)
+    napari.run()
+
+
+def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = None) -> napari.Viewer:
+    """Check the input, then open a window with the widgets. `result` may be a folder of results."""
+    opened = open_slide(slide, mpp) if slide else None
+    folder = _result_folder(result, opened) if result else None
+    found = load_result(folder) if folder else None
+    if found:
+        if mpp is not None and mpp != found.mpp:
+            raise InputError(f"{folder} was made at {found.mpp} µm/px, not {mpp}.")
+        opened = _at_mpp_of(found, opened) if opened else slide_for(found)
+    if not has_display():
+        raise InputError("There is no display to open napari on.")
+    viewer = _new_viewer()
+    if opened:
+        add_slide(viewer, opened)
+        if found:
+            show_result(viewer, found, opened, folder)
+    for name in (*WIDGETS, "Predict" if opened else "Train"):
+        dock(viewer, name)
+    return viewer
+
+
+def dock(viewer: napari.Viewer, name: str) -> Any:
+    """Return one of the plugin's widgets, opened if need be, as the front tab."""
+    frame, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    frame.show()
+    frame.raise_()
+    return widget
+
+
+def slide_for(result: Result, viewer: napari.Viewer | None = None) -> Slide:
+    """Return a result's slide: from where it was, or else an open slide with the same content."""
+    candidates = [open_slide(result.slide)] if Path(result.slide).is_file() else []
+    for slide in [*candidates, *map(slide_of, viewer.layers if viewer else [])]:
+        if slide and slide.fingerprint == result.fingerprint:
+            return _at_mpp_of(result, slide)
+    raise InputError(f"The result's slide {result.slide} has moved or changed. Open the slide first.")
+
+
+def _at_mpp_of(result: Result, slide: Slide) -> Slide:
+    return slide if slide.mpp == result.mpp else open_slide(slide.path, result.mpp)
+
+
+def _result_folder(folder: Path, slide: Slide | None) -> Path:
+    if slide:
+        if found := find_result(folder, slide):
+            return found
+        raise InputError(f"{folder} holds no result of {slide.path}.")
+    results = [folder] if is_result(folder) else results_in(folder)
+    if len(results) != 1:
+        raise InputError(f"{folder} holds {len(results)} results. Name one, or the slide too.")
+    return results[0]
+
+
+def _new_viewer() -> napari.Viewer:
+    try:
+        import qtpy  # noqa: F401
+    except ImportError as error:
+        raise InputError('napari needs Qt. Run: pip install "napari-msdamil[all]"') from error
+    return napari.Viewer(title="napari: MS-DA-MIL")

@@ -1,0 +1,189 @@
+"""Long work in a thread, shown with a progress bar and a Cancel button.
+
+napari's generator workers swallow `RuntimeError`, which is what torch raises, so this is a plain thread.
+It never touches Qt: its events wait in a queue, and it does no harm if the window is gone.
+"""
+
+import atexit
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QWidget
+
+from napari_msdamil.core.errors import Cancelled, InputError, explain
+from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.gui.controls import Text, button, row, stack
+
+POLL_MS = 30
+SECONDS_TO_STOP = 10
+Handler = Callable[[Any], object]
+
+
+class Job(threading.Thread):
+    """Runs `work` once the job before it has stopped, and keeps its value or its error's message."""
+
+    def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
+        super().__init__(daemon=True)
+        self.events: deque[object] = deque()
+        self.progress, self._work, self._after = Progress(self.events.append), work, after
+        self.value: object = None
+        self.error, self.cancelled = "", False
+        JOBS.add(self)
+
+    def run(self) -> None:
+        if self._after:
+            self._after.join()
+            self._after = None
+        try:
+            self.value = self._work(self.progress)
+        except Cancelled:
+            self.cancelled = True
+        except Exception as error:
+            self.error = _report(error)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.progress.cancel()
+
+
+JOBS: WeakSet[Job] = WeakSet()
+
+
+@atexit.register
+def stop_jobs() -> None:
+    """Python can crash if it ends while a thread is inside torch."""
+    for job in list(JOBS):
+        job.cancel()
+        job.join(SECONDS_TO_STOP)
+
+
+class JobPanel(QWidget):
+    """Runs one job at a time, and shows its progress, notes and error. `locked` are disabled meanwhile."""
+
+    finished = Signal()
+
+    def __init__(self, *locked: QWidget) -> None:
+        super().__init__()
+        self.stage, self.message, self.error = Text(), Text(), Text()
+        self.error.setStyleSheet("color: #f0705f")
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
+        self._running = row(self.bar, self.cancel_button)
+        stack(self, self.stage, self._running, self.error, self.message)
+        self._running.hide()
+        self._locked = locked
+        self._job: Job | None = None
+        self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def run(
+        self, work: Callable[[Progress], object], on_done: Handler, on_event: Handler | None = None
+    ) -> None:
+        """Call `work` in a thread, in place of any running job. The handlers run in the GUI's thread.
+
+        `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
+        """
+        self.cancel()
+        self._job = Job(work, self._job)
+        self._on_done, self._on_event, self._was_open = on_done, on_event, self._is_open()
+        self.destroyed.connect(self._job.progress.cancel)
+        self.say("")
+        self._show_step(Step("Starting", 0, 0, 0))
+        self._set_running(True)
+        self._job.start()
+
+    def cancel(self) -> None:
+        if self._job:
+            self._job.cancel()
+            self.stage.setText("Cancelling…")
+
+    def say(self, text: str) -> None:
+        """Show this message in place of all earlier ones."""
+        self.error.setText("")
+        self.message.setText(text)
+
+    def note(self, text: str) -> None:
+        if text not in self.message.text():
+            self.message.setText(f"{self.message.text()}\n{text}".strip())
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> bool:
+        """Call `action` now and return whether it worked. An error is shown as a job's would be."""
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.error.setText(_report(error))
+            return False
+        return True
+
+    def _poll(self) -> None:
+        if (job := self._job) is None:
+            return
+        if self._was_open and not self._is_open():
+            job.cancel()
+        ended = not job.is_alive()
+        for _ in range(len(job.events)):
+            event = job.events.popleft()
+            if not job.cancelled:
+                self.attempt(self._handle, event)
+        if ended and job is self._job:
+            self._end(job)
+
+    def _handle(self, event: object) -> None:
+        if isinstance(event, Step):
+            self._show_step(event)
+        elif isinstance(event, Note):
+            self.note(event.text)
+        elif self._on_event:
+            self._on_event(event)
+
+    def _end(self, job: Job) -> None:
+        self._job = None
+        self.stage.setText("")
+        self._set_running(False)
+        if job.cancelled:
+            self.say("Cancelled.")
+        elif job.error:
+            self.error.setText(job.error)
+        else:
+            self.attempt(self._on_done, job.value)
+        self.finished.emit()
+
+    def _show_step(self, step: Step) -> None:
+        left = step.seconds_left if step.seconds > 1 else None
+        self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
+        self.bar.setMaximum(1000 if step.total else 0)
+        self.bar.setValue(round(1000 * min(step.done / (step.total or 1), 1)))
+
+    def _set_running(self, running: bool) -> None:
+        self._running.setVisible(running)
+        for control in self._locked:
+            control.setEnabled(not running)
+        (self._timer.start if running else self._timer.stop)()
+
+    def _is_open(self) -> bool:
+        """Whether napari's window is still there, with this panel in it."""
+        top = self
+        while top.parentWidget():
+            top = top.parentWidget()
+        return top.isVisible()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _report(error: Exception) -> str:
+    if not isinstance(error, InputError):
+        logging.getLogger(__name__).error("The work failed", exc_info=error)
+    return explain(error)

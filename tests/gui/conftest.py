@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+from napari_msdamil.gui.launch import has_display
+from napari_msdamil.gui.worker import stop_jobs
+from napari_msdamil.slides.writer import write_slide
+
+
+@pytest.fixture(scope="session")
+def qapp_args():
+    if not has_display():
+        pytest.skip("these tests open a real window: run them under xvfb-run")
+    return ["napari"]
+
+
+@pytest.fixture
+def viewer(qapp, make_napari_viewer):
+    """A real napari window, as large as a small laptop's screen."""
+    made = make_napari_viewer(show=True)
+    made.window.resize(1366, 728)
+    yield made
+    stop_jobs()
+
+
+@pytest.fixture
+def press(qtbot):
+    """Click a button with the mouse, then wait until the job panel, if one is given, is idle."""
+
+    def click(button, jobs=None):
+        assert button.isEnabled()
+        qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+        if jobs is not None:
+            qtbot.waitUntil(lambda: not jobs.busy, timeout=300_000)
+
+    return click
+
+
+@pytest.fixture
+def pink_slide(tmp_path):
+    """Write an even pink slide, and return its path."""
+
+    def write(name="pink.tif", mpp=0.5, shape=(600, 800)):
+        return write_slide(tmp_path / name, np.full((*shape, 3), (230, 150, 200), np.uint8), mpp)
+
+    return write
