@@ -1,0 +1,80 @@
+"""The slides in a folder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import unify
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.slides.slide import SUFFIXES
+
+
+def is_slide(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def may_hold_slides(path: Path) -> bool:
+    return path.suffix.lower() != ".zarr" and path.is_dir()
+
+
+def read_folder(folder: Path) -> list[Case]:
+    """Return the slides at any depth. If all lie in two or more subfolders, those are their classes."""
+    slides = list(_walk(folder, set()))
+    if not slides:
+        raise InputError(f"{folder} holds no slides ({', '.join(SUFFIXES)}).")
+    labels = [_subfolder(slide, folder) for slide in slides]
+    if None in labels or len(set(labels)) < 2:
+        return [Case(slide) for slide in slides]
+    return unify([Case(slide, label) for slide, label in zip(slides, labels, strict=True)])
+
+
+def slides_among(paths: Sequence[Path]) -> list[Path]:
+    """Return one path for each slide among a folder's entries, though a slide may be many files."""
+    stems = tuple(path.stem for path in paths if path.suffix.lower() in (".vms", ".vmu"))
+    slides = [
+        p for p in paths if is_slide(p) and not (p.suffix.lower() == ".jpg" and p.stem.startswith(stems))
+    ]
+    dicom = sorted((path for path in slides if _is_dicom(path)), key=lambda path: path.stat().st_size)
+    largest = {_series(path): path for path in dicom}
+    return sorted([*(path for path in slides if not _is_dicom(path)), *largest.values()])
+
+
+def series_in(folder: Path) -> Path | None:
+    """Return the file that stands for a folder which holds one DICOM series and no other slide."""
+    slides = slides_among(visible(folder))
+    return slides[0] if len(slides) == 1 and _is_dicom(slides[0]) else None
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:  # a link back to a folder already read
+        return
+    seen.add(folder.resolve())
+    paths = visible(folder)
+    yield from slides_among(paths)
+    for path in filter(may_hold_slides, paths):
+        yield from _walk(path, seen)
+
+
+def _subfolder(slide: Path, folder: Path) -> str | None:
+    parts = slide.relative_to(folder).parts
+    is_own_folder = len(parts) == 2 and _is_dicom(slide) and series_in(slide.parent)
+    return None if len(parts) == 1 or is_own_folder else parts[0]
+
+
+def _is_dicom(path: Path) -> bool:
+    return path.suffix.lower() == ".dcm"
+
+
+def _series(path: Path) -> str | None:
+    """Return a DICOM file's series. Unreadable files count as one, which fails when it is opened."""
+    import openslide
+
+    try:
+        with openslide.OpenSlide(path) as slide:
+            return str(slide.properties["dicom.SeriesInstanceUID"])
+    except (openslide.OpenSlideError, KeyError):
+        return None

@@ -1,0 +1,86 @@
+"""From what a table's cell says to the file that it means."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from napari_msdamil.cohort.folders import is_slide, may_hold_slides, series_in, visible
+from napari_msdamil.cohort.names import folded
+from napari_msdamil.core.errors import InputError
+
+SEARCH_DEPTH, SEARCH_FOLDERS = 3, 2000
+FEATURE_SUFFIXES = (".h5", ".pt")
+"""STAMP's and CLAM's tables may name a slide by the file of its features."""
+
+Index = dict[str, list[Path]]
+
+
+class Locator:
+    """Finds files from a table's folder, whatever the letter case, the slashes and the extension."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._indexes: dict[Path, Index] = {}
+
+    def find(self, text: str) -> Path:
+        """Return the one file that `text` names. A bare name is also sought in the subfolders."""
+        written = Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111, it never raises
+        if written.suffix.lower() in FEATURE_SUFFIXES:
+            written = written.with_suffix("")
+        try:
+            found = _files(self._follow(written))
+            if not found and len(written.parts) == 1:
+                found = _files(self._below.get(folded(written.name), []))
+        except OSError as error:
+            raise InputError(f"{text} cannot be read: {error.strerror}") from error
+        if not found:
+            raise InputError(f"there is no file {text}")
+        if len(found) > 1:
+            raise InputError(f"{text} could be {found[0]} or {found[1]}; write the whole path")
+        return found[0]
+
+    def _follow(self, written: Path) -> list[Path]:
+        if _files([self._folder / written]):
+            return [self._folder / written]
+        found = [self._folder]
+        for part in written.parts:
+            found = [
+                path
+                for folder in found
+                for path in ([folder / part] if (folder / part).exists() else [])
+                + self._index(folder).get(folded(part), [])
+            ]
+            found = list(dict.fromkeys(found))
+        return found
+
+    def _index(self, folder: Path) -> Index:
+        """Return a folder's entries under their names, and its slides also without an extension."""
+        if folder not in self._indexes:
+            index = self._indexes[folder] = defaultdict(list)
+            for path in visible(folder) if folder.is_dir() and os.access(folder, os.R_OK) else []:
+                stems = {path.stem, path.stem.removesuffix(".ome")} if is_slide(path) else set()
+                for name in {path.name, *stems}:
+                    index[folded(name)].append(path)
+        return self._indexes[folder]
+
+    @cached_property
+    def _below(self) -> Index:
+        index: Index = defaultdict(list)
+        folders = [self._folder]
+        for _ in range(SEARCH_DEPTH):
+            entries = {path for folder in folders for paths in self._index(folder).values() for path in paths}
+            folders = sorted(filter(may_hold_slides, entries))
+            if len(folders) > SEARCH_FOLDERS:
+                break
+            for folder in folders:
+                for name, paths in self._index(folder).items():
+                    index[name] += paths
+        return index
+
+
+def _files(paths: Iterable[Path]) -> list[Path]:
+    """Return the distinct files among paths, where a DICOM series' folder stands for its slide."""
+    found = (series_in(path) if may_hold_slides(path) else path for path in paths if path.exists())
+    return list({path.resolve(): path for path in found if path}.values())

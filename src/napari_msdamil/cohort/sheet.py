@@ -1,0 +1,157 @@
+"""CSV, TSV and xlsx files as rows of text, and the way back."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from napari_msdamil.cohort.columns import header_score
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_file
+
+TEXT_SUFFIXES, EXCEL_SUFFIXES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
+MAX_ROWS, MAX_BYTES, TITLE_ROWS, EXCEL_ROWS = 50_000, 100 * 2**20, 50, 2**20
+FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
+"""How text begins that a spreadsheet would run. A sign, alone or before a number, is harmless."""
+
+Row = tuple[int, list[str]]
+"""The number that a spreadsheet shows beside a row, and its cells."""
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TEXT_SUFFIXES + EXCEL_SUFFIXES + UNREAD_SUFFIXES
+
+
+def read_sheet(path: Path) -> list[Row]:
+    """Return the header and the rows below it, leaving out titles and blank rows."""
+    if path.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
+        raise InputError(f"{path}: a cohort table must be saved as .csv, .tsv or .xlsx.")
+    _refuse_large(path, path.stat().st_size)
+    rows = _excel_rows(path) if path.suffix.lower() in EXCEL_SUFFIXES else _text_rows(path)
+    if not rows:
+        raise InputError(
+            f"{path}: no header with a column named slide (or slide_id, filename, path) was found "
+            f"in its first {TITLE_ROWS} rows."
+        )
+    if len(rows) > MAX_ROWS + 1:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
+    return rows
+
+
+def write_sheet(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
+    """Write rows atomically, in the format of the path's suffix, so that no text runs as a formula."""
+    suffix = Path(path).suffix.lower()
+    with atomic_file(path) as draft:
+        if suffix == ".xlsx":
+            _write_excel(rows, draft)
+            return
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
+            writer.writerows([_guarded(cell) for cell in row] for row in rows)
+
+
+def _guarded(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def _refuse_large(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES >> 20} MB, which is the limit for a table.")
+
+
+def _from_header(rows: Iterable[list[str]]) -> list[Row]:
+    """Return filled rows from the one that looks most like a header; at most one past the limit."""
+    filled = ((number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
+    top = list(islice(filled, TITLE_ROWS))
+    scores = [header_score(cells) for _, cells in top]
+    if not any(scores):
+        return []
+    top = top[scores.index(max(scores)) :]
+    return top + list(islice(filled, MAX_ROWS + 2 - len(top)))
+
+
+def _text_rows(path: Path) -> list[Row]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from error
+    done = 0
+
+    def rows() -> Iterator[list[str]]:
+        nonlocal done
+        for cells in csv.reader(
+            io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True, strict=True
+        ):
+            done += 1
+            yield [_unguarded(cell) for cell in cells]
+
+    try:
+        return _from_header(rows())
+    except csv.Error as error:
+        raise InputError(f"{path}, row {done + 1}: check its quotation marks ({error}).") from error
+
+
+def _delimiter(text: str) -> str:
+    """Return the delimiter that brings out the most known column names."""
+    top = [
+        line[: csv.field_size_limit()] for line in islice(filter(str.strip, io.StringIO(text)), TITLE_ROWS)
+    ]
+    return max(",;\t|", key=lambda mark: max((header_score(line.split(mark)) for line in top), default=0))
+
+
+def _excel_rows(path: Path) -> list[Row]:
+    """Return the rows of the first visible worksheet that has a header."""
+    from openpyxl import load_workbook
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _refuse_large(path, sum(part.file_size for part in archive.infolist()))
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles and extensions, which are not read
+            path.open("rb") as file,
+            closing(load_workbook(file, read_only=True, data_only=True)) as book,
+        ):
+            for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
+                sheet.reset_dimensions()  # some writers state them wrongly
+                if rows := _from_header(list(map(_shown, row)) for row in islice(sheet.rows, EXCEL_ROWS)):
+                    return rows
+    except InputError:
+        raise
+    except Exception as error:  # a damaged workbook can fail anywhere in its parser
+        raise InputError(f"{path}: cannot be read as an xlsx workbook: {error}.") from error
+    return []
+
+
+def _shown(cell: Any) -> str:
+    """Return a cell as Excel shows it: 7 in the format 000 is 007."""
+    value = cell.value
+    if type(value) in (int, float) and value == int(value):
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+    return "" if value is None else str(value)
+
+
+def _write_excel(rows: Iterable[Sequence[Any]], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook()
+    for number, row in enumerate(rows, 1):
+        for column, value in enumerate(row, 1):
+            cell = book.active.cell(number, column)
+            if isinstance(value, str):
+                cell.value = ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)
+                cell.data_type, cell.number_format = "s", "@"
+            else:
+                cell.value = value
+    book.save(path)

@@ -1,0 +1,51 @@
+"""What predicts the label without looking at the tissue."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import patient_key
+
+SIGNIFICANCE, LEAD = 0.05, 0.25
+"""Site must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
+
+
+def site_warning(cases: Sequence[Case]) -> str | None:
+    """Return a warning if a patient's site alone predicts their label."""
+    from scipy.stats import contingency
+
+    entries = {(patient_key(case), case.site, case.label) for case in cases if case.site and case.label}
+    if not entries:
+        return None
+    _, sites, labels = zip(*entries, strict=True)
+    counts = contingency.crosstab(sites, labels).count
+    if min(counts.shape) < 2:
+        return None
+    chance = 1 / counts.shape[1]
+    balanced_accuracy = (counts / counts.sum(axis=0)).max(axis=1).sum() * chance
+    luck = contingency.chi2_contingency(counts, correction=False).pvalue
+    if luck > SIGNIFICANCE or balanced_accuracy < chance + LEAD * (1 - chance):
+        return None
+    return (
+        f"Site alone predicts the label, with balanced accuracy {balanced_accuracy:.2f} where chance is "
+        f"{chance:.2f}. A model can score well here by telling the sites' stains and scanners apart. "
+        "Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
+    )
+
+
+def area_baseline(areas: np.ndarray, truth: np.ndarray, new_areas: np.ndarray, classes: int) -> np.ndarray:
+    """Return class probabilities for `new_areas` from a logistic regression on the log of tissue area."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+    model = make_pipeline(
+        FunctionTransformer(np.log), StandardScaler(), LogisticRegression(class_weight="balanced")
+    )
+    probabilities = np.full((len(new_areas), classes), np.nan)
+    known, wanted = areas > 0, new_areas > 0
+    if wanted.any():
+        model.fit(areas[known, None], truth[known])
+        probabilities[wanted] = model.predict_proba(new_areas[wanted, None])
+    return probabilities
