@@ -1,0 +1,40 @@
+"""Refusals of cohorts in which a model would be tested on what it was trained on."""
+
+from collections.abc import Sequence
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.cohort.table import listed
+from napari_msdamil.core.errors import InputError
+
+
+def refuse_copies(cases: Sequence[Case], fingerprints: Sequence[str]) -> None:
+    """Raise if two files with the same content are given to different patients or labels."""
+    first: dict[str, Case] = {}
+    problems = []
+    for case, fingerprint in zip(cases, fingerprints, strict=True):
+        other = first.setdefault(fingerprint, case)
+        if (patient_key(other), other.label) != (patient_key(case), case.label):
+            problems.append(f"{other.name} and {case.name}")
+    if problems:
+        heading = "These slides are identical, but have different patients or labels. Keep one of each pair:"
+        raise InputError(listed(heading, problems))
+
+
+def refuse_shared_patients(internal: Sequence[Case], external: Sequence[Case]) -> None:
+    known = {patient_key(case) for case in internal}
+    if shared := {case.patient for case in external if case.patient and patient_key(case) in known}:
+        heading = (
+            "These patients are in both the cohort and the external cohort. Remove them from one or, "
+            "if they are different people, give them different IDs:"
+        )
+        raise InputError(listed(heading, sorted(shared)))
+
+
+def refuse_shared_slides(internal: dict[str, Case], external: dict[str, Case]) -> None:
+    """Raise if the two cohorts, each by its slides' fingerprints, have a slide in common."""
+    if shared := [
+        f"{internal[each].name} and {case.name}" for each, case in external.items() if each in internal
+    ]:
+        heading = "These slides of the cohort and the external cohort are identical. Remove them from one:"
+        raise InputError(listed(heading, shared))
