@@ -1,0 +1,85 @@
+"""The synthetic cohort and an unseen slide, each written as a folder with a cohort table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.table import read_cohort, write_cohort
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_folder
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.demo.anatomy import plan_tissue
+from napari_msdamil.demo.section import Section
+from napari_msdamil.demo.staining import SITES, stain_he, stain_ihc
+from napari_msdamil.slides.writer import write_slide
+
+TABLE, STAMP = "cohort.csv", "synthetic.txt"
+MPP, IHC_MPP = 0.5, 0.7
+WITH_TWO_SLIDES, WITH_IHC = 4, 8
+"""How many of the first patients have a second slide, and an IHC section."""
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """`invaded` is the share of the tissue with tumor nests in it, and `extent` is in µm."""
+
+    name: str
+    patient: str
+    site: str
+    invaded: float
+    with_ihc: bool
+    seed: tuple[int, ...]
+    extent: tuple[float, float] = (784, 896)
+
+
+def make_cohort(
+    folder: PathLike, *, patients: int = 24, seed: int = 0, progress: Progress | None = None
+) -> list[Case]:
+    """Write the cohort, unless it is there already. Each site has as many patients of either class."""
+    rng, specimens = np.random.default_rng(seed), []
+    for index in range(patients):
+        patient, site = f"P{index + 1:02}", list(SITES)[index // 2 % len(SITES)]
+        for cut in range(2 if index < WITH_TWO_SLIDES else 1):
+            name, invaded = f"synthetic-{patient}{'ab'[cut]}", index % 2 * round(rng.uniform(0.25, 0.7), 2)
+            with_ihc = index < WITH_IHC and not cut
+            specimens.append(Specimen(name, patient, site, invaded, with_ihc, (seed, 0, index, cut)))
+    return _write_folder(Path(folder), specimens, progress or Progress())
+
+
+def make_unseen(folder: PathLike, *, seed: int = 0, progress: Progress | None = None) -> Case:
+    """Write a larger slide of a patient who is not in the cohort, unless it is there already."""
+    specimen = Specimen("synthetic-unseen", "unseen", "Site A", 0.3, True, (seed, 1), (1568, 2240))
+    return _write_folder(Path(folder), [specimen], progress or Progress())[0]
+
+
+def _write_folder(folder: Path, specimens: Sequence[Specimen], progress: Progress) -> list[Case]:
+    stamp = "\n".join(["Synthetic slides, drawn by napari-msdamil.", *map(repr, specimens)]).encode()
+    if not ((folder / STAMP).is_file() and (folder / STAMP).read_bytes() == stamp):
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} holds other files than the demo's. Choose another folder.")
+        with atomic_folder(folder) as draft:
+            work = progress.parts("Drawing synthetic slides", specimens)
+            write_cohort([_write_case(draft, specimen) for specimen, _ in work], draft / TABLE)
+            (draft / STAMP).write_bytes(stamp)
+    return read_cohort(folder / TABLE)
+
+
+def _write_case(folder: Path, specimen: Specimen) -> Case:
+    slide, ihc = folder / f"{specimen.name}.tif", folder / "ihc" / f"{specimen.name}-ihc.tif"
+    mask, rng = folder / "truth" / f"{specimen.name}.png", np.random.default_rng(specimen.seed)
+    anatomy = plan_tissue(rng, specimen.extent, specimen.invaded)
+    mask.parent.mkdir(exist_ok=True)
+    Image.fromarray(anatomy.truth).save(mask)
+    pixels = stain_he(Section(anatomy, MPP, rng).cut(), specimen.site, rng)
+    write_slide(slide, pixels, MPP, description="Synthetic H&E")
+    if specimen.with_ihc:
+        ihc.parent.mkdir(exist_ok=True)
+        pixels = stain_ihc(Section(anatomy, IHC_MPP, rng).cut(), rng)
+        write_slide(ihc, pixels, IHC_MPP, description="Synthetic IHC")
+    label = "carcinoma" if specimen.invaded else "benign"
+    sections = {"IHC": ihc} if specimen.with_ihc else {}
+    return Case(slide, label, specimen.patient, specimen.site, mask=mask, ihc=sections)
