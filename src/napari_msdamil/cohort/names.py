@@ -16,8 +16,8 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Return what all spellings of a name share, whatever their letter case and spaces."""
-    return tidy(text).casefold()
+    """Return what all spellings of a name share, whatever their letter case, spaces and full stop."""
+    return tidy(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
 
 
 def patient_key(case: Case) -> str:

@@ -17,6 +17,7 @@ from napari_msdamil.slides.slide import PLAUSIBLE_MPP
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
 """What R, pandas, Excel and people write for a missing label, µm/px or file. IDs are never read so."""
+FORMULA_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 MAX_LISTED = 50
 
 
@@ -86,6 +87,9 @@ class _RowReader:
             return None
         cells = [cell.strip() for cell in cells] + [""] * (self._width - len(cells))
         text = dict.fromkeys(ALIASES, "") | {field: cells[at] for field, at in self._columns.fields.items()}
+        for field in ("label", "patient", "site"):
+            if text[field] in FORMULA_ERRORS:
+                self._note(f"{field} is {text[field]}, the result of a broken formula")
         slide = self._file("slide", text["slide"]) if text["slide"] else self._note("it names no slide")
         files = {field: self._optional_file(field, text[field]) for field in ("roi", "mask")}
         sections = {
