@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.evaluation.confounding import site_warning
-from napari_msdamil.evaluation.intervals import differences
+from napari_msdamil.evaluation.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics import measure
 from napari_msdamil.evaluation.patients import Patients, by_patient
 from napari_msdamil.evaluation.summary import describe, held_out
@@ -54,7 +54,7 @@ def test_a_patient_counts_once_per_label_by_the_mean_of_the_slides():
     assert figures["patients_per_class"] == {"a": 2, "b": 2}
     assert figures["confusion"] == [[2, 0], [1, 1]]
     assert [figures[name]["value"] for name in ("auc", "precision", "recall")] == [0.75, 1, 0.5]
-    assert "Slides without a score: 1 b" in describe(figures)
+    assert "Slides without a score (b: 1)" in describe(figures)
     assert "id0" not in json.dumps(figures, allow_nan=False)
 
 
@@ -96,7 +96,7 @@ def test_what_one_class_cannot_define_is_none():
 def test_pairing_finds_a_gain_that_the_separate_intervals_hide():
     labels = "ab" * 100
     worse, better = (by_patient(cohort(labels), noisy(labels, 0, shift), "ab") for shift in (1.0, 1.2))
-    gain = differences(better, worse, 0)["auc", None]
+    gain = Bootstrap(better, 0).minus(Bootstrap(worse, 0))["auc", None]
     assert gain["value"] == pytest.approx(measure(better)["auc", None][0] - measure(worse)["auc", None][0])
     assert 0 < gain["low"] < gain["value"] < gain["high"] < 0.08
 

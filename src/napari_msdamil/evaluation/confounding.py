@@ -34,18 +34,19 @@ def site_warning(cases: Sequence[Case]) -> str | None:
     )
 
 
-def area_baseline(areas: np.ndarray, truth: np.ndarray, new_areas: np.ndarray, classes: int) -> np.ndarray:
-    """Return class probabilities for `new_areas` from a logistic regression on the log of tissue area."""
+def area_baseline(cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
+    """Return probabilities of the sorted classes for `new_areas`, by logistic regression on log area.
+
+    An area of NaN is unknown, and gets NaN.
+    """
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-    model = make_pipeline(
-        FunctionTransformer(np.log), StandardScaler(), LogisticRegression(class_weight="balanced")
-    )
-    probabilities = np.full((len(new_areas), classes), np.nan)
-    known, wanted = areas > 0, new_areas > 0
+    labels, known, wanted = np.array([case.label for case in cases]), areas > 0, new_areas > 0
+    probabilities = np.full((len(new_areas), len(set(labels))), np.nan)
     if wanted.any():
-        model.fit(areas[known, None], truth[known])
+        steps = FunctionTransformer(np.log), StandardScaler(), LogisticRegression(class_weight="balanced")
+        model = make_pipeline(*steps).fit(areas[known, None], labels[known])
         probabilities[wanted] = model.predict_proba(new_areas[wanted, None])
     return probabilities

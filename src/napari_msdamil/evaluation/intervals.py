@@ -11,35 +11,32 @@ Figure = dict[str, float] | None
 """`value`, `low` and `high`, or None where the patients do not define the metric."""
 
 
-def intervals(patients: Patients, seed: int) -> dict[Key, Figure]:
-    """Return every metric with its interval."""
-    draws = _bootstrap(patients, seed)
-    return {
-        key: _interval(value[0], draws[key], _evidence(patients, key), lowest=0)
-        for key, value in measure(patients).items()
-    }
+class Bootstrap:
+    """Every metric of some patients, and of resamples that depend only on who they are and the seed."""
 
+    def __init__(self, patients: Patients, seed: int) -> None:
+        self._patients = patients
+        self._values = {key: value[0] for key, value in measure(patients).items()}
+        blocks = [measure(patients, weights) for weights in patients.resamples(seed)]
+        self._draws = {key: np.concatenate([block[key] for block in blocks]) for key in self._values}
 
-def differences(first: Patients, second: Patients, seed: int) -> dict[Key, Figure]:
-    """Return first minus second, for two scorings of the same patients, resampled together."""
-    values, draws = (
-        [measure(each) for each in (first, second)],
-        [_bootstrap(each, seed) for each in (first, second)],
-    )
-    return {
-        key: _interval(
-            values[0][key][0] - values[1][key][0],
-            draws[0][key] - draws[1][key],
-            _evidence(first, key),
-            lowest=-1,
-        )
-        for key in values[0]
-    }
+    def intervals(self) -> dict[Key, Figure]:
+        return {
+            key: _interval(value, self._draws[key], _evidence(self._patients, key), lowest=0)
+            for key, value in self._values.items()
+        }
 
-
-def _bootstrap(patients: Patients, seed: int) -> dict[Key, np.ndarray]:
-    blocks = [measure(patients, weights) for weights in patients.resamples(seed)]
-    return {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+    def minus(self, other: "Bootstrap") -> dict[Key, Figure]:
+        """Return the paired differences from another scoring of the same patients, with the same seed."""
+        return {
+            key: _interval(
+                value - other._values[key],
+                self._draws[key] - other._draws[key],
+                _evidence(self._patients, key),
+                lowest=-1,
+            )
+            for key, value in self._values.items()
+        }
 
 
 def _interval(value: float, draws: np.ndarray, patients: float, lowest: float) -> Figure:

@@ -16,6 +16,8 @@ Key = tuple[str, int | None]
 
 def measure(patients: Patients, weights: np.ndarray | None = None) -> dict[Key, np.ndarray]:
     """Return each metric's mean over the repeats, for each row of `weights`: by default one row of ones."""
+    if not len(patients.truth):
+        return {}
     weights = np.ones((1, len(patients.truth))) if weights is None else weights
     repeats = [_metrics(patients.truth, each, weights) for each in patients.probabilities]
     return {key: _mean([each[key] for each in repeats]) for key in repeats[0]}

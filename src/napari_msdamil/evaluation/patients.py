@@ -32,6 +32,8 @@ class Patients:
 
         Whole patients are drawn, among those with the same labels, so no resample loses a class.
         """
+        if not len(self.truth):
+            return
         labels = np.zeros((self.patient.max() + 1, self.probabilities.shape[-1]), bool)
         labels[self.patient, self.truth] = True
         strata = np.unique(labels, axis=0, return_inverse=True)[1].ravel()

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import find_class
-from napari_msdamil.evaluation.intervals import Figure, intervals
+from napari_msdamil.evaluation.intervals import Bootstrap, Figure
 from napari_msdamil.evaluation.metrics import OVERALL, PER_CLASS, Key
 from napari_msdamil.evaluation.patients import Patients, by_patient, scored
 
@@ -44,8 +44,9 @@ def held_out(
         "slides": sum(slides[name, True] for name in classes),
         "patients_per_class": dict(zip(classes, patients.per_class.tolist(), strict=True)),
         "unscored": {name: slides[name, False] for name in classes},
+        "classes": list(classes),
         "positive": positive,
-        **arrange(intervals(patients, seed) if len(patients.truth) else {}, classes, positive),
+        **arrange(Bootstrap(patients, seed).intervals(), classes, positive),
         "confusion": _confusion(patients).tolist(),
     }
 
@@ -63,27 +64,34 @@ def arrange(found: Mapping[Key, Any], classes: Sequence[str], positive: str | No
 
 def describe(figures: Mapping[str, Any]) -> str:
     """Return `held_out`'s figures as a few lines of plain text."""
-    counts = ", ".join(f"{count} {name}" for name, count in figures["patients_per_class"].items())
+    counts = ", ".join(f"{name}: {count}" for name, count in figures["patients_per_class"].items())
     lines = [f"On {figures['patients']} held-out patients ({counts}), with 95% intervals:"]
     for name in ("auc", "balanced_accuracy", "accuracy"):
         lines.append(f"  {TITLES[name]} {with_interval(figures[name])}")
-    for label in [figures["positive"]] if figures["positive"] else figures["per_class"]:
+    for label in shown(figures):
         own = figures["per_class"][label]
         lines.append(
             f"  {label}: precision {with_interval(own['precision'])}, recall {with_interval(own['recall'])}, "
             f"F1 {with_interval(own['f1'])}"
         )
     if any(figures["unscored"].values()):
-        lines.append(f"  Slides without a score: {unscored_text(figures)}")
+        lines.append(f"  Slides without a score ({unscored_text(figures)}) are left out.")
     return "\n".join(lines)
 
 
-def with_interval(figure: Figure) -> str:
-    return "{value:.3f} ({low:.3f} to {high:.3f})".format(**figure) if figure else "undefined"
+def shown(figures: Mapping[str, Any]) -> list[str]:
+    """Return the classes whose precision, recall and curves are shown."""
+    return [figures["positive"]] if figures["positive"] else figures["classes"]
+
+
+def with_interval(figure: Figure, sign: str = "") -> str:
+    if figure is None:
+        return "undefined"
+    return f"{figure['value']:{sign}.3f} ({figure['low']:{sign}.3f} to {figure['high']:{sign}.3f})"
 
 
 def unscored_text(figures: Mapping[str, Any]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in figures["unscored"].items() if count) or "0"
+    return ", ".join(f"{name}: {count}" for name, count in figures["unscored"].items() if count) or "0"
 
 
 def _confusion(patients: Patients) -> np.ndarray:

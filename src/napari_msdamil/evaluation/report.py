@@ -1,0 +1,44 @@
+"""report.html: one file that needs no network and runs no script."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from napari_msdamil.evaluation import papers, plots, tables
+from napari_msdamil.evaluation.patients import by_patient
+from napari_msdamil.evaluation.study import AREA, Study
+from napari_msdamil.evaluation.summary import shown
+
+
+def render(study: Study, figures: tables.Figures, failures: list[str]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters["base64"] = lambda data: b64encode(data).decode()
+    colours = {AREA: plots.GREY} | dict(zip(study.runs, cycle(plots.COLOURS)))
+    makers = (tables.own_slides, tables.per_class, tables.per_site, tables.differences, papers.folds)
+    return environment.get_template("report.html").render(
+        study=study,
+        figures=figures,
+        failures=failures,
+        overview=tables.overview(figures),
+        details=[
+            table for table in (*(make(figures) for make in makers), *papers.ecdedl(figures)) if table.rows
+        ],
+        colours=colours,
+        curves=list(_curves(study, shown(figures), colours)),
+    )
+
+
+def _curves(study: Study, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:
+    for label in labels:
+        for where, sample in study.samples.items():
+            lines = [
+                (by_patient(sample.cases, sample.compared(name), study.classes), colour)
+                for name, colour in colours.items()
+            ]
+            if svg := plots.curves(lines, study.classes.index(label)):
+                yield {"label": label, "where": where, "svg": svg}
