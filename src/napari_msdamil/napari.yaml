@@ -1,6 +1,6 @@
 name: napari-msdamil
 display_name: MS-DA-MIL
-categories: [Image Processing, IO, Machine Learning, Segmentation, Visualization]
+categories: [Image Processing, IO, Segmentation, Visualization]
 contributions:
   commands:
     - id: napari-msdamil.read

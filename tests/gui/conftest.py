@@ -44,3 +44,10 @@ def pink_slide(tmp_path):
         return write_slide(tmp_path / name, np.full((*shape, 3), (230, 150, 200), np.uint8), mpp)
 
     return write
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keep models and regions out of the user's own folder."""
+    monkeypatch.setattr("napari_msdamil.gui.library.user_data_path", lambda *_, **__: tmp_path / "home")
+    return tmp_path / "home"

@@ -9,7 +9,7 @@ from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.controls import Text, button, combo, row, stack, tip
 from napari_msdamil.gui.layers import Record, add_slide, bring_forward, record_of, slide_of
-from napari_msdamil.slides.slide import SUFFIXES, Slide, open_slide
+from napari_msdamil.slides.slide import PLAUSIBLE_MPP, SUFFIXES, Slide, open_slide
 
 SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All files (*)"
 
@@ -81,15 +81,15 @@ class SlideChooser(QWidget):
         if self.slide is None:
             return
         try:
-            add_slide(self._viewer, open_slide(self.slide.path, float(self.mpp.text().replace(",", "."))))
-        except ValueError as error:
-            self.hint.setText(str(error) if isinstance(error, InputError) else "µm/px must be a number.")
-        else:
-            self._viewer.layers.selection.events.active(value=self._viewer.layers.selection.active)
+            add_slide(self._viewer, open_slide(self.slide.path, parse_mpp(self.mpp.text())))
+        except InputError as error:
+            self.hint.setText(str(error))
 
     def _refresh(self) -> None:
         wanted = (self._viewer.layers.selection.active, self.layer)
         self._layers = [layer for layer in self._viewer.layers if slide_of(layer)]
+        for layer in self._layers:
+            layer.events.units.connect(self._update)
         self.combo.blockSignals(True)
         self.combo.clear()
         self.combo.addItems([layer.name for layer in self._layers])
@@ -110,3 +110,13 @@ class SlideChooser(QWidget):
             self._announced = slide
             self.mpp.clear()
             self.changed.emit()
+
+
+def parse_mpp(text: str) -> float:
+    low, high = PLAUSIBLE_MPP
+    try:
+        if low <= (value := float(text.replace(",", "."))) <= high:
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"µm/px must be a number from {low:g} to {high:g}, not {text!r}.")

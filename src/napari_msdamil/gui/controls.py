@@ -10,12 +10,14 @@ from qtpy.QtWidgets import (
     QFrame,
     QHBoxLayout,
     QLabel,
+    QMenu,
     QPushButton,
     QScrollArea,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 DOCK_WIDTH = 380
 
@@ -49,6 +51,15 @@ def button(text: str, tooltip: str, pressed: Callable[[], object]) -> QPushButto
     return made
 
 
+def menu_button(text: str, tooltip: str, actions: dict[str, Callable[[], object]]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip(tooltip))
+    made.setMenu(QMenu(made))
+    for name, chosen in actions.items():
+        made.menu().addAction(name).triggered.connect(lambda _=False, chosen=chosen: chosen())
+    return made
+
+
 def combo(tooltip: str) -> QComboBox:
     """Return a combo box that long names do not widen."""
     made = QComboBox()
@@ -66,6 +77,16 @@ def row(*parts: QWidget | str) -> QWidget:
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         layout.addWidget(QLabel(part) if isinstance(part, str) else part)
+    return made
+
+
+def folded(tooltip: str, *parts: QWidget) -> QCollapsible:
+    made = QCollapsible("Advanced settings")
+    made.setDuration(0)
+    made.layout().setContentsMargins(0, 0, 0, 0)
+    made.toggleButton().setToolTip(tip(tooltip))
+    for part in parts:
+        made.addWidget(part)
     return made
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import napari
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.gui.layers import add_slide, show_result, slide_of
+from napari_msdamil.gui.layers import RECORD, add_slide, show_result, slide_of
+from napari_msdamil.gui.library import remember
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.result import Result, find_result, is_result, load_result, results_in
 
@@ -23,6 +25,18 @@ def has_display() -> bool:
 def launch(slide: Path | None = None, result: Path | None = None, mpp: float | None = None) -> None:
     """Open napari on a slide, a result or both, and return when it is closed."""
     open_viewer(slide, result, mpp)
+    napari.run()
+
+
+def launch_demo(case: Case, model: Path, result: Path) -> None:
+    """Open napari on the demo's result beside its IHC section, and return when it is closed."""
+    viewer = open_viewer(case.slide, result)
+    from napari_msdamil.gui.compare import open_compare  # needs the Qt that `open_viewer` has checked for
+
+    remember(model)
+    record = viewer.layers[0].metadata[RECORD]
+    record.case = case
+    open_compare(viewer, record.slide, case.ihc, record.result, result)
     napari.run()
 
 

@@ -77,7 +77,8 @@ def add_slide(viewer: Viewer, slide: Slide) -> Image:
         layer.metadata[RECORD] = Record(slide, layer.metadata[RECORD].case)
         for name, value in _slide_place(slide).items():
             setattr(layer, name, value)
-        viewer.reset_view()
+        layer.events.units()  # slide choosers listen to this, and napari is silent if the unit is the same
+        viewer.fit_to_view(layers=[layer])
     show_scale_bar(viewer)
     return layer
 

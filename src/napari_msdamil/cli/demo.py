@@ -1,0 +1,35 @@
+"""The command that shows the whole job on synthetic slides."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_msdamil.cli import options
+from napari_msdamil.cli.console import progress_bars
+
+
+def demo(
+    out: options.Out = Path("msdamil-demo"),
+    no_gui: Annotated[bool, typer.Option("--no-gui", help="Only write the result and a picture.")] = False,
+    encoder: Annotated[
+        str | None, typer.Option(help="A timm name, an hf-hub: name or a file of weights.")
+    ] = None,
+    device: options.Device = "auto",
+    seed: options.Seed = 0,
+) -> None:
+    """Train on a synthetic cohort, predict an unseen slide, and open napari on the result."""
+    from napari_msdamil.demo.run import run_demo
+    from napari_msdamil.methods.settings import Settings
+
+    with progress_bars() as progress:
+        done = run_demo(out, Settings(encoder=encoder, device=device, seed=seed), progress)
+    typer.echo(done.summary)
+    if no_gui:
+        return
+    from napari_msdamil.gui.launch import has_display, launch_demo
+
+    if has_display():
+        launch_demo(done.case, done.model, done.result)
+    else:
+        typer.echo(f'There is no display. Where there is one, run: msdamil view --result "{done.result}"')

@@ -1,0 +1,211 @@
+"""The Train widget's table of slides, and the ways to fill, edit and save it."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from napari import Viewer
+from qtpy.QtCore import QModelIndex, Qt, Signal
+from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QInputDialog, QTableView, QWidget
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.inputs import gather
+from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.splits import patients_per_class
+from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.gui.case_model import EDITABLE, TITLES, CaseModel
+from napari_msdamil.gui.chooser import SLIDE_FILES
+from napari_msdamil.gui.controls import Text, button, menu_button, row, stack, tip
+from napari_msdamil.gui.layers import bring_forward, record_of
+from napari_msdamil.gui.regions import regions_layer, save_drawn_regions
+from napari_msdamil.gui.worker import JobPanel
+from napari_msdamil.slides.slide import Slide, open_slide
+
+TABLE_FILES = "Cohort tables (*.csv *.tsv *.xlsx)"
+MOST_CLASSES_LISTED = 8
+
+
+class CohortPanel(QWidget):
+    """`changed` fires when the chosen cases do: the selected rows, or all if none is selected."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self._viewer, self.model, self.counts = viewer, CaseModel(), Text()
+        self.table = _table_view(self.model)
+        sources = {
+            "Slide files…": self._add_files,
+            "A folder…": self._add_folder,
+            "A cohort table…": self._add_table,
+            "The open slides": self._add_layers,
+        }
+        edits = {f"Set {TITLES[field].lower()}…": partial(self._fill, field) for field in EDITABLE} | {
+            "Open the slide": lambda: self.jobs.attempt(self._show_slide),
+            "Draw regions, or take the selected Shapes layer": lambda: self.jobs.attempt(self._draw),
+            "Forget regions": self._forget_regions,
+            "Remove": lambda: self.model.remove(self.selected_rows()),
+        }
+        self.add_button = menu_button("Add slides", "A folder's subfolders become the labels.", sources)
+        self.edit_button = menu_button("Selected rows", "Change all the selected rows at once.", edits)
+        self.save_button = button("Save table…", "Write all rows as a cohort table.", self._save)
+        self.jobs = JobPanel(self.add_button)
+        stack(
+            self, row(self.add_button, self.edit_button, self.save_button), self.table, self.counts, self.jobs
+        )
+        self.model.refused.connect(self.jobs.error.setText)
+        self.table.doubleClicked.connect(self._double_clicked)
+        for signal in (
+            self.model.modelReset,
+            self.model.dataChanged,
+            self.table.selectionModel().selectionChanged,
+        ):
+            signal.connect(self._update)
+        self._update()
+
+    def selected_rows(self) -> list[int]:
+        ranges = self.table.selectionModel().selection()
+        return sorted({index for each in ranges for index in range(each.top(), each.bottom() + 1)})
+
+    def chosen(self) -> list[Case]:
+        return [self.model.cases[index] for index in self.selected_rows()] or list(self.model.cases)
+
+    def require(self) -> list[Case]:
+        """Return the chosen cases, with the regions that are drawn on them now."""
+        if not self.model.cases:
+            raise InputError("Add slides first.")
+        self._take_regions()
+        return self.chosen()
+
+    def add(self, paths: Sequence[PathLike]) -> None:
+        """Add slides, folders of slides and cohort tables."""
+        self.load(lambda progress: gather(paths))
+
+    def load(self, find: Callable[[Progress], list[Case]]) -> None:
+        def work(progress: Progress) -> list[Case]:
+            return [
+                replace(case, slide=case.slide.parent.resolve() / case.slide.name) for case in find(progress)
+            ]
+
+        self.jobs.run(work, self.model.merge)
+
+    def _add_files(self) -> None:
+        if paths := QFileDialog.getOpenFileNames(self, "Add slides", "", SLIDE_FILES)[0]:
+            self.add(paths)
+
+    def _add_folder(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Add the slides in a folder"):
+            self.add([path])
+
+    def _add_table(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Add a cohort table", "", TABLE_FILES)[0]:
+            self.add([path])
+
+    def _add_layers(self) -> None:
+        records = filter(None, map(record_of, self._viewer.layers))
+        if cases := [each.case or Case(each.slide.path, mpp=_typed_mpp(each.slide)) for each in records]:
+            self.load(lambda progress: cases)
+        else:
+            self.jobs.say("No slide is open.")
+
+    def _fill(self, field: str) -> None:
+        rows = self.selected_rows()
+        text, accepted = QInputDialog.getText(self, TITLES[field], f"For the {len(rows)} selected rows:")
+        if accepted:
+            self.model.enter(rows, field, text)
+
+    def _save(self) -> None:
+        if path := QFileDialog.getSaveFileName(self, "Save the table", "cohort.csv", TABLE_FILES)[0]:
+            self.jobs.attempt(self._write, Path(path))
+
+    def _write(self, path: Path) -> None:
+        self._take_regions()
+        cases, target = list(self.model.cases), path if path.suffix else path.with_suffix(".csv")
+        self.jobs.run(  # the dialog has asked about replacing `path`, and no other
+            lambda progress: write_cohort(cases, target, overwrite=target == path),
+            lambda _: self.jobs.say(f"Saved {target}"),
+        )
+
+    def _double_clicked(self, index: QModelIndex) -> None:
+        if index.column() == 0:
+            self.jobs.attempt(self._show_slide)
+
+    def _show_slide(self) -> Slide:
+        case = self.chosen()[0]
+        layer = bring_forward(self._viewer, slide := open_slide(case.slide, case.mpp))
+        if record := record_of(layer):
+            record.case = case
+        if self._viewer.layers.selection.active is not layer:
+            self._viewer.layers.selection.active = layer
+        return slide
+
+    def _draw(self) -> None:
+        selected = self._viewer.layers.selection.active
+        regions_layer(self._viewer, self._show_slide(), selected)
+        self.jobs.say("Draw around the tissue to train on. The shapes are taken when you press Train.")
+
+    def _take_regions(self) -> None:
+        for slide, path in save_drawn_regions(self._viewer).items():
+            if rows := [at for at, case in enumerate(self.model.cases) if case.slide == slide]:
+                self.model.put(rows, roi=path)
+
+    def _forget_regions(self) -> None:
+        self.model.put(self.selected_rows(), roi=None)
+        self.jobs.say("To forget regions that are still drawn, delete their Shapes layer too.")
+
+    def _update(self) -> None:
+        self.edit_button.setEnabled(self.table.selectionModel().hasSelection())
+        self.save_button.setEnabled(bool(self.model.cases))
+        self.counts.setText(count_classes(self.chosen()))
+        self.changed.emit()
+
+
+def count_classes(cases: Sequence[Case]) -> str:
+    if not cases:
+        return "Add slides, each with a label and a patient. Or try File > Open Sample > MS-DA-MIL."
+    cases = unify(cases)
+    slides, patients = Counter(case.label for case in cases), patients_per_class(cases)
+    lines = [
+        f"{name}: {counted(slides[name], 'slide')} of {counted(n, 'patient')}" for name, n in patients.items()
+    ]
+    if len(lines) > MOST_CLASSES_LISTED:
+        lines = [f"{len(lines):,} classes"]
+    if slides[None]:
+        lines.append(f"Left out, without a label: {slides[None]:,}. Double-click a cell to type.")
+    if unknown := sum(1 for case in cases if case.label and not case.patient):
+        lines.append(f"Without a patient: {unknown:,}")
+    return "\n".join(lines)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _typed_mpp(slide: Slide) -> float | None:
+    return None if slide.spacing == slide.source.spacing else slide.mpp
+
+
+def _table_view(model: CaseModel) -> QTableView:
+    view = QTableView()
+    view.setModel(model)
+    view.setToolTip(
+        tip("Select the rows to train on. Double-click a cell to edit it, or a slide to open it.")
+    )
+    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    view.setWordWrap(False)
+    view.setMinimumHeight(130)
+    view.verticalHeader().hide()
+    view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + 6)
+    view.horizontalHeader().setHighlightSections(False)
+    view.horizontalHeader().setStretchLastSection(True)
+    view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+    view.setSortingEnabled(True)
+    for column, width in enumerate((135, 85, 65, 60, 55, 70)):
+        view.setColumnWidth(column, width)
+    return view

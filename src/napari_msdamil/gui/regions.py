@@ -1,0 +1,113 @@
+"""Regions drawn in a Shapes layer."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Layer, Shapes
+from qtpy.QtWidgets import QWidget
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import atomic_file
+from napari_msdamil.gui.chooser import SlideChooser
+from napari_msdamil.gui.controls import button, combo, row, stack
+from napari_msdamil.gui.layers import OWNER, add_slide, layers_of, slide_of
+from napari_msdamil.gui.library import data_folder
+from napari_msdamil.slides.slide import Slide
+
+
+def polygons_in(layer: Shapes) -> list[np.ndarray]:
+    """Return the corners of each shape that has an area, in (y, x) µm."""
+    polygons = []
+    for corners, kind in zip(layer.data, layer.shape_type, strict=True):
+        if kind not in ("line", "path"):
+            points = _ellipse(corners) if kind == "ellipse" else corners
+            polygons.append(np.array([layer.data_to_world(point)[-2:] for point in points]))
+    return polygons
+
+
+def regions_layer(viewer: Viewer, slide: Slide, offered: Layer | None = None) -> Shapes:
+    """Return the slide's Shapes layer, ready to draw in: its own, `offered` if that is free, or a new one."""
+    owner = add_slide(viewer, slide).metadata[OWNER]
+    width = max(slide.extent) / 400
+    layer = _own_shapes(viewer, slide)
+    if layer is None and isinstance(offered, Shapes) and OWNER not in offered.metadata:
+        layer = offered
+        layer.metadata[OWNER] = owner
+    elif layer is None:
+        look = {"edge_color": "lime", "face_color": "transparent", "edge_width": width, "units": ("µm", "µm")}
+        layer = viewer.add_shapes(
+            ndim=2, name=f"regions · {slide.path.stem}", metadata={OWNER: owner}, **look
+        )
+    viewer.layers.selection.active = layer
+    layer.visible, layer.mode = True, "add_polygon_lasso"
+    return layer
+
+
+def save_drawn_regions(viewer: Viewer) -> dict[Path, Path]:
+    """Write each open slide's drawn regions as GeoJSON, and return the files by slide."""
+    files = {}
+    for slide in filter(None, map(slide_of, viewer.layers)):
+        layer = _own_shapes(viewer, slide)
+        if layer is not None and (polygons := polygons_in(layer)):
+            rings = [(np.vstack([each, each[:1]]) / slide.require_spacing())[:, ::-1] for each in polygons]
+            text = json.dumps({"type": "MultiPolygon", "coordinates": [[ring.tolist()] for ring in rings]})
+            name = f"{slide.path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.geojson"
+            files[slide.path.parent.resolve() / slide.path.name] = path = data_folder() / "regions" / name
+            with atomic_file(path) as draft:
+                draft.write_text(text)
+    return files
+
+
+class RegionChooser(QWidget):
+    """A choice among the Shapes layers that belong to the chosen slide, or to none."""
+
+    def __init__(self, viewer: Viewer, slides: SlideChooser) -> None:
+        super().__init__()
+        self._viewer, self._slides = viewer, slides
+        self._layers: list[Shapes | None] = [None]
+        self.combo = combo("Score only the tissue inside the shapes of a Shapes layer.")
+        self.draw_button = button(
+            "Draw", "Add a Shapes layer, to draw around the tissue to score.", self._draw
+        )
+        stack(self, row("Regions", self.combo, self.draw_button))
+        for event in (viewer.layers.events.inserted, viewer.layers.events.removed, slides.changed):
+            event.connect(self._refresh)
+        self._refresh()
+
+    def polygons(self) -> list[np.ndarray] | None:
+        if (layer := self._layers[self.combo.currentIndex()]) is None:
+            return None
+        if not (polygons := polygons_in(layer)):
+            raise InputError(f"Draw a region in the layer {layer.name}, or set Regions to None drawn.")
+        return polygons
+
+    def _draw(self) -> None:
+        if self._slides.slide:
+            self._refresh(wanted=regions_layer(self._viewer, self._slides.slide))
+
+    def _refresh(self, event: object = None, wanted: Shapes | None = None) -> None:
+        slide, base = self._slides.slide, self._slides.layer
+        owners = (None, None if base is None else base.metadata[OWNER])
+        shapes = [each for each in self._viewer.layers if isinstance(each, Shapes)]
+        before, known = self._layers[self.combo.currentIndex()], self._layers
+        self._layers = [None, *(each for each in shapes if each.metadata.get(OWNER) in owners)]
+        if wanted is None:
+            own = _own_shapes(self._viewer, slide) if slide else None
+            wanted = before if own in known else own
+        self.combo.clear()
+        self.combo.addItems(["None drawn" if each is None else each.name for each in self._layers])
+        self.combo.setCurrentIndex(self._layers.index(wanted) if wanted in self._layers else 0)
+        self.draw_button.setEnabled(bool(slide and slide.mpp and slide.source.brightfield))
+
+
+def _own_shapes(viewer: Viewer, slide: Slide) -> Shapes | None:
+    return next((layer for layer in layers_of(viewer, slide) if isinstance(layer, Shapes)), None)
+
+
+def _ellipse(box: np.ndarray) -> np.ndarray:
+    """napari keeps an ellipse as the four corners of its box."""
+    turns = np.linspace(0, 2 * np.pi, 90, endpoint=False)[:, None]
+    return box.mean(axis=0) + (np.cos(turns) * (box[1] - box[0]) + np.sin(turns) * (box[3] - box[0])) / 2

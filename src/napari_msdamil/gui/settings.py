@@ -1,0 +1,141 @@
+"""The form for a model's `Settings`."""
+
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, SpinBox, Widget
+from qtpy.QtWidgets import QComboBox, QWidget
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.gui.controls import Text, folded, stack, tip
+from napari_msdamil.gui.library import data_folder
+from napari_msdamil.methods.settings import CHOICES, RANGES, Settings
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+DEVICE_TIP = "auto takes an NVIDIA or Apple GPU if there is one."
+ABOUT = {
+    "ms-da-mil": "Attention over several scales, trained to ignore stain.",
+    "da-mil": "Attention at one scale, trained to ignore stain.",
+    "attention-mil": "Plain attention at one scale.",
+    "patch": "Every patch takes its slide's label. A baseline.",
+    "direct": "The mean score of the tiles near tumor.",
+    "tumor": "The mean score of tiles that show only tumor.",
+    "stroma": "The mean score of tiles that show only stroma.",
+    "ts-ensemble": "The tumor and the stroma model together (ECDEDL).",
+    "ts-ms-da-mil": "MS-DA-MIL on tumor and on stroma, together.",
+}
+FIELDS = {
+    "method": ("Method", "\n".join(f"{name}: {about}" for name, about in ABOUT.items())),
+    "preset": (
+        "Preset",
+        "fast keeps the encoder frozen, and suits a laptop. paper trains all of it: use a GPU.",
+    ),
+    "encoder": ("Encoder", "A timm name, an hf-hub: name, or the path of a file of weights."),
+    "scales": ("Scales", "µm/px or magnifications, such as 0.5,1.0 or 20x,10x."),
+    "positive": (
+        "Positive class",
+        "The class for precision, recall and F1. Without one, each class gets its own.",
+    ),
+    "folds": ("Folds", "How many parts the patients are split into for the held-out figure."),
+    "epochs": ("Epochs", "Passes over the training slides."),
+    "finetune": ("Fine-tune", "Train this many of the encoder's last stages. Slow without a GPU."),
+    "stage": (
+        "Encoder stage",
+        "Read the frozen encoder at this stage, counted from 0, in place of its last.",
+    ),
+    "alpha": ("Adversary α", "The adversary's strength. Of several values, validation patients choose one."),
+    "domain": ("Domain", "What the adversary tries to tell apart."),
+    "normalise": ("Normalise colour", "Bring each slide's colour to one fixed target."),
+    "augment": ("Stain views", "How many imitations of other laboratories to encode for each slide."),
+    "regions": ("Patches a slide", "At most this many are trained on. Prediction uses all tissue."),
+    "ensemble": ("Average folds", "Keep every fold's network and average them, or keep the first."),
+    "weights": (
+        "Ensemble weights",
+        "Weigh tumor and stroma equally, or by how they do on validation patients.",
+    ),
+    "segmenter": (
+        "Segmenter",
+        "A file saved by Segment, for methods that use tumor and stroma. Empty: the starter.",
+    ),
+    "device": ("Device", DEVICE_TIP),
+    "precision": ("Precision", "auto uses 16-bit numbers where they are faster and agree with fp32."),
+    "seed": ("Seed", "The same seed gives the same model."),
+}
+TEXTS, SWITCHES = ("encoder", "scales", "positive", "alpha"), ("normalise", "ensemble")
+QT_MAX_INT = 2**31 - 1
+
+
+class SettingsForm(QWidget):
+    """The method and preset, with all else folded away. What is left at "default" follows those two."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fields = {name: _field(name) for name in FIELDS}
+        self.folder = FileEdit(mode="d", value=data_folder() / "models", label="Save in")
+        self.folder.tooltip = tip("Each model and each evaluation gets a new folder in this one.")
+        self.one_slide = CheckBox(text="Each slide is from a different patient")
+        self.one_slide.tooltip = tip(
+            "Confirms this for slides without a patient. If wrong, figures look too good."
+        )
+        method, preset, *others = self.fields.values()
+        self._basic, self.about = _form([method, preset], "horizontal"), Text()
+        self._others = _form([self.folder, *others], "vertical")
+        self.advanced = folded("Encoder, scales, segmenter, device and more.", self._others.native)
+        stack(self, self.one_slide.native, self._basic.native, self.about, self.advanced)
+        self._basic.changed.connect(self._show_defaults)
+        self._show_defaults()
+
+    def settings(self) -> Settings:
+        values = {name: _value(name, field) for name, field in self.fields.items()}
+        given = {name: value for name, value in values.items() if value is not None}
+        return Settings(one_slide_per_patient=self.one_slide.value, **given)
+
+    def out(self) -> Path:
+        if not (text := self.folder.line_edit.value.strip()):
+            raise InputError("Choose a folder to save in, under Advanced settings.")
+        return Path(text).expanduser().absolute()
+
+    def _show_defaults(self) -> None:
+        defaults = Settings(self.fields["method"].value, self.fields["preset"].value).resolved()
+        self.about.setText(ABOUT[defaults.method])
+        for name in TEXTS:
+            value = getattr(defaults, name) or ""
+            text = value if isinstance(value, str) else ",".join(map(str, value))
+            self.fields[name].native.setPlaceholderText(text)
+
+
+def _field(name: str) -> Widget:
+    label, tooltip = FIELDS[name]
+    default, options = getattr(Settings, name), {"label": label, "tooltip": tip(tooltip)}
+    if name in TEXTS:
+        return LineEdit(**options)
+    if name in SWITCHES:
+        return ComboBox(choices=[("default", None), ("yes", True), ("no", False)], **options)
+    if name in CHOICES or name == "device":
+        return ComboBox(choices=CHOICES.get(name, DEVICES), value=default, **options)
+    if name == "segmenter":
+        return FileEdit(mode="r", filter="*.safetensors", **options)
+    low, high = RANGES.get(name, (0, 99))
+    low -= default is None
+    box = SpinBox(min=low, max=min(high, QT_MAX_INT), value=low if default is None else default, **options)
+    box.native.setSpecialValueText("default" if default is None else "")
+    return box
+
+
+def _value(name: str, field: Widget) -> Any:
+    if isinstance(field, SpinBox) and field.native.specialValueText() and field.value == field.min:
+        return None
+    if isinstance(field, FileEdit):
+        field = field.line_edit
+    return field.value.strip() or None if isinstance(field, LineEdit) else field.value
+
+
+def _form(fields: list[Widget], layout: str) -> Container:
+    form = Container(widgets=fields, layout=layout)
+    form.margins = (0, 0, 0, 0)
+    for field in fields:
+        if isinstance(field, FileEdit):
+            field.choose_btn.text, field.line_edit.min_width = "…", 60
+        elif isinstance(field.native, QComboBox):
+            field.native.setMaxVisibleItems(12)
+    return form
