@@ -57,6 +57,10 @@ class Progress:
         self._done += amount
         self.emit(Step(self._stage, self._done, self._total, monotonic() - self._began))
 
+    def quiet(self) -> "Progress":
+        """Return a progress for a small side job: it can be cancelled, but shows no stages."""
+        return Progress(lambda event: self.advance(0))
+
     def parts(self, stage: str, items: Sequence[T]) -> Iterator[tuple[T, "Progress"]]:
         """Run a stage over items. Yields each with a progress whose own stages fill that item's share."""
         self.start(stage, len(items))

@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.keys import digest
 from napari_msdamil.slides.plain import PlainSource
 from napari_msdamil.slides.pyramid import Pair, Pyramid
 from napari_msdamil.slides.source import MAX_PIXELS, MAX_TILE_PIXELS, Source
@@ -54,12 +55,17 @@ class Slide:
     def fingerprint(self) -> str:
         """Identifies the file by its size and up to 4 MB spread over it, whatever its name."""
         size, piece = self.path.stat().st_size, 2**16
-        digest = hashlib.sha256(str(size).encode())
+        hashed = hashlib.sha256(str(size).encode())
         with self.path.open("rb") as file:
             for start in np.linspace(0, max(size - piece, 0), min(64, size // piece + 1), dtype=np.int64):
                 file.seek(start)
-                digest.update(file.read(piece))
-        return digest.hexdigest()[:32]
+                hashed.update(file.read(piece))
+        return hashed.hexdigest()[:32]
+
+    @cached_property
+    def key(self) -> str:
+        """Names the slide in the cache: it changes when the file is touched or its µm/px is changed."""
+        return digest(self.fingerprint, self.path.stat().st_mtime_ns, *map(float, self.spacing or ()))
 
     @property
     def extent(self) -> Pair:

@@ -1,0 +1,110 @@
+"""Pretrained networks from timm: by name, from the Hugging Face hub or from local weights."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import timm
+import torch
+from timm.models import load_state_dict
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.keys import digest
+
+HUB_NAME = re.compile(r"(hf[-_]hub:[\w-][\w.-]*/)?\w[\w.@-]*")
+LOCAL = "local "
+HOW_TO_SUPPLY = (
+    "On a machine with internet access, download model.safetensors from https://huggingface.co/{repo}, "
+    "copy it here, and give the encoder as {name}=PATH/model.safetensors (--encoder)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Backbone:
+    """A network without its classifier. `name` holds no path, and `hash` covers weights and input scaling."""
+
+    name: str
+    hash: str
+    network: torch.nn.Module
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+
+
+def load_backbone(source: str, size: int) -> Backbone:
+    """Load `NAME`, `hf-hub:REPO`, a timm model folder, `NAME=FILE` or a file `NAME.safetensors`.
+
+    `size` is the patch's side. Nothing is resized or cropped, since that would change the µm/px.
+    """
+    name, path = _parse(source)
+    files = [] if path is None else sorted(path.iterdir()) if path.is_dir() else [path]
+    return _load(name, path, size, tuple(file.stat().st_mtime_ns for file in files))
+
+
+def recorded_backbone(name: str, expected: str, size: int, source: str | None = None) -> Backbone:
+    """Load the backbone that a model records, or `source` in its place. Other weights are refused."""
+    if source is None and _pointer(expected).exists():
+        remembered = _pointer(expected).read_text(encoding="utf-8")
+        source = remembered if Path(remembered.split("=", 1)[-1]).exists() else None
+    if source is None and not HUB_NAME.fullmatch(name):
+        raise InputError(f"The model was trained on the encoder '{name}'. Give its weights with --encoder.")
+    backbone = _load(name, None, size, ()) if source is None else load_backbone(source, size)
+    if backbone.hash != expected:
+        raise InputError(
+            f"The encoder {source or name} is not the one that the model was trained on: its hash is "
+            f"{backbone.hash[:12]}, not {expected[:12]}. Give the same weights with --encoder."
+        )
+    return backbone
+
+
+def _parse(source: str) -> tuple[str, Path | None]:
+    name, equals, file = source.partition("=")
+    if not equals and (timm.is_model(source) or source.startswith(("hf-hub:", "hf_hub:"))):
+        return source, None
+    named = bool(equals) and timm.is_model(name)
+    path = Path(file if named else source).expanduser()
+    if not path.exists():
+        raise InputError(f"The encoder {source} is not a timm name, an hf-hub: name or a path that exists.")
+    if path.is_file() and not named and not timm.is_model(path.stem):
+        raise InputError(f"{path}: say which network these weights are for, as in resnet50={path}.")
+    return name if named else path.stem, path.resolve()
+
+
+@lru_cache(maxsize=2)
+def _load(name: str, path: Path | None, size: int, modified: tuple[int, ...]) -> Backbone:
+    try:
+        network = _create(name, path)
+        if network.pretrained_cfg.get("fixed_input_size"):
+            network.set_input_size(img_size=(size, size))
+    except Exception as error:  # the hub's client and each weight format raise types of their own
+        repo = name.partition(":")[2] or f"timm/{name}"
+        advice = "" if path else HOW_TO_SUPPLY.format(repo=repo, name="NAME" if ":" in name else name)
+        reason = str(error).partition("\n")[0][:200]
+        raise InputError(f"The encoder {path or name} could not be loaded ({reason}). {advice}") from error
+    config = network.pretrained_cfg
+    mean, deviation = tuple(config["mean"]), tuple(config["std"])
+    hashed = digest(mean, deviation, *(each.float().numpy() for each in network.state_dict().values()))
+    public = name if ":" in name else ".".join(filter(None, (config["architecture"], config.get("tag"))))
+    if path:
+        with atomic_file(_pointer(hashed)) as draft:
+            draft.write_text(str(path) if path.is_dir() else f"{name}={path}", encoding="utf-8")
+    name = LOCAL + config["architecture"] if path else public
+    return Backbone(name, hashed, network.eval().requires_grad_(False), mean, deviation)
+
+
+def _create(name: str, path: Path | None) -> timm.models.ResNet:
+    if path is None or path.is_dir():
+        return timm.create_model(f"local-dir:{path}" if path else name, pretrained=True, num_classes=0)
+    network = timm.create_model(name, num_classes=0)
+    missing = network.load_state_dict(
+        load_state_dict(str(path), weights_only=True), strict=False
+    ).missing_keys
+    if missing:
+        raise ValueError(f"it has no {missing[0]}, so it is not for {name}")
+    return network
+
+
+def _pointer(hashed: str) -> Path:
+    """The file in which this machine remembers where local weights lie, since a model holds no path."""
+    return cache_folder() / "encoders" / f"{digest(hashed)}.txt"

@@ -1,0 +1,38 @@
+"""Work spread over the cores, with results in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_THREADS = 16
+
+
+def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T, R]]:
+    """Give each core whole batches to read and compute. Cores that share a batch wait for each other."""
+    cores = torch.get_num_threads()
+    threads = min(cores, MOST_THREADS)
+    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,))
+    running: deque[tuple[T, Future[R]]] = deque()
+    try:
+        while True:
+            running += [
+                (each, pool.submit(work, each)) for each in islice(batches, 2 * threads - len(running))
+            ]
+            if not running:
+                return
+            batch, future = running.popleft()
+            yield batch, future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)  # torch starts each new thread with the last number set
+
+
+def _use_cores(count: int) -> None:
+    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
+    torch.set_num_threads(count)

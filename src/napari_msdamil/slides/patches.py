@@ -1,0 +1,73 @@
+"""The pixels that a model sees: a grid's patches after colour normalisation, masking and augmentation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from napari_msdamil.core.keys import digest, random_from
+from napari_msdamil.core.maps import Map
+from napari_msdamil.slides.augment import other_lab, other_zoom
+from napari_msdamil.slides.grid import Grid
+from napari_msdamil.slides.slide import Slide
+
+VERSION = 1
+"""Part of every key. Raise it with any change to the pixels that this module returns."""
+OPENING = np.ones((5, 5), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """`colour` is a 3x4 affine map of RGB, and all outside the boolean map `keep` is filled black.
+
+    `variant` 0 is the slide as it is. Every other is a fixed, random imitation of another laboratory.
+    """
+
+    slide: Slide
+    grid: Grid
+    colour: np.ndarray | None = None
+    keep: Map | None = None
+    variant: int = 0
+
+    def __len__(self) -> int:
+        return len(self.grid)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with anything that changes the pixels."""
+        grid = self.grid
+        place = float(grid.scale), grid.size, float(grid.stride), grid.cells
+        return digest(VERSION, self.slide.key, *place, self.colour, self.keep, self.variant)
+
+    def take(self, indices: np.ndarray) -> "Patches":
+        return replace(self, grid=self.grid.take(indices))
+
+    def sample(self, count: int) -> np.ndarray:
+        """Return the sorted indices of at most `count` patches: always the same ones for this slide."""
+        order = random_from(self.slide.fingerprint, self.variant).permutation(len(self))
+        return np.sort(order[:count])
+
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        """Return RGB uint8 pixels, (n, size, size, 3)."""
+        pixels = np.empty((len(indices), self.grid.size, self.grid.size, 3), np.uint8)
+        for place, (row, column) in zip(pixels, self.grid.cells[indices].tolist(), strict=True):
+            place[:] = self._patch(row, column)
+        return pixels
+
+    def _patch(self, row: int, column: int) -> np.ndarray:
+        size, scale = self.grid.size, self.grid.scale
+        if self.variant:
+            random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
+            scale *= other_zoom(random)
+        top, left = ((index + 0.5) * self.grid.stride - size * scale / 2 for index in (row, column))
+        pixels = self.slide.read((top, left), (size, size), scale)
+        if self.colour is not None:
+            pixels = cv2.transform(pixels, self.colour)
+        if self.variant:
+            pixels = other_lab(pixels, random)
+        if self.keep is not None:
+            steps = (np.arange(size) + 0.5) * scale
+            kept = self.keep.at(top + steps[:, None], left + steps).view(np.uint8)
+            pixels = cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))
+        return np.rot90(pixels, random.integers(4)) if self.variant else pixels
