@@ -17,7 +17,7 @@ from napari_msdamil.storage.maps import read_map, write_map
 from napari_msdamil.storage.version import FORMAT, check_format
 
 KEY = "msdamil"
-FACTS = ("slide", "fingerprint", "mpp", "model", "notes", "unfamiliar", "trained_on")
+FACTS = ("slide", "fingerprint", "mpp", "model", "inputs", "notes", "unfamiliar", "trained_on")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,14 +47,15 @@ class Score:
 class Result(Score):
     """A slide's score, each member's score by its view, and the tumor/stroma mask if one was made.
 
-    `slide` is the slide's path, `fingerprint` its content's and `model` the model's. A result from
-    segmenting alone has no probabilities.
+    `slide` is the slide's path, `fingerprint` its content's and `model` the model's; `inputs` hashes
+    all else that the score came from. A result from segmenting alone has no probabilities.
     """
 
     slide: str
     fingerprint: str
     mpp: float | None
     model: str = ""
+    inputs: str = ""
     members: dict[str, Score] = field(default_factory=dict)
     mask: Map | None = None
     notes: list[str] = field(default_factory=list)
@@ -117,6 +118,11 @@ def find_result(folder: PathLike, slide: Slide) -> Path | None:
 
 def results_in(folder: PathLike) -> list[Path]:
     return sorted(Path(folder).glob("[!.]*.zarr"))
+
+
+def models_in(folder: PathLike) -> set[str]:
+    """Return the fingerprints of the models whose results a folder holds."""
+    return {model for path in results_in(folder) if (model := _facts(path).get("model"))}
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:

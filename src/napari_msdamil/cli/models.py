@@ -1,0 +1,96 @@
+"""Commands that encode slides, train a model and apply it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_msdamil.cli import options
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.training import with_settings
+from napari_msdamil.methods.settings import Settings
+
+TRAINING_ONLY = (
+    "positive",
+    "one_slide_per_patient",
+    "folds",
+    "epochs",
+    "alpha",
+    "domain",
+    "ensemble",
+    "weights",
+)
+ROWS_SHOWN = 20
+
+
+@with_settings(*TRAINING_ONLY)
+def embed(inputs: options.Inputs, settings: Settings, mpp: options.Mpp = None) -> None:
+    """Fill the feature cache, so that training and predicting start at once."""
+    from napari_msdamil.cohort.inputs import gather
+
+    cases = gather(inputs, mpp)
+    from napari_msdamil.workflows.embed import embed
+
+    with progress_bars() as progress:
+        outcomes = embed(cases, settings, progress=progress)
+    counts = [each for each in outcomes if isinstance(each, int)]
+    typer.echo(f"{sum(counts):,} patches of {len(counts)} of {len(cases)} slides are in the cache.")
+    raise typer.Exit(SOME_FAILED if len(counts) < len(cases) else 0)
+
+
+@with_settings()
+def train(
+    cohort: Annotated[
+        Path, typer.Argument(help="A cohort table, or a folder with a subfolder for each class.")
+    ],
+    out: Annotated[Path, typer.Option(help="The model's folder.")],
+    settings: Settings,
+    mpp: options.Mpp = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train a model, and show how it does on patients that it has not seen."""
+    from napari_msdamil.cohort.inputs import gather
+
+    cases = gather([cohort], mpp)
+    from napari_msdamil.storage.model import check_target
+    from napari_msdamil.workflows.train import train
+
+    check_target(out, overwrite=overwrite)
+    with progress_bars() as progress:
+        model = train(cases, settings, progress=progress)
+    model.save(out, overwrite=overwrite)
+    typer.echo(f"{model.summary()}\nSaved to {out}")
+    raise typer.Exit(SOME_FAILED if model.failures else 0)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model's folder.")],
+    inputs: options.Inputs,
+    out: options.Out,
+    masks: Annotated[bool, typer.Option("--masks", help="Add the tumor/stroma mask to each result.")] = False,
+    encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write predictions.csv, and for each slide a result that napari opens."""
+    from napari_msdamil.cohort.inputs import gather
+
+    cases = gather(inputs, mpp)
+    from napari_msdamil.storage.model import load_model
+    from napari_msdamil.storage.tables import OK
+    from napari_msdamil.workflows.predict_many import TABLE, predict_many
+
+    loaded = load_model(model, encoder)
+    with progress_bars() as progress:
+        rows = predict_many(
+            loaded, cases, out, with_mask=masks, overwrite=overwrite, device=device, progress=progress
+        )
+    scored = rows[rows["status"] == OK]
+    for row in scored.head(ROWS_SHOWN).to_dict("records"):
+        flags = "".join(f", {name.replace('_', ' ')}" for name in ("unfamiliar", "trained_on") if row[name])
+        typer.echo(f"{row['slide']}: {row['prediction']} ({row['p_' + row['prediction']]:.2f}){flags}")
+    typer.echo(
+        f"Scored {len(scored)} of {len(rows)} slides, {sum(scored['unfamiliar'])} unfamiliar: {out / TABLE}"
+    )
+    raise typer.Exit(SOME_FAILED if len(scored) < len(rows) else 0)

@@ -1,0 +1,110 @@
+"""Filling the feature cache, and choosing the patches of a slide to train on."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.inputs import gather
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.backbones import Backbone, load_backbone
+from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
+from napari_msdamil.encoding.features import sampled_features, stream_features
+from napari_msdamil.methods.bags import FAST_BAG
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.slides.patches import Patches
+from napari_msdamil.workflows.batch import each_slide
+from napari_msdamil.workflows.survey import SIGNATURE_PATCHES, Survey, open_case, survey
+
+Wanted = tuple[Patches, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Tools:
+    """Resolved settings, with the backbone and segmenter that they name."""
+
+    settings: Settings
+    backbone: Backbone
+    segmenter: Segmenter | None
+
+    @classmethod
+    def load(cls, settings: Settings, progress: Progress) -> "Tools":
+        settings = settings.resolved()
+        choose_device(settings.device)
+        progress.start("Loading the encoder", 1)
+        segmenter = load_segmenter(settings.segmenter) if settings.recipe.near_tumor else None
+        tools = cls(settings, load_backbone(settings.encoder or "", settings.patch_size), segmenter)
+        progress.advance()
+        return tools
+
+    @property
+    def encoder(self) -> Encoder:
+        settings = self.settings
+        device = choose_device(settings.device)
+        return frozen_encoder(self.backbone, settings.patch_size, settings.stage, device, settings.precision)
+
+    def survey(self, case: Case, progress: Progress) -> Survey:
+        return survey(*open_case(case, self.settings), self.settings, self.segmenter, progress)
+
+
+def embed(
+    inputs: Sequence[Case | PathLike] | PathLike,
+    settings: Settings | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> list[int | str]:
+    """Encode all tissue of each slide into the cache, and for a labelled slide also what training adds.
+
+    Returns each slide's number of patches or, as text, why it failed.
+    """
+    progress, cases = progress or Progress(), as_cases(inputs)
+    tools = Tools.load(replace(settings or Settings(), **options), progress)
+
+    def job(case: Case, share: Progress) -> int:
+        found = tools.survey(case, share)
+        parts = (
+            [] if tools.settings.reads_pixels else [each for view in found.views.values() for each in view]
+        )
+        deque(stream_features(parts, tools.encoder, share), maxlen=0)
+        if case.label is not None:
+            sampled_features(training_parts(found, tools.settings), tools.encoder, share)
+        return sum(map(len, parts))
+
+    return each_slide("Encoding", cases, job, progress)
+
+
+def as_cases(inputs: Sequence[Case | PathLike] | PathLike) -> list[Case]:
+    """Accept cases, or paths of slides, folders and cohort tables."""
+    given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    paths = [each for each in given if not isinstance(each, Case)]
+    return [each for each in given if isinstance(each, Case)] + (gather(paths) if paths else [])
+
+
+def training_sample(scales: Sequence[Patches], settings: Settings, variant: int = 0) -> list[Wanted]:
+    """Return the same share of each scale's patches. An augmented variant needs only one bag's worth."""
+    share = (min(FAST_BAG, settings.regions) if variant else settings.regions) / max(map(len, scales))
+    varied = [replace(each, variant=variant) for each in scales]
+    return [(each, each.sample(max(1, round(share * len(each))))) for each in varied]
+
+
+def signature_sample(found: Survey) -> Wanted:
+    return found.overview, found.overview.sample(SIGNATURE_PATCHES)
+
+
+def training_parts(found: Survey, settings: Settings) -> list[Wanted]:
+    """Return all that training encodes of a slide: by view, variant and scale, and last its signature's."""
+    variants = range(0 if settings.reads_pixels else 1 + (settings.augment or 0))
+    parts = [
+        each
+        for scales in found.views.values()
+        for v in variants
+        for each in training_sample(scales, settings, v)
+    ]
+    return [*parts, signature_sample(found)]

@@ -1,0 +1,133 @@
+"""From a slide to the patches that each member sees: tissue, regions, compartments and colour."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.maps import GLASS, TUMOR, Map
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.cache import remembered
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.segmentation.measures import near_tumor
+from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.slides.grid import Grid, grid_over
+from napari_msdamil.slides.patches import VERSION, Patches
+from napari_msdamil.slides.regions import read_regions
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.slides.stain import colour_moments, normalising_map
+from napari_msdamil.slides.tissue import CELL, find_tissue
+from napari_msdamil.workflows.segment import segment
+
+MOST_ENLARGED = 1.5
+SIGNATURE_PATCHES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`views` has the patches at each scale, for each view that this slide has any of.
+
+    `overview` is the plain tissue at the finest scale, by which a slide is judged familiar or not.
+    """
+
+    slide: Slide
+    area: float
+    moments: np.ndarray
+    overview: Patches
+    views: dict[str, list[Patches]]
+    mask: Map | None
+    treatment: dict[str, str]
+    notes: list[str]
+
+    @property
+    def grids(self) -> dict[str, list[Grid]]:
+        return {view: [each.grid for each in scales] for view, scales in self.views.items()}
+
+
+def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | None]:
+    """Return a case's slide, its regions and, if the method uses one, the mask that came with it."""
+    slide = open_slide(case.slide, case.mpp)
+    mask = read_mask(case.mask, slide) if case.mask and settings.recipe.near_tumor else None
+    return slide, read_regions(case.roi, slide) if case.roi else None, mask
+
+
+def survey(
+    slide: Slide,
+    regions: Map | None,
+    mask: Map | None,
+    settings: Settings,
+    segmenter: Segmenter | None,
+    progress: Progress,
+) -> Survey:
+    """Decide which patches to look at. A method that needs a mask and is given none segments the slide."""
+    _check_resolution(slide, settings.scales or ())
+    tissue = Map(remembered(digest("tissue", VERSION, slide.key), lambda: find_tissue(slide).values), CELL)
+    plain = _patches(slide, tissue, settings)
+    if not plain:
+        raise SlideError(f"{slide.path}: no tissue was found.")
+    moments = remembered(digest("colour", VERSION, slide.key), lambda: colour_moments(slide, tissue))
+    colour = normalising_map(moments) if settings.normalise else None
+    area, treatment, notes = tissue, {"regions": "all tissue"}, []
+    if regions is not None:
+        area, treatment["regions"] = _both(tissue, regions), "drawn regions"
+    if settings.recipe.near_tumor:
+        treatment["masks"] = "the segmenter's mask" if mask is None else "an imported mask"
+        if mask is None:
+            mask = segment(slide, segmenter=segmenter, device=settings.device, progress=progress)
+        if regions is None:
+            treatment["regions"] = "the tissue near tumor"
+        if _patches(slide, _both(area, _compartment(mask, "tumor")), settings):
+            area = area if regions is not None else _both(tissue, near_tumor(mask))
+        else:
+            notes.append("No tumor was found, so all the tissue was scored" + _by_whom(settings))
+    views = {}
+    for view in settings.recipe.views:
+        keep = (
+            None
+            if mask is None or view == "whole" or (notes and view == "stroma")
+            else _compartment(mask, view)
+        )
+        if scales := _patches(slide, area if keep is None else _both(area, keep), settings):
+            views[view] = [replace(each, colour=colour, keep=keep) for each in scales]
+    if not views:
+        what = " or ".join(settings.recipe.views).replace("whole", "tissue")
+        raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
+    overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
+    return Survey(slide, area.values.sum() * CELL**2 / 1e6, moments, overview, views, mask, treatment, notes)
+
+
+def _by_whom(settings: Settings) -> str:
+    return ", by the stroma member." if "stroma" in settings.recipe.views else "."
+
+
+def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:
+    mpp = max(slide.require_spacing())
+    if mpp > MOST_ENLARGED * min(scales):
+        raise SlideError(
+            f"{slide.path}: at {mpp:.3g} µm/px it is too coarse for the scale {min(scales):g}. "
+            f"It suits a model with scales such as {mpp:.3g},{2 * mpp:.3g}."
+        )
+
+
+def _patches(slide: Slide, area: Map, settings: Settings) -> list[Patches]:
+    """Return each scale's patches, or none if a scale has none. The paper's patches are concentric."""
+    scales, size = settings.scales or (), settings.patch_size
+    if settings.reads_pixels:
+        finest = grid_over(area, slide.extent, min(scales), size)
+        grids = [replace(finest, scale=scale) for scale in scales]
+    else:
+        grids = [grid_over(area, slide.extent, scale, size) for scale in scales]
+    return [Patches(slide, grid) for grid in grids] if all(map(len, grids)) else []
+
+
+def _compartment(mask: Map, view: str) -> Map:
+    """As in ECDEDL, all tissue that is not tumor counts as stroma."""
+    is_tumor = mask.values == TUMOR
+    return replace(mask, values=is_tumor if view == "tumor" else ~is_tumor & (mask.values != GLASS))
+
+
+def _both(area: Map, other: Map) -> Map:
+    return replace(area, values=area.values & other.resample(area).values.astype(bool))
