@@ -20,3 +20,37 @@ def cache(tmp_path_factory):
         folder = tmp_path_factory.mktemp("cache")
         patch.setenv("MSDAMIL_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The path of a very small network's random weights."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("encoder") / "test_resnet.safetensors"
+    save_file(timm.create_model("test_resnet", zero_init_last=False).state_dict(), path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def toy_cohort(tmp_path_factory):
+    """Twelve patients with a slide each; every second slide is "dotted" in one corner, the others "plain"."""
+    from toys import toy_slide
+
+    from napari_msdamil.cohort.case import Case
+
+    folder = tmp_path_factory.mktemp("toys")
+    return [
+        Case(toy_slide(folder / f"s{i}.tiff", i, dotted=i % 2), ["plain", "dotted"][i % 2], f"patient{i}")
+        for i in range(12)
+    ]
+
+
+@pytest.fixture(scope="session")
+def toy_model(toy_cohort, tiny_encoder):
+    import napari_msdamil as msd
+
+    return msd.train(toy_cohort, encoder=tiny_encoder, folds=3, epochs=5, augment=0, normalise=False)
