@@ -36,7 +36,7 @@ def sample(seed, folds=None):
 
 @pytest.fixture(scope="module")
 def study():
-    samples = {"internal": sample(0, np.tile(FOLDS, (3, 1))), "external": sample(1)}
+    samples = {"internal": sample(0, np.tile(FOLDS + 1, (3, 1))), "external": sample(1)}
     return Study(CLASSES, CLASSES[1], 0, False, RUNS, samples, ["<script>a note"])
 
 

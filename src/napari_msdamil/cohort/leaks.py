@@ -8,6 +8,15 @@ from napari_msdamil.cohort.table import listed
 from napari_msdamil.core.errors import InputError
 
 
+def refuse_unknown_patients(cases: Sequence[Case]) -> None:
+    if nameless := [case.name for case in cases if case.label is not None and not case.patient]:
+        heading = (
+            "Held-out figures need each slide's patient. Fill the column patient, or confirm that each "
+            "patient has one slide (--one-slide-per-patient). These slides have no patient:"
+        )
+        raise InputError(listed(heading, nameless))
+
+
 def refuse_copies(cases: Sequence[Case], fingerprints: Sequence[str]) -> None:
     """Raise if two files with the same content are given to different patients or labels."""
     first: dict[str, Case] = {}

@@ -21,7 +21,7 @@ def figures_of(study: Study) -> dict[str, Any]:
         "classes": list(study.classes),
         "positive": study.positive,
         "split": "site" if study.by_site else "patient",
-        "folds": len(np.unique(folds)),
+        "folds": int(folds.max()),
         "repeats": len(folds),
         "seed": study.seed,
         "notes": list(study.notes),

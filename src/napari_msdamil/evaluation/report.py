@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network and runs no script."""
+"""report.html, one file that needs no network and runs no script, and its gist as text."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_msdamil.evaluation import papers, plots, tables
 from napari_msdamil.evaluation.patients import by_patient
-from napari_msdamil.evaluation.study import AREA, Study
-from napari_msdamil.evaluation.summary import shown
+from napari_msdamil.evaluation.study import AREA, EXTERNAL, INTERNAL, Study
+from napari_msdamil.evaluation.summary import describe, shown, with_interval
 
 
 def render(study: Study, figures: tables.Figures, failures: list[str]) -> str:
@@ -31,6 +31,22 @@ def render(study: Study, figures: tables.Figures, failures: list[str]) -> str:
         colours=colours,
         curves=list(_curves(study, shown(figures), colours)),
     )
+
+
+def summary(figures: tables.Figures) -> str:
+    """Return the main figures as plain text: sentences for one run, and tables for several."""
+    run, *others = figures["runs"]
+    if others:
+        main = [table for table in papers.ecdedl(figures) if table.rows] or [papers.folds(figures)]
+        parts = [table.text() for table in (tables.overview(figures), *main)]
+    else:
+        parts = [
+            f"{run['name']}, {where}\n{describe(run[where])}\n"
+            f"  {AREA}: AUC {with_interval(figures['area_baseline'][where]['auc'])}"
+            for where in (INTERNAL, EXTERNAL)
+            if where in run
+        ]
+    return "\n\n".join([*parts, *figures["notes"]])
 
 
 def _curves(study: Study, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:

@@ -29,7 +29,7 @@ class Sample:
     """The internal or the external cases, and their scores.
 
     `scores` has (repeats, slides, classes) under the name of each run and under `AREA`, NaN where there
-    is no score. `folds` is (repeats, slides): the fold that tested each internal slide.
+    is no score. `folds` is (repeats, slides): the fold that tested each internal slide, from 1.
     """
 
     cases: Sequence[Case]

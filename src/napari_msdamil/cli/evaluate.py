@@ -1,0 +1,55 @@
+"""The command that asks whether a method will work on other patients and at other hospitals."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_msdamil.cli import options
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.training import with_settings
+from napari_msdamil.methods.settings import METHODS, Settings
+
+
+@with_settings("method", "encoder")
+def evaluate(
+    cohort: Annotated[
+        Path, typer.Argument(help="A cohort table, or a folder with a subfolder for each class.")
+    ],
+    out: options.Out,
+    settings: Settings,
+    method: Annotated[
+        list[str] | None, typer.Option(help=f"One or more, with commas between: {', '.join(METHODS)}.")
+    ] = None,
+    encoder: Annotated[
+        list[str] | None, typer.Option(help="As for train. Give it again to compare encoders.")
+    ] = None,
+    external: Annotated[Path | None, typer.Option(help="A second cohort, which is only scored.")] = None,
+    by_site: Annotated[
+        bool, typer.Option("--by-site", help="Leave out each site in turn, in place of --folds.")
+    ] = False,
+    repeats: Annotated[int, typer.Option(help="Run everything this often, with other seeds.")] = 1,
+    mpp: options.Mpp = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Cross-validate methods, and write metrics.json, their predictions and report.html."""
+    from napari_msdamil.cohort.inputs import gather
+
+    cases, others = gather([cohort], mpp), gather([external] if external else [], mpp)
+    from napari_msdamil.workflows.evaluate import evaluate
+
+    with progress_bars() as progress:
+        evaluation = evaluate(
+            cases,
+            out,
+            settings,
+            methods=" ".join(method or ()).replace(",", " ").split(),
+            encoders=encoder or (),
+            external=others,
+            by_site=by_site,
+            repeats=repeats,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    typer.echo(f"{evaluation.summary()}\n\nThe report is {evaluation.report}")
+    raise typer.Exit(SOME_FAILED if evaluation.failures else 0)

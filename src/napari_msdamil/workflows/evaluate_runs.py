@@ -1,0 +1,139 @@
+"""The runs of an evaluation: each is one method at its scales with one encoder, on the plan's folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.core.progress import Progress, Step
+from napari_msdamil.evaluation.patches import most_attended
+from napari_msdamil.evaluation.study import EXTERNAL, INTERNAL, Mistake, magnification
+from napari_msdamil.methods.events import Epoch
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.model import Model
+from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.tables import prediction_rows
+from napari_msdamil.workflows.batch import each_slide
+from napari_msdamil.workflows.dataset import Dataset, prepare
+from napari_msdamil.workflows.evaluate_cohorts import Cohort, Plan
+from napari_msdamil.workflows.fit import fit
+from napari_msdamil.workflows.predict import predict
+from napari_msdamil.workflows.survey import open_case
+
+WORST = 4
+NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
+
+Outcomes = dict[int, Result | str]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """For each cohort, every repeat's rows of predictions and the first repeat's worst errors."""
+
+    rows: dict[str, list[pd.DataFrame]]
+    mistakes: dict[str, list[Mistake]]
+    notes: list[str]
+
+
+def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Settings]:
+    """Return each run's settings under its name. A method with one scale has a run at each scale."""
+    runs, encoders = {}, list(dict.fromkeys(encoders))
+    for encoder in encoders or [settings.encoder]:
+        for method in methods or [settings.method]:
+            own = replace(settings, method=method, encoder=encoder)
+            scales = _all_scales(own)
+            for chosen in [scales] if own.recipe.multi_scale else [(each,) for each in sorted(scales)[::-1]]:
+                name = f"{method} {magnification(chosen)}" + (f" on {encoder}" if len(encoders) > 1 else "")
+                runs[name] = replace(own, scales=chosen).resolved()
+    return runs
+
+
+def _all_scales(settings: Settings) -> tuple[float, ...]:
+    """MS-DA-MIL's baselines are tried at each of its scales; ECDEDL's methods have a scale of their own."""
+    method = settings.method if settings.recipe.pooling == "mean" else "ms-da-mil"
+    return replace(settings, method=method).resolved().scales or ()
+
+
+def carry_out(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
+    internal = plan.cohorts[INTERNAL]
+    dataset = prepare(internal.take(internal.usable), settings, _named(name, progress))
+    run = Run({where: [] for where in plan.cohorts}, {}, [])
+    for repeat, folds in enumerate(plan.splits):
+        named = _named(f"{name}, repeat {repeat + 1}" if len(plan.splits) > 1 else name, progress)
+        model, found = _cross_validate(
+            dataset, internal, folds, replace(settings, seed=settings.seed + repeat), named
+        )
+        for view in set(settings.recipe.views) - {member.view for member in model.members}:
+            run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
+        for where, cohort in plan.cohorts.items():
+            outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else found)
+            ordered = [outcomes.get(at, NO_MEMBER.format(case.slide)) for at, case in enumerate(cohort.cases)]
+            run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
+            if repeat == 0:
+                run.mistakes[where] = _worst(cohort.cases, ordered, settings.patch_size)
+    return run
+
+
+def _cross_validate(
+    dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Settings, progress: Progress
+) -> tuple[Model, Outcomes]:
+    """Fit on the shared folds, less the slides that this run could not encode."""
+    index = {cohort.cases[at].slide: at for at in cohort.usable}
+    kept = [index[case.slide] for case in dataset.cases]
+    position = {at: own for own, at in enumerate(kept)}
+
+    def within(part: np.ndarray) -> np.ndarray:
+        return np.array([position[at] for at in part if at in position], int)
+
+    own_folds = [Fold(within(fold.train), within(fold.validation), within(fold.test)) for fold in folds]
+    model, results = fit(dataset, own_folds, settings, progress)
+    outcomes: Outcomes = {index[case.slide]: why for case, why in dataset.failures}
+    return model, outcomes | {kept[own]: result for own, result in results.items()}
+
+
+def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
+    def job(case: Case, share: Progress) -> Result:
+        slide, regions, mask = open_case(case, model.settings)
+        result = predict(
+            model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share
+        )
+        return replace(result, members={}, mask=None)
+
+    outcomes = each_slide("Predicting external slides", cohort.take(cohort.usable), job, progress)
+    return dict(zip(cohort.usable, outcomes, strict=True))
+
+
+def _worst(cases: Sequence[Case], outcomes: Sequence[Result | str], size: int) -> list[Mistake]:
+    """Return the wrong slides that gave their label the least probability."""
+    wrong = [
+        (case, each)
+        for case, each in zip(cases, outcomes, strict=True)
+        if isinstance(each, Result) and case.label not in (None, each.prediction)
+    ]
+    wrong.sort(key=lambda pair: pair[1].probabilities[pair[0].label or ""])
+    return [
+        Mistake(
+            case,
+            result.prediction or "",
+            max(result.probabilities.values()),
+            most_attended(open_slide(case.slide, case.mpp), result.attention, size),
+        )
+        for case, result in wrong[:WORST]
+    ]
+
+
+def _named(name: str, progress: Progress) -> Progress:
+    """Return a progress whose stages and learning curves carry a run's name."""
+
+    def listen(event: object) -> None:
+        if isinstance(event, Step):
+            event = replace(event, stage=f"{name}: {event.stage}")
+        elif isinstance(event, Epoch):
+            event = replace(event, run=f"{name}: {event.run}")
+        progress.emit(event)
+
+    return Progress(listen)
