@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 
+from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.launch import has_display
 from napari_msdamil.gui.worker import stop_jobs
 from napari_msdamil.slides.writer import write_slide
@@ -19,6 +20,7 @@ def viewer(qapp, make_napari_viewer):
     """A real napari window, as large as a small laptop's screen."""
     made = make_napari_viewer(show=True)
     made.window.resize(1366, 728)
+    hide_triton_from_mesa()  # for the fixtures and later tests that import timm themselves
     yield made
     stop_jobs()
 

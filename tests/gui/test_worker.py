@@ -103,7 +103,7 @@ jobs = dock(viewer, "Train").jobs
 assert "torch" not in sys.modules
 
 def work(progress):
-    import torch
+    import timm, torch
     while True:
         torch.ones(400, 400) @ torch.ones(400, 400)
         progress.emit("working")

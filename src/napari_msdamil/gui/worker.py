@@ -17,6 +17,7 @@ from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import Text, button, row, stack
 
 POLL_MS = 30
@@ -93,6 +94,7 @@ class JobPanel(QWidget):
         `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
         """
         self.cancel()
+        hide_triton_from_mesa()
         self._job = Job(work, self._job)
         self._on_done, self._on_event, self._was_open = on_done, on_event, self._is_open()
         self.destroyed.connect(self._job.progress.cancel)
