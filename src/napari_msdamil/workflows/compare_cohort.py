@@ -1,0 +1,130 @@
+"""Comparing every IHC section of some cases, into a folder of results, figures and one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.files import refuse_existing
+from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.ihc.comparison import Comparison, check_threshold
+from napari_msdamil.ihc.figure import save_figure
+from napari_msdamil.ihc.marker import THRESHOLD
+from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.alignment import load_alignment, save_alignment
+from napari_msdamil.storage.alignment_tables import agreement_rows, agreement_table
+from napari_msdamil.storage.result import Result, find_result, load_result, result_path
+from napari_msdamil.storage.tables import write_table
+from napari_msdamil.workflows.batch import each_slide
+from napari_msdamil.workflows.compare import compare
+
+TABLE = "agreement.csv"
+
+
+@dataclass(frozen=True)
+class CompareJob:
+    """Compares one case. Its result is looked for in `results`, which is only read, or else in `out`.
+
+    With `segment`, a case that has no tumor mask gets the starter segmenter's.
+    """
+
+    out: Path
+    results: Path | None = None
+    threshold: float = THRESHOLD
+    landmarks: np.ndarray | None = None
+    segment: bool = False
+    device: str = "auto"
+    seed: int = 0
+    overwrite: bool = False
+
+    def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
+        he = open_slide(case.slide, case.mpp)
+        source = find_result(self.results or self.out, he)
+        if self.results and source is None:
+            raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
+        result = load_result(source) if source else Result.of(he)
+        if case.mpp and result.mpp and case.mpp != result.mpp:
+            raise SlideError(f"{he.path}: its result was made at {result.mpp} µm/px, not {case.mpp}.")
+        he, folder = open_slide(he.path, result.mpp or case.mpp), result_folder(self.out, he)
+        if folder != source:
+            refuse_existing(folder, overwrite=self.overwrite)
+        refuse_existing(figure_path(self.out, he), overwrite=self.overwrite)
+        mask, saved = self._mask(case, he, result, progress), [each for each in (source, folder) if each]
+        outcomes = {
+            marker: self._compare(he, case.ihc[marker], result, mask, saved, share)
+            for marker, share in progress.parts("Stains", list(case.ihc))
+        }
+        if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
+            if folder != source:
+                result.save(folder, overwrite=self.overwrite)
+            for marker, comparison in done.items():
+                save_alignment(folder, comparison.aligned, marker)
+            save_figure(figure_path(self.out, he), done, result.attention)
+        return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
+
+    def _mask(self, case: Case, he: Slide, result: Result, progress: Progress) -> Map | None:
+        if case.mask:
+            return read_mask(case.mask, he)
+        if result.mask is None and self.segment:
+            from napari_msdamil.workflows.segment import segment
+
+            return segment(he, device=self.device, progress=progress)
+        return None
+
+    def _compare(
+        self, he: Slide, path: Path, result: Result, mask: Map | None, saved: list[Path], progress: Progress
+    ) -> Comparison | str:
+        try:
+            ihc = open_slide(path)
+            warps = [warp for folder in saved if (warp := load_alignment(folder, he, ihc))]
+            warp = max(warps, key=lambda each: len(each.landmarks), default=None)  # a user's work comes first
+            options: dict[str, Any] = {
+                "landmarks": self.landmarks,
+                "threshold": self.threshold,
+                "seed": self.seed,
+            }
+            return compare(he, ihc, result, mask=mask, warp=warp, progress=progress, **options)
+        except SlideError as error:
+            progress.emit(Note(str(error)))
+            return str(error)
+
+
+def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | None = None) -> pd.DataFrame:
+    """Compare the cases that have an IHC section, then write and return the table."""
+    progress, stained = progress or Progress(), [case for case in cases if case.ihc]
+    check_threshold(job.threshold)
+    if not stained:
+        raise InputError("No case has an IHC section. Name them in a column ihc or ihc_<marker>.")
+    if job.landmarks is not None and sum(len(case.ihc) for case in stained) > 1:
+        raise InputError("Landmarks belong to one pair of slides. Compare that pair alone.")
+    if job.results and not job.results.is_dir():
+        raise InputError(f"{job.results}: there is no such folder of results.")
+    if job.out.is_file():
+        raise InputError(f"{job.out} is a file, not a folder.")
+    refuse_existing(job.out / TABLE, overwrite=job.overwrite)
+    if len(stained) < len(cases):
+        progress.emit(Note(f"{len(cases) - len(stained)} of {len(cases)} slides have no IHC section."))
+    rows = []
+    for case, outcome in zip(stained, each_slide("Comparing", stained, job, progress), strict=True):
+        if isinstance(outcome, str):
+            rows += [row for marker in case.ihc for row in agreement_rows(case, marker, outcome)]
+        else:
+            rows += outcome
+    table = agreement_table(rows)
+    write_table(table, job.out / TABLE)
+    return table
+
+
+def result_folder(out: Path, he: Slide) -> Path:
+    return find_result(out, he) or result_path(out, he.path)
+
+
+def figure_path(out: Path, he: Slide) -> Path:
+    return result_path(out, he.path).with_suffix(".ihc.png")
