@@ -1,0 +1,42 @@
+"""The command that finds tumor and stroma."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_msdamil.cli import options
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.models import ROWS_SHOWN
+
+
+def segment(
+    inputs: options.Inputs,
+    out: options.Out,
+    segmenter: Annotated[
+        Path | None, typer.Option(help="A saved segmenter, in place of the starter.")
+    ] = None,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write tumor/stroma masks that napari opens, and areas.csv. For carcinoma, not lymphoma."""
+    from napari_msdamil.cohort.inputs import gather
+
+    cases = gather(inputs, mpp)
+    from napari_msdamil.storage.tables import OK
+    from napari_msdamil.workflows.segment_many import TABLE, segment_many
+
+    with progress_bars() as progress:
+        rows = segment_many(
+            cases, out, segmenter=segmenter, overwrite=overwrite, device=device, progress=progress
+        )
+    done = rows[rows["status"] == OK].astype({"tumor_stroma_ratio": float})
+    for row in done.head(ROWS_SHOWN).itertuples():
+        ratio = "none" if math.isnan(row.tumor_stroma_ratio) else f"{row.tumor_stroma_ratio:.2f}"
+        typer.echo(
+            f"{row.slide}: tumor {row.tumor_mm2:.3f} mm², stroma {row.stroma_mm2:.3f} mm², ratio {ratio}"
+        )
+    typer.echo(f"Segmented {len(done)} of {len(rows)} slides: {out / TABLE}")
+    raise typer.Exit(SOME_FAILED if len(done) < len(rows) else 0)

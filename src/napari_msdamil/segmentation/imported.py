@@ -1,0 +1,105 @@
+"""Masks made elsewhere: QuPath's GeoJSON, or a label image."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
+from napari_msdamil.segmentation.masks import blank_mask
+from napari_msdamil.slides.regions import draw, read_annotations
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.slides.source import MAX_TILE_PIXELS
+from napari_msdamil.slides.tissue import find_tissue
+
+CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
+OUTLINES = ("", "region*")
+"""The classes of QuPath annotations that mark where it looked, not what it found."""
+
+Piece = tuple[int, int, np.ndarray]
+"""A part of a label image: its top row, its left column and its pixels."""
+
+
+def read_mask(path: PathLike, slide: Slide) -> Map:
+    """Return the slide's mask from a .geojson or .json file, or from a TIFF or PNG label image."""
+    path, mask = Path(path), blank_mask(slide)
+    if path.suffix.lower() in (".geojson", ".json"):
+        _draw_annotations(path, slide, mask)
+        return mask
+    try:
+        (_read_tiff if path.suffix.lower() in (".tif", ".tiff") else _read_png)(path, slide, mask)
+    except MemoryError:
+        raise
+    except Exception as error:  # each codec raises a type of its own
+        raise SlideError(f"{path}: cannot be used as a label image: {error}.") from error
+    return mask
+
+
+def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
+    """Draw small annotations over large ones. Tissue that none covers is other tissue."""
+    annotations = [each for each in read_annotations(path, slide) if each.name not in OUTLINES]
+    mask.values[find_tissue(slide).resample(mask).values] = OTHER
+    for each in sorted(annotations, key=lambda each: -each.polygon.area):
+        draw(mask, each.polygon, CLASSES.get(each.name, OTHER))
+    if not ((mask.values == TUMOR) | (mask.values == STROMA)).any():
+        raise SlideError(
+            f"{path}: no annotation of class Tumor or Stroma lies on {slide.path.name}. "
+            "Classify them in QuPath, and export them in level-0 pixels."
+        )
+
+
+def _read_png(path: Path, slide: Slide, mask: Map) -> None:
+    with Image.open(path, formats=["PNG"]) as image:
+        if len(image.getbands()) > 1:
+            raise ValueError("it has colour channels, not one class number a pixel")
+        _sample([(0, 0, np.asarray(image))], (image.height, image.width), slide, mask)
+
+
+def _read_tiff(path: Path, slide: Slide, mask: Map) -> None:
+    """Read tile by tile, since a label image may be as large as its slide."""
+    with tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        if series.ndim != 2:
+            raise ValueError("it has several channels or planes, not one class number a pixel")
+        if math.prod(series.keyframe.chunks) > MAX_TILE_PIXELS:
+            raise ValueError(f"it has more than {MAX_TILE_PIXELS:,} pixels in one strip; save it tiled")
+        height, width = series.shape
+        pieces = (
+            (top, left, pixels[0, : height - top, : width - left, 0])
+            for pixels, (_, _, top, left, _), _ in series.keyframe.segments(maxworkers=1, buffersize=2**24)
+            if pixels is not None
+        )
+        _sample(pieces, (height, width), slide, mask)
+
+
+def _sample(pieces: Iterable[Piece], shape: tuple[int, int], slide: Slide, mask: Map) -> None:
+    """Give each cell the label at its middle."""
+    rows, columns = _pixels_under(mask, shape, slide)
+    for top, left, pixels in pieces:
+        if pixels.min() < GLASS or pixels.max() > OTHER or (pixels.dtype.kind == "f" and (pixels % 1).any()):
+            raise ValueError("its values must be 0 (glass), 1 (tumor), 2 (stroma) or 3 (other tissue)")
+        down = slice(*np.searchsorted(rows, [top, top + pixels.shape[0]]))
+        across = slice(*np.searchsorted(columns, [left, left + pixels.shape[1]]))
+        mask.values[down, across] = pixels[np.ix_(rows[down] - top, columns[across] - left)]
+
+
+def _pixels_under(mask: Map, shape: tuple[int, int], slide: Slide) -> list[np.ndarray]:
+    """Return the row and the column of the label image under each row and column of the mask."""
+    if shape == mask.values.shape:  # a mask layer that was saved from napari
+        return [np.arange(side) for side in shape]
+    (height, width), (slide_height, slide_width) = shape, slide.shape
+    skewed = abs(height * slide_width - width * slide_height) > slide_height + slide_width
+    if skewed or (height * width > 4 * max(slide_height * slide_width, mask.values.size)):
+        raise ValueError(
+            f"its {width} x {height} px are not the {slide_width} x {slide_height} px of "
+            f"{slide.path.name}, nor a smaller copy of them"
+        )
+    return [
+        np.minimum(middles / extent * side, side - 1).astype(int)
+        for middles, extent, side in zip(mask.centres(), slide.extent, shape, strict=True)
+    ]

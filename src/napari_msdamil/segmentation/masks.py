@@ -1,0 +1,51 @@
+"""The cells of a tumor/stroma mask, and the blocks in which it is computed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.maps import Map, blank_map
+from napari_msdamil.slides.slide import Slide
+
+CELL = 4.0
+MOST_MM2 = 5000
+BLOCK = 192
+ALIGN = 4
+"""In cells. A window starts on the grid of the network's coarsest stage, so that all windows agree."""
+
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A finished part of a mask that is still being made."""
+
+    window: Window
+    classes: np.ndarray
+
+
+def blank_mask(slide: Slide) -> Map:
+    """Return a mask of glass that covers the slide."""
+    height, width = (side / 1000 for side in slide.extent)
+    if height * width > MOST_MM2:
+        raise SlideError(
+            f"{slide.path}: at {slide.mpp:g} µm/px it measures {width:.0f} x {height:.0f} mm, and a mask "
+            f"covers at most {MOST_MM2:,} mm². Check its µm/px."
+        )
+    return blank_map(slide.extent, CELL, np.uint8)
+
+
+def windows(wanted: np.ndarray) -> Iterator[Window]:
+    """Yield, for each block that holds wanted cells, the rows and columns around them."""
+    for top in range(0, wanted.shape[0], BLOCK):
+        for left in range(0, wanted.shape[1], BLOCK):
+            block = wanted[top : top + BLOCK, left : left + BLOCK]
+            if block.any():
+                yield _span(top, block.any(axis=1)), _span(left, block.any(axis=0))
+
+
+def _span(start: int, wanted: np.ndarray) -> slice:
+    first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
+    return slice(start + first // ALIGN * ALIGN, start + last + 1)

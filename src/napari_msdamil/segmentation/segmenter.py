@@ -1,0 +1,119 @@
+"""`Segmenter`: the network's weights, what the user painted and the correction learnt from it."""
+
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.maps import OTHER, TUMOR, Map
+from napari_msdamil.segmentation.masks import blank_mask
+from napari_msdamil.slides.slide import Slide
+
+STARTER = Path(__file__).with_name("starter.safetensors")
+FEATURE_COUNT = 512
+CORRECTION_SHAPE = (3, FEATURE_COUNT + 1)
+MOST_BYTES = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What was painted on one slide.
+
+    `strokes` has the row, column and class of each painted cell. `features` are the network's at a sample
+    of cells, and `labels` their painted class, or 0. They let a segmenter learn again without the slide.
+    """
+
+    strokes: np.ndarray
+    features: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Segmenter:
+    """`correction` maps a cell's features and a 1 to what is added to its tumor, stroma and other logits."""
+
+    weights: dict[str, np.ndarray] = field(repr=False)
+    correction: np.ndarray | None = field(default=None, repr=False)
+    lessons: dict[str, Lesson] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(*(part for pair in sorted(self._arrays().items()) for part in pair))
+
+    def strokes(self, slide: Slide) -> Map:
+        """Return what was painted on a slide, on the cells of its mask; 0 where nothing was."""
+        painted = blank_mask(slide)
+        if lesson := self.lessons.get(slide_key(slide)):
+            rows, columns, classes = lesson.strokes[
+                (lesson.strokes[:, :2] < painted.values.shape).all(axis=1)
+            ].T
+            painted.values[rows, columns] = classes
+        return painted
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one safetensors file. It names slides by their fingerprints only."""
+        refuse_existing(path, overwrite=overwrite)
+        with atomic_file(path) as draft:
+            draft.write_bytes(
+                save({name: np.asarray(each, order="C") for name, each in self._arrays().items()})
+            )
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        learnt = {} if self.correction is None else {"correction": self.correction}
+        for key, lesson in self.lessons.items():
+            learnt |= {f"{part}/{key}": values for part, values in vars(lesson).items()}
+        return self.weights | learnt
+
+
+def slide_key(slide: Slide) -> str:
+    """Identifies a slide's content and its µm/px, on which the place of every cell depends."""
+    return digest(slide.fingerprint, *map(float, slide.require_spacing()))
+
+
+def load_segmenter(path: Segmenter | PathLike | None = None) -> Segmenter:
+    """Return the segmenter saved at `path`, or the starter. One that is already loaded is returned as it is."""
+    if path is None:
+        return _starter()
+    if isinstance(path, Segmenter):
+        return path
+    if not Path(path).is_file():
+        raise InputError(f"{path}: there is no such segmenter file.")
+    try:
+        if Path(path).stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than {MOST_BYTES >> 30} GB")
+        return _assemble(load_file(path))
+    except KeyError as error:
+        raise InputError(f"{path} is not a segmenter: it has no array {error}.") from error
+    except (SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a segmenter, or is damaged: {error}.") from error
+
+
+@cache
+def _starter() -> Segmenter:
+    return Segmenter(load_file(STARTER))
+
+
+def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
+    def take(name: str, *shape: int) -> np.ndarray:
+        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"its array {name} has the wrong shape or values")
+        return arrays[name]
+
+    def lesson(key: str) -> Lesson:
+        strokes, labels = arrays[f"strokes/{key}"].astype(np.int32), arrays[f"labels/{key}"].astype(np.uint8)
+        take(f"strokes/{key}", len(strokes), 3)
+        if (strokes < [0, 0, TUMOR]).any() or max(strokes[:, 2].max(), labels.max()) > OTHER:
+            raise ValueError("its strokes are out of range")
+        return Lesson(strokes, take(f"features/{key}", len(labels), FEATURE_COUNT), labels)
+
+    return Segmenter(
+        {name: take(name, *like.shape) for name, like in _starter().weights.items()},
+        take("correction", *CORRECTION_SHAPE) if "correction" in arrays else None,
+        {key: lesson(key) for part, _, key in (name.partition("/") for name in arrays) if part == "strokes"},
+    )

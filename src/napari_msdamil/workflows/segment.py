@@ -1,0 +1,71 @@
+"""A slide's tumor/stroma mask, block by block and through the cache."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.cache import remembered
+from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.features import Focus
+from napari_msdamil.encoding.threads import in_threads
+from napari_msdamil.segmentation.inference import Runner
+from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask, windows
+from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.slides.patches import VERSION
+from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.slides.tissue import find_tissue
+
+
+def segment(
+    slide: Slide | PathLike,
+    *,
+    segmenter: Segmenter | PathLike | None = None,
+    mpp: float | None = None,
+    device: str = "auto",
+    focus: Focus | None = None,
+    progress: Progress | None = None,
+) -> Map:
+    """Return a map in cells of 4 µm: 0 glass, 1 tumor, 2 stroma, 3 other tissue.
+
+    Cells that the segmenter's user painted on this slide keep their class. With `focus`, which returns what
+    is on screen, the blocks nearest to it come first and each is emitted as a `Block`.
+    """
+    opened, loaded, chosen = as_slide(slide, mpp), load_segmenter(segmenter), choose_device(device)
+    report = progress or Progress()
+
+    def compute() -> np.ndarray:
+        mask, tissue, runner = loaded.strokes(opened).values, tissue_cells(opened), Runner(loaded, chosen)
+        blocks = list(windows(tissue))
+        report.start("Segmenting", len(blocks))
+        for window, classes in in_threads(lambda each: runner.classes(opened, each), _ordered(blocks, focus)):
+            mask[window] = np.where(mask[window], mask[window], classes * tissue[window])
+            if focus:
+                report.emit(Block(window, mask[window]))
+            report.advance()
+        return mask
+
+    return Map(
+        remembered(digest("mask", VERSION, opened.key, loaded.fingerprint, chosen.type), compute), CELL
+    )
+
+
+@lru_cache(maxsize=1)
+def tissue_cells(slide: Slide) -> np.ndarray:
+    """Return which cells of the mask may be tissue. The last slide's are kept, so that Update starts at once."""
+    cells = blank_mask(slide)
+    return find_tissue(slide).resample(cells).values
+
+
+def _ordered(blocks: list[Window], focus: Focus | None) -> Iterator[Window]:
+    """Yield blocks by their distance from the middle of the focus, which may move meanwhile."""
+    waiting, last = blocks[::-1], None
+    while waiting:
+        if focus and (box := focus()) and box != last:
+            middle, last = np.reshape(box, (2, 2)).sum(axis=0) / CELL, box
+            waiting.sort(key=lambda block: -np.hypot(*(middle - [span.start + span.stop for span in block])))
+        yield waiting.pop()

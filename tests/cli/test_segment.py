@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from PIL import Image
+from typer.testing import CliRunner
+
+from napari_msdamil.cli import app
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.storage.result import Result, load_result, result_path
+from napari_msdamil.workflows.segment_strokes import refine
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["segment", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture
+def pink(tmp_path):
+    """400 x 400 µm of tissue."""
+    return write_slide(tmp_path / "pink.tif", np.full((400, 400, 3), (230, 150, 200), np.uint8), 1.0)
+
+
+def test_a_cohort_with_a_mask_regions_and_a_broken_slide(pink, tmp_path):
+    Image.fromarray(np.array([[TUMOR, OTHER], [STROMA, STROMA]], np.uint8)).save(tmp_path / "mask.png")
+    (tmp_path / "roi.geojson").write_text(shapely.to_geojson(shapely.box(0, 0, 200, 280)))
+    (tmp_path / "broken.tif").write_bytes(b"II")
+    (tmp_path / "c.csv").write_text("slide,mask,roi\npink.tif,mask.png,roi.geojson\nbroken.tif,,\n")
+    assert run(tmp_path / "c.csv", "--out", tmp_path / "out").exit_code == 1
+    good, bad = pd.read_csv(tmp_path / "out/areas.csv").itertuples()
+    assert (good.tumor_mm2, good.stroma_mm2, good.other_mm2, good.tumor_stroma_ratio) == (
+        0.04,
+        0.016,
+        0,
+        0.7143,
+    )
+    assert (good.within, good.mask, good.status) == ("roi", "imported", "ok")
+    assert "broken.tif" in bad.status
+    assert load_result(result_path(tmp_path / "out", pink)).mask.at(100, 300) == OTHER
+
+
+def test_a_saved_segmenter_is_used_and_nothing_is_overwritten_unasked(pink, tmp_path):
+    refine([(open_slide(pink), Map(np.array([[TUMOR]], np.uint8), 400.0))]).save(tmp_path / "s.safetensors")
+    arguments = pink, "--out", tmp_path / "out", "--segmenter", tmp_path / "s.safetensors"
+    assert "tumor 0.160 mm², stroma 0.000 mm², ratio 1.00" in run(*arguments).stdout
+    with pytest.raises(InputError, match="--overwrite"):
+        run(*arguments)
+    assert run(*arguments, "--overwrite").exit_code == 0
+    Result.of(open_slide(pink), model="m").save(result_path(tmp_path / "out", pink), overwrite=True)
+    with pytest.raises(InputError, match="holds predictions"):
+        run(*arguments, "--overwrite")

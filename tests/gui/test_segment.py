@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from PIL import Image
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QMessageBox
+
+from napari_msdamil.core.maps import STROMA, TUMOR
+from napari_msdamil.gui.layers import MASK, add_slide, find_map
+from napari_msdamil.gui.segment import SegmentWidget
+from napari_msdamil.gui.segment_strokes import STROKES
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.workflows.segment import segment
+
+
+@pytest.fixture
+def widget(viewer):
+    made = SegmentWidget(viewer)
+    viewer.window.add_dock_widget(made)
+    return made
+
+
+@pytest.fixture
+def drag(viewer, qtbot):
+    """Drag the mouse over the canvas through points in µm."""
+
+    def through(*points):
+        canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
+        offsets = np.round((np.array(points) - camera.center[-2:]) * camera.zoom).astype(int).tolist()
+        first, *rest = (canvas.rect().center() + QPoint(x, y) for y, x in offsets)
+        qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=first)
+        for place in rest:
+            qtbot.mouseMove(canvas, place)
+            qtbot.wait(50)
+        qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=rest[-1])
+
+    return through
+
+
+def deep_inside(mask, label):
+    """Return a horizontal stroke, in µm, in the first block of 12 x 12 cells that all have `label`."""
+    whole = np.lib.stride_tricks.sliding_window_view(mask == label, (12, 12)).all(axis=(2, 3))
+    y, x = (np.argwhere(whole)[0] + 6) * 4
+    return (y, x - 12), (y, x), (y, x + 12)
+
+
+def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, drag, tmp_path):
+    slide = open_slide(data / "tumor_stroma/breast/images/1019.jpg", 0.5)
+    add_slide(viewer, slide)
+    press(widget.segment_button, widget.jobs)
+    layer = find_map(viewer, slide, MASK)
+    before = layer.data.copy()
+    assert np.array_equal(before, segment(slide).values)
+    for label, was in ((TUMOR, STROMA), (STROMA, TUMOR)):
+        press(widget.brushes.buttons[label])
+        drag(*deep_inside(before, was))
+    strokes = find_map(viewer, slide, STROKES)
+    press(widget.update_button, widget.jobs)
+
+    for label, was in ((TUMOR, STROMA), (STROMA, TUMOR)):
+        stroke = strokes.data == label
+        assert stroke.sum() > 10
+        assert (before[stroke] == was).all()
+        assert (layer.data[stroke] == label).all()
+        assert ((before == was) & (layer.data == label) & ~stroke).sum() > stroke.sum()
+    tumor, stroma = (layer.data == TUMOR).sum(), (layer.data == STROMA).sum()
+    assert widget.legend.areas[TUMOR].text() == f"{tumor * 16e-6:.3f} mm²"
+    assert widget.legend.ratio.text() == f"{tumor / (tumor + stroma):.2f}"
+    assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
+
+    widget.files.save(tmp_path / "mine.safetensors")
+    press(widget.brushes.buttons[TUMOR], widget.jobs)
+    assert np.array_equal(segment(slide, segmenter=tmp_path / "mine.safetensors").values, layer.data)
+    press(widget.files.reset_button)
+    assert "earlier segmenter" in widget.state.text()
+    widget.files.load(tmp_path / "mine.safetensors")
+    assert np.array_equal(find_map(viewer, slide, STROKES).data, strokes.data)
+
+
+def test_strokes_are_needed_and_are_not_dropped_unasked(viewer, widget, press, pink_slide, monkeypatch):
+    slide = open_slide(pink_slide())
+    add_slide(viewer, slide)
+    press(widget.update_button)
+    assert "Paint a few strokes" in widget.jobs.error.text()
+    press(widget.brushes.buttons[STROMA])
+    find_map(viewer, slide, STROKES).paint((10, 10), STROMA)
+    for answer, kept in ((QMessageBox.StandardButton.No, True), (QMessageBox.StandardButton.Yes, False)):
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        press(widget.files.reset_button)
+        assert (find_map(viewer, slide, STROKES) is not None) == kept
+
+
+def test_an_imported_mask_is_measured(viewer, widget, qtbot, pink_slide, tmp_path):
+    add_slide(viewer, open_slide(pink_slide()))
+    Image.fromarray(np.array([[TUMOR, STROMA, STROMA, STROMA]] * 3, np.uint8)).save(tmp_path / "m.png")
+    with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
+        widget.import_mask(tmp_path / "m.png")
+    assert (widget.legend.areas[STROMA].text(), widget.legend.ratio.text()) == ("0.090 mm²", "0.25")
