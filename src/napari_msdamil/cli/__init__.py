@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from napari_msdamil.cli import models, segment, slides
+from napari_msdamil.cli import evaluate, models, segment, slides
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (slides.view, slides.info, models.embed, models.train, models.predict, segment.segment):
+for command in (
+    slides.view,
+    slides.info,
+    models.embed,
+    models.train,
+    models.predict,
+    evaluate.evaluate,
+    segment.segment,
+):
     app.command()(command)
 
 
