@@ -74,7 +74,7 @@ def test_table_1_has_the_mean_and_standard_error_of_the_folds(study, figures):
     assert table.header[:5] == ["Method", "Magnification", "Accuracy", "Precision", "Recall"]
     assert table.rows[0][1:3] == [
         "10x",
-        f"{folds.mean():.3f} ± {folds.std(axis=0, ddof=1).mean() / 5**0.5:.3f}",
+        f"{folds.mean():.3f}±{folds.std(axis=0, ddof=1).mean() / 5**0.5:.3f}",
     ]
 
 
@@ -83,10 +83,14 @@ def test_tables_2_and_3_have_each_encoder_and_their_union(study, figures):
     assert [row[1] for row in second.rows] == ["small", "large", "Union"] * 2
     assert [row[0] for row in third.rows[::3]] == ["Precision", "Recall", "F1", "Accuracy"]
     columns = [("internal", "direct"), ("external", "direct"), ("external", "ts-ensemble")]
+    unions = {union["method"]: union for union in figures["unions"]}
     for cell, (where, method) in zip(second.rows[2][2:], columns, strict=True):
-        values = 100 * np.ravel([aucs(study, where, f"{method}, {size}") for size in ("small", "large")])
-        low, high = stats.ttest_1samp(values, 0).confidence_interval()
-        assert cell == f"{values.mean():.2f} ({low:.2f} to {high:.2f})"
+        values = np.ravel([aucs(study, where, f"{method}, {size}") for size in ("small", "large")])
+        assert cell.startswith(f"{100 * values.mean():.2f} (")
+        spread = unions[method][where]["over_repeats"]["auc"]
+        assert (spread["low"], spread["high"]) == pytest.approx(
+            stats.ttest_1samp(values, 0).confidence_interval()
+        )
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(study, figures):

@@ -4,72 +4,61 @@ from napari_msdamil.evaluation.study import EXTERNAL, INTERNAL, magnification
 from napari_msdamil.evaluation.summary import TITLES, shown
 from napari_msdamil.evaluation.tables import OF_A_CLASS, Figures, Table
 
+ECDEDL_TABLES = {2: ("auc", "average_precision"), 3: (*OF_A_CLASS, "accuracy")}
+
 
 def folds(figures: Figures) -> Table:
     """Return the layout of MS-DA-MIL's Table 1, with the other metrics to its right."""
     names = ("accuracy", *OF_A_CLASS, "balanced_accuracy", "auc", "average_precision")
     several = len({run["encoder"] for run in figures["runs"]}) > 1
+    lead = slice(2 if figures["positive"] else 3)
     rows = []
     for run in figures["runs"]:
         spread = run[INTERNAL]["over_folds"]
+        method = f"{run['method']}, {run['encoder']}" if several else run["method"]
         for label in shown(figures):
             values = spread | {name: spread["per_class"][label][name] for name in OF_A_CLASS}
-            method = f"{run['method']}, {run['encoder']}" if several else run["method"]
             cells = [_with_error(values[name]) for name in names]
-            rows.append(
-                [method, magnification(run["scales"]), *([] if figures["positive"] else [label]), *cells]
-            )
-    header = [
-        "Method",
-        "Magnification",
-        *([] if figures["positive"] else ["Class"]),
-        *(TITLES[n] for n in names),
-    ]
+            rows.append([method, magnification(run["scales"]), label][lead] + cells)
+    header = ["Method", "Magnification", "Class"][lead] + [TITLES[name] for name in names]
     note = f"The layout of Table 1 of Hashimoto et al. (2020). {_positive_note(figures)}"
     return Table(f"Mean ± standard error over {figures['folds']} folds", note, header, rows)
 
 
 def ecdedl(figures: Figures) -> list[Table]:
     """Return the layouts of ECDEDL's Tables 2 and 3, if direct and ts-ensemble met an external cohort."""
-    runs = {
-        (run["method"], run["encoder"], tuple(run["scales"])): run
-        for run in figures["runs"] + figures["unions"]
-    }
-    columns = {
-        encoder if len({key[2] for key in runs}) == 1 else f"{encoder}, {magnification(scales)}": (
-            *(run[INTERNAL], run[EXTERNAL], runs["ts-ensemble", encoder, scales][EXTERNAL]),
-        )
-        for (method, encoder, scales), run in runs.items()
-        if method == "direct" and EXTERNAL in run and ("ts-ensemble", encoder, scales) in runs
-    }
-    repeated = figures["repeats"] > 1
-    source = (
-        f"the {figures['repeats']} repeats, which leave out the luck of the patients"
-        if repeated
-        else "patients"
-    )
+    columns = _architectures(figures)
+    header = ["Metric", "Architecture", "Internal (CI)", "External (CI)", "ECDEDL-External (CI)"]
     tables = []
-    for number, names in ((2, ("auc", "average_precision")), (3, (*OF_A_CLASS, "accuracy"))):
+    for number, names in ECDEDL_TABLES.items() if columns else ():
         rows = [
-            [
-                title,
-                encoder,
-                *(_percent(each["over_repeats"] if repeated else each, name, label) for each in found),
-            ]
+            [title, architecture, *(_percent(each, name, label) for each in found)]
             for name in names
             for title, label in _metric_rows(figures, name)
-            for encoder, found in columns.items()
+            for architecture, found in columns.items()
         ]
         note = (
-            f"The layout of Table {number} of Yang et al., in percent, with 95% intervals over "
-            f"{source}. Internal and External are direct; ECDEDL-External is ts-ensemble. "
-            f"{_positive_note(figures)}"
+            f"The layout of Table {number} of Yang et al., in percent, with 95% intervals over patients. "
+            f"Internal and External are direct; ECDEDL-External is ts-ensemble. {_positive_note(figures)}"
         )
-        header = ["Metric", "Architecture", "Internal (CI)", "External (CI)", "ECDEDL-External (CI)"]
-        tables.append(
-            Table(f"Direct and TS-Ensemble: {', '.join(TITLES[n] for n in names)}", note, header, rows)
-        )
+        title = f"Direct and TS-Ensemble: {', '.join(TITLES[name] for name in names)}"
+        tables.append(Table(title, note, header, rows))
     return tables
+
+
+def _architectures(figures: Figures) -> dict[str, list[Figures]]:
+    """Return the figures of the three columns for each encoder, and for their union."""
+    runs = figures["runs"] + figures["unions"]
+    direct, ensemble = (
+        {(run["encoder"], magnification(run["scales"])): run for run in runs if run["method"] == method}
+        for method in ("direct", "ts-ensemble")
+    )
+    one_scale = len({scale for _, scale in direct}) == 1
+    return {
+        key[0] if one_scale else ", ".join(key): [run[INTERNAL], run[EXTERNAL], ensemble[key][EXTERNAL]]
+        for key, run in direct.items()
+        if EXTERNAL in run and key in ensemble
+    }
 
 
 def _metric_rows(figures: Figures, name: str) -> list[tuple[str, str | None]]:
@@ -84,7 +73,7 @@ def _percent(found: Figures, name: str, label: str | None) -> str:
 
 
 def _with_error(figure: Figures | None) -> str:
-    return "{mean:.3f} ± {standard_error:.3f}".format(**figure) if figure else "undefined"
+    return "{mean:.3f}±{standard_error:.3f}".format(**figure) if figure else "undefined"
 
 
 def _positive_note(figures: Figures) -> str:

@@ -37,7 +37,7 @@ def summary(figures: tables.Figures) -> str:
     """Return the main figures as plain text: sentences for one run, and tables for several."""
     run, *others = figures["runs"]
     if others:
-        main = [table for table in papers.ecdedl(figures) if table.rows] or [papers.folds(figures)]
+        main = papers.ecdedl(figures) or [papers.folds(figures)]
         parts = [table.text() for table in (tables.overview(figures), *main)]
     else:
         parts = [

@@ -74,7 +74,7 @@ def evaluate(
     wanted = {name: replace(each, folds=len(plan.splits[0])) for name, each in wanted.items()}
     out.mkdir(parents=True, exist_ok=True)
     _look_ahead(list(wanted.values()), plan, progress)
-    runs = {name: carry_out(name, each, plan, progress) for name, each in wanted.items()}
+    runs = carry_out(wanted, plan, progress)
     progress.start("Writing the report", 1)
     positive = find_class(settings.positive, plan.classes) if settings.positive else None
     samples = {where: _sample(where, plan, runs) for where in plan.cohorts}

@@ -1,6 +1,6 @@
 """The runs of an evaluation: each is one method at its scales with one encoder, on the plan's folds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
-from napari_msdamil.core.progress import Progress, Step
+from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.evaluation.patches import most_attended
 from napari_msdamil.evaluation.study import EXTERNAL, INTERNAL, Mistake, magnification
 from napari_msdamil.methods.events import Epoch
@@ -58,12 +58,20 @@ def _all_scales(settings: Settings) -> tuple[float, ...]:
     return replace(settings, method=method).resolved().scales or ()
 
 
-def carry_out(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
+def carry_out(wanted: Mapping[str, Settings], plan: Plan, progress: Progress) -> dict[str, Run]:
+    runs = {}
+    for number, (name, settings) in enumerate(wanted.items(), 1):
+        progress.emit(Note(f"Run {number} of {len(wanted)}: {name}"))
+        runs[name] = _run(name, settings, plan, _named(f"Run {number}", len(wanted), progress))
+    return runs
+
+
+def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
     internal = plan.cohorts[INTERNAL]
-    dataset = prepare(internal.take(internal.usable), settings, _named(name, progress))
+    dataset = prepare(internal.take(internal.usable), settings, progress)
     run = Run({where: [] for where in plan.cohorts}, {}, [])
     for repeat, folds in enumerate(plan.splits):
-        named = _named(f"{name}, repeat {repeat + 1}" if len(plan.splits) > 1 else name, progress)
+        named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
         model, found = _cross_validate(
             dataset, internal, folds, replace(settings, seed=settings.seed + repeat), named
         )
@@ -82,8 +90,9 @@ def _cross_validate(
     dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Settings, progress: Progress
 ) -> tuple[Model, Outcomes]:
     """Fit on the shared folds, less the slides that this run could not encode."""
-    index = {cohort.cases[at].slide: at for at in cohort.usable}
-    kept = [index[case.slide] for case in dataset.cases]
+    why = {case.slide: reason for case, reason in dataset.failures}
+    failed: Outcomes = {at: why[case.slide] for at, case in enumerate(cohort.cases) if case.slide in why}
+    kept = [at for at in cohort.usable if at not in failed]
     position = {at: own for own, at in enumerate(kept)}
 
     def within(part: np.ndarray) -> np.ndarray:
@@ -91,8 +100,7 @@ def _cross_validate(
 
     own_folds = [Fold(within(fold.train), within(fold.validation), within(fold.test)) for fold in folds]
     model, results = fit(dataset, own_folds, settings, progress)
-    outcomes: Outcomes = {index[case.slide]: why for case, why in dataset.failures}
-    return model, outcomes | {kept[own]: result for own, result in results.items()}
+    return model, failed | {kept[own]: result for own, result in results.items()}
 
 
 def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
@@ -103,7 +111,7 @@ def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
         )
         return replace(result, members={}, mask=None)
 
-    outcomes = each_slide("Predicting external slides", cohort.take(cohort.usable), job, progress)
+    outcomes = each_slide("External slides", cohort.take(cohort.usable), job, progress)
     return dict(zip(cohort.usable, outcomes, strict=True))
 
 
@@ -126,8 +134,8 @@ def _worst(cases: Sequence[Case], outcomes: Sequence[Result | str], size: int) -
     ]
 
 
-def _named(name: str, progress: Progress) -> Progress:
-    """Return a progress whose stages and learning curves carry a run's name."""
+def _named(name: str, among: int, progress: Progress) -> Progress:
+    """Return a progress whose stages and learning curves carry a name, if it is one among several."""
 
     def listen(event: object) -> None:
         if isinstance(event, Step):
@@ -136,4 +144,4 @@ def _named(name: str, progress: Progress) -> Progress:
             event = replace(event, run=f"{name}: {event.run}")
         progress.emit(event)
 
-    return Progress(listen)
+    return Progress(listen) if among > 1 else progress
