@@ -10,6 +10,7 @@ from napari_msdamil.ihc.bootstrap import BlockBootstrap, Estimate
 
 FEWEST_CELLS = 20
 LEAST_SHARE = 0.01
+UNKNOWN = Estimate()
 MAP_ONLY, DAB_ONLY = 1, 2
 """The values of a map of disagreement."""
 
@@ -19,9 +20,9 @@ class Agreement:
     """How one map agrees with DAB. Its cells count as high from `threshold`. Blocks are in the map's unit."""
 
     disagreement: Map
-    spearman: Estimate = Estimate()
-    auc: Estimate = Estimate()
-    dice: Estimate = Estimate()
+    spearman: Estimate = UNKNOWN
+    auc: Estimate = UNKNOWN
+    dice: Estimate = UNKNOWN
     threshold: float = math.nan
     block: float = math.nan
     note: str = ""

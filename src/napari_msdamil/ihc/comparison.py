@@ -107,7 +107,7 @@ def gather_maps(
     mask: Map | None,
     progress: Progress,
 ) -> Comparison:
-    """Return a comparison that is yet to be `scored`. Every map gets the same cells, so they can be ranked."""
+    """Return a comparison that is yet to be `scored`. All maps get the same cells, to be comparable."""
     dab, nuclei = measure_dab(he, ihc, warp, progress), measure_nuclei(he, warp)
     cells = _cells(dab, attention, warp.error * unit_spacing(he.slide)[1])
 

@@ -15,7 +15,6 @@ from napari_msdamil.ihc.comparison import BASELINE, Comparison, attention_name
 from napari_msdamil.ihc.marker import unit_spacing
 
 INCHES, DPI = 3.6, 300
-FORMATS = (".png", ".pdf", ".svg", ".tif", ".tiff", ".jpg")
 
 
 def save_figure(

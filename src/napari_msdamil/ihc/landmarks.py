@@ -37,7 +37,7 @@ def align_by_landmarks(he: Section, ihc: Section, landmarks: ArrayLike) -> Warp:
     error = float(np.median(np.concatenate(misses)))
     if error > WORST_ERROR * diagonal:
         raise AlignmentError(
-            f"{ihc.slide.path}: the landmarks contradict each other by {error / diagonal:.0%} of the tissue's "
+            f"{ihc.slide.path}: the landmarks contradict each other by {error / diagonal:.0%} of the "
             "diagonal, so there is no score. Check that they pair up in order, or add more."
         )
     return replace(warp, error=max(error, he.step), landmarks=pairs)

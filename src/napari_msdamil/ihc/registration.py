@@ -39,8 +39,8 @@ def align(he: Section, ihc: Section, progress: Progress) -> Warp:
             progress.advance(len(attempts))
             return warp
     raise AlignmentError(
-        f"{ihc.slide.path}: no trustworthy alignment to {he.slide.path.name} was found, so there is no score. "
-        "The tissue may be unrelated, or cut too far away. If it is the same, give landmark pairs."
+        f"{ihc.slide.path}: no trustworthy alignment to {he.slide.path.name} was found, so there is no "
+        "score. The tissue may be unrelated, or cut too far away. If it is the same, give landmark pairs."
     )
 
 

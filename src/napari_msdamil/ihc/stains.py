@@ -35,7 +35,7 @@ def hematoxylin(density: np.ndarray) -> np.ndarray:
 
 
 def unscanned(pixels: np.ndarray) -> np.ndarray:
-    """Black that reaches the image's edge, with its blurred rim. Dense DAB can be as dark, but lies within."""
+    """Black that reaches the image's edge, with its blurred rim. Dense DAB is as dark, but lies within."""
     black = cv2.inRange(pixels, (0, 0, 0), (UNSCANNED_BELOW,) * 3)
     if not black.any():
         return black > 0

@@ -1,5 +1,6 @@
 """Alignments, kept in the H&E's result folder: a zarr group for each IHC slide."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,14 @@ def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError, OSError) as error:
         raise InputError(f"{place}: the alignment is damaged ({error}). Delete it to align again.") from error
+
+
+def best_alignment(
+    folders: Iterable[Path | None], he: Slide, ihc: Slide, known: Warp | None = None
+) -> Warp | None:
+    """Return `known` or a saved alignment, whichever has the most of the user's landmarks."""
+    warps = [known, *(load_alignment(folder, he, ihc) for folder in folders if folder)]
+    return max(filter(None, warps), key=lambda warp: len(warp.landmarks), default=None)
 
 
 def aligned_sections(folder: PathLike) -> dict[str, Path]:

@@ -27,7 +27,7 @@ LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
 def agreement_rows(case: Case, marker: str, outcome: Comparison | str) -> list[dict[str, Any]]:
     """Return a row for each map. An outcome that is text is the reason why there is no score."""
     who = {"slide": case.name, "patient": case.patient, "label": case.label, "marker": marker}
-    who["ihc"] = str(case.ihc.get(marker, ""))
+    who["ihc"] = str(case.ihc[marker] if isinstance(outcome, str) else outcome.aligned.ihc.path)
     if isinstance(outcome, str):
         return [who | {"status": outcome}]
     common, rows = who | _settings(outcome), []

@@ -18,7 +18,7 @@ from napari_msdamil.ihc.figure import save_figure
 from napari_msdamil.ihc.marker import THRESHOLD
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.storage.alignment import load_alignment, save_alignment
+from napari_msdamil.storage.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.alignment_tables import agreement_rows, agreement_table
 from napari_msdamil.storage.result import Result, find_result, load_result, result_path
 from napari_msdamil.storage.tables import write_table
@@ -83,8 +83,7 @@ class CompareJob:
     ) -> Comparison | str:
         try:
             ihc = open_slide(path)
-            warps = [warp for folder in saved if (warp := load_alignment(folder, he, ihc))]
-            warp = max(warps, key=lambda each: len(each.landmarks), default=None)  # a user's work comes first
+            warp = best_alignment(saved, he, ihc)
             options: dict[str, Any] = {
                 "landmarks": self.landmarks,
                 "threshold": self.threshold,
