@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from napari_msdamil.cli import evaluate, models, segment, slides
+from napari_msdamil.cli import demo, evaluate, models, segment, slides
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    demo.demo,
     slides.view,
     slides.info,
     models.embed,
