@@ -91,7 +91,6 @@ class _RowReader:
             if text[field] in FORMULA_ERRORS:
                 self._note(f"{field} is {text[field]}, the result of a broken formula")
         slide = self._file("slide", text["slide"]) if text["slide"] else self._note("it names no slide")
-        files = {field: self._optional_file(field, text[field]) for field in ("roi", "mask")}
         sections = {
             marker: self._optional_file(marker_column(marker), cells[at])
             for marker, at in self._columns.markers.items()
@@ -101,9 +100,11 @@ class _RowReader:
             "patient": tidy(text["patient"]) or None,
             "site": text["site"],
             "mpp": self._mpp(text["mpp"]),
+            "roi": self._optional_file("roi", text["roi"]),
+            "mask": self._optional_file("mask", text["mask"]),
             "ihc": {marker: section for marker, section in sections.items() if section},
         }
-        return self._once(Case(slide, name=text["slide"], **fields | files)) if slide else None
+        return self._once(Case(slide, name=text["slide"], **fields)) if slide else None
 
     def _note(self, problem: str) -> Any:
         self.problems.append(f"row {self._number}: {problem}")

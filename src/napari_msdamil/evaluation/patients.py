@@ -58,10 +58,12 @@ def scored(probabilities: np.ndarray) -> np.ndarray:
 def by_patient(cases: Sequence[Case], probabilities: np.ndarray, classes: Sequence[str]) -> Patients:
     """Pool the slides that have a score and one of the classes."""
     probabilities = with_repeats(probabilities)
-    kept = [at for at in np.flatnonzero(scored(probabilities)) if cases[at].label in classes]
-    patient = np.unique(np.array([patient_key(cases[at]) for at in kept], object), return_inverse=True)[1]
-    truth = np.array([classes.index(cases[at].label) for at in kept], int)
-    keys, entry, slides = np.unique(patient * len(classes) + truth, return_inverse=True, return_counts=True)
+    has_score = scored(probabilities)
+    kept = [at for at, case in enumerate(cases) if has_score[at] and case.label in classes]
+    number = {key: n for n, key in enumerate(sorted({patient_key(cases[at]) for at in kept}))}
+    codes = [number[patient_key(cases[at])] * len(classes) + classes.index(cases[at].label) for at in kept]
+    keys, entry, slides = np.unique(np.array(codes, np.intp), return_inverse=True, return_counts=True)
     sums = np.zeros((len(probabilities), len(keys), len(classes)))
-    np.add.at(sums, (slice(None), entry), probabilities[:, kept])
+    for total, repeat in zip(sums, probabilities, strict=True):
+        np.add.at(total, entry, repeat[kept])
     return Patients(keys // len(classes), keys % len(classes), sums / slides[:, None])

@@ -42,7 +42,7 @@ class Run:
 def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Settings]:
     """Return each run's settings under its name. A method with one scale has a run at each scale."""
     runs, encoders = {}, list(dict.fromkeys(encoders))
-    for encoder in encoders or [settings.encoder]:
+    for encoder in encoders or (settings.encoder,):
         for method in methods or [settings.method]:
             own = replace(settings, method=method, encoder=encoder)
             scales = _all_scales(own)
