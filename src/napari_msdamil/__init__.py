@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
+    "Case": "cohort.case",
     "InputError": "core.errors",
     "Map": "core.maps",
     "Progress": "core.progress",
+    "Result": "storage.result",
     "Settings": "methods.settings",
     "compare": "workflows.compare",
     "embed": "workflows.embed",

@@ -42,10 +42,15 @@ class Grid:
         return Map(painted, self.stride)
 
 
-def grid_over(area: Map, extent: tuple[float, float], scale: float, size: int) -> Grid:
-    """Return patches without overlap that cover the true cells of `area`, on a slide of `extent` µm."""
+def grid_over(
+    area: Map, extent: tuple[float, float], scale: float, size: int, *, slivers: bool = True
+) -> Grid:
+    """Return patches without overlap that cover the true cells of `area`, on a slide of `extent` µm.
+
+    Without `slivers` only the share counts, for patches whose other pixels will be filled black.
+    """
     stride = scale * size
     share = area.resample(blank_map(extent, stride), average=True).values
-    cells = np.argwhere(share >= min(LEAST_SHARE, LEAST_AREA / stride**2))
+    cells = np.argwhere(share >= min(LEAST_SHARE, LEAST_AREA / stride**2 if slivers else 1))
     block_row, block_column = ((cells + 0.5) * stride // BLOCK).T
     return Grid(scale, size, stride, share.shape, cells[np.lexsort((block_column, block_row))])

@@ -57,10 +57,12 @@ class Patches:
 
     def _patch(self, row: int, column: int) -> np.ndarray:
         size, scale = self.grid.size, self.grid.scale
+        y, x = (row + 0.5) * self.grid.stride, (column + 0.5) * self.grid.stride
         if self.variant:
             random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
+            y, x = (y, x) + random.uniform(-0.25, 0.25, 2) * size * scale
             scale *= other_zoom(random)
-        top, left = ((index + 0.5) * self.grid.stride - size * scale / 2 for index in (row, column))
+        top, left = y - size * scale / 2, x - size * scale / 2
         pixels = self.slide.read((top, left), (size, size), scale)
         if self.colour is not None:
             pixels = cv2.transform(pixels, self.colour)

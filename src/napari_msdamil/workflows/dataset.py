@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.leaks import refuse_copies
+from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import find_class, patient_key, unify
 from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.cohort.table import listed
@@ -86,13 +86,8 @@ def checked(cohort: Sequence[Case], settings: Settings) -> list[Case]:
         raise InputError(
             "No slide has a label. Training needs the column label, or a subfolder for each class."
         )
-    nameless = [case.name for case in cases if not case.patient]
-    if nameless and not settings.one_slide_per_patient:
-        problem = (
-            "Held-out figures need each slide's patient. Fill the column patient, or confirm that each "
-            "patient has one slide (--one-slide-per-patient). These slides have no patient:"
-        )
-        raise InputError(listed(problem, nameless))
+    if not settings.one_slide_per_patient:
+        refuse_unknown_patients(cases)
     counts = patients_per_class(cases)
     if len(counts) > MOST_CLASSES:
         raise InputError(

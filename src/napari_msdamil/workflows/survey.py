@@ -1,6 +1,7 @@
 """From a slide to the patches that each member sees: tissue, regions, compartments and colour."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -79,7 +80,7 @@ def survey(
             mask = segment(slide, segmenter=segmenter, device=settings.device, progress=progress)
         if regions is None:
             treatment["regions"] = "the tissue near tumor"
-        if _patches(slide, _both(area, _compartment(mask, "tumor")), settings):
+        if _patches(slide, area, settings, _compartment(mask, "tumor")):
             area = area if regions is not None else _both(tissue, near_tumor(mask))
         else:
             notes.append("No tumor was found, so all the tissue was scored" + _by_whom(settings))
@@ -90,8 +91,8 @@ def survey(
             if mask is None or view == "whole" or (notes and view == "stroma")
             else _compartment(mask, view)
         )
-        if scales := _patches(slide, area if keep is None else _both(area, keep), settings):
-            views[view] = [replace(each, colour=colour, keep=keep) for each in scales]
+        if scales := _patches(slide, area, settings, keep):
+            views[view] = [replace(each, colour=colour) for each in scales]
     if not views:
         what = " or ".join(settings.recipe.views).replace("whole", "tissue")
         raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
@@ -112,15 +113,18 @@ def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:
         )
 
 
-def _patches(slide: Slide, area: Map, settings: Settings) -> list[Patches]:
+def _patches(slide: Slide, area: Map, settings: Settings, keep: Map | None = None) -> list[Patches]:
     """Return each scale's patches, or none if a scale has none. The paper's patches are concentric."""
     scales, size = settings.scales or (), settings.patch_size
+    cover = partial(
+        grid_over, area if keep is None else _both(area, keep), slide.extent, slivers=keep is None
+    )
     if settings.reads_pixels:
-        finest = grid_over(area, slide.extent, min(scales), size)
+        finest = cover(min(scales), size)
         grids = [replace(finest, scale=scale) for scale in scales]
     else:
-        grids = [grid_over(area, slide.extent, scale, size) for scale in scales]
-    return [Patches(slide, grid) for grid in grids] if all(map(len, grids)) else []
+        grids = [cover(scale, size) for scale in scales]
+    return [Patches(slide, grid, keep=keep) for grid in grids] if all(map(len, grids)) else []
 
 
 def _compartment(mask: Map, view: str) -> Map:
