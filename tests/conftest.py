@@ -1,6 +1,10 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -54,3 +58,17 @@ def toy_model(toy_cohort, tiny_encoder):
     import napari_msdamil as msd
 
     return msd.train(toy_cohort, encoder=tiny_encoder, folds=3, epochs=5, augment=0, normalise=False)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run `msdamil` in this process; returns its exit status and all that it printed."""
+    from napari_msdamil.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["msdamil", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, "".join(capsys.readouterr())
+
+    return call

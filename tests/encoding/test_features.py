@@ -1,0 +1,139 @@
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import load_file, save_file
+from toys import toy_slide
+
+from napari_msdamil import InputError, Map, Progress, open_slide
+from napari_msdamil.encoding import cache
+from napari_msdamil.encoding.backbones import load_backbone, recorded_backbone
+from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
+from napari_msdamil.encoding.features import feature_key, sampled_features, stream_features
+from napari_msdamil.slides.grid import grid_over
+from napari_msdamil.slides.patches import Patches
+from napari_msdamil.slides.tissue import find_tissue
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def encoder(tiny_encoder):
+    return Encoder(load_backbone(tiny_encoder, 224), 224, None, CPU, torch.float32)
+
+
+@pytest.fixture
+def patches(tmp_path):
+    slide = open_slide(toy_slide(tmp_path / "a.tiff", 0, dotted=True))
+    return Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))
+
+
+def encode(patches, encoder):
+    return sampled_features([(patches, np.arange(len(patches)))], encoder, Progress())[0]
+
+
+def test_features_equal_plain_timm(patches, tmp_path):
+    network = timm.create_model("test_resnet", num_classes=0, zero_init_last=False)
+    network(torch.randn(4, 3, 64, 64) + 1)  # gives batch norm statistics that folding must keep
+    save_file(network.state_dict(), tmp_path / "weights.safetensors")
+    backbone = load_backbone(f"test_resnet={tmp_path / 'weights.safetensors'}", 224)
+    mean, deviation = (np.array(network.pretrained_cfg[name]) for name in ("mean", "std"))
+    images = torch.tensor((patches[np.arange(16)] / 255 - mean) / deviation).permute(0, 3, 1, 2).float()
+    found = encode(patches, Encoder(backbone, 224, None, CPU, torch.float32))
+    np.testing.assert_allclose(found, network.eval()(images).detach(), rtol=2e-3, atol=1e-4)
+
+
+def test_the_second_time_reads_no_pixels(patches, encoder, monkeypatch):
+    first = encode(patches, encoder)
+    monkeypatch.delattr(Patches, "__getitem__")
+    np.testing.assert_array_equal(encode(patches, encoder), first)
+    some = sampled_features([(patches, np.array([3, 9]))], encoder, Progress())[0]
+    np.testing.assert_array_equal(some, first[[3, 9]])
+
+
+def test_everything_that_changes_features_changes_the_key(patches, encoder, tiny_encoder):
+    path, backbone = patches.slide.path, load_backbone(tiny_encoder, 224)
+    changed = [
+        patches,
+        patches.take(np.arange(5)),
+        replace(patches, slide=open_slide(path, mpp=0.49)),
+        replace(patches, grid=replace(patches.grid, scale=1.0)),
+        replace(patches, colour=np.eye(3, 4)),
+        replace(patches, keep=Map(np.ones((2, 2), bool), 8)),
+        replace(patches, variant=1),
+    ]
+    keys = [feature_key(each, encoder) for each in changed]
+    keys += [feature_key(patches, Encoder(backbone, 224, 2, CPU, torch.float32))]
+    keys += [feature_key(patches, Encoder(backbone, 224, None, CPU, torch.bfloat16))]
+    keys += [feature_key(patches, Encoder(replace(backbone, hash="x"), 224, None, CPU, torch.float32))]
+    os.utime(path, (0, 0))
+    keys += [feature_key(replace(patches, slide=open_slide(path)), encoder)]
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize("damage", ["flip", "delete"])
+def test_a_damaged_entry_is_recomputed(patches, encoder, damage):
+    first = encode(patches, encoder)
+    chunk = cache.entry(feature_key(patches, encoder)) / "c" / "0" / "0"
+    chunk.write_bytes(b"12" + chunk.read_bytes()[2:]) if damage == "flip" else chunk.unlink()
+    np.testing.assert_array_equal(encode(patches, encoder), first)
+
+
+def test_the_focus_comes_first_and_changes_no_feature(patches, encoder):
+    plain = encode(patches, encoder)
+    shutil.rmtree(cache.entry(feature_key(patches, encoder)))
+    stream = list(stream_features([patches], encoder, Progress(), lambda: (340, 0, 448, 448)))
+    assert set(patches.grid.cells[stream[0][0].rows, 0]) == {3}
+    np.testing.assert_array_equal(stream[-1][1], plain)
+
+
+def test_running_out_of_memory_shrinks_the_batch(patches, encoder, monkeypatch):
+    pixels, real = patches[np.arange(4)], encoder._encode
+    expected = encoder(pixels)
+
+    def cramped(some):
+        if len(some) > 1:
+            raise torch.OutOfMemoryError
+        return real(some)
+
+    monkeypatch.setattr(encoder, "_encode", cramped)
+    np.testing.assert_allclose(encoder(pixels), expected, rtol=2e-3, atol=1e-4)
+
+
+def test_reduced_precision_agrees_with_fp32_on_real_tissue(data):
+    slide = open_slide(data / "colon" / "slides" / "c002.tiff")
+    pixels = Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))[np.arange(8)]
+    backbone, device = load_backbone("resnet50.a1_in1k", 224), choose_device()
+    auto, full = (
+        torch.tensor(frozen_encoder(backbone, 224, None, device, p)(pixels)) for p in ("auto", "fp32")
+    )
+    assert torch.cosine_similarity(auto.float(), full.float()).min() > 0.997
+
+
+def test_other_weights_than_the_recorded_ones_are_refused(tiny_encoder, tmp_path):
+    recorded = load_backbone(tiny_encoder, 224)
+    assert recorded_backbone(recorded.name, recorded.hash, 224).hash == recorded.hash
+    other = {name: tensor + 1 for name, tensor in load_file(tiny_encoder).items()}
+    save_file(other, tmp_path / "test_resnet.safetensors")
+    with pytest.raises(InputError, match="not the one that the model was trained on"):
+        recorded_backbone(recorded.name, recorded.hash, 224, str(tmp_path / "test_resnet.safetensors"))
+
+
+def test_a_recorded_name_is_never_followed_as_a_path(tiny_encoder):
+    for name in (tiny_encoder, f"local-dir:{tiny_encoder}", "hf-hub:../x"):
+        with pytest.raises(InputError, match="Give its weights"):
+            recorded_backbone(name, "unknown", 224)
+
+
+def test_a_failed_download_says_how_to_supply_the_weights(monkeypatch):
+    def offline(*args, **kwargs):
+        raise OSError("no network")
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    with pytest.raises(InputError, match=r"huggingface.co/timm/resnet34.a1_in1k.*resnet34.a1_in1k=PATH"):
+        load_backbone("resnet34.a1_in1k", 224)
