@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ifeq ($(shell uname),Linux)
+SCREEN := xvfb-run -a -s "-screen 0 1366x768x24"
+endif
+
+.PHONY: demo test lint system
+
+demo: .venv/installed system
+	$(BIN)/msdamil demo
+
+test: .venv/installed system
+	$(SCREEN) $(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+system:
+	@sh scripts/system_packages.sh
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[test]"
+	touch $@
