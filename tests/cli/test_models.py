@@ -87,7 +87,8 @@ def test_bad_settings_exit_with_2(run, slides, option, words):
 
 
 def test_info_loads_neither_torch_nor_qt(slides):
-    code = "from napari_msdamil.cli import *; app(standalone_mode=False); print({'torch', 'qtpy'} & {*sys.modules})"
+    code = "from napari_msdamil.cli import *; app(standalone_mode=False)"
+    code += "; print({'torch', 'qtpy'} & {*sys.modules})"
     printed = subprocess.check_output([sys.executable, "-c", code, "info", slides[0], "--json"], text=True)
     facts, _, loaded = printed.strip().rpartition("\n")
     assert loaded == "set()"

@@ -8,6 +8,7 @@ import typer
 from napari_msdamil.core.progress import Note, Progress, Step
 
 SOME_FAILED, BAD_INPUT = 1, 2
+MOST_BARS = 6
 
 
 def complain(message: str) -> None:
@@ -33,6 +34,10 @@ def progress_bars() -> Iterator[Progress]:
             if isinstance(event, Step):
                 if event.stage not in tasks:
                     tasks[event.stage] = bars.add_task(event.stage)
+                    if len(tasks) > MOST_BARS:
+                        bars.remove_task(tasks.pop(next(iter(tasks))))
+                if not event.done:
+                    bars.reset(tasks[event.stage])
                 bars.update(tasks[event.stage], completed=event.done, total=event.total)
             elif isinstance(event, Note):
                 bars.console.print(event.text, markup=False, highlight=False, soft_wrap=True)

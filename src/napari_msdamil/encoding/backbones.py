@@ -60,7 +60,8 @@ def recorded_backbone(name: str, expected: str, size: int, source: str | None = 
 
 def _parse(source: str) -> tuple[str, Path | None]:
     name, equals, file = source.partition("=")
-    if not equals and (timm.is_model(source) or source.startswith(("hf-hub:", "hf_hub:"))):
+    is_name = timm.is_model(source) and not source.endswith((".safetensors", ".pth", ".pt", ".bin"))
+    if not equals and (is_name or source.startswith(("hf-hub:", "hf_hub:"))):
         return source, None
     named = bool(equals) and timm.is_model(name)
     path = Path(file if named else source).expanduser()

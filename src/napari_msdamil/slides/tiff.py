@@ -23,6 +23,8 @@ class TiffSource:
         file = tifffile.TiffFile(path)
         weakref.finalize(self, file.close)
         self._handle, self._lock = file.filehandle, threading.Lock()
+        if not file.pages:
+            raise ValueError("it holds no image, so it may be truncated")
         series = max(file.series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
         first = series.keyframe
         channel_pages = first.samplesperpixel == 1 and series.axes in ("CYX", "SYX") and len(series) == 3
