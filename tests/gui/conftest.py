@@ -53,3 +53,13 @@ def home(tmp_path, monkeypatch):
     """Keep models and regions out of the user's own folder."""
     monkeypatch.setattr("napari_msdamil.gui.library.user_data_path", lambda *_, **__: tmp_path / "home")
     return tmp_path / "home"
+
+
+@pytest.fixture
+def choose():
+    """Choose the entry of a button's menu that starts with some text."""
+
+    def trigger(button, text):
+        next(action for action in button.menu().actions() if action.text().startswith(text)).trigger()
+
+    return trigger

@@ -15,10 +15,6 @@ def panel(viewer):
     return dock(viewer, "Train").cohort
 
 
-def choose(menu_button, text):
-    next(action for action in menu_button.menu().actions() if action.text().startswith(text)).trigger()
-
-
 def type_into(qtbot, panel, row, column, text):
     index = panel.model.index(row, column)
     panel.table.edit(index)
@@ -30,7 +26,7 @@ def type_into(qtbot, panel, row, column, text):
 
 
 def test_slides_are_added_once_edited_and_saved(
-    viewer, panel, pink_slide, tmp_path, qtbot, press, monkeypatch
+    viewer, panel, pink_slide, tmp_path, qtbot, press, choose, monkeypatch
 ):
     first, second = pink_slide("a.tif"), pink_slide("b.tif")
     viewer.open(second, plugin=PLUGIN)
@@ -54,7 +50,7 @@ def test_slides_are_added_once_edited_and_saved(
     assert rows == [(first, None, None, "=1+1", None), (second, "tumor", "007", "=1+1", None)]
 
 
-def test_the_selection_chooses_among_5000_rows(panel, tmp_path):
+def test_the_selection_chooses_among_5000_rows(panel, tmp_path, choose):
     panel.model.merge([Case(tmp_path / f"{n}.svs", "ab"[n % 2], f"p{n // 4}") for n in range(5000)])
     assert panel.counts.text() == "a: 2,500 slides of 1,250 patients\nb: 2,500 slides of 1,250 patients"
     panel.table.selectRow(4999)
@@ -63,7 +59,7 @@ def test_the_selection_chooses_among_5000_rows(panel, tmp_path):
     assert len(panel.chosen()) == 4999
 
 
-def test_drawn_regions_become_the_case_s_roi(viewer, panel, pink_slide):
+def test_drawn_regions_become_the_case_s_roi(viewer, panel, pink_slide, choose):
     slide = open_slide(pink_slide(mpp=0.25, shape=(1200, 1600)))
     panel.model.merge([Case(slide.path, "a", "p")])
     panel.table.selectRow(0)

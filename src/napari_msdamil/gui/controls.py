@@ -109,7 +109,7 @@ class Dock(QScrollArea):
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setMinimumWidth(DOCK_WIDTH - 40)
+        self.setMinimumWidth(DOCK_WIDTH - 20)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setWidget(QWidget())
         self.column = stack(self.widget())

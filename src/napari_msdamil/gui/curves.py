@@ -2,7 +2,7 @@
 
 import math
 
-from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
@@ -12,6 +12,7 @@ from napari_msdamil.methods.events import Epoch
 Align = Qt.AlignmentFlag
 SERIES = {"loss": ("training", "#4aa3ff"), "validation_loss": ("validation", "#ff9f40")}
 MOST_RUNS_DRAWN = 15
+REDRAW_MS = 300
 
 
 class Curves(QWidget):
@@ -20,6 +21,7 @@ class Curves(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.runs: dict[str, list[Epoch]] = {}
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self.update)
         self.setFixedHeight(120)
         self.setToolTip(tip("Loss by epoch. Earlier folds and stages are faint. Lower is better."))
 
@@ -30,7 +32,8 @@ class Curves(QWidget):
     def add(self, epoch: Epoch) -> None:
         self.runs[epoch.run] = [*self.runs.pop(epoch.run, []), epoch]
         self.show()
-        self.update()
+        if not self._redraw.isActive():
+            self._redraw.start()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not (runs := list(self.runs.values())[-MOST_RUNS_DRAWN:]):

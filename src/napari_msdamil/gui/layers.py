@@ -178,6 +178,8 @@ def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | Non
     record.result, record.folder = result, folder
     for layer in result_layers(result, slide):
         viewer.add_layer(layer)
+    # The opacity slider then belongs to the map that is on screen.
+    viewer.layers.selection.active = [each for each in layers_of(viewer, slide) if each.visible][-1]
 
 
 def _owner(slide: Slide) -> str:

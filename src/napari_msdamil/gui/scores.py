@@ -14,8 +14,8 @@ from napari_msdamil.gui.worker import JobPanel
 from napari_msdamil.storage.result import Result, result_path
 
 FLAGS = {
-    "unfamiliar": "Unfamiliar: this slide is unlike the training slides. Do not trust the score.",
-    "trained_on": "Trained on: the model has seen this slide.",
+    "unfamiliar": "Unfamiliar slide: do not trust the score.",
+    "trained_on": "Trained on this slide: the score is no test.",
 }
 
 
@@ -80,6 +80,8 @@ class ScorePanel(QWidget):
             layers.bring_forward(self._viewer, self._record.slide)
         for index, layer in enumerate(self._maps):
             layer.visible = index == chosen
+            if layer.visible and layer in self._viewer.layers:
+                self._viewer.layers.selection.active = layer
 
     def _rescale(self) -> None:
         if not (self._record and self._record.result):
@@ -127,4 +129,6 @@ def _line(tag: str, name: str, cells: list[str]) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
+    if share is None:
+        return "–"
+    return ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{share:.1%}"

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, SpinBox, Widget
-from qtpy.QtWidgets import QComboBox, QWidget
+from qtpy.QtCore import QRegularExpression
+from qtpy.QtGui import QRegularExpressionValidator
+from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui.controls import Text, folded, stack, tip
@@ -14,8 +16,8 @@ from napari_msdamil.methods.settings import CHOICES, RANGES, Settings
 DEVICES = ("auto", "cpu", "cuda", "mps")
 DEVICE_TIP = "auto takes an NVIDIA or Apple GPU if there is one."
 ABOUT = {
-    "ms-da-mil": "Attention over several scales, trained to ignore stain.",
-    "da-mil": "Attention at one scale, trained to ignore stain.",
+    "ms-da-mil": "Attention at several scales; learns to ignore stain.",
+    "da-mil": "Attention at one scale; learns to ignore stain.",
     "attention-mil": "Plain attention at one scale.",
     "patch": "Every patch takes its slide's label. A baseline.",
     "direct": "The mean score of the tiles near tumor.",
@@ -62,11 +64,12 @@ FIELDS = {
     "seed": ("Seed", "The same seed gives the same model."),
 }
 TEXTS, SWITCHES = ("encoder", "scales", "positive", "alpha"), ("normalise", "ensemble")
+COUNTS = ("epochs", "finetune", "stage", "augment")
 QT_MAX_INT = 2**31 - 1
 
 
 class SettingsForm(QWidget):
-    """The method and preset, with all else folded away. What is left at "default" follows those two."""
+    """The method and preset, with all else folded away. What is left empty follows those two."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -78,9 +81,11 @@ class SettingsForm(QWidget):
             "Confirms this for slides without a patient. If wrong, figures look too good."
         )
         method, preset, *others = self.fields.values()
-        self._basic, self.about = _form([method, preset], "horizontal"), Text()
-        self._others = _form([self.folder, *others], "vertical")
-        self.advanced = folded("Encoder, scales, segmenter, device and more.", self._others.native)
+        self._basic, self.about = Container(widgets=[method, preset], layout="horizontal"), Text()
+        self._basic.margins = (0, 0, 0, 0)
+        self.advanced = folded(
+            "Encoder, scales, segmenter, device and more.", _aligned([self.folder, *others])
+        )
         stack(self, self.one_slide.native, self._basic.native, self.about, self.advanced)
         self._basic.changed.connect(self._show_defaults)
         self._show_defaults()
@@ -98,44 +103,44 @@ class SettingsForm(QWidget):
     def _show_defaults(self) -> None:
         defaults = Settings(self.fields["method"].value, self.fields["preset"].value).resolved()
         self.about.setText(ABOUT[defaults.method])
-        for name in TEXTS:
-            value = getattr(defaults, name) or ""
-            text = value if isinstance(value, str) else ",".join(map(str, value))
-            self.fields[name].native.setPlaceholderText(text)
+        for name in TEXTS + COUNTS:
+            value = getattr(defaults, name)
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            self.fields[name].native.setPlaceholderText("" if value is None else text)
 
 
 def _field(name: str) -> Widget:
     label, tooltip = FIELDS[name]
     default, options = getattr(Settings, name), {"label": label, "tooltip": tip(tooltip)}
-    if name in TEXTS:
-        return LineEdit(**options)
+    if name in TEXTS + COUNTS:
+        field = LineEdit(**options)
+        if name in COUNTS:
+            field.native.setValidator(
+                QRegularExpressionValidator(QRegularExpression("[0-9]{0,9}"), field.native)
+            )
+        return field
     if name in SWITCHES:
         return ComboBox(choices=[("default", None), ("yes", True), ("no", False)], **options)
     if name in CHOICES or name == "device":
         return ComboBox(choices=CHOICES.get(name, DEVICES), value=default, **options)
     if name == "segmenter":
         return FileEdit(mode="r", filter="*.safetensors", **options)
-    low, high = RANGES.get(name, (0, 99))
-    low -= default is None
-    box = SpinBox(min=low, max=min(high, QT_MAX_INT), value=low if default is None else default, **options)
-    box.native.setSpecialValueText("default" if default is None else "")
-    return box
+    low, high = RANGES[name]
+    return SpinBox(min=low, max=min(high, QT_MAX_INT), value=default, **options)
 
 
 def _value(name: str, field: Widget) -> Any:
-    if isinstance(field, SpinBox) and field.native.specialValueText() and field.value == field.min:
-        return None
-    if isinstance(field, FileEdit):
-        field = field.line_edit
-    return field.value.strip() or None if isinstance(field, LineEdit) else field.value
+    if not isinstance(field, LineEdit | FileEdit):
+        return field.value
+    text = getattr(field, "line_edit", field).value.strip()
+    return int(text) if text and name in COUNTS else text or None
 
 
-def _form(fields: list[Widget], layout: str) -> Container:
-    form = Container(widgets=fields, layout=layout)
-    form.margins = (0, 0, 0, 0)
+def _aligned(fields: list[Widget]) -> QWidget:
+    layout = QFormLayout(form := QWidget())
+    layout.setContentsMargins(0, 0, 0, 0)
     for field in fields:
+        layout.addRow(field.label, field.native)
         if isinstance(field, FileEdit):
             field.choose_btn.text, field.line_edit.min_width = "…", 60
-        elif isinstance(field.native, QComboBox):
-            field.native.setMaxVisibleItems(12)
     return form

@@ -20,7 +20,7 @@ from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import Text, button, row, stack
 
-POLL_MS = 30
+POLL_MS = 50
 SECONDS_TO_STOP = 10
 Handler = Callable[[Any], object]
 
@@ -162,8 +162,8 @@ class JobPanel(QWidget):
     def _show_step(self, step: Step) -> None:
         left = step.seconds_left if step.seconds > 1 else None
         self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
-        self.bar.setMaximum(1000 if step.total else 0)
-        self.bar.setValue(round(1000 * min(step.done / (step.total or 1), 1)))
+        self.bar.setMaximum(200 if step.total else 0)
+        self.bar.setValue(round(200 * min(step.done / (step.total or 1), 1)))
 
     def _set_running(self, running: bool) -> None:
         self._running.setVisible(running)

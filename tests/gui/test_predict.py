@@ -1,0 +1,122 @@
+import threading
+
+import numpy as np
+import pytest
+from toys import toy_slide
+
+import napari_msdamil as msd
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.maps import STROMA, TUMOR, Map
+from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.layers import show_result
+from napari_msdamil.storage.result import Result, Score
+
+
+@pytest.fixture
+def predict(viewer, toy_model, tmp_path):
+    toy_model.save(tmp_path / "model")
+    widget = dock(viewer, "Predict")
+    widget.models.open(tmp_path / "model")
+    widget.slides.open(toy_slide(tmp_path / "new.tif", 50, dotted=True))
+    return widget
+
+
+@pytest.fixture
+def paused(monkeypatch):
+    """Replace the workflow with one that shows one cell, then goes on until `.set()` makes it fail."""
+    from napari_msdamil.workflows.predict import Partial
+
+    fail = threading.Event()
+
+    def workflow(model, slide, *, focus, progress, **options):
+        fail.focus = focus
+        progress.emit(Partial({0.5: Map(np.array([[1, np.nan]], np.float32), 112)}))
+        while not fail.wait(0.01):
+            progress.advance(0)
+        raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
+
+    monkeypatch.setattr("napari_msdamil.workflows.predict.predict", workflow)
+    return fail
+
+
+def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
+    viewer, predict, toy_model, press, tmp_path, monkeypatch
+):
+    press(predict.predict_button, predict.jobs)
+    expected = msd.predict(toy_model, predict.slides.slide)
+    assert predict.slides.record.result.probabilities == expected.probabilities
+    assert all(f"{value:.1%}" in predict.scores.table.text() for value in expected.shares.values())
+    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(tmp_path / "out"))
+    press(predict.scores.save_button)
+    assert msd.load_result(predict.slides.record.folder).probabilities == expected.probabilities
+
+    press(predict.regions.draw_button)
+    shapes = viewer.layers.selection.active
+    press(predict.predict_button, predict.jobs)
+    assert predict.jobs.error.text().startswith("Draw a region")
+    shapes.add_rectangles([[[224, 224], [448, 448]]])
+    press(predict.predict_button, predict.jobs)
+    assert predict.scores.headline.text().startswith("plain")
+    assert "drawn regions" in predict.scores.notes.text()
+    heat = viewer.layers["attention 0.5 µm/px · new"]
+    centres = [tuple(heat.data_to_world(cell)) for cell in np.argwhere(np.isfinite(heat.data))]
+    assert (centres, len(viewer.layers)) == ([(280, 280), (280, 392), (392, 280), (392, 392)], 4)
+
+
+def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
+    press(predict.predict_button)
+    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=60_000)
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (300, 100), 10
+    top, left, bottom, right = paused.focus()
+    assert ((top + bottom) / 2, (left + right) / 2) == pytest.approx((300, 100))
+    assert bottom - top < 80
+    with qtbot.waitSignal(predict.jobs.finished):
+        paused.set()
+    assert predict.jobs.error.text().startswith("Out of memory.")
+    assert len(viewer.layers) == 1 and predict.predict_button.isEnabled()
+
+
+@pytest.mark.parametrize("stop", ["cancel", "remove the slide"])
+def test_a_stopped_run_leaves_no_heatmap(viewer, predict, paused, press, qtbot, stop):
+    press(predict.predict_button)
+    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=60_000)
+    with qtbot.waitSignal(predict.jobs.finished):
+        press(predict.jobs.cancel_button) if stop == "cancel" else viewer.layers.pop(0)
+    assert predict.jobs.message.text() == "Cancelled."
+    assert [layer.name for layer in viewer.layers] == ["new"] * (stop == "cancel")
+
+
+def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict, toy_cohort, press, tmp_path):
+    from PIL import Image
+
+    Image.fromarray(np.repeat(np.uint8([[TUMOR, STROMA, 0]]), 2, 0).repeat(56, 0).repeat(56, 1)).save(
+        tmp_path / "m.png"
+    )
+    predict.slides.open(toy_cohort[1].slide)
+    predict.slides.record.case = Case(toy_cohort[1].slide, mask=tmp_path / "m.png")
+    predict.with_mask.setChecked(True)
+    press(predict.predict_button, predict.jobs)
+    assert "Trained on" in predict.scores.flags.text(), predict.jobs.error.text()
+    mask = viewer.layers["tumor/stroma · s1"]
+    assert [mask.data[tuple(np.rint(mask.world_to_data((200, x))).astype(int))] for x in (100, 300)] == [
+        TUMOR,
+        STROMA,
+    ]
+    assert not viewer.layers["new"].visible
+
+
+def test_members_stand_beside_the_ensemble(viewer, pink_slide, qtbot):
+    def score(p):
+        return {"probabilities": {"a": p, "b": 1 - p}, "attention": {0.91: Map(np.array([[p, 0]]), 233)}}
+
+    slide, scores = msd.open_slide(pink_slide()), dock(viewer, "Predict").scores
+    members = {"tumor": Score(**score(0.9)), "stroma": Score(**score(0.5))}
+    show_result(viewer, Result.of(slide, members=members, **score(0.7)), slide)
+    qtbot.waitUntil(scores.isVisible)
+    text = scores.table.text()
+    assert text.index("ensemble") < text.index("tumor") < text.index("70.0%") < text.index("90.0%")
+    scores.maps.activated.emit(scores.maps.findText("attention 0.91 µm/px (stroma)"))
+    assert [layer.name for layer in viewer.layers if layer.visible] == [
+        "pink",
+        "attention 0.91 µm/px (stroma) · pink",
+    ]

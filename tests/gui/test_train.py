@@ -1,0 +1,105 @@
+import json
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTableView
+from toys import toy_slide
+
+from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.library import known_models
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.slides.slide import open_slide
+
+
+@pytest.fixture
+def train(viewer, tiny_encoder):
+    widget = dock(viewer, "Train")
+    quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
+    for name, value in quick.items():
+        widget.form.fields[name].value = value
+    return widget
+
+
+def click_row(qtbot, table, row, modifier=Qt.KeyboardModifier.NoModifier):
+    index = table.model().index(row, 0)
+    table.scrollTo(index)
+    qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, modifier, table.visualRect(index).center())
+
+
+def test_add_select_train_and_predict(viewer, train, toy_cohort, tmp_path, qtbot, press, choose, monkeypatch):
+    write_cohort(toy_cohort, table := tmp_path / "cohort.csv")
+    unseen = toy_slide(tmp_path / "unseen.tif", 99, dotted=True)
+    picked = iter([table, unseen])
+    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(next(picked)), ""))
+    predict = dock(viewer, "Predict")
+    dock(viewer, "Train")
+    with qtbot.waitSignal(train.cohort.jobs.finished):
+        choose(train.cohort.add_button, "A cohort table")
+    click_row(qtbot, train.cohort.table, 0)
+    click_row(qtbot, train.cohort.table, 9, Qt.KeyboardModifier.ShiftModifier)
+    assert train.train_button.text() == "Train on 10 slides"
+    assert train.cohort.counts.text() == "dotted: 5 slides of 5 patients\nplain: 5 slides of 5 patients"
+
+    press(train.train_button, train.jobs)
+    assert "On 10 held-out patients" in train.outcome.text(), train.jobs.error.text()
+    assert {len(run) for run in train.curves.runs.values()} == {3}
+    trained_on = json.loads((predict.models.require() / "model.json").read_bytes())["fingerprints"]
+    assert set(trained_on) == {open_slide(case.slide).fingerprint for case in toy_cohort[:10]}
+
+    press(train.predict_button)
+    press(predict.slides.open_button)
+    press(predict.predict_button, predict.jobs)
+    assert predict.scores.headline.text().startswith("dotted"), predict.jobs.error.text()
+    base, fine, coarse = viewer.layers
+    assert (fine.name, coarse.name) == ("attention 0.5 µm/px · unseen", "attention 1 µm/px · unseen")
+    assert fine.colorbar.visible and coarse.colorbar.visible
+    assert np.isfinite(fine.data).sum() == 16 and np.isfinite(coarse.data).sum() == 4
+    for layer, side in ((fine, 224), (coarse, 448)):
+        last = np.argwhere(np.isfinite(layer.data))[-1]
+        assert base.world_to_data(layer.data_to_world(last)) == pytest.approx([896 - (side + 1) / 2] * 2)
+
+
+def test_patients_are_asked_for_and_cancel_leaves_no_model(train, toy_cohort, qtbot, press):
+    train.cohort.model.merge([replace(case, patient=None) for case in toy_cohort])
+    press(train.train_button, train.jobs)
+    assert train.jobs.error.text().startswith("Give each slide a patient")
+    train.form.one_slide.value, train.form.fields["epochs"].value = True, 10_000
+    press(train.train_button)
+    qtbot.waitUntil(lambda: bool(train.curves.runs), timeout=120_000)
+    assert train.jobs.message.text().startswith("Training takes about")
+    press(train.jobs.cancel_button, train.jobs)
+    assert (train.jobs.message.text(), known_models()) == ("Cancelled.", [])
+    assert train.train_button.isEnabled()
+
+
+def test_evaluate_offers_its_report(train, toy_cohort, qtbot, press, choose, monkeypatch):
+    opened = []
+    monkeypatch.setattr("qtpy.QtGui.QDesktopServices.openUrl", lambda url: opened.append(url) or True)
+    train.cohort.model.merge([replace(case, site=f"s{index // 4}") for index, case in enumerate(toy_cohort)])
+    train.form.fields["method"].value, train.form.fields["epochs"].value = "attention-mil", 1
+    with qtbot.waitSignal(train.jobs.finished, timeout=300_000):
+        choose(train.evaluate_button, "Leave out each site")
+    assert train.report_button.isVisible(), train.jobs.error.text()
+    press(train.report_button)
+    assert [url.toLocalFile() for url in opened] == [train.report.as_posix()]
+    assert all(word in train.report.read_text(encoding="utf-8") for word in ("attention-mil", "s2"))
+
+
+def test_the_form_has_every_setting_and_the_docks_fit_a_small_screen(viewer):
+    form = dock(viewer, "Train").form
+    assert {*form.fields, "one_slide_per_patient"} == {each.name for each in fields(Settings)}
+    assert form.settings() == Settings()
+    for name, value in {"method": "ts-ensemble", "scales": "20x", "augment": 0, "ensemble": False}.items():
+        form.fields[name].value = value
+    assert form.settings() == Settings("ts-ensemble", scales=(0.5,), augment=0, ensemble=False)
+
+    for widget in (dock(viewer, "Predict"), dock(viewer, "Train")):
+        need = widget.widget().minimumSizeHint()
+        assert need.width() <= widget.minimumWidth() and need.height() < 600
+        for control in widget.findChildren(
+            (QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTableView)
+        ):
+            assert control.toolTip() or control.parentWidget().toolTip(), control
