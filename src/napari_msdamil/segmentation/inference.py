@@ -15,7 +15,7 @@ from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 
 MARGIN = 24
-"""The cells of context around a window. Pixels further away have next to no effect, so blocks leave no seams."""
+"""The cells of context around a window. Pixels further away hardly count, so blocks leave no seams."""
 SMOOTHING = 1.5
 """The standard deviation, in cells, of the blur of the logits."""
 SURE_GLASS = 0.9

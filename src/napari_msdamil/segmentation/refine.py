@@ -54,16 +54,25 @@ def fit_correction(
     logits = features[:, : head[0].shape[1]] @ head[0].T + head[1]
     targets = (labels[:, None] == [TUMOR, STROMA, OTHER]).astype(np.float32)
     weights = 1 / np.bincount(labels)[labels]
-    shift = np.zeros((3, 1))
-    if len(set(labels[painted])) > 1:  # the strokes can tell whether one class is favoured throughout
-        shift = _fit(inputs[painted, -1:], logits[painted], targets[painted], weights[painted])
-        shift -= shift.clip(-CHANCE_SHIFT, CHANCE_SHIFT)
-    logits += shift.T
+    shift = _shift(logits, labels, targets, weights)
+    logits += shift
     targets[~painted] = special.softmax(SHARPEN * logits[~painted], axis=1)
     weights[~painted] *= ANCHOR_WEIGHT * _trust(logits[~painted], inputs[~painted], inputs[painted])
     fitted = _fit(inputs, logits, targets, weights)
     slopes = fitted[:, :-1] / spread
-    return np.column_stack([slopes, shift[:, 0] + fitted[:, -1] - slopes @ mean]).astype(np.float32)
+    return np.column_stack([slopes, shift + fitted[:, -1] - slopes @ mean]).astype(np.float32)
+
+
+def _shift(logits: np.ndarray, labels: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return what to add to all logits if the network favours one class throughout, as on a new stain.
+
+    That shows only between strokes of tumor and of stroma: with one of them missing, it would just vanish.
+    """
+    if TUMOR not in labels or STROMA not in labels:
+        return np.zeros(3)
+    cells = np.isin(labels, [TUMOR, STROMA])
+    shift = _fit(np.ones((cells.sum(), 1)), logits[cells], targets[cells], weights[cells])[:, 0]
+    return shift - shift.clip(-CHANCE_SHIFT, CHANCE_SHIFT)
 
 
 def _fit(inputs: np.ndarray, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

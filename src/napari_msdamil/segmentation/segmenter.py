@@ -77,7 +77,7 @@ def slide_key(slide: Slide) -> str:
 
 
 def load_segmenter(path: Segmenter | PathLike | None = None) -> Segmenter:
-    """Return the segmenter saved at `path`, or the starter. One that is already loaded is returned as it is."""
+    """Return the segmenter saved at `path`, or the starter. A loaded one is returned as it is."""
     if path is None:
         return _starter()
     if isinstance(path, Segmenter):

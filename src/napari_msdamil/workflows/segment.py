@@ -56,7 +56,7 @@ def segment(
 
 @lru_cache(maxsize=1)
 def tissue_cells(slide: Slide) -> np.ndarray:
-    """Return which cells of the mask may be tissue. The last slide's are kept, so that Update starts at once."""
+    """Return which cells of the mask may be tissue. Kept for the last slide, so that Update is quick."""
     cells = blank_mask(slide)
     return find_tissue(slide).resample(cells).values
 

@@ -36,7 +36,7 @@ def segment_many(
     device: str = "auto",
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """Write each slide's result and areas.csv, and return its rows. A case's own mask and regions are used."""
+    """Write each slide's result and areas.csv, and return its rows. A case's mask and regions are used."""
     cases, table, loaded = as_cases(inputs), Path(out) / TABLE, load_segmenter(segmenter)
     if models_in(out):
         raise InputError(f"{out} holds predictions. Choose another folder, or use predict --masks.")

@@ -26,7 +26,7 @@ def refine(
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Segmenter:
-    """Return a segmenter that has learnt from strokes: maps of 1 tumor, 2 stroma, 3 other tissue, 0 unpainted.
+    """Return a segmenter refined by strokes: maps of 1 tumor, 2 stroma, 3 other tissue, 0 unpainted.
 
     A slide's strokes replace those that `segmenter` has for it. What it learnt on other slides is kept.
     """
