@@ -9,7 +9,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.ihc.evidence import Evidence, weigh
 from napari_msdamil.ihc.flow import follow_flow
 from napari_msdamil.ihc.matching import refine
-from napari_msdamil.ihc.search import first_guesses, likely_scales
+from napari_msdamil.ihc.search import FAR_SCALES, NEAR_SCALES, first_guesses, scales_around
 from napari_msdamil.ihc.section import Section
 from napari_msdamil.ihc.warp import Warp
 
@@ -25,23 +25,36 @@ class AlignmentError(SlideError):
 
 
 def align(he: Section, ihc: Section, progress: Progress) -> Warp:
-    """Return the first alignment that passes the check.
-
-    Strong DAB can outshine the structure or hide the counterstain, so the IHC is seen with it and without.
-    Tissue with little structure is found by its shape.
-    """
+    """Return the first alignment that passes the check."""
     looks = [ihc, ihc.without_dab()]
-    views = [(he, looks[1]), (he.as_shape(), ihc.as_shape()), (he, ihc)]
-    attempts = list(product(likely_scales(he, ihc), views))
-    for (scales, view), _ in progress.parts("Aligning", attempts):
-        warp = polish(he, looks, first_guesses(*view, scales, GUESSES))
+    searches = _searches(he, ihc, looks[1])
+    for search, _ in progress.parts("Aligning", searches):
+        warp = polish(he, looks, first_guesses(*search, GUESSES))
         if warp is not None:
-            progress.advance(len(attempts))
+            progress.advance(len(searches))
             return warp
     raise AlignmentError(
         f"{ihc.slide.path}: no trustworthy alignment to {he.slide.path.name} was found, so there is no "
         "score. The tissue may be unrelated, or cut too far away. If it is the same, give landmark pairs."
     )
+
+
+def _searches(he: Section, ihc: Section, counterstain: Section) -> list[tuple[Section, Section, list[float]]]:
+    """Return what to search, and at which scales, the likeliest first.
+
+    Strong DAB can outshine the structure or hide the counterstain, so the IHC is seen without it and with.
+    Tissue with little structure is found by its shape. Control tissue and further levels of the block
+    are left out by searching with each part of a slide alone.
+    """
+    whole = [(he, counterstain), (he.as_shape(), ihc.as_shape()), (he, ihc)]
+    parts = [(he, part) for part in counterstain.parts()]
+    parts += [(part, other) for part in he.parts()[:1] for other in counterstain.parts() or [counterstain]]
+    searches = []
+    if he.slide.mpp and ihc.slide.mpp:
+        searches += [(*view, [he.slide.mpp / ihc.slide.mpp]) for view in whole + parts]
+    for views, steps in ((whole + parts, NEAR_SCALES), (whole, FAR_SCALES)):
+        searches += [(*view, scales_around(*view, steps)) for view in views]
+    return searches
 
 
 def polish(he: Section, looks: Sequence[Section], guesses: Sequence[Warp]) -> Warp | None:

@@ -15,21 +15,13 @@ DIAGONAL = 100
 """Pixels across the H&E. One turn of `TURNS` then moves its corners by less than its structure's size."""
 TURNS = 48
 SCALE_STEP = 1.1
+NEAR_SCALES, FAR_SCALES = range(-4, 3), (*range(-11, -4), *range(3, 9))
 WIDEST = 4 * DIAGONAL
 
 
-def likely_scales(he: Section, ihc: Section) -> list[list[float]]:
-    """Return groups of IHC pixels per H&E pixel, the likeliest group first.
-
-    Equal areas of tissue give a guess, which control tissue or a lost piece can put far off.
-    """
-    guess = ihc.size / he.size
-    groups = [
-        [guess * SCALE_STEP**k for k in steps] for steps in (range(-4, 3), [*range(-11, -4), *range(3, 9)])
-    ]
-    if he.slide.mpp and ihc.slide.mpp:
-        groups.insert(0, [he.slide.mpp / ihc.slide.mpp])
-    return groups
+def scales_around(he: Section, ihc: Section, steps: Iterable[int]) -> list[float]:
+    """Return IHC pixels per H&E pixel, around the scale that gives both tissues the same area."""
+    return [ihc.size / he.size * SCALE_STEP**step for step in steps]
 
 
 def first_guesses(he: Section, ihc: Section, scales: Iterable[float], count: int) -> list[Warp]:

@@ -18,7 +18,8 @@ from napari_msdamil.slides.tissue import glass_colour
 LONGEST = 2048
 CHANNELS = np.array([0.7, 0.2, 0.1])
 """Hematoxylin, which both sections have, absorbs red far more than eosin and DAB do."""
-SPECK = 0.02
+MOST_PARTS = 3
+SPECK = 0.01
 """A piece below this share of the largest does not widen the view."""
 
 
@@ -69,6 +70,14 @@ class Section:
         """Return this section with the same density in all of its tissue."""
         return self._seen_as(self.tissue.astype(np.float32))
 
+    def parts(self) -> list["Section"]:
+        """Return the largest groups of tissue, if several lie apart, as a specimen and its control do."""
+        gap = max(self.solid.shape) // 25 | 1
+        groups = ndimage.label(cv2.dilate(self.solid.view(np.uint8), np.ones((gap, gap), np.uint8)))[0]
+        areas, windows = np.bincount(groups[self.solid])[1:], ndimage.find_objects(groups)
+        largest = [index for index in np.argsort(-areas)[:MOST_PARTS] if areas[index] >= SPECK * areas.max()]
+        return [self._cropped(*windows[index]) for index in largest] if len(largest) > 1 else []
+
     def axes(self, step: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the level-0 x and y of the middles of pixels of `step` that cover the box."""
         x, y = (
@@ -102,6 +111,14 @@ class Section:
     def _seen_as(self, density: np.ndarray) -> "Section":
         other = copy.copy(self)
         other.density, other._shrunk = density, {}
+        return other
+
+    def _cropped(self, rows: slice, columns: slice) -> "Section":
+        other = self._seen_as(self.density[rows, columns])
+        for name in ("pixels", "tissue", "solid", "pieces"):
+            setattr(other, name, getattr(self, name)[rows, columns])
+        left, top = self.box[0] + columns.start * self.step, self.box[1] + rows.start * self.step
+        other.box = left, top, other.solid.shape[1] * self.step, other.solid.shape[0] * self.step
         return other
 
     def _read(self, box: Box) -> None:

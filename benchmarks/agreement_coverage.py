@@ -1,0 +1,35 @@
+"""How often an unrelated map's interval covers chance: `python benchmarks/agreement_coverage.py ../shared/data`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import typer
+
+import napari_msdamil as msd
+from napari_msdamil.ihc.agreement import agree
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from sections import smooth_field
+
+SIGMAS = (1, 2, 4, 8)
+
+
+def main(data: Path, maps: int = 100, seed: int = 1) -> None:
+    rng, folder = np.random.default_rng(seed), data / "serial_sections"
+    print("marker, then for each blur in cells: share of Spearman's intervals over 0 / of the AUC's over 0.5")
+    for marker in ("CD31", "Cc10", "Ki67", "proSPC"):
+        dab = msd.compare(folder / "HE.jpg", folder / f"{marker}.jpg").positive()
+        print(f"{marker:8}", end="")
+        for sigma in SIGMAS:
+            found = [
+                agree(msd.Map(smooth_field(rng, dab.values.shape, sigma), dab.cell), dab) for _ in range(maps)
+            ]
+            spearman = np.mean([each.spearman.low <= 0 <= each.spearman.high for each in found])
+            auc = [each.auc.low <= 0.5 <= each.auc.high for each in found if np.isfinite(each.auc.low)]
+            print(f"  {sigma}: {spearman:.2f} / {sum(auc)} of {len(auc)}", end="", flush=True)
+        print()
+
+
+if __name__ == "__main__":
+    typer.run(main)
