@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
+    "AlignmentError": "ihc.registration",
     "Case": "cohort.case",
     "InputError": "core.errors",
     "Map": "core.maps",

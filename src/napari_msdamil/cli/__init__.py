@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from napari_msdamil.cli import demo, evaluate, models, segment, slides
+from napari_msdamil.cli import compare, demo, evaluate, models, segment, slides
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain
 
@@ -24,6 +24,7 @@ for command in (
     models.predict,
     evaluate.evaluate,
     segment.segment,
+    compare.compare,
 ):
     app.command()(command)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,10 +68,13 @@ class Result(Score):
         return cls(slide=str(slide.path.resolve()), fingerprint=slide.fingerprint, mpp=slide.mpp, **fields)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write a zarr folder. Only another result is ever overwritten."""
+        """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
         refuse_existing(folder, overwrite=overwrite and is_result(folder))
         with atomic_folder(folder) as draft:
             group = zarr.open_group(draft, mode="w")
+            if _facts(folder).get("fingerprint") == self.fingerprint:
+                for alignment in Path(folder).glob("alignment-*"):
+                    shutil.copytree(alignment, draft / alignment.name, symlinks=True)
             if self.mask is not None:
                 write_map(group, "mask", self.mask)
             members = [
