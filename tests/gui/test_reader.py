@@ -63,6 +63,12 @@ def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tm
     assert scores.notes.text() == "No tumor was found."
 
 
+def test_without_a_window_the_reader_returns_the_layers(pink_slide, tmp_path):
+    folder = str(save_result(pink_slide(), tmp_path / "result.zarr"))
+    _, (values, options, kind) = get_reader(folder)(folder)
+    assert (values.tolist(), list(options["translate"]), kind) == ([[0, 1]], [56, 56], "image")
+
+
 def test_a_result_is_never_laid_over_another_slide(viewer, pink_slide, tmp_path):
     path = pink_slide()
     folder = save_result(path, tmp_path / "result.zarr")

@@ -3,6 +3,7 @@
 World coordinates are (y, x) µm from the slide's corner, as in a `Map`; pixels where µm/px is unknown.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.gui.heat import scale_per_slide
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.result import Result, Score
 
 RECORD, OWNER, ROLE = "msdamil", "msdamil_slide", "msdamil_role"
 MASK, ATTENTION = "tumor/stroma", "attention"
@@ -143,43 +144,43 @@ def attention_role(scale: float, member: str = "") -> str:
     return f"{ATTENTION} {scale:g} µm/px" + (f" ({member})" if member else "")
 
 
-def result_layers(result: Result, slide: Slide) -> list[Layer]:
-    """Return the mask and every heatmap. Only the scale with the most attention is visible."""
-    layers = []
-    if result.mask is not None:
-        look = {"colormap": mask_colormap(), "opacity": 0.4, "visible": not result.attention}
-        layers.append(map_layer(result.mask, slide, MASK, **look))
-        layers[0].editable = False
-    shares = result.shares
-    for member, score in scores_of(result).items():
-        for scale, found in scale_per_slide(score.attention).items():
-            visible = not member and shares[scale] == max(shares.values())
-            layers.append(map_layer(found, slide, attention_role(scale, member), visible=visible))
-    return layers
-
-
-def scores_of(result: Result) -> dict[str, Any]:
+def scores_of(result: Result) -> dict[str, Score]:
     """Return each member's score by its view, if there are several, and the model's own under ""."""
     return (result.members if len(result.members) > 1 else {}) | {"": result}
 
 
-def remove_result(viewer: Viewer, slide: Slide, *, mask: bool = False) -> None:
-    """Remove the slide's heatmaps, and its mask if asked."""
-    for layer in layers_of(viewer, slide):
-        role = layer.metadata.get(ROLE, "")
-        if role.startswith(ATTENTION) or (mask and role == MASK):
-            viewer.layers.remove(layer)
+def heatmaps_of(result: Result, rescale: Callable = scale_per_slide) -> dict[str, Map]:
+    """Return every heatmap of a result by its role, scaled to 0..1."""
+    return {
+        attention_role(scale, member): found
+        for member, score in scores_of(result).items()
+        for scale, found in rescale(score.attention).items()
+    }
+
+
+def show_heatmaps(viewer: Viewer, heatmaps: dict[str, Map], slide: Slide, visible: str | None = None) -> None:
+    """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
+    roles = ((layer, layer.metadata.get(ROLE, "")) for layer in layers_of(viewer, slide))
+    if stale := [layer for layer, role in roles if role.startswith(ATTENTION) and role not in heatmaps]:
+        with viewer.layers.batched_update():
+            for layer in stale:
+                viewer.layers.remove(layer)
+    for role, found in heatmaps.items():
+        show_map(viewer, found, slide, role, visible=role == visible).visible = role == visible
+    if visible:
+        viewer.layers.selection.active = find_map(viewer, slide, visible)  # for the opacity slider
 
 
 def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | None = None) -> None:
-    """Show a slide with this result in place of any earlier one. `folder` is where the result is saved."""
-    record = bring_forward(viewer, slide).metadata[RECORD]
-    remove_result(viewer, slide, mask=result.mask is not None)
-    record.result, record.folder = result, folder
-    for layer in result_layers(result, slide):
-        viewer.add_layer(layer)
-    # The opacity slider then belongs to the map that is on screen.
-    viewer.layers.selection.active = [each for each in layers_of(viewer, slide) if each.visible][-1]
+    """Show a result in place of any other, at its most attended scale. `folder` is where it is saved."""
+    base = viewer.layers.selection.active = bring_forward(viewer, slide)
+    base.metadata[RECORD].result, base.metadata[RECORD].folder = result, folder
+    if result.mask is not None:
+        show_mask(viewer, result.mask, slide).visible = not result.attention
+    shares = result.shares
+    visible = attention_role(max(shares, key=shares.__getitem__)) if shares else None
+    show_heatmaps(viewer, heatmaps_of(result), slide, visible)
+    base.events.metadata()
 
 
 def _owner(slide: Slide) -> str:

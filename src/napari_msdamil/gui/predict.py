@@ -69,6 +69,7 @@ class PredictWidget(Dock):
         self.viewer.layers.events.removed.connect(self._layers_changed)
         self.viewer.scene.camera.events.connect(self._look)
         self._look()
+        self._layers_changed()
         self._show_scores()
 
     def _start(self) -> None:
@@ -77,7 +78,7 @@ class PredictWidget(Dock):
         case = self._running.metadata[layers.RECORD].case or Case(slide.path)
         options = {"with_mask": self.with_mask.isChecked(), "device": self.device.currentText()}
         options["focus"] = lambda: self._on_screen
-        self._live: set[float] = set()
+        self._live = False
         work = partial(_predict, folder, self.encoder.text().strip(), slide, case, polygons, options)
         self.jobs.run(work, partial(layers.show_result, self.viewer, slide=slide), self._on_event)
         self._show_scores()
@@ -98,26 +99,30 @@ class PredictWidget(Dock):
         if not attention or self._running not in self.viewer.layers:
             return
         record = self._running.metadata[layers.RECORD]
+        heatmaps = {
+            layers.attention_role(scale): found for scale, found in scale_per_slide(attention).items()
+        }
         if not self._live:
-            layers.remove_result(self.viewer, record.slide)
-            record.result = record.folder = None
-        for scale, found in scale_per_slide(attention).items():
-            role = layers.attention_role(scale)
-            if scale not in self._live or layers.find_map(self.viewer, record.slide, role) is not None:
-                layers.show_map(self.viewer, found, record.slide, role, visible=not self._live)
-            self._live.add(scale)
+            self._live, record.result, record.folder = True, None, None
+            layers.show_heatmaps(self.viewer, heatmaps, record.slide, next(iter(heatmaps)))
+        else:
+            for role, found in heatmaps.items():
+                if (layer := layers.find_map(self.viewer, record.slide, role)) is not None:
+                    layer.data = found.values
         self._redraw.start()
 
     def _finished(self) -> None:
         """Half a heatmap, left by Cancel or an error, could pass for a whole one."""
         if self._running is not None and (record := self._running.metadata[layers.RECORD]).result is None:
-            layers.remove_result(self.viewer, record.slide)
+            layers.show_heatmaps(self.viewer, {}, record.slide)
         self._running, self._unshown = None, {}
         self._show_scores()
 
     def _layers_changed(self) -> None:
         if self._running is not None and self._running not in self.viewer.layers:
             self.jobs.cancel()
+        if self.slides.layer is not None:
+            self.slides.layer.events.metadata.connect(self._layers_changed)  # `show_result` fires it
         self._refresh.start()
 
     def _show_scores(self) -> None:

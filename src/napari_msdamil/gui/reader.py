@@ -28,26 +28,19 @@ def read_slide(path: str) -> list[Any]:
 
 
 def read_result(path: str) -> list[Any]:
-    """Return the result's maps, over its slide unless that is open. Predict then shows the scores."""
+    """Show the result over its slide, with its scores in Predict. Without a window, return the layers."""
     from napari import current_viewer
-    from napari.layers import Layer
 
     from napari_msdamil.gui import layers
     from napari_msdamil.gui.launch import dock, slide_for
 
     result, viewer = load_result(path), current_viewer()
     slide = slide_for(result, viewer)
-    if viewer and layers.slide_layer(viewer, slide) is not None:
-        base, new = layers.bring_forward(viewer, slide), []
-        layers.remove_result(viewer, slide, mask=result.mask is not None)
-        viewer.layers.selection.active = base
-    else:
-        base = Layer.create(*layers.slide_layer_data(slide))
-        new = [base]
-    record = base.metadata[layers.RECORD]
-    record.result, record.folder = result, Path(path)
-    if viewer:
-        layers.show_scale_bar(viewer)
-        if result.probabilities:
-            dock(viewer, "Predict")
-    return [*new, *layers.result_layers(result, slide)]
+    if viewer is None:
+        maps = ({} if result.mask is None else {layers.MASK: result.mask}) | layers.heatmaps_of(result)
+        made = (layers.map_layer(found, slide, role).as_layer_data_tuple() for role, found in maps.items())
+        return [layers.slide_layer_data(slide), *made]
+    layers.show_result(viewer, result, slide, Path(path))
+    if result.probabilities:
+        dock(viewer, "Predict")
+    return [(None,)]  # napari's sign that there is nothing more to add

@@ -24,12 +24,16 @@ class ScorePanel(QWidget):
         super().__init__()
         self._viewer, self._jobs = viewer, jobs
         self._record: Record | None = None
+        self._result: Result | None = None
         self.headline, self.flags, self.notes, self.table = Text(), Text(), Text(), QLabel()
         self.headline.setStyleSheet("font-size: 15pt; font-weight: bold")
         self.flags.setStyleSheet("color: black; background: #f2c230; padding: 4px")
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
-        self.maps = combo("Which map lies over the slide. Red is the most attention, blue the least.")
+        self.maps = combo(
+            "Which map lies over the slide. Red is the most attention and blue the least. "
+            "Methods without attention map the evidence for the predicted class."
+        )
         self.per_bag = QCheckBox("Scale colours within bags, as in the paper")
         self.per_bag.setToolTip(
             tip("Stretch each random bag of 100 regions to 0..1, and not the whole slide.")
@@ -60,7 +64,9 @@ class ScorePanel(QWidget):
         self.flags.setText("\n".join(text for flag, text in FLAGS.items() if getattr(result, flag)))
         self.notes.setText("\n".join(result.notes))
         self.table.setText(score_table(result))
-        self.per_bag.setChecked(False)
+        if result is not self._result:
+            self._result = result
+            self.per_bag.setChecked(False)
         self._maps = [
             each for each in layers.layers_of(self._viewer, record.slide) if layers.ROLE in each.metadata
         ]
@@ -87,13 +93,9 @@ class ScorePanel(QWidget):
         if not (self._record and self._record.result):
             return
         rescale = scale_per_bag if self.per_bag.isChecked() else scale_per_slide
-        for member, score in layers.scores_of(self._record.result).items():
-            for scale, found in rescale(score.attention).items():
-                layer = layers.find_map(
-                    self._viewer, self._record.slide, layers.attention_role(scale, member)
-                )
-                if layer is not None:
-                    layer.data = found.values
+        for role, found in layers.heatmaps_of(self._record.result, rescale).items():
+            if (layer := layers.find_map(self._viewer, self._record.slide, role)) is not None:
+                layer.data = found.values
 
     def _save(self) -> None:
         record, out = self._record, QFileDialog.getExistingDirectory(self, "Save the result in a folder")
