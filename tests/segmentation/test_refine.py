@@ -13,7 +13,7 @@ def classes_after(network_says, painted):
     kind = np.r_[np.repeat(list(painted), 50), np.repeat(range(KINDS), 100)]
     labels = np.r_[np.repeat(list(painted.values()), 50), np.zeros(100 * KINDS, int)]
     looks = np.hstack([network_says, rng.normal(size=(KINDS, 509))])
-    features = looks[kind] + rng.normal(size=(len(kind), 512))
+    features = looks[kind] + rng.normal(0, 0.6, (len(kind), 512))  # within a kind, a cosine near 0.65
     correction = fit_correction(features, labels, (np.eye(3), np.zeros(3)))
     return list((looks[:, :3] + looks @ correction[:, :-1].T + correction[:, -1]).argmax(axis=1) + TUMOR)
 
