@@ -1,4 +1,4 @@
-"""How often an unrelated map's interval covers chance: `python benchmarks/agreement_coverage.py ../shared/data`."""
+"""Intervals of unrelated maps: `python benchmarks/agreement_coverage.py ../shared/data`."""
 
 import sys
 from pathlib import Path

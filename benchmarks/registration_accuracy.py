@@ -10,7 +10,9 @@ import numpy as np
 import typer
 
 import napari_msdamil as msd
+from napari_msdamil.ihc.landmarks import STIFF
 from napari_msdamil.ihc.registration import AlignmentError
+from napari_msdamil.ihc.warp import fit_bent
 from napari_msdamil.slides.writer import write_slide
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -65,6 +67,7 @@ def real_pairs(data: Path, rng: np.random.Generator) -> Iterator[tuple[str, list
     sections = [
         (pixels_of(data / f"serial_sections/{name}.jpg"), landmarks_of(data, name)) for name in MARKERS
     ]
+    yield "a spline through the other landmarks", [landmark_floor(data, name) for name in MARKERS]
     yield "as scanned", [error(he, ihc, points, targets, 1) for ihc, targets in sections]
     control = as_ihc(pixels_of(data / CONTROL), rng, 1.0)
     for name, scale in (("2x", 2.0), ("0.5x", 0.5), ("control tissue", 1.0)):
@@ -75,6 +78,18 @@ def real_pairs(data: Path, rng: np.random.Generator) -> Iterator[tuple[str, list
                 error(he, beside(moved, control) if scale == 1 else moved, points, move(targets), scale)
             )
         yield f"rotated, mirrored, {name}", errors
+
+
+def landmark_floor(data: Path, marker: str) -> float:
+    """Return the error of a smooth fit to the landmarks themselves, on the tenth that it was not given."""
+    points, targets = landmarks_of(data, "HE"), landmarks_of(data, marker)
+    height, width = msd.open_slide(data / "serial_sections/HE.jpg").shape
+    misses = np.zeros(len(points))
+    for fold in range(10):
+        left = np.arange(len(points)) % 10 == fold
+        warp = fit_bent(points[~left], targets[~left], np.ones((~left).sum()), (0, 0, width, height), STIFF)
+        misses[left] = np.linalg.norm(warp.map_points(points[left]) - targets[left], axis=1)
+    return 100 * np.median(misses) / np.hypot(height, width)
 
 
 def synthetic_pair(he: np.ndarray, control: np.ndarray | None, rng: np.random.Generator) -> float:

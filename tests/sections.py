@@ -1,8 +1,15 @@
 """Synthetic IHC sections with a known warp, for tests and benchmarks."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 from skimage.color import hed_from_rgb, rgb_from_hed
+
+from napari_msdamil.core.maps import STROMA, TUMOR, Map, blank_map
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.storage.result import Result
 
 GLASS = 243
 
@@ -62,3 +69,38 @@ def beside(pixels, control):
     glass[: len(pixels), : pixels.shape[1]] = pixels
     glass[: len(control), -control.shape[1] :] = control
     return glass
+
+
+def tissue(seed, shape=(360, 440)):
+    """A synthetic H&E section. All have one outline, and the seed decides what lies within it."""
+    rng = np.random.default_rng(seed)
+    y, x = (np.indices(shape) / np.reshape(shape, (2, 1, 1))) - 0.5
+    solid = (np.hypot(y, x) < 0.42 + 0.04 * np.sin(3 * np.arctan2(y, x))) & (
+        smooth_field(rng, shape, 6) < 1.3
+    )
+    nuclei = (0.45 + 0.2 * smooth_field(rng, shape, 5) + 0.15 * smooth_field(rng, shape, 1.5)).clip(0.05)
+    density = solid[..., None] * (nuclei[..., None] * rgb_from_hed[0] + 0.3 * rgb_from_hed[1])
+    return (GLASS * 10**-density).round().astype(np.uint8)
+
+
+def write_pair(folder, seed=0, mpp=4.0):
+    """Write an H&E and its bent, rotated and mirrored IHC. Return them, the marker, and the true map."""
+    rng, he = np.random.default_rng(seed + 100), tissue(seed)
+    marker = smooth_field(rng, he.shape[:2], 25) > 0.3
+    ihc, bend = bent(restained(he, marker), rng)
+    ihc, move = turned(ihc, 115, mirror=True, scale=1.3)
+    return SimpleNamespace(
+        he=write_slide(folder / f"he{seed}.tif", he, mpp),
+        ihc=write_slide(folder / f"ihc{seed}.tif", ihc, None),
+        marker=Map(marker, mpp or 1.0),
+        move=lambda xy: move(bend(np.asarray(xy, float))),
+        points=np.mgrid[120:330:40, 100:270:40].reshape(2, -1).T.astype(float),
+    )
+
+
+def marker_result(pair):
+    """A result whose attention, in cells of 64 µm, and whose tumor mask both follow the marker."""
+    slide = open_slide(pair.he)
+    attention = pair.marker.resample(blank_map(slide.extent, 64), average=True)
+    mask = Map(np.where(pair.marker.values, TUMOR, STROMA).astype(np.uint8), pair.marker.cell)
+    return Result.of(slide, attention={0.5: attention}, mask=mask)

@@ -85,7 +85,7 @@ class Panes(QObject):
         crosshair = self._viewer.scene.overlays.crosshair
         if self._before is None:
             self._before = {name: getattr(self._grid, name) for name in ("stride", "shape", "spacing")}
-            self._grid.shape, self._grid.spacing, self._grid.stride = (1, -1), 4, stride
+            self._grid.shape, self._grid.spacing, self._grid.stride = (1, 2), 4, stride
             self._grid.enabled = crosshair.visible = True
             crosshair.color = "black"
         self._grid.stride = stride

@@ -8,7 +8,7 @@ import numpy as np
 from napari_msdamil.core.maps import Map
 from napari_msdamil.ihc.bootstrap import BlockBootstrap, Estimate
 
-FEWEST_CELLS = 20
+FEWEST_CELLS, FEWEST_POSITIVE = 20, 5
 LEAST_SHARE = 0.01
 UNKNOWN = Estimate()
 MAP_ONLY, DAB_ONLY = 1, 2
@@ -62,8 +62,8 @@ def agree(found: Map, dab: Map, threshold: float | None = None, seed: int = 0) -
 def _obstacle(values: np.ndarray, shares: np.ndarray, positive: np.ndarray) -> str:
     if len(values) < FEWEST_CELLS:
         return f"the sections share {len(values)} cells, and a score needs {FEWEST_CELLS}"
-    if not positive.any():
-        return "no cell is DAB-positive at this threshold"
+    if positive.sum() < FEWEST_POSITIVE:
+        return f"fewer than {FEWEST_POSITIVE} cells are DAB-positive at this threshold"
     if np.ptp(shares) < 1e-4:
         return "DAB is the same in every cell at this threshold"
     return "the map is the same in every cell" if np.ptp(values) == 0 else ""
