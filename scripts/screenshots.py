@@ -36,6 +36,7 @@ def main(demo: Path) -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1366, 728)
     predict, train = dock(viewer, "Predict"), dock(viewer, "Train")
+    wait()
     predict.slides.open(demo / "synthetic-unseen" / "synthetic-unseen.tif")
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
     wait(lambda: not train.cohort.jobs.busy)

@@ -47,6 +47,8 @@ def test_the_chooser_asks_for_missing_mpp_and_never_guesses(viewer, pink_slide, 
     chooser.mpp.setText("0,25")
     press(chooser.mpp_button)
     assert (chooser.require().mpp, tuple(layer.scale), other.hint.text()) == (0.25, (0.25, 0.25), "")
+    other.mpp.setText("0.5")
+    assert (other.require().mpp, chooser.mpp.placeholderText()) == (0.5, "now 0.5")
 
 
 def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tmp_path, qtbot):

@@ -26,7 +26,7 @@ class SlideChooser(QWidget):
         self._announced: Slide | None = None
         self.combo, self.hint = combo("One of the slides that are open in napari."), Text()
         self.open_button = button("Open…", "Open a slide file.", self._browse)
-        self.mpp = QLineEdit(placeholderText="about 0.25 at 40x, 0.5 at 20x")
+        self.mpp = QLineEdit()
         self.mpp.setToolTip(tip("The width of one pixel at full resolution, from the scanner's settings."))
         self.mpp_button = button("Set", "Use this µm/px for the slide.", self._set_mpp)
         self._mpp_row = row("µm/px", self.mpp, self.mpp_button)
@@ -101,15 +101,22 @@ class SlideChooser(QWidget):
     def _update(self) -> None:
         slide = self.slide
         lacks_mpp = slide is not None and slide.source.brightfield and slide.mpp is None
-        self._mpp_row.setVisible(lacks_mpp)
+        typed = typed_mpp(slide) if slide else None
+        self._mpp_row.setVisible(lacks_mpp or typed is not None)
+        self.mpp.setPlaceholderText(f"now {typed:g}" if typed else "about 0.25 at 40x, 0.5 at 20x")
         if slide is None:
             self.hint.setText("Open a slide, or try File > Open Sample > MS-DA-MIL.")
         else:
-            self.hint.setText("This file states no usable µm/px. Enter it to analyse the slide." * lacks_mpp)
+            self.hint.setText("The file states no usable µm/px. Please enter it." * lacks_mpp)
         if slide is not self._announced:
             self._announced = slide
             self.mpp.clear()
             self.changed.emit()
+
+
+def typed_mpp(slide: Slide) -> float | None:
+    """Return the slide's µm/px if that came from the user, and not from the file."""
+    return None if slide.spacing == slide.source.spacing else slide.mpp
 
 
 def parse_mpp(text: str) -> float:

@@ -19,7 +19,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.case_model import EDITABLE, TITLES, CaseModel
-from napari_msdamil.gui.chooser import SLIDE_FILES
+from napari_msdamil.gui.chooser import SLIDE_FILES, typed_mpp
 from napari_msdamil.gui.controls import Text, button, menu_button, row, stack, tip
 from napari_msdamil.gui.layers import bring_forward, record_of
 from napari_msdamil.gui.regions import regions_layer, save_drawn_regions
@@ -108,7 +108,7 @@ class CohortPanel(QWidget):
 
     def _add_layers(self) -> None:
         records = filter(None, map(record_of, self._viewer.layers))
-        if cases := [each.case or Case(each.slide.path, mpp=_typed_mpp(each.slide)) for each in records]:
+        if cases := [each.case or Case(each.slide.path, mpp=typed_mpp(each.slide)) for each in records]:
             self.load(lambda progress: cases)
         else:
             self.jobs.say("No slide is open.")
@@ -184,10 +184,6 @@ def count_classes(cases: Sequence[Case]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _typed_mpp(slide: Slide) -> float | None:
-    return None if slide.spacing == slide.source.spacing else slide.mpp
 
 
 def _table_view(model: CaseModel) -> QTableView:

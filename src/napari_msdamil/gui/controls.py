@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from napari import Viewer
 from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QResizeEvent
 from qtpy.QtWidgets import (
     QComboBox,
     QFrame,
@@ -42,6 +43,17 @@ class Text(QLabel):
         super().setText(text)
         if not text or self.parent():
             self.setVisible(bool(text))
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _fit(self) -> None:
+        """Nested layouts in a hidden tab can leave a wrapped label a line short."""
+        self.setMinimumHeight(0)
+        if self.isVisible():
+            self.setMinimumHeight(max(self.heightForWidth(self.width()), 0))
 
 
 def button(text: str, tooltip: str, pressed: Callable[[], object]) -> QPushButton:

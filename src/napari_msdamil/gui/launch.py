@@ -16,6 +16,7 @@ from napari_msdamil.storage.result import Result, find_result, is_result, load_r
 
 PLUGIN = "napari-msdamil"
 WIDGETS = ("Train", "Predict", "Segment", "Compare")
+WINDOW, TITLE_BAR = (1600, 950), 40
 
 
 def has_display() -> bool:
@@ -51,13 +52,11 @@ def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = Non
         opened = _at_mpp_of(found, opened) if opened else slide_for(found)
     if not has_display():
         raise InputError("There is no display to open napari on.")
-    viewer = _new_viewer()
+    viewer = _new_viewer("Predict" if opened else "Train")
     if opened:
         add_slide(viewer, opened)
         if found:
             show_result(viewer, found, opened, folder)
-    for name in (*WIDGETS, "Predict" if opened else "Train"):
-        dock(viewer, name)
     return viewer
 
 
@@ -93,9 +92,18 @@ def _result_folder(folder: Path, slide: Slide | None) -> Path:
     return results[0]
 
 
-def _new_viewer() -> napari.Viewer:
+def _new_viewer(front: str) -> napari.Viewer:
+    """Return a window with the widgets, and with room for a slide beside them."""
     try:
-        import qtpy  # noqa: F401
+        from qtpy.QtWidgets import QApplication
     except ImportError as error:
         raise InputError('napari needs Qt. Run: pip install "napari-msdamil[all]"') from error
-    return napari.Viewer(title="napari: MS-DA-MIL")
+    viewer = napari.Viewer(title="napari: MS-DA-MIL")
+    screen = QApplication.primaryScreen().availableGeometry()
+    if viewer.window.geometry()[2] < (width := min(screen.width(), WINDOW[0])):
+        height = min(screen.height() - TITLE_BAR, WINDOW[1])
+        viewer.window.set_geometry(screen.left(), screen.top() + TITLE_BAR, width, height)
+    for name in (*WIDGETS, front):
+        dock(viewer, name)
+    QApplication.processEvents()  # so that a slide is fitted to the canvas's final size
+    return viewer
