@@ -54,7 +54,7 @@ class CohortPanel(QWidget):
         self.add_button = menu_button("Add slides", "A folder's subfolders become the labels.", sources)
         self.edit_button = menu_button("Selected rows", "Change all the selected rows at once.", edits)
         self.save_button = button("Save table…", "Write all rows as a cohort table.", self._save)
-        self.jobs = JobPanel(self.add_button)
+        self.jobs: JobPanel = JobPanel(self.add_button)
         stack(
             self, row(self.add_button, self.edit_button, self.save_button), self.table, self.counts, self.jobs
         )

@@ -1,7 +1,7 @@
 """Small pieces that every widget is made of. Text that they show is never read as HTML."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from napari import Viewer
 from qtpy.QtCore import QSize, Qt
@@ -63,7 +63,7 @@ def button(text: str, tooltip: str, pressed: Callable[[], object]) -> QPushButto
     return made
 
 
-def menu_button(text: str, tooltip: str, actions: dict[str, Callable[[], object]]) -> QPushButton:
+def menu_button(text: str, tooltip: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip(tooltip))
     made.setMenu(QMenu(made))

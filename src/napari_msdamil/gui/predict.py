@@ -96,7 +96,7 @@ class PredictWidget(Dock):
 
     def _show_partial(self) -> None:
         attention, self._unshown = self._unshown, {}
-        if not attention or self._running not in self.viewer.layers:
+        if not attention or self._running is None or self._running not in self.viewer.layers:
             return
         record = self._running.metadata[layers.RECORD]
         heatmaps = {

@@ -48,7 +48,7 @@ class TrainWidget(Dock):
             "Say how much time and disk training will take.",
             partial(self._start, _estimate, self.outcome.setText),
         )
-        evaluations = {
+        evaluations: dict[str, Callable[[], None]] = {
             "Cross-validate by patient": self._evaluate,
             "Leave out each site in turn": partial(self._evaluate, by_site=True),
             "Test on an external cohort table…": self._evaluate_external,
