@@ -41,13 +41,13 @@ def lung(folder: Path, names: list[str], segmenter) -> tuple[float, float]:
     return iou(found == TUMOR, truth == 0), iou(found == STROMA, truth == 1)
 
 
-def simulated_strokes(truth: np.ndarray, mpp: float, classes: list[int], seed: int) -> Map:
-    """Return straight strokes at random places, cut off at the edge of their class. They ignore the mask."""
+def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: int) -> Map:
+    """Return ten straight strokes, each centred at random in `places` and cut off at its class's edge."""
     rng, painted = np.random.default_rng(seed), np.zeros(truth.shape, np.uint8)
     width = round(STROKE_WIDTH / mpp)
-    for each in classes:
+    for each in [TUMOR, STROMA] * 5:
         inside = cv2.erode((truth == (each == TUMOR)).astype(np.uint8), np.ones((width // 2,) * 2, np.uint8))
-        middle, angle = rng.choice(np.argwhere(inside))[::-1], rng.uniform(0, np.pi)
+        middle, angle = rng.choice(np.argwhere(inside & places))[::-1], rng.uniform(0, np.pi)
         half = np.array([np.cos(angle), np.sin(angle)]) * STROKE_LENGTH / mpp / 2
         ends = np.round([middle - half, middle + half]).astype(int).tolist()
         painted[cv2.line(np.zeros_like(painted), *ends, 1, width) & inside > 0] = each
@@ -61,12 +61,14 @@ def after_strokes(slide, truth: np.ndarray, strokes: Map, segmenter) -> float:
     return iou(on_pixels(msd.segment(slide, segmenter=refined), slide)[off] == TUMOR, truth[off])
 
 
-def breast(folder: Path, name: str, segmenter) -> tuple[float, list[float]]:
-    """Return the tumor IoU, and the same after each of ten sets of ten strokes."""
+def breast(folder: Path, name: str, segmenter) -> tuple[float, dict[str, list[float]]]:
+    """Return the tumor IoU, and the same after each of ten sets of ten strokes, placed in two ways."""
     slide, truth = annotated(folder, name, 0.5)
-    sets = (simulated_strokes(truth, 0.5, [TUMOR, STROMA] * 5, seed) for seed in range(10))
-    before = iou(on_pixels(msd.segment(slide, segmenter=segmenter), slide) == TUMOR, truth)
-    return before, [after_strokes(slide, truth, strokes, segmenter) for strokes in sets]
+    found, after = on_pixels(msd.segment(slide, segmenter=segmenter), slide) == TUMOR, {}
+    for where, places in (("anywhere", np.ones_like(truth)), ("on errors", found != truth)):
+        sets = (simulated_strokes(truth, places, 0.5, seed) for seed in range(10))
+        after[where] = [after_strokes(slide, truth, strokes, segmenter) for strokes in sets]
+    return iou(found, truth), after
 
 
 def colon(folder: Path, segmenter, mpp: float) -> pd.DataFrame:
@@ -103,7 +105,8 @@ def main(data: Path, weights: Path = STARTER) -> None:
     for name in held_out["breast"]:
         before, after = breast(folder / "breast", name, segmenter)
         print(f"breast {name}: tumor IoU {before:.3f}")
-        print(f"  after ten strokes: mean {np.mean(after):.3f}, {min(after):.3f} to {max(after):.3f}")
+        for where, each in after.items():
+            print(f"  ten strokes {where}: mean {np.mean(each):.3f}, {min(each):.3f} to {max(each):.3f}")
     for mpp in (0.5, 1.2):
         print(f"colon at {mpp} µm/px:\n{colon(data / 'colon', segmenter, mpp).round(3).to_string()}")
 

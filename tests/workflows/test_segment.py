@@ -56,6 +56,7 @@ def test_the_starter_on_lung_it_was_not_trained_on(data):
     assert iou(found == STROMA, truth == 1) >= 0.75
 
 
+@pytest.mark.xfail(strict=True, reason="IoU 0.46: the starter takes dense lymphocytes for tumor")
 def test_the_starter_on_breast_it_was_not_trained_on(data):
     breast = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
     truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))

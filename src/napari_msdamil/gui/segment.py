@@ -23,7 +23,7 @@ from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 
-NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask by eye: benign glands can be taken for tumor."
+NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.tif *.tiff *.png)"
 MADE_BY, UNFINISHED = "msdamil_segmenter", "unfinished"
