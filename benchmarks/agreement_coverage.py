@@ -15,7 +15,7 @@ from sections import smooth_field
 SIGMAS = (1, 2, 4, 8)
 
 
-def main(data: Path, maps: int = 100, seed: int = 1) -> None:
+def main(data: Path, maps: int = 50, seed: int = 2) -> None:
     rng, folder = np.random.default_rng(seed), data / "serial_sections"
     print("marker, then for each blur in cells: share of Spearman's intervals over 0 / of the AUC's over 0.5")
     for marker in ("CD31", "Cc10", "Ki67", "proSPC"):

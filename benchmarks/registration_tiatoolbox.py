@@ -5,6 +5,7 @@ The steps are histogram matching, DFBR's affine fit and the B-spline, all with t
 The tissue masks are ours, and VGG16's weights are timm's copy of torchvision's.
 """
 
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -30,7 +31,7 @@ def overview(path: Path) -> tuple[np.ndarray, np.ndarray, float]:
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), mask, step
 
 
-def register(he: Path, ihc: Path) -> Mapping:
+def register(he: Path, ihc: Path, bspline: bool) -> Mapping:
     (fixed, fixed_mask, fixed_step), (moving, moving_mask, moving_step) = overview(he), overview(ihc)
     fixed, moving = (np.dstack([each] * 3) for each in tia.match_histograms(fixed, moving))
     with mock.patch("torchvision.models.vgg16", lambda weights: timm.create_model("vgg16.tv_in1k", True)):
@@ -38,22 +39,21 @@ def register(he: Path, ihc: Path) -> Mapping:
     moved, moved_mask = (
         tia.apply_affine_transformation(fixed, each, affine) for each in (moving, moving_mask)
     )
-    spline = tia.estimate_bspline_transform(fixed, moved, fixed_mask, moved_mask)
+    spline = tia.estimate_bspline_transform(fixed, moved, fixed_mask, moved_mask) if bspline else None
+    bend = spline.TransformPoint if spline else tuple
 
     def map_points(xy: np.ndarray) -> np.ndarray:
-        bent = np.array(
-            [(*spline.TransformPoint(point), 1) for point in ((xy + 0.5) / fixed_step - 0.5).tolist()]
-        )
+        bent = np.array([(*bend(point), 1) for point in ((xy + 0.5) / fixed_step - 0.5).tolist()])
         return ((bent @ np.linalg.inv(affine).T)[:, :2] + 0.5) * moving_step - 0.5
 
     return map_points
 
 
-def main(data: Path, he: Path, ihc: Path) -> None:
-    print("large pair:", measure(register, he, ihc), flush=True)
+def main(data: Path, he: Path, ihc: Path, bspline: bool = True) -> None:
+    print("large pair:", measure(partial(register, bspline=bspline), he, ihc), flush=True)
     fixed = data / "serial_sections/HE.jpg"
     for marker in MARKERS:
-        mapped = register(fixed, fixed.with_stem(marker))(landmarks_of(data, "HE"))
+        mapped = register(fixed, fixed.with_stem(marker), bspline)(landmarks_of(data, "HE"))
         error = np.median(np.linalg.norm(mapped - landmarks_of(data, marker), axis=1))
         print(
             f"{marker}: {100 * error / np.hypot(*msd.open_slide(fixed).shape):.2f}% of the diagonal",

@@ -17,7 +17,7 @@ from napari_msdamil.ihc.comparison import Comparison, check_threshold
 from napari_msdamil.ihc.figure import save_figure
 from napari_msdamil.ihc.marker import THRESHOLD
 from napari_msdamil.segmentation.imported import read_mask
-from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.slides.slide import Slide, as_slide, open_slide
 from napari_msdamil.storage.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.alignment_tables import agreement_rows, agreement_table
 from napari_msdamil.storage.result import Result, find_result, load_result, result_path
@@ -45,20 +45,17 @@ class CompareJob:
     overwrite: bool = False
 
     def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
-        he = open_slide(case.slide, case.mpp)
-        source = find_result(self.results or self.out, he)
-        if self.results and source is None:
-            raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
-        result = load_result(source) if source else Result.of(he)
-        if case.mpp and result.mpp and case.mpp != result.mpp:
-            raise SlideError(f"{he.path}: its result was made at {result.mpp} µm/px, not {case.mpp}.")
-        he, folder = open_slide(he.path, result.mpp or case.mpp), result_folder(self.out, he)
+        try:
+            he, source, result = self._open(case)
+            mask = self._mask(case, he, result, progress)
+        except InputError as error:  # one damaged result or mask must not stop the other cases
+            raise SlideError(str(error)) from error
+        folder = find_result(self.out, he) or result_path(self.out, he.path)
         if folder != source:
             refuse_existing(folder, overwrite=self.overwrite)
         refuse_existing(figure_path(self.out, he), overwrite=self.overwrite)
-        mask, saved = self._mask(case, he, result, progress), [each for each in (source, folder) if each]
         outcomes = {
-            marker: self._compare(he, case.ihc[marker], result, mask, saved, share)
+            marker: self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
             for marker, share in progress.parts("Stains", list(case.ihc))
         }
         if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
@@ -68,6 +65,17 @@ class CompareJob:
                 save_alignment(folder, comparison.aligned, marker)
             save_figure(figure_path(self.out, he), done, result.attention)
         return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
+
+    def _open(self, case: Case) -> tuple[Slide, Path | None, Result]:
+        """Return the H&E at its result's µm/px, the result's folder if it has one, and the result."""
+        he = open_slide(case.slide, case.mpp)
+        source = find_result(self.results or self.out, he)
+        if self.results and source is None:
+            raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
+        result = load_result(source) if source else Result.of(he)
+        if case.mpp and result.mpp and case.mpp != result.mpp:
+            raise SlideError(f"{he.path}: its result was made at {result.mpp} µm/px, not {case.mpp}.")
+        return as_slide(he, result.mpp), source, result
 
     def _mask(self, case: Case, he: Slide, result: Result, progress: Progress) -> Map | None:
         if case.mask:
@@ -79,7 +87,13 @@ class CompareJob:
         return None
 
     def _compare(
-        self, he: Slide, path: Path, result: Result, mask: Map | None, saved: list[Path], progress: Progress
+        self,
+        he: Slide,
+        path: Path,
+        result: Result,
+        mask: Map | None,
+        saved: list[Path | None],
+        progress: Progress,
     ) -> Comparison | str:
         try:
             ihc = open_slide(path)
@@ -119,10 +133,6 @@ def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | 
     table = agreement_table(rows)
     write_table(table, job.out / TABLE)
     return table
-
-
-def result_folder(out: Path, he: Slide) -> Path:
-    return find_result(out, he) or result_path(out, he.path)
 
 
 def figure_path(out: Path, he: Slide) -> Path:
