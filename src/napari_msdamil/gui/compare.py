@@ -176,7 +176,9 @@ class CompareWidget(Dock):
     def _slide_changed(self) -> None:
         self.jobs.cancel()
         record = self.chooser.record
-        self.state = record and Compared(record, self._warps.setdefault(record.slide.fingerprint, {}))
+        self.state = (
+            Compared(record, self._warps.setdefault(record.slide.fingerprint, {})) if record else None
+        )
         self.stains.clear()
         self.scores.hide()
         self.jobs.say("")

@@ -1,6 +1,7 @@
 """The MS-DA-MIL paper's Figure 5: H&E, attention at each scale, and the aligned IHC sections."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,11 +58,11 @@ def _panel(panel: Axes, pixels: Map, title: str, caption: str) -> None:
     panel.set_xlabel(caption, parse_math=False, fontsize=8)
 
 
-def _show(panel: Axes, found: Map, **look: object) -> AxesImage:
+def _show(panel: Axes, found: Map, **look: Any) -> AxesImage:
     (top, left), (height, width) = found.origin, np.multiply(found.values.shape[:2], found.cell)
     return panel.imshow(
         found.values, extent=(left, left + width, top + height, top), interpolation="nearest", **look
-    )  # type: ignore[arg-type]
+    )
 
 
 def _scores(comparisons: Mapping[str, Comparison], name: str, prefix: str = "") -> str:

@@ -43,7 +43,9 @@ def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
             np.reshape(facts["affine"], (2, 3)),
             bend[...],
             tuple(facts["corner"]),
-            *(float(facts[name]) for name in ("spacing", "error", "matched")),
+            float(facts["spacing"]),
+            float(facts["error"]),
+            float(facts["matched"]),
             np.reshape(facts["lost"], (-1, 2)),
             np.reshape(facts["landmarks"], (-1, 2, 2)),
         )
