@@ -34,7 +34,7 @@ class Runner:
         network.requires_grad_(False)
         self.head = weights["head.weight"][TUMOR:, :, 0, 0].numpy(), weights["head.bias"][TUMOR:].numpy()
         fold_batch_norm(network)
-        self._network = network.to(device, self._dtype, memory_format=torch.channels_last)
+        self._network = network.to(device, self._dtype).to(memory_format=torch.channels_last)
         self._correction = (
             None if segmenter.correction is None else torch.tensor(segmenter.correction).float()
         )

@@ -43,7 +43,7 @@ def windows(wanted: np.ndarray) -> Iterator[Window]:
         for left in range(0, wanted.shape[1], BLOCK):
             block = wanted[top : top + BLOCK, left : left + BLOCK]
             if block.any():
-                yield _span(top, block.any(axis=1)), _span(left, block.any(axis=0))
+                yield _span(top, np.any(block, axis=1)), _span(left, np.any(block, axis=0))
 
 
 def _span(start: int, wanted: np.ndarray) -> slice:

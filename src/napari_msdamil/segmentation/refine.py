@@ -36,7 +36,7 @@ def anchor_sample(tissue: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def within(cells: np.ndarray, window: Window) -> np.ndarray:
     """Return which of the (n, 2) cells lie in a window."""
     rows, columns = window
-    return ((cells >= [rows.start, columns.start]) & (cells < [rows.stop, columns.stop])).all(axis=1)
+    return np.all((cells >= [rows.start, columns.start]) & (cells < [rows.stop, columns.stop]), axis=1)
 
 
 def fit_correction(
