@@ -40,7 +40,20 @@ class DomainPredictor(nn.Module):
 
     def forward(self, h: Tensor, domains: Tensor) -> Tensor:
         """Return each instance's domain loss, (n,)."""
-        logits = self.layers(h).float()
-        if self.classes is not None:
-            logits = logits.masked_fill(self.classes != self.classes[domains, None], -torch.inf)
-        return nn.functional.cross_entropy(logits, domains, reduction="none")
+        return nn.functional.cross_entropy(self._logits(self.layers(h), domains), domains, reduction="none")
+
+    def confusion(self, h: Tensor, domains: Tensor) -> Tensor:
+        """Return each instance's cross-entropy from an even guess, (n,). No gradient reaches θ_d.
+
+        Its minimum is where G_d knows nothing. A reversed gradient has none: it rewards making G_d
+        confidently wrong, which leaves more of the domain in the features than no adversary at all.
+        """
+        held = {name: each.detach() for name, each in self.layers.named_parameters()}
+        logits = self._logits(torch.func.functional_call(self.layers, held, (h,)), domains)
+        rivals = logits.isfinite()
+        return -logits.log_softmax(dim=1).where(rivals, 0).sum(dim=1) / rivals.sum(dim=1)
+
+    def _logits(self, logits: Tensor, domains: Tensor) -> Tensor:
+        if self.classes is None:
+            return logits.float()
+        return logits.float().masked_fill(self.classes != self.classes[domains, None], -torch.inf)

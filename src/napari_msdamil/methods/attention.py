@@ -5,10 +5,11 @@ from torch import Tensor, nn
 
 BAG = 100
 """Regions in one of the paper's bags."""
+KAPPA = 0.2
 
 
 class Predictor(nn.Module):
-    """G_y, as far as it acts on each instance alone: h (n, Q) -> (n, 1 + classes).
+    """The paper's G_y, as far as it acts on each instance alone: h (n, Q) -> (n, 1 + classes).
 
     With h' = relu(W h), column 0 is the attention logit wᵀ tanh(V h'), and the others are the class
     layer's output for h'. That layer is affine and attention sums to one, so weighting these outputs
@@ -26,6 +27,30 @@ class Predictor(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         reduced = self.reduce(h)
         return torch.cat([self.w(torch.tanh(self.V(reduced))), self.classify(reduced)], dim=1).float()
+
+
+class EvidencePredictor(nn.Module):
+    """G_y for frozen features, with the same outputs: attention reads an instance's class logits e, not h'.
+
+    Attention over hundreds of features memorises a small cohort and lands anywhere. Here it is
+    wᵀ tanh(V [e, κ|e|]), with e centred and held constant. The first part can favour a class that fills
+    only some of its slides, such as a cancer, and the second the telling tissue of every class, as with
+    subtypes. `bag_bias` moves the threshold of bags away from that of instances.
+    """
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.features = features
+        self.V, self.w = nn.Linear(2 * classes, 32, bias=False), nn.Linear(32, 1, bias=False)
+        self.V.weight.data /= 2
+        self.w.weight.data.zero_()
+        self.classify, self.bag_bias = nn.Linear(features, classes), nn.Parameter(torch.zeros(classes))
+
+    def forward(self, h: Tensor) -> Tensor:
+        logits = self.classify(h)
+        e = (logits - logits.mean(dim=1, keepdim=True)).detach()
+        scores = self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
+        return torch.cat([scores, logits + self.bag_bias], dim=1)
 
 
 def attention(outputs: Tensor, member: Tensor) -> Tensor:

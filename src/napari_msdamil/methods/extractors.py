@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import torch
 from timm.models import VGG
 from torch import Tensor, nn
@@ -10,13 +11,13 @@ from torch.utils.checkpoint import checkpoint
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Scaling
 
-ADAPTED = 128
+ADAPTED, DROPOUT, INIT = 64, 0.8, 0.1
 CHUNK = 25
 ROOMY_GPU = 15 * 2**30
 
 
 class Adapter(nn.Module):
-    """Frozen features (n, D) -> (n, 128): a signed square root, standardisation, and one layer."""
+    """`rooted` frozen features (n, D) -> (n, 64): standardisation, dropout and one layer."""
 
     mean: Tensor
     deviation: Tensor
@@ -27,19 +28,25 @@ class Adapter(nn.Module):
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
         self.layer = nn.Linear(features, self.width)
+        self.layer.weight.data *= INIT
+        self._random = np.random.default_rng(int(torch.randint(2**31, ())))
 
     def standardise_on(self, features: Tensor) -> None:
-        rooted = _root(features)
-        self.mean, deviation = rooted.mean(dim=0), rooted.std(dim=0, correction=0)
+        deviation, self.mean = torch.std_mean(features.float(), dim=0, correction=0)
         self.deviation = deviation + deviation.mean() + 1e-6
 
     def forward(self, features: Tensor) -> Tensor:
-        weight = self.layer.weight / self.deviation  # standardises the small matrix, not the large one
-        return nn.functional.linear(_root(features), weight, self.layer.bias - weight @ self.mean).relu()
+        gain = 1 / self.deviation
+        if self.training:
+            gain = gain * gain.new_tensor((self._random.random(len(gain)) >= DROPOUT) / (1 - DROPOUT))
+        weight = self.layer.weight * gain  # scales the small matrix, not the large one
+        return nn.functional.linear(features.float(), weight, self.layer.bias - weight @ self.mean).relu()
 
 
-def _root(features: Tensor) -> Tensor:
-    return features.abs().float().sqrt_().copysign_(features)
+def rooted(features: np.ndarray) -> np.ndarray:
+    """Return the signed square root, which tames the long tails of pooled activations."""
+    values = torch.from_numpy(features)
+    return values.abs().sqrt_().copysign_(values).numpy()
 
 
 class Tuned(nn.Module):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_msdamil.methods.extractors import rooted
+
 Signature = dict[str, np.ndarray]
 """A vector for each aspect of a slide: its tissue's mean features, and its stain."""
 RANK, PARTS = 16, 5
@@ -13,10 +15,12 @@ DEVIATIONS = 3.0
 
 def signature_of(features: np.ndarray, moments: np.ndarray) -> Signature:
     """`features` are some patches' frozen features, and `moments` the tissue's own colour."""
-    rooted = np.copysign(np.sqrt(np.abs(features, dtype=np.float32)), features)
     hue_of_dark = moments[0, 1:] / (moments[0, 0] + 25)
     hue_of_mean = moments[3, 1:] / (260 - moments[3, 0])
-    return {"tissue": rooted.mean(axis=0), "stain": np.concatenate([hue_of_dark, hue_of_mean])}
+    return {
+        "tissue": rooted(features).mean(axis=0, dtype=np.float32),
+        "stain": np.concatenate([hue_of_dark, hue_of_mean]),
+    }
 
 
 @dataclass(frozen=True, eq=False)

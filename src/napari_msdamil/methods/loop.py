@@ -1,7 +1,7 @@
 """The epochs of one stage: the loop that every method and preset shares."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,16 +16,17 @@ from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.adversary import DomainPredictor, lambda_at
-from napari_msdamil.methods.bags import FAST_BAG, Bag, Example, epoch_steps, spread_bag
+from napari_msdamil.methods.attention import BAG
+from napari_msdamil.methods.bags import Bag, Example, epoch_steps, spread_bag
 from napari_msdamil.methods.checkpoint import resume, save_checkpoint
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.methods.network import Network
 from napari_msdamil.methods.objective import Batch, step_loss
-from napari_msdamil.methods.scoring import bag_logits, balanced_loss
 from napari_msdamil.methods.seeding import seeded
 from napari_msdamil.methods.settings import Settings
 
-FAST_RATE, FAST_DECAY = 1e-3, 0.1
+FAST_RATES, FAST_DECAY = {"V": 1e-2, "w": 1e-2, "bag_bias": 3e-2, "": 1e-3}, 0.1
+"""AdamW's peak rate by a parameter's name. The few that pool a bag must move further than the many."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ def run_epochs(network: Network, run: Run, progress: Progress) -> None:
     for epoch, share in progress.parts(run.name, range(1, epochs + 1)):
         if epoch > len(losses):
             if not settings.reads_pixels:
-                optimiser.param_groups[0]["lr"] = (
-                    FAST_RATE * (1 + math.cos(math.pi * (epoch - 1) / epochs)) / 2
-                )
+                for group in optimiser.param_groups:
+                    group["lr"] = group["peak"] * (1 + math.cos(math.pi * (epoch - 1) / epochs)) / 2
             steps = epoch_steps(run.train, settings, random_from(settings.seed, run.name, epoch))
             lam = lambda_at(epoch, epochs, run.alpha)
             loss = run_steps(network, steps, optimiser, share, adversary, domains, lam)
@@ -73,8 +73,7 @@ def run_steps(
     lam: float = 0.0,
 ) -> float:
     """Update the weights once for each step, and return the mean L_bag. Each class weighs the same in it."""
-    counts = Counter(bag.example.label for step in steps for bag in step)
-    weights = {label: counts.total() / len(counts) / count for label, count in counts.items()}
+    weights = _class_weights([bag for step in steps for bag in step])
     gather = partial(_gather, weights=weights, domains=domains or {})
     reads_ahead = network.settings.reads_pixels
     batches = (batch for _, batch in in_threads(gather, iter(steps))) if reads_ahead else map(gather, steps)
@@ -95,11 +94,15 @@ def run_steps(
 
 
 def new_optimiser(modules: nn.Module, settings: Settings) -> torch.optim.Optimizer:
-    trained = [each for each in modules.parameters() if each.requires_grad]
+    trained = {name: each for name, each in modules.named_parameters() if each.requires_grad}
     if not settings.reads_pixels:
-        return torch.optim.AdamW(trained, FAST_RATE, weight_decay=FAST_DECAY, fused=True)
+        groups = defaultdict(list)
+        for name, parameter in trained.items():
+            groups[max(FAST_RATES.get(word, FAST_RATES[""]) for word in name.split("."))].append(parameter)
+        rates = [{"params": parameters, "peak": peak} for peak, parameters in groups.items()]
+        return torch.optim.AdamW(rates, weight_decay=FAST_DECAY, fused=True)
     rate = 1e-3 if settings.recipe.pooling == "mean" else 1e-4
-    return torch.optim.SGD(trained, rate, momentum=0.9, fused=True)
+    return torch.optim.SGD(trained.values(), rate, momentum=0.9, fused=True)
 
 
 def new_adversary(network: Network, run: Run) -> tuple[DomainPredictor | None, dict[str, int]]:
@@ -126,10 +129,19 @@ def _gather(bags: list[Bag], weights: dict[int, float], domains: dict[str, int])
     )
 
 
+def _class_weights(bags: Sequence[Bag]) -> dict[int, float]:
+    """Return the weight of each label's bags with which every class counts the same."""
+    counts = Counter(bag.example.label for bag in bags)
+    return {label: len(bags) / len(counts) / count for label, count in counts.items()}
+
+
+@torch.no_grad()
 def _validation_loss(network: Network, examples: Sequence[Example], progress: Progress) -> float:
     """One bag a slide is enough for a curve."""
-    if not examples:
-        return math.nan
-    most = 100 if network.settings.reads_pixels else FAST_BAG // 2
-    logits = [bag_logits(network, spread_bag(each, 0, most), progress) for each in examples]
-    return balanced_loss(np.array(logits), np.array([each.label for each in examples]))
+    bags = [spread_bag(each, 0, BAG) for each in examples]
+    size, weights, total = 1 if network.settings.reads_pixels else 64, _class_weights(bags), 0.0
+    for start in range(0, len(bags), size):
+        some = bags[start : start + size]
+        total += float(step_loss(network, _gather(some, weights, {}))[0]) * len(some) / len(bags)
+        progress.advance(0)
+    return total

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import fast_dtype
-from napari_msdamil.methods.attention import Predictor
+from napari_msdamil.methods.attention import EvidencePredictor, Predictor
 from napari_msdamil.methods.extractors import Adapter, Tuned
 from napari_msdamil.methods.settings import Settings
 
@@ -19,7 +19,9 @@ class Network(nn.Module):
 
     temperature: Tensor
 
-    def __init__(self, extractors: Sequence[nn.Module], predictor: Predictor, settings: Settings) -> None:
+    def __init__(
+        self, extractors: Sequence[nn.Module], predictor: Predictor | EvidencePredictor, settings: Settings
+    ) -> None:
         super().__init__()
         self.extractors, self.predictor, self.settings = nn.ModuleList(extractors), predictor, settings
         self.register_buffer("temperature", torch.ones(()))
@@ -62,7 +64,7 @@ def new_extractor(settings: Settings, source: Backbone | int) -> Adapter | Tuned
     return Tuned(source, settings.patch_size, settings.finetune, whole_bags=whole_bags)
 
 
-def new_predictor(settings: Settings, features: int, classes: int) -> Predictor:
+def new_predictor(settings: Settings, features: int, classes: int) -> Predictor | EvidencePredictor:
     if not settings.reads_pixels:
-        return Predictor(features, features, classes)
+        return EvidencePredictor(features, classes)
     return Predictor(features, None if settings.recipe.pooling == "mean" else 512, classes)

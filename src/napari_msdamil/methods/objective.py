@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from napari_msdamil.methods.adversary import DomainPredictor, beta, reverse_gradient
-from napari_msdamil.methods.attention import attention
+from napari_msdamil.methods.attention import EvidencePredictor, attention
 from napari_msdamil.methods.network import Network
+
+INSTANCES, CONFUSION, Q = 4.0, 40.0, 0.7
+"""On frozen features: the weights of the instances' class loss and of confusion, and q of `forgiving`."""
+cross_entropy = partial(nn.functional.cross_entropy, reduction="none")
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,27 @@ def step_loss(
         h = torch.cat([network.extract(scale, inputs) for scale, inputs in enumerate(batch.inputs)])
         outputs = network.predictor(h)
     if settings.recipe.pooling != "attention":  # each patch takes its slide's label
-        losses = within_bag @ nn.functional.cross_entropy(outputs[:, 1:], labels[bag_of], reduction="none")
-        return ((losses * weights).mean(),) * 2
+        loss = (within_bag @ cross_entropy(outputs[:, 1:], labels[bag_of]) * weights).mean()
+        return loss, loss
     a = attention(outputs, member)
-    bag_loss = (nn.functional.cross_entropy(a @ outputs[:, 1:], labels, reduction="none") * weights).mean()
+    total = bag_loss = (cross_entropy(a @ outputs[:, 1:], labels) * weights).mean()
+    if isinstance(network.predictor, EvidencePredictor):
+        instance_losses = forgiving(cross_entropy(network.predictor.classify(h), labels[bag_of]))
+        total = total + INSTANCES * (within_bag @ instance_losses * weights).mean()
     if adversary is None:
-        return bag_loss, bag_loss
+        return bag_loss, total
+    betas, own = beta(a, member, rescale=not settings.reads_pixels), domains[bag_of]
     with network.autocast():
-        reversed_h = reverse_gradient(h, beta(a, member, rescale=not settings.reads_pixels))
-        domain_losses = adversary(reversed_h, domains[bag_of])
-    return bag_loss, bag_loss + lam * (within_bag @ domain_losses).mean()
+        if settings.reads_pixels:
+            domain_losses = adversary(reverse_gradient(h, betas), own)
+        else:
+            domain_losses = adversary(h.detach(), own) + CONFUSION * betas * adversary.confusion(h, own)
+    return bag_loss, total + lam * (within_bag @ domain_losses).mean()
+
+
+def forgiving(losses: Tensor) -> Tensor:
+    """Return (1 - p^q) / q from -log p: the generalised cross-entropy, which is bounded.
+
+    Many patches do not show their slide's diagnosis, and plain cross-entropy would memorise them.
+    """
+    return -torch.expm1(-Q * losses) / Q

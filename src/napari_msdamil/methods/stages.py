@@ -10,6 +10,7 @@ import torch
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.methods.attention import BAG
 from napari_msdamil.methods.bags import Example, spread_bag, with_turns
 from napari_msdamil.methods.extractors import Adapter
 from napari_msdamil.methods.loop import Run, run_epochs
@@ -80,6 +81,11 @@ def both_stages(
             name = f"{run.name}, stage 1 at {scales[stage]:g} µm/px"
             _stage_one(network, replace(run, name=name), stage, share)
         else:
+            if not settings.reads_pixels:  # they began alike, so their mean is a good start
+                states = [each.predictor.state_dict() for each in networks]
+                predictor.load_state_dict(
+                    {key: sum(s[key] for s in states) / len(states) for key in states[0]}
+                )
             network = Network([each.extractors[0] for each in networks], predictor, settings).to(device)
             _stage_two(network, replace(run, name=f"{run.name}, stage 2", alpha=0.0), share)
         networks.append(network)
@@ -101,7 +107,11 @@ def _stage_one(network: Network, run: Run, scale: int, progress: Progress) -> No
 
 
 def _stage_two(network: Network, run: Run, progress: Progress) -> None:
-    """Equation 2: a new predictor learns from all scales. The extractors are frozen, so each runs once."""
+    """Equation 2: one predictor learns from all scales. A frozen backbone sees each patch only once."""
+    network.extractors.requires_grad_(False)
+    if not network.settings.reads_pixels:
+        run_epochs(network, run, progress)
+        return
     spool = Spool()
     count = sum(len(each) for example in run.train for scales in example.variants for each in scales)
     fits = spool.has_room(4 * count * network.predictor.features)
@@ -113,15 +123,14 @@ def _stage_two(network: Network, run: Run, progress: Progress) -> None:
 
         return replace(example, variants=[[one(*each) for each in enumerate(v)] for v in example.variants])
 
-    most = 100 if network.settings.reads_pixels else 256
-    validation = [extracted(_thinned(each, most), keep=True) for each in run.validation]
+    validation = [extracted(_thinned(each), keep=True) for each in run.validation]
     run = replace(run, train=[extracted(each, keep=fits) for each in run.train], validation=validation)
     head = Network([Stored() for _ in network.extractors], network.predictor, network.settings)
     run_epochs(head.to(network.device), run, progress)
 
 
-def _thinned(example: Example, most: int) -> Example:
-    bag = spread_bag(example, 0, most)
+def _thinned(example: Example) -> Example:
+    bag = spread_bag(example, 0, BAG)
     return replace(example, variants=[[bag.read(scale) for scale in range(len(bag.rows))]])
 
 

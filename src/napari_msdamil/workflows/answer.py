@@ -36,7 +36,7 @@ def answer(
     ]
     if aspects := unfamiliar_aspects(*familiar):
         notes.append(
-            f"This slide's {' and '.join(aspects)} is unlike the training slides': distrust its score."
+            f"This slide is unlike the training slides in its {' and '.join(aspects)}: distrust its score."
         )
     return replace(
         blank,

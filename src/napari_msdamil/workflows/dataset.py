@@ -12,6 +12,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
+from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.spool import Instances, Spool
@@ -116,7 +117,7 @@ def _entry(case: Case, tools: Tools, spool: Spool, progress: Progress) -> Entry:
         view: [patches.take(rows) for patches, rows in training_sample(scales, settings)]
         for view, scales in found.views.items()
     }
-    kept, variants = map(spool.keep, features), range(1 + (settings.augment or 0))
+    kept, variants = map(spool.keep, map(rooted, features)), range(1 + (settings.augment or 0))
     inputs: dict[str, list[list[Instances]]] = {
         view: [[*scales]] if settings.reads_pixels else [[next(kept) for _ in scales] for _ in variants]
         for view, scales in samples.items()

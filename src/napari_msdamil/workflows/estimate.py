@@ -40,9 +40,11 @@ class Estimate:
             (0, 1, "seconds"),
         )
         time = next(
-            f"{self.seconds / size:.0f} {unit}" for least, size, unit in units if self.seconds >= least
+            f"{max(self.seconds / size, 2):.0f} {unit}"
+            for least, size, unit in units
+            if self.seconds >= least
         )
-        disk = f"{self.bytes / 1e9:.1f} GB" if self.bytes >= 1e9 else f"{self.bytes / 1e6:.0f} MB"
+        disk = f"{self.bytes / 1e9:.1f} GB" if self.bytes >= 1e9 else f"{max(self.bytes / 1e6, 1):.0f} MB"
         return f"Training takes about {time} and {disk} of disk."
 
 

@@ -74,7 +74,10 @@ class FoldJob:
                 run = Run(name, train, validation, checkpoints=self.checkpoints)
                 trained[view] = train_network(run, settings, source, len(dataset.classes), share)
         if not trained:
-            raise InputError(f"In {self.name}, a class has no training slide with {view}. Try ts-ensemble.")
+            raise InputError(
+                f"In {self.name}, a class has no training slide with {' and none with '.join(settings.recipe.views)}. "
+                "Add patients, correct the masks, or use a method that sees all tissue."
+            )
         weights = [1 / len(trained)] * len(trained)
         if settings.weights == "validation":
             weights = performance_weights([each.accuracy for each in trained.values()], len(dataset.classes))

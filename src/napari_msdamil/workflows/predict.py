@@ -21,6 +21,7 @@ from napari_msdamil.encoding.features import (
 )
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import signature_of
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.slides.slide import Slide, as_slide
@@ -75,6 +76,7 @@ def predict(
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Finding tissue", 1)
     found = survey(slide, regions, mask, tools.settings, tools.segmenter, progress)
+    progress.advance(0 if found.mask else 1)
     members = [member for member in model.members if member.view in found.views]
     if not members:
         raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
@@ -120,9 +122,9 @@ def _from_features(
         part = parts[batch.part]
         if len(features) == len(part.patches):
             for piece in split(batch.part, part.patches, ROWS_AT_ONCE):
-                yield piece, part.member.outputs(part.scale, features[piece.rows])
+                yield piece, part.member.outputs(part.scale, rooted(features[piece.rows]))
         elif focus:
-            yield batch, part.member.outputs(part.scale, features)
+            yield batch, part.member.outputs(part.scale, rooted(features))
 
 
 def _from_pixels(

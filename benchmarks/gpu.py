@@ -1,0 +1,93 @@
+"""Throughput and memory on a CUDA GPU, with random weights and a generated slide.
+
+python benchmarks/gpu.py WORK
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import cv2
+import numpy as np
+import tifffile
+import timm
+import torch
+from safetensors.torch import save_file
+
+import napari_msdamil as msd
+from napari_msdamil.encoding.backbones import load_backbone
+from napari_msdamil.methods.bags import Example
+from napari_msdamil.methods.loop import Run, run_epochs
+from napari_msdamil.methods.network import Network, new_extractor, new_predictor
+
+
+def generated_slide(path, side=40_000):
+    """Write JPEG tiles of pink noise, all of it tissue."""
+    noise = np.random.default_rng(0).normal((200, 140, 190), 30, (64, 64, 3)).clip(0, 255).astype(np.uint8)
+    tile = cv2.resize(noise, (256, 256))
+    options = {
+        "tile": (256, 256),
+        "dtype": "uint8",
+        "compression": "jpeg",
+        "photometric": "rgb",
+        "metadata": None,
+    }
+    with tifffile.TiffWriter(path, bigtiff=True) as writer:
+        for down in (1, 4, 16):
+            tiles = (tile for _ in range((-(-side // down // 256)) ** 2))
+            writer.write(tiles, shape=(side // down, side // down, 3), subfiletype=int(down > 1), **options)
+    return msd.Case(path, mpp=0.5)
+
+
+def random_weights(name, work):
+    save_file(timm.create_model(name, num_classes=0).state_dict(), work / f"{name}.safetensors")
+    return str(work / f"{name}.safetensors")
+
+
+def throughput(work):
+    encoder, case = random_weights("resnet50", work), generated_slide(work / "slide.tiff")
+    msd.embed([generated_slide(work / "small.tiff", 4096)], encoder=encoder, scales=0.5)
+    began = perf_counter()
+    count = msd.embed([case], encoder=encoder, scales=0.5)[0]
+    print(f"Slide to features: {count} patches, {count / (perf_counter() - began):.0f}/s", flush=True)
+    for title in ("first", "next"):
+        case.slide.touch()
+        began = perf_counter()
+        msd.segment(case.slide, mpp=0.5)
+        print(f"Segmenting, {title} time: {perf_counter() - began:.1f} s", flush=True)
+
+
+def paper_bag(work, precision, limit):
+    """Train VGG16 on bags of 100, with the allocator held to `limit` GB."""
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    torch.cuda.set_per_process_memory_fraction(min(1.0, limit * 1e9 / torch.cuda.mem_get_info()[1]))
+    settings = msd.Settings(method="da-mil", preset="paper", epochs=1, precision=precision).resolved()
+    extractor = new_extractor(settings, load_backbone(str(work / "vgg16.safetensors"), 224))
+    network = Network([extractor], new_predictor(settings, extractor.width, 2), settings).cuda()
+    pixels = np.random.default_rng(0).integers(0, 256, (1000, 224, 224, 3), np.uint8)
+    run = Run("run", [Example(i % 2, str(i), [[pixels]]) for i in range(4)], [], alpha=0.001)
+    for _ in range(2):
+        began = perf_counter()
+        run_epochs(network, run, msd.Progress())
+    print(
+        f"Preset paper, precision {precision}, limit {limit} GB: {(perf_counter() - began) / 40 * 1e3:.0f} ms a bag, "
+        f"peak {torch.cuda.max_memory_reserved() / 1e9:.1f} GB",
+        flush=True,
+    )
+
+
+def main(work):
+    work.mkdir(parents=True, exist_ok=True)
+    print(torch.cuda.get_device_name(), f"{os.cpu_count()} cores, torch {torch.__version__}")
+    with tempfile.TemporaryDirectory() as os.environ["MSDAMIL_CACHE"]:
+        throughput(work)
+        random_weights("vgg16", work)
+        for precision, limit in (("auto", 80), ("auto", 7), ("fp32", 7)):
+            paper_bag(work, precision, limit)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
