@@ -43,9 +43,8 @@ def unfamiliar(data, model):
         "IHC": [msd.open_slide(path, mpp) for pattern, mpp in IHC.items() for path in data.glob(pattern)],
     }
     for name, slides in groups.items():
-        print(
-            f"Unfamiliar {name} slides: {sum(msd.predict(model, s).unfamiliar for s in slides)} of {len(slides)}"
-        )
+        flags = [msd.predict(model, slide).unfamiliar for slide in slides]
+        print(f"Unfamiliar {name} slides: {sum(flags)} of {len(flags)}")
 
 
 def main():

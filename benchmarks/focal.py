@@ -3,7 +3,7 @@
     python benchmarks/focal.py MAKE_LARGE_SLIDE.py WORK
 
 Trains on 30 slides of tune.csv's fields and tests on 20 of report.csv's, all 10,000 px with 2-10% carcinoma,
-then on 10 slides of 20,000 px with 0.5%.
+then on 8 slides of 20,000 px with 0.5%.
 """
 
 import subprocess
@@ -32,8 +32,8 @@ def score(title, model, cases):
     truth = np.array([case.label == "carcinoma" for case in cases])
     p = np.array([msd.predict(model, case.slide).probabilities["carcinoma"] for case in cases])
     print(
-        f"{title}: AUC {roc_auc_score(truth, p):.3f}; called carcinoma: {sum(p[truth] > 0.5)} of {sum(truth)} "
-        f"with it, {sum(p[~truth] > 0.5)} of {sum(~truth)} without; p {p.round(2)}",
+        f"{title}: AUC {roc_auc_score(truth, p):.3f}; found {sum(p[truth] > 0.5)} of {sum(truth)} "
+        f"with carcinoma, {sum(p[~truth] > 0.5)} of {sum(~truth)} without; p {p.round(2)}",
         flush=True,
     )
 
@@ -43,7 +43,7 @@ def main(tool, work):
     model = msd.train(slides(tool, work, "tune", 10_000, np.linspace(0.02, 0.1, 15), 0))
     print(model.summary(), flush=True)
     score("2-10%", model, slides(tool, work, "report", 10_000, np.linspace(0.02, 0.1, 10), 100))
-    score("0.5%", model, slides(tool, work, "report", 20_000, [0.005] * 5, 200))
+    score("0.5%", model, slides(tool, work, "report", 20_000, [0.005] * 4, 200))
 
 
 if __name__ == "__main__":

@@ -73,8 +73,8 @@ def paper_bag(work, precision, limit):
         began = perf_counter()
         run_epochs(network, run, msd.Progress())
     print(
-        f"Preset paper, precision {precision}, limit {limit} GB: {(perf_counter() - began) / 40 * 1e3:.0f} ms a bag, "
-        f"peak {torch.cuda.max_memory_reserved() / 1e9:.1f} GB",
+        f"Preset paper, precision {precision}, limit {limit} GB: "
+        f"{(perf_counter() - began) / 40 * 1e3:.0f} ms a bag, peak {torch.cuda.max_memory_reserved() / 1e9:.1f} GB",
         flush=True,
     )
 

@@ -1,6 +1,7 @@
 """How much accuracy a model loses when held-out slides look as if from another laboratory.
 
     python benchmarks/shifts.py tune DATA/colon/tune.csv WORK [--only NAME,...]
+    python benchmarks/shifts.py ensemble DATA/colon/tune.csv WORK
     python benchmarks/shifts.py report DATA/colon/tune.csv WORK --test DATA/colon/report.csv
 
 `tune` compares settings within one table: five folds, where each test slide is also scored under two of
@@ -44,12 +45,12 @@ SHIFTS = {
 PLAIN = {"method": "attention-mil", "normalise": False, "augment": 0, "ensemble": False}
 CANDIDATES = {
     "defaults": {},
-    "no normalisation": {"normalise": False},
-    "no augmented views": {"augment": 0},
     "no adversary": {"alpha": 0},
-    "stronger adversary": {"alpha": 1},
-    "stage 3": {"stage": 3},
-    "resnet18": {"encoder": "resnet18.a1_in1k"},
+    "strong adversary": {"alpha": 1},
+    "no views": {"augment": 0},
+    "no views or normalising": {"augment": 0, "normalise": False},
+    "no views; stage 3": {"augment": 0, "stage": 3},
+    "no views; resnet18": {"augment": 0, "encoder": "resnet18.a1_in1k"},
     "plain attention MIL": PLAIN,
 }
 
@@ -110,8 +111,22 @@ def tune(cases, work, names):
         splits = patient_folds(cases, 5, 0), site_folds(cases, 0)
         cells = [cell for folds in splits for cell in cross_validated(dataset, folds, settings)]
         print(
-            f"{name:22}", *("{:.3f} / {:.3f} / {:.2f}".format(*cell) for cell in cells), sep=" | ", flush=True
+            f"{name:24}", *("{:.3f} / {:.3f} / {:.2f}".format(*cell) for cell in cells), sep=" | ", flush=True
         )
+
+
+def ensemble(cases):
+    """On each held-out colour site, compare the mean of five folds' networks with each network alone."""
+    cases, rows = with_colour_sites(cases), {}
+    for site in sorted({case.site for case in cases}):
+        model = msd.train([case for case in cases if case.site != site])
+        (member,) = model.members
+        alone = [replace(model, members=[replace(member, networks=[each])]) for each in member.networks]
+        for case in (case for case in cases if case.site == site):
+            rows[case.slide] = [msd.predict(each, case.slide) for each in (model, *alone)]
+    cells = [figures(cases, [rows[case.slide][k] for case in cases]) for k in range(6)]
+    for name, cell in (("five networks", cells[0]), ("one network", np.mean(cells[1:], axis=0))):
+        print(name, "{:.3f} / {:.3f} / {:.2f}".format(*cell))
 
 
 def report(cases, tests, work):
@@ -124,7 +139,7 @@ def report(cases, tests, work):
             accuracies.append(accuracy)
             print(
                 f"{name:20} {shift:12} AUC {auc:.3f}, balanced accuracy {accuracy:.3f}, "
-                f"fall {accuracies[0] - accuracy:+.3f}, unfamiliar {sum(each.unfamiliar for each in results)}",
+                f"fall {accuracies[0] - accuracy:+.3f}, unfamiliar {sum(r.unfamiliar for r in results)}",
                 flush=True,
             )
         print(f"{name:20} mean fall {accuracies[0] - np.mean(accuracies[1:]):+.3f}")
@@ -132,7 +147,7 @@ def report(cases, tests, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=["tune", "report"])
+    parser.add_argument("job", choices=["tune", "ensemble", "report"])
     parser.add_argument("table", type=Path)
     parser.add_argument("work", type=Path, help="a folder for the shifted slides")
     parser.add_argument("--test", type=Path)
@@ -140,6 +155,8 @@ def main():
     args = parser.parse_args()
     if args.job == "tune":
         tune(msd.read_cohort(args.table), args.work, args.only.split(","))
+    elif args.job == "ensemble":
+        ensemble(msd.read_cohort(args.table))
     else:
         report(msd.read_cohort(args.table), msd.read_cohort(args.test), args.work)
 

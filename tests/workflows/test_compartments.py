@@ -73,11 +73,11 @@ def test_no_patch_is_black(dotted, seed):
 
 def test_direct_keeps_to_the_tissue_near_tumor(dotted):
     values = np.full((56, 56), 2, np.uint8)
-    values[:5, :5] = 1
+    values[:7, :7] = 1
     settings = msd.Settings(method="direct", scales=0.5).resolved()
     found = survey(msd.open_slide(dotted), None, msd.Map(values, 8), settings, None, msd.Progress())
-    # A 40 µm square in the corner, two strips of 40 x 250 µm and a quarter circle of 250 µm.
-    assert found.area == pytest.approx((40**2 + 2 * 40 * 250 + np.pi * 250**2 / 4) / 1e6, rel=0.1)
+    # A 56 µm square in the corner, two strips of 56 x 250 µm and a quarter circle of 250 µm.
+    assert found.area == pytest.approx((56**2 + 2 * 56 * 250 + np.pi * 250**2 / 4) / 1e6, rel=0.1)
 
 
 def test_validation_weights_favour_the_member_that_sees_the_cue(cohort, quick, dotted):
@@ -110,6 +110,6 @@ def test_preset_paper_trains_saves_and_predicts(cohort, tiny_encoder, dotted, tm
     assert again.probabilities == pytest.approx(result.probabilities, abs=1e-6)
     assert len({found.cell for found in result.attention.values()}) == 1
     trained = model.members[0].networks[0].extractors[0].network.conv1[0].weight
-    assert (trained != model.backbone().network.conv1[0].weight).any()
+    assert (trained.cpu() != model.backbone().network.conv1[0].weight).any()
     first_epoch = next(i for i, event in enumerate(events) if isinstance(event, Epoch))
     assert any("Training takes about" in str(event) for event in events[:first_epoch])

@@ -46,14 +46,18 @@ def test_a_training_slide_is_marked_under_any_name(toy_model, toy_cohort, tmp_pa
 def test_the_answer_does_not_depend_on_the_camera_or_the_cache(toy_model, dotted, monkeypatch, tmp_path):
     events = []
     watched = msd.predict(
-        toy_model, dotted, focus=lambda: (336, 0, 448, 448), progress=msd.Progress(events.append)
+        toy_model,
+        dotted,
+        focus=lambda: (336, 0, 448, 448),
+        device="cpu",
+        progress=msd.Progress(events.append),
     )
     first = next(event for event in events if isinstance(event, Partial)).attention[0.5].values
     assert np.isfinite(first).sum(axis=1).tolist() == [0, 0, 0, 4]
-    cached = msd.predict(toy_model, dotted)
+    cached = msd.predict(toy_model, dotted, device="cpu")
     monkeypatch.setenv("MSDAMIL_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(toy_model, "encoder_source", toy_model.settings.encoder)
-    for other in (cached, msd.predict(toy_model, dotted)):
+    for other in (cached, msd.predict(toy_model, dotted, device="cpu")):
         assert other.probabilities == watched.probabilities
         np.testing.assert_array_equal(other.attention[0.5].values, watched.attention[0.5].values)
 

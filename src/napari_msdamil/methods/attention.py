@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 BAG = 100
 """Regions in one of the paper's bags."""
-KAPPA = 0.2
+KAPPA = 0.5
 
 
 class Predictor(nn.Module):
@@ -32,11 +32,14 @@ class Predictor(nn.Module):
 class EvidencePredictor(nn.Module):
     """G_y for frozen features, with the same outputs: attention reads an instance's class logits e, not h'.
 
-    Attention over hundreds of features memorises a small cohort and lands anywhere. Here it is
-    wᵀ tanh(V [e, κ|e|]), with e centred and held constant. The first part can favour a class that fills
-    only some of its slides, such as a cancer, and the second the telling tissue of every class, as with
-    subtypes. `bag_bias` moves the threshold of bags away from that of instances.
+    Attention over hundreds of features memorises a small cohort and lands anywhere. Here, with e centred
+    and held constant, its logit has two parts. leanᵀe, times a learnt gain of at least 1, seeks a class
+    that fills only part of its slides, such as a cancer. wᵀ tanh(V [e, κ|e|]) can seek the telling tissue
+    of every class, as with subtypes, and counts as much as the lean leaves over. `lean` is set before
+    training, and `bag_bias` moves the bags' threshold away from the instances'.
     """
+
+    lean: Tensor
 
     def __init__(self, features: int, classes: int) -> None:
         super().__init__()
@@ -44,13 +47,16 @@ class EvidencePredictor(nn.Module):
         self.V, self.w = nn.Linear(2 * classes, 32, bias=False), nn.Linear(32, 1, bias=False)
         self.V.weight.data /= 2
         self.w.weight.data.zero_()
-        self.classify, self.bag_bias = nn.Linear(features, classes), nn.Parameter(torch.zeros(classes))
+        self.register_buffer("lean", torch.zeros(classes))
+        self.gain, self.bag_bias = nn.Parameter(-torch.ones(())), nn.Parameter(torch.zeros(classes))
+        self.classify = nn.Linear(features, classes)
 
     def forward(self, h: Tensor) -> Tensor:
         logits = self.classify(h)
         e = (logits - logits.mean(dim=1, keepdim=True)).detach()
-        scores = self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
-        return torch.cat([scores, logits + self.bag_bias], dim=1)
+        leaning = e @ self.lean[:, None] * (1 + self.gain.exp())
+        free = self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
+        return torch.cat([leaning + (1 - self.lean.abs().max()) * free, logits + self.bag_bias], dim=1)
 
 
 def attention(outputs: Tensor, member: Tensor) -> Tensor:

@@ -31,9 +31,15 @@ class Adapter(nn.Module):
         self.layer.weight.data *= INIT
         self._random = np.random.default_rng(int(torch.randint(2**31, ())))
 
-    def standardise_on(self, features: Tensor) -> None:
-        deviation, self.mean = torch.std_mean(features.float(), dim=0, correction=0)
-        self.deviation = deviation + deviation.mean() + 1e-6
+    def standardise_on(self, slides: list[np.ndarray]) -> list[np.ndarray]:
+        """Take the mean and deviation from these slides' features, and return them standardised."""
+        deviation, mean = torch.std_mean(
+            torch.from_numpy(np.concatenate(slides)).float(), dim=0, correction=0
+        )
+        deviation += deviation.mean() + 1e-6  # a feature that is nearly always zero must not be blown up
+        self.mean.copy_(mean)
+        self.deviation.copy_(deviation)
+        return [((torch.from_numpy(each) - mean) / deviation).numpy() for each in slides]
 
     def forward(self, features: Tensor) -> Tensor:
         gain = 1 / self.deviation

@@ -10,7 +10,8 @@ from napari_msdamil.methods.extractors import rooted
 Signature = dict[str, np.ndarray]
 """A vector for each aspect of a slide: its tissue's mean features, and its stain."""
 RANK, PARTS = 16, 5
-DEVIATIONS = 3.0
+DEVIATIONS = {"tissue": 1.9, "stain": 3.0}
+"""How far past the median each limit lies. Stain gets more room, since normalisation absorbs most of it."""
 
 
 def signature_of(features: np.ndarray, moments: np.ndarray) -> Signature:
@@ -50,7 +51,7 @@ def fit_spreads(signatures: Sequence[Signature], patients: Sequence[str]) -> dic
         vectors = np.array([each[aspect] for each in signatures], np.float64)
         apart = np.concatenate([_normal(vectors[part != k]).distance(vectors[part == k]) for k in set(part)])
         middle, high = np.percentile(apart, [50, 84])
-        limit = middle + DEVIATIONS * max(high - middle, 0.02) * (1 + 4 / len(apart))
+        limit = middle + DEVIATIONS[aspect] * max(high - middle, 0.02) * (1 + 4 / len(apart))
         spreads[aspect] = _normal(vectors, limit)
     return spreads
 

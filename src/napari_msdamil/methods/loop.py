@@ -25,7 +25,7 @@ from napari_msdamil.methods.objective import Batch, step_loss
 from napari_msdamil.methods.seeding import seeded
 from napari_msdamil.methods.settings import Settings
 
-FAST_RATES, FAST_DECAY = {"V": 1e-2, "w": 1e-2, "bag_bias": 3e-2, "": 1e-3}, 0.1
+FAST_RATES, FAST_DECAY = {"V": 1e-2, "w": 1e-2, "gain": 3e-2, "bag_bias": 3e-2, "": 1e-3}, 0.1
 """AdamW's peak rate by a parameter's name. The few that pool a bag must move further than the many."""
 
 

@@ -12,7 +12,7 @@ from napari_msdamil.methods.adversary import DomainPredictor, beta, reverse_grad
 from napari_msdamil.methods.attention import EvidencePredictor, attention
 from napari_msdamil.methods.network import Network
 
-INSTANCES, CONFUSION, Q = 4.0, 40.0, 0.7
+INSTANCES, CONFUSION, Q = 4.0, 150.0, 0.7
 """On frozen features: the weights of the instances' class loss and of confusion, and q of `forgiving`."""
 cross_entropy = partial(nn.functional.cross_entropy, reduction="none")
 

@@ -121,7 +121,7 @@ class Settings:
             "encoder": paper_encoder if self.preset == "paper" else "resnet50.a1_in1k",
             "scales": (0.91,) if tiles else (0.5, 1.0),
             "epochs": (256 if tiles else 10) if paper else 20,
-            "alpha": (0.001, 0.0001) if paper else (0.1,),
+            "alpha": (0.001, 0.0001) if paper else (0.02,),
             "normalise": not paper,
             "augment": 0 if paper else 2,
             "ensemble": not paper,

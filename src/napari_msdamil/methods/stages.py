@@ -10,9 +10,10 @@ import torch
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.methods.attention import BAG
+from napari_msdamil.methods.attention import BAG, EvidencePredictor
 from napari_msdamil.methods.bags import Example, spread_bag, with_turns
 from napari_msdamil.methods.extractors import Adapter
+from napari_msdamil.methods.lean import class_lean
 from napari_msdamil.methods.loop import Run, run_epochs
 from napari_msdamil.methods.network import Network, Stored, new_extractor, new_predictor
 from napari_msdamil.methods.scoring import (
@@ -101,8 +102,11 @@ def _stage_one(network: Network, run: Run, scale: int, progress: Progress) -> No
     run = replace(run, train=narrow(run.train), validation=narrow(run.validation))
     if isinstance(adapter := network.extractors[0], Adapter):
         each_slide = max(1, STANDARDISE_ON // len(run.train))
-        sample = np.concatenate([spread_bag(each, 0, each_slide).read(0) for each in run.train])
-        adapter.standardise_on(torch.from_numpy(sample).to(network.device))
+        sample = [spread_bag(each, 0, each_slide).read(0) for each in run.train]
+        standardised = adapter.standardise_on(sample)
+        if isinstance(predictor := network.predictor, EvidencePredictor):
+            lean = class_lean(standardised, np.array([each.label for each in run.train]), len(predictor.lean))
+            predictor.lean.copy_(torch.from_numpy(lean))
     run_epochs(network, run, progress)
 
 

@@ -74,8 +74,9 @@ class FoldJob:
                 run = Run(name, train, validation, checkpoints=self.checkpoints)
                 trained[view] = train_network(run, settings, source, len(dataset.classes), share)
         if not trained:
+            views = ", and some none with ".join(settings.recipe.views)
             raise InputError(
-                f"In {self.name}, a class has no training slide with {' and none with '.join(settings.recipe.views)}. "
+                f"In {self.name}, some class has no training slide with {views}. "
                 "Add patients, correct the masks, or use a method that sees all tissue."
             )
         weights = [1 / len(trained)] * len(trained)
