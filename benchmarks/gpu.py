@@ -72,11 +72,8 @@ def paper_bag(work, precision, limit):
     for _ in range(2):
         began = perf_counter()
         run_epochs(network, run, msd.Progress())
-    print(
-        f"Preset paper, precision {precision}, limit {limit} GB: "
-        f"{(perf_counter() - began) / 40 * 1e3:.0f} ms a bag, peak {torch.cuda.max_memory_reserved() / 1e9:.1f} GB",
-        flush=True,
-    )
+    each, peak = (perf_counter() - began) / 40 * 1e3, torch.cuda.max_memory_reserved() / 1e9
+    print(f"Preset paper, {precision}, limit {limit} GB: {each:.0f} ms a bag, peak {peak:.1f} GB", flush=True)
 
 
 def main(work):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -94,7 +95,7 @@ def _load(name: str, path: Path | None, size: int, modified: tuple[int, ...]) ->
     return Backbone(name, hashed, network.eval().requires_grad_(False), mean, deviation)
 
 
-def _create(name: str, path: Path | None) -> timm.models.ResNet:
+def _create(name: str, path: Path | None) -> Any:
     if path is None or path.is_dir():
         return timm.create_model(f"local-dir:{path}" if path else name, pretrained=True, num_classes=0)
     network = timm.create_model(name, num_classes=0)

@@ -57,7 +57,7 @@ class Encoder:
         self._network = (fold_batch_norm(network) if isinstance(network, ResNet) else network).to(
             device, dtype
         )
-        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.to(memory_format=torch.channels_last)
         self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

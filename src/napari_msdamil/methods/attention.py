@@ -33,9 +33,9 @@ class EvidencePredictor(nn.Module):
     """G_y for frozen features, with the same outputs: attention reads an instance's class logits e, not h'.
 
     Attention over hundreds of features memorises a small cohort and lands anywhere. Here, with e centred
-    and held constant, its logit has two parts. leanᵀe, times a learnt gain of at least 1, seeks a class
-    that fills only part of its slides, such as a cancer. wᵀ tanh(V [e, κ|e|]) can seek the telling tissue
-    of every class, as with subtypes, and counts as much as the lean leaves over. `lean` is set before
+    and held constant, its logit is g leanᵀe + (1 - max|lean|) (g Σ|e| + wᵀ tanh(V [e, κ|e|])), where the
+    gain g is learnt and at least 1. The first part seeks a class that fills only part of its slides, such
+    as a cancer; the second seeks the telling tissue of every class, as with subtypes. `lean` is set before
     training, and `bag_bias` moves the bags' threshold away from the instances'.
     """
 
@@ -54,8 +54,8 @@ class EvidencePredictor(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         logits = self.classify(h)
         e = (logits - logits.mean(dim=1, keepdim=True)).detach()
-        leaning = e @ self.lean[:, None] * (1 + self.gain.exp())
-        free = self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
+        gain, learnt = 1 + self.gain.exp(), self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
+        leaning, free = gain * e @ self.lean[:, None], gain * e.abs().sum(dim=1, keepdim=True) + learnt
         return torch.cat([leaning + (1 - self.lean.abs().max()) * free, logits + self.bag_bias], dim=1)
 
 

@@ -1,6 +1,7 @@
 """The trained part of an encoder, G_f: an adapter on frozen features, or a backbone on pixels."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,14 +65,14 @@ class Tuned(nn.Module):
 
     def __init__(self, backbone: Backbone, size: int, stages: int | None, *, whole_bags: bool) -> None:
         super().__init__()
-        source = backbone.network
+        source: Any = backbone.network
         self.scaling, self.whole_bags = Scaling(backbone), whole_bags
         is_vgg = isinstance(source, VGG)
         self.network = copy.deepcopy(nn.Sequential(source.features, nn.Flatten()) if is_vgg else source)
         trained = [name for stage in _stages(source, is_vgg)[-(stages or 0) :] for name in stage]
         for name in trained:
             self.network.get_parameter(name.replace("features", "0", 1) if is_vgg else name).requires_grad_()
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         with torch.no_grad():
             self.width = self.eval()(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape[1]
 

@@ -75,7 +75,7 @@ def both_stages(
     with seeded(settings.seed, run.name):
         extractor = new_extractor(settings, source)
         predictor = new_predictor(settings, extractor.width, classes)
-    networks = []
+    networks: list[Network] = []
     for stage, share in progress.parts(run.name, range(len(scales) + (len(scales) > 1))):
         if stage < len(scales):
             network = Network([copy.deepcopy(extractor)], copy.deepcopy(predictor), settings).to(device)

@@ -72,4 +72,4 @@ class Patches:
             steps = (np.arange(size) + 0.5) * scale
             kept = self.keep.at(top + steps[:, None], left + steps).view(np.uint8)
             pixels = cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))
-        return np.rot90(pixels, random.integers(4)) if self.variant else pixels
+        return np.rot90(pixels, int(random.integers(4))) if self.variant else pixels
