@@ -1,30 +1,62 @@
 import numpy as np
 import pytest
+import torch
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
-from napari_msdamil.segmentation.refine import fit_correction
+from napari_msdamil.segmentation.refine import REACH, fit_correction, likeness, offset, tempered
+from napari_msdamil.segmentation.segmenter import LOOKS, Lesson
 
 KINDS = 6
+TYPICAL = np.random.default_rng(0).normal(size=(KINDS, LOOKS))
+HALF_TUMOR = [TUMOR] * 3 + [STROMA] * 3
+
+
+def sure_of(classes, lead=4):
+    return lead * np.eye(3)[np.subtract(classes, TUMOR)]
+
+
+def lesson(network_says, painted, seed=1):
+    """Return strokes, given as {kind: class}, at the corner of a slide with six kinds of synthetic tissue."""
+    kind = np.r_[np.repeat(list(painted), 50), np.repeat(range(KINDS), 100)]
+    labels = np.r_[np.repeat(list(painted.values()), 50), np.zeros(100 * KINDS, int)]
+    noise = np.random.default_rng(seed).normal(0, 0.6, (len(kind), LOOKS))  # a cosine near 0.7 within a kind
+    return Lesson(
+        np.zeros((0, 3)), np.zeros((len(kind), 2)), TYPICAL[kind] + noise, network_says[kind], labels
+    )
 
 
 def classes_after(network_says, painted):
-    """Return the class of each kind of synthetic tissue, after strokes that are given as {kind: class}."""
-    rng = np.random.default_rng(0)
-    kind = np.r_[np.repeat(list(painted), 50), np.repeat(range(KINDS), 100)]
-    labels = np.r_[np.repeat(list(painted.values()), 50), np.zeros(100 * KINDS, int)]
-    looks = np.hstack([network_says, rng.normal(size=(KINDS, 509))])
-    features = looks[kind] + rng.normal(0, 0.6, (len(kind), 512))  # within a kind, a cosine near 0.65
-    correction = fit_correction(features, labels, (np.eye(3), np.zeros(3)))
-    return list((looks[:, :3] + looks @ correction[:, :-1].T + correction[:, -1]).argmax(axis=1) + TUMOR)
+    """Return the class of each kind of tissue on another slide."""
+    lessons = [lesson(network_says, painted)]
+    correction, _ = fit_correction(lessons)
+    logits = tempered(network_says + offset(lessons)) + TYPICAL @ correction[:, :-1].T + correction[:, -1]
+    return list(logits.argmax(axis=1) + TUMOR)
 
 
+@pytest.mark.parametrize("lead", [4, 40])
 @pytest.mark.parametrize("painted", [{0: STROMA}, {0: STROMA, 3: TUMOR}, {0: STROMA, 3: OTHER}])
-def test_strokes_on_errors_change_only_tissue_that_looks_like_them(painted):
-    before = [TUMOR] * 3 + [STROMA] * 3
-    after = classes_after(4 * np.eye(3)[np.subtract(before, TUMOR)], painted)
-    assert after == [painted.get(kind, was) for kind, was in enumerate(before)]
+def test_strokes_on_errors_change_only_tissue_that_looks_like_them_however_sure_the_network(painted, lead):
+    after = classes_after(sure_of(HALF_TUMOR, lead), painted)
+    assert after == [painted.get(kind, was) for kind, was in enumerate(HALF_TUMOR)]
+
+
+def test_strokes_that_agree_with_the_network_change_nothing():
+    before = [TUMOR, TUMOR, STROMA, STROMA, OTHER, OTHER]
+    assert classes_after(sure_of(before), {0: TUMOR, 2: STROMA}) == before
 
 
 def test_a_class_that_is_favoured_throughout_gives_way_in_unpainted_tissue_too():
     all_tumor = np.array([[9, 0, 0]] * 3 + [[2, 0, 0]] * 3)
-    assert classes_after(all_tumor, {0: TUMOR, 3: STROMA}) == [TUMOR] * 3 + [STROMA] * 3
+    assert classes_after(all_tumor, {0: TUMOR, 3: STROMA}) == HALF_TUMOR
+
+
+def test_slides_that_disagree_each_get_their_way_near_their_own_strokes():
+    says, wanted = sure_of(HALF_TUMOR), [TUMOR, STROMA]
+    lessons = [lesson(says, {0: each}, seed=each) for each in wanted]
+    correction, pulls = fit_correction(lessons)
+    everywhere = tempered(says[0] + offset(lessons)) + correction @ np.r_[TYPICAL[0], 1]
+    looks, cells = torch.tensor(TYPICAL[[0, 0]]), torch.tensor([[0, 0], [0, 8 * REACH]]).double()
+    for each, pull, label in zip(lessons, pulls, wanted, strict=True):
+        near, far = likeness(each, looks, cells).numpy() @ pull
+        assert (everywhere + near).argmax() + TUMOR == label
+        assert np.abs(far).max() < 0.01

@@ -9,7 +9,7 @@ from napari_msdamil.core.errors import Cancelled, InputError
 from napari_msdamil.core.maps import GLASS, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation import masks
-from napari_msdamil.segmentation.segmenter import STARTER, load_segmenter
+from napari_msdamil.segmentation.segmenter import STARTER, Segmenter, load_segmenter
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.workflows.segment import segment
@@ -100,6 +100,27 @@ def test_strokes_spread_to_their_surroundings_but_not_to_everything(breast, labe
     assert (after[~off] == label).all()
     assert ((after == label) & (before.values != label) & off).sum() > 64
     assert (after == before.values).mean() > 0.8
+
+
+def test_strokes_act_the_same_whatever_the_blocks(breast, monkeypatch, fresh_cache):
+    refined = refine([(breast, against(segment(breast), STROMA))])
+    whole = segment(breast, segmenter=refined).values
+    fresh_cache()
+    monkeypatch.setattr(masks, "BLOCK", 64)
+    same = segment(breast, segmenter=refined).values == whole
+    assert same.mean() > 0.995
+    assert same[:, [63, 64, 127, 128]].mean() > 0.99
+
+
+def test_strokes_repair_a_network_that_calls_everything_tumor(data, breast):
+    starter = load_segmenter()
+    broken = Segmenter(starter.weights | {"head.bias": starter.weights["head.bias"] + [0, 12, 0, 0]})
+    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4::8, 4::8]
+    strokes = np.zeros(truth.shape, np.uint8)
+    strokes[20::40] = np.where(truth, TUMOR, STROMA)[20::40]
+    refined, off = refine([(breast, Map(strokes, 4.0))], segmenter=broken), strokes == 0
+    assert iou(segment(breast, segmenter=broken).values == TUMOR, truth) < 0.6
+    assert iou(segment(breast, segmenter=refined).values[off] == TUMOR, truth[off]) > 0.8
 
 
 def test_a_saved_segmenter_learns_on_without_its_first_slide(data, breast, tmp_path):

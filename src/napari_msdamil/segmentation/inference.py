@@ -1,4 +1,4 @@
-"""A segmenter on a device: windows of a slide to classes, or to the features that strokes are learnt from."""
+"""A segmenter on a device: windows of a slide to classes, or to the looks that strokes are learnt from."""
 
 import cv2
 import numpy as np
@@ -10,8 +10,9 @@ from napari_msdamil.core.maps import GLASS, TUMOR
 from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.encoding.encoder import fold_batch_norm
 from napari_msdamil.segmentation.masks import ALIGN, CELL, Window
-from napari_msdamil.segmentation.network import FEATURES, SCALE, STRIDE, Network, enlarge
-from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.segmentation.network import SCALE, STRIDE, Network, enlarge
+from napari_msdamil.segmentation.refine import REACH, likeness, offset, tempered
+from napari_msdamil.segmentation.segmenter import LOOKS, Segmenter, slide_key
 from napari_msdamil.slides.slide import Slide
 
 MARGIN = 24
@@ -20,6 +21,9 @@ SMOOTHING = 1.5
 """The standard deviation, in cells, of the blur of the logits."""
 SURE_GLASS = 0.9
 """Within tissue only clear lumens and gaps are glass, so that loose stroma is not riddled with holes."""
+COARSE, LOOK_SMOOTHING = 2, 0.6
+"""Looks are on a grid of this many cells, and blurred by this many of its steps."""
+OUT_OF_REACH = 7 * REACH
 
 
 class Runner:
@@ -32,47 +36,77 @@ class Runner:
         weights = {name: torch.tensor(values).float() for name, values in segmenter.weights.items()}
         network.load_state_dict(weights, assign=True)
         network.requires_grad_(False)
-        self.head = weights["head.weight"][TUMOR:, :, 0, 0].numpy(), weights["head.bias"][TUMOR:].numpy()
         fold_batch_norm(network)
         self._network = network.to(device, self._dtype).to(memory_format=torch.channels_last)
-        self._correction = (
-            None if segmenter.correction is None else torch.tensor(segmenter.correction).float()
-        )
+        self._segmenter, lessons = segmenter, [each for _, each in sorted(segmenter.lessons.items())]
+        self._offset = offset(lessons) if lessons else np.zeros(3)
 
     @torch.inference_mode()
     def classes(self, slide: Slide, window: Window) -> np.ndarray:
         """Return each cell's class. Strokes change which tissue a cell is, never whether it is glass."""
-        maps = self._maps(slide, window)
-        logits = self._network.head(maps[0]).float()
-        glass = (logits[0].softmax(0)[GLASS] > SURE_GLASS).cpu().numpy()
-        tissue = (logits[:, TUMOR:] + self._corrections(maps))[0].permute(1, 2, 0).contiguous().cpu().numpy()
-        classes = np.where(glass, GLASS, TUMOR + cv2.GaussianBlur(tissue, (0, 0), SMOOTHING).argmax(axis=2))
+        pixels, (merged, *stages) = self._maps(slide, window)
+        glass, logits = self._verdict(merged)
+        if self._segmenter.correction is not None:
+            added = self._correction(slide, window, _looks(pixels, stages))
+            logits = tempered(logits + self._offset) + cv2.resize(added, None, fx=COARSE, fy=COARSE)
+        classes = np.where(glass, GLASS, TUMOR + logits.argmax(axis=2))
         rows, columns = (slice(MARGIN, MARGIN + span.stop - span.start) for span in window)
         return classes[rows, columns].astype(np.uint8)
 
     @torch.inference_mode()
-    def features(self, slide: Slide, window: Window, cells: np.ndarray) -> np.ndarray:
-        """Return (n, 512) features at cells, (n, 2) rows and columns of the mask that lie in the window."""
-        maps = self._maps(slide, window)
-        middles = cells - [span.start - MARGIN for span in window] + 0.5
-        grid = torch.tensor(2 * middles / maps[0].shape[-2:] - 1).float().flip(1)[None, None].to(self._device)
-        sampled = [
-            functional.grid_sample(each.float(), grid, align_corners=False)[0, :, 0].T for each in maps
-        ]
-        return torch.cat(sampled, dim=1).half().cpu().numpy()
+    def describe(self, slide: Slide, window: Window, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the looks and the network's logits at cells, (n, 2) rows and columns in the window."""
+        pixels, (merged, *stages) = self._maps(slide, window)
+        places = cells - _corner(window)
+        grid = torch.tensor(2 * (places + 0.5) / merged.shape[-2:] - 1).float().flip(1).to(self._device)
+        looks = functional.grid_sample(_looks(pixels, stages), grid[None, None], align_corners=False)
+        return looks[0, :, 0].T.half().cpu().numpy(), self._verdict(merged)[1][tuple(places.T)]
 
-    def _maps(self, slide: Slide, window: Window) -> list[Tensor]:
-        top, left = ((span.start - MARGIN) * CELL for span in window)
+    def _maps(self, slide: Slide, window: Window) -> tuple[Tensor, list[Tensor]]:
+        top, left = (each * CELL for each in _corner(window))
         height, width = (-((span.start - span.stop) // ALIGN) * ALIGN + 2 * MARGIN for span in window)
-        pixels = torch.from_numpy(slide.read((top, left), (height * STRIDE, width * STRIDE), SCALE))
-        return self._network.features(pixels[None].to(self._device).permute(0, 3, 1, 2).to(self._dtype))
+        read = torch.from_numpy(slide.read((top, left), (height * STRIDE, width * STRIDE), SCALE))
+        pixels = read[None].to(self._device).permute(0, 3, 1, 2).to(self._dtype)
+        return pixels, self._network.features(pixels)
 
-    def _corrections(self, maps: list[Tensor]) -> Tensor | float:
-        """A linear map commutes with enlarging, so each stage is corrected at its own, coarser stride."""
-        if self._correction is None:
-            return 0.0
-        *parts, total = self._correction.to(self._device)[..., None, None].split([*FEATURES, 1], dim=1)
-        total = total.transpose(0, 1)
-        for weights, values in zip(parts, maps, strict=True):
-            total = total + enlarge(functional.conv2d(values.float(), weights), maps[0])
-        return total
+    def _verdict(self, merged: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Return where the network sees glass, and its blurred (h, w, 3) logits of the kinds of tissue."""
+        logits = self._network.head(merged)[0].float()
+        tissue = logits[TUMOR:].permute(1, 2, 0).contiguous().cpu().numpy()
+        glass = (logits.softmax(0)[GLASS] > SURE_GLASS).cpu().numpy()
+        return glass, cv2.GaussianBlur(tissue, (0, 0), SMOOTHING)
+
+    def _correction(self, slide: Slide, window: Window, looks: Tensor) -> np.ndarray:
+        """Return what the strokes add to the logits, on the grid of the looks. The margin gets nothing."""
+        edge = MARGIN // COARSE - 1
+        inner = looks[0, :, edge:-edge, edge:-edge].permute(1, 2, 0)
+        flat, linear = inner.flatten(0, 1), torch.tensor(self._segmenter.correction).to(looks)
+        added = flat @ linear[:, :-1].T + linear[:, -1]
+        lesson = self._segmenter.lessons.get(slide_key(slide))
+        if lesson and _gap(lesson.cells[lesson.labels > 0], window) < OUT_OF_REACH:
+            cells = (np.argwhere(np.ones(inner.shape[:2])) + edge + 0.5) * COARSE - 0.5 + _corner(window)
+            added += likeness(lesson, flat, torch.tensor(cells).to(flat)) @ torch.tensor(lesson.pulls).to(
+                flat
+            )
+        return np.pad(added.unflatten(0, inner.shape[:2]).cpu().numpy(), ((edge, edge), (edge, edge), (0, 0)))
+
+
+def _corner(window: Window) -> list[int]:
+    """Return the row and column of the first cell that is read for a window."""
+    return [span.start - MARGIN for span in window]
+
+
+def _gap(cells: np.ndarray, window: Window) -> float:
+    """Return the distance from a window to the nearest of (n, 2) cells."""
+    nearest = cells.clip([span.start for span in window], [span.stop for span in window])
+    return np.linalg.norm(cells - nearest, axis=1).min()
+
+
+def _looks(pixels: Tensor, stages: list[Tensor]) -> Tensor:
+    """Return the stages and the colour as one map. The decoder's is left out: it holds the same errors."""
+    fine, middle, coarse = stages
+    density = -torch.log((functional.avg_pool2d(pixels, STRIDE * COARSE).float() + 1) / 256)
+    parts = [functional.avg_pool2d(fine, COARSE), middle, enlarge(coarse, middle), density]
+    taps = torch.tensor(cv2.getGaussianKernel(3, LOOK_SMOOTHING)).to(density)
+    looks = torch.cat([each.float() for each in parts], dim=1)
+    return functional.conv2d(looks, (taps @ taps.T).repeat(LOOKS, 1, 1, 1), padding=1, groups=LOOKS)

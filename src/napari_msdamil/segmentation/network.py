@@ -10,7 +10,6 @@ SCALE = 1.0
 STRIDE, COARSEST_STRIDE = 4, 16
 CLASSES = 4
 STAGES, WIDTH = (64, 128, 256), 64
-FEATURES = (WIDTH, *STAGES)
 BACKBONE = "resnet18.tv_in1k"
 
 
@@ -30,7 +29,7 @@ class Network(nn.Module):
         self.head = nn.Conv2d(WIDTH, CLASSES, 1)
 
     def features(self, pixels: Tensor) -> list[Tensor]:
-        """Return the decoder's map and each stage's, with `FEATURES` channels, at strides 4, 4, 8 and 16."""
+        """Return the decoder's map and each stage's, at strides 4, 4, 8 and 16."""
         stages = self.backbone((pixels - 114) / 58)
         merged = self.lateral[-1](stages[-1])
         for index in (1, 0):

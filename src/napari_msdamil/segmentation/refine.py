@@ -1,98 +1,161 @@
-"""Learning from strokes: a linear correction of the logits, on the frozen network's features."""
+"""Learning from strokes: a correction of the frozen network's logits, in two parts that are fitted together.
+
+The linear part holds on every slide. The local part holds near the strokes, in tissue that looks like them.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
 from scipy import optimize, special
+from torch import Tensor
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
-from napari_msdamil.segmentation.masks import Window
+from napari_msdamil.segmentation.masks import CELL
+from napari_msdamil.segmentation.segmenter import LOOK_GROUPS, Lesson
 
-PAINTED_PER_CLASS, ANCHORS = 200, 800
-ANCHOR_SQUARES, ANCHOR_SIDE = 6, 64
-PENALTY, ANCHOR_WEIGHT, SHARPEN = 0.05, 2.0, 3.0
-LEAST_SPREAD = 0.05
-CHANCE_SHIFT = 0.8
-"""A shift of a logit up to this size can come from where a few strokes happen to lie."""
-ALIKE, UNLIKE = 0.55, 0.35
+MOST_LEAD = 2.3
+"""The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
+OFFSET_PENALTY, CHANCE_OFFSET = 0.0125, 1.6
+"""An offset up to this size can come from where a few strokes happen to lie."""
+LINEAR_VARIANCES = (0.5, 1.0, 0.25, 0.04)
+SHIFT_VARIANCE, LOCAL_VARIANCE = 2.5, 3.0
+LOCAL_FALLOFFS = (1.2, 1.0, 1.3, 3.0)
+REACH = 350 / CELL
+"""The distance, in cells, over which the local part falls by a factor of e."""
+STROKE_WEIGHT, ANCHOR_WEIGHT = 6.0, 30.0
+ALIKE, UNLIKE = 0.55, 0.2
 """An anchor counts for nothing from the first cosine to a painted cell up, and in full below the second."""
+LEAST_SPREAD, JITTER = 0.05, 0.01
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
-def painted_sample(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return some of the rows of (row, column, class), no more of one class than `PAINTED_PER_CLASS`."""
-    kinds = (strokes[strokes[:, 2] == each] for each in (TUMOR, STROMA, OTHER))
-    return np.vstack([rng.permutation(cells)[:PAINTED_PER_CLASS] for cells in kinds])
+def tempered(logits: np.ndarray) -> np.ndarray:
+    """Return logits in the same order, which strokes can overturn."""
+    return MOST_LEAD * np.tanh((logits - logits.max(axis=-1, keepdims=True)) / MOST_LEAD)
 
 
-def anchor_sample(tissue: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return rows of (row, column, 0) in a few squares of tissue, which cost little to read."""
-    side = ANCHOR_SIDE
-    corners = np.argwhere(tissue[side // 2 :: side, side // 2 :: side]) * side
-    cells = [
-        np.argwhere(tissue[top : top + side, left : left + side]) + np.array([top, left])
-        for top, left in (rng.permutation(corners)[:ANCHOR_SQUARES] if len(corners) else [(0, 0)])
-    ]
-    return np.pad(rng.permutation(np.vstack(cells))[:ANCHORS], ((0, 0), (0, 1)))
+def offset(lessons: Sequence[Lesson]) -> np.ndarray:
+    """Return what to add before tempering if the network favours tumor or stroma, as on a new stain."""
+    logits, labels = _joined(lessons, "logits"), _joined(lessons, "labels")
+    if TUMOR not in labels or STROMA not in labels:
+        return np.zeros(3, np.float32)
+    tumor, stroma = (logits[labels == each] @ [1, -1, 0] for each in (TUMOR, STROMA))
+
+    def loss(added: float) -> float:
+        fit = special.log_expit(tumor + added).mean() + special.log_expit(-stroma - added).mean()
+        return OFFSET_PENALTY * added**2 - fit
+
+    best = optimize.minimize_scalar(loss).x
+    half = (best - np.clip(best, -CHANCE_OFFSET, CHANCE_OFFSET)) / 2
+    return np.array([half, -half, 0], np.float32)
 
 
-def within(cells: np.ndarray, window: Window) -> np.ndarray:
-    """Return which of the (n, 2) cells lie in a window."""
-    rows, columns = window
-    return np.all((cells >= [rows.start, columns.start]) & (cells < [rows.stop, columns.stop]), axis=1)
+def likeness(lesson: Lesson, looks: Tensor, cells: Tensor) -> Tensor:
+    """Return, for n cells and each of the lesson's painted ones, how near and alike they are, from 0 to 1.
 
-
-def fit_correction(
-    features: np.ndarray, labels: np.ndarray, head: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
-    """Return the (3, 513) correction that minimises a penalised cross-entropy.
-
-    Painted cells teach their class, each class with the same weight. Anchors (label 0) teach what the
-    network said of them: without them, strokes on its errors alone would teach that it is always wrong.
-    `head` has the network's own weights and bias.
+    It is exp(-distance / REACH - squared difference of the scaled looks), computed in place for speed.
     """
-    features, painted = features.astype(np.float32), labels > 0
-    mean, spread = features.mean(axis=0), features.std(axis=0) + LEAST_SPREAD
-    inputs = np.pad((features - mean) / spread, ((0, 0), (0, 1)), constant_values=1)
-    logits = features[:, : head[0].shape[1]] @ head[0].T + head[1]
-    targets = (labels[:, None] == [TUMOR, STROMA, OTHER]).astype(np.float32)
-    weights = 1 / np.bincount(labels)[labels]
-    shift = _shift(logits, labels, targets, weights)
-    logits += shift
-    targets[~painted] = special.softmax(SHARPEN * logits[~painted], axis=1)
-    weights[~painted] *= ANCHOR_WEIGHT * _trust(logits[~painted], inputs[~painted], inputs[painted])
-    fitted = _fit(inputs, logits, targets, weights)
-    slopes = fitted[:, :-1] / spread
-    return np.column_stack([slopes, shift + fitted[:, -1] - slopes @ mean]).astype(np.float32)
+    painted = lesson.labels > 0
+    mean, scale = (torch.tensor(each).to(looks) for each in _scaling(lesson.looks, LOCAL_FALLOFFS))
+    theirs, places = (torch.tensor(each[painted]).to(looks) for each in (lesson.looks, lesson.cells))
+    ours, theirs = (looks - mean).mul_(scale), (theirs - mean).mul_(scale)
+    apart = torch.cdist(cells - places[0], places - places[0]).div_(REACH)  # small numbers keep cdist exact
+    apart.add_(ours.norm(dim=1, keepdim=True) ** 2).add_(theirs.norm(dim=1) ** 2)
+    return apart.addmm_(ours, theirs.T, alpha=-2).clamp_(max=30).neg_().exp_()
 
 
-def _shift(logits: np.ndarray, labels: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return what to add to all logits if the network favours one class throughout, as on a new stain.
+def fit_correction(lessons: Sequence[Lesson]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the linear part, on a cell's looks and a 1, and each lesson's `pulls`.
+
+    Painted cells teach their class. Anchors (label 0) teach what the network said of them, so that tissue
+    unlike any stroke stays as it was. This is kernel logistic regression, with the network as prior mean.
+    """
+    looks, labels = _joined(lessons, "looks"), _joined(lessons, "labels")
+    logits = _joined(lessons, "logits") + offset(lessons)
+    (mean, scale), painted = _scaling(looks, LINEAR_VARIANCES), labels > 0
+    inputs, said = (looks - mean) * scale, special.softmax(logits, axis=1)
+    targets = np.where(painted[:, None], labels[:, None] == [TUMOR, STROMA, OTHER], 0.0)
+    targets[~painted] = special.softmax(tempered(logits[~painted]), axis=1)
+    weights = np.where(painted, STROKE_WEIGHT * np.sqrt(painted.sum()) / 2, ANCHOR_WEIGHT * len(lessons))
+    weights /= np.bincount(labels)[labels]
+    weights[~painted] *= _unlike(inputs[~painted], inputs[painted]) * said[~painted].max(axis=1) ** 2
+    shift = _shift_spread(labels, targets - said, weights)
+    roots = [_root(each) for each in lessons]
+    inputs = np.pad(inputs, ((0, 0), (0, 1)), constant_values=shift)
+    linear, *local = _fit(inputs, roots, painted, _cross_entropy(tempered(logits), targets, weights))
+    slopes = linear[:-1].T * scale
+    correction = np.column_stack([slopes, shift * linear[-1] - slopes @ mean]).astype(np.float32)
+    pulls = [LOCAL_VARIANCE * np.linalg.solve(root.T, each) for root, each in zip(roots, local, strict=True)]
+    return correction, pulls
+
+
+def _joined(lessons: Sequence[Lesson], part: str) -> np.ndarray:
+    return np.concatenate([getattr(each, part) for each in lessons])
+
+
+def _scaling(looks: np.ndarray, totals: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the factors that standardise looks, and give each group its total variance."""
+    shares = np.repeat(np.sqrt(np.divide(totals, LOOK_GROUPS)), LOOK_GROUPS).astype(np.float32)
+    looks = looks.astype(np.float32)
+    return looks.mean(axis=0), shares / (looks.std(axis=0) + LEAST_SPREAD)
+
+
+def _unlike(anchors: np.ndarray, painted: np.ndarray) -> np.ndarray:
+    """Return a weight for each anchor: 1 if nothing like it was painted, down to 0."""
+    anchors, painted = (
+        each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-6) for each in (anchors, painted)
+    )
+    pieces = np.array_split(painted, len(painted) // 256 + 1)
+    nearest = np.max([(anchors @ each.T).max(axis=1) for each in pieces], axis=0)
+    return np.interp(nearest, [UNLIKE, ALIKE], [1, 0])
+
+
+def _shift_spread(labels: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
+    """Return how freely all logits may shift: more so if the errors still lean to one class.
 
     That shows only between strokes of tumor and of stroma: with one of them missing, it would just vanish.
     """
     if TUMOR not in labels or STROMA not in labels:
-        return np.zeros(3)
+        return 0.0
     cells = np.isin(labels, [TUMOR, STROMA])
-    shift = _fit(np.ones((cells.sum(), 1)), logits[cells], targets[cells], weights[cells])[:, 0]
-    return shift - shift.clip(-CHANCE_SHIFT, CHANCE_SHIFT)
+    return float(np.sqrt(SHIFT_VARIANCE * np.abs(np.average(errors[cells], 0, weights[cells])).sum()))
 
 
-def _fit(inputs: np.ndarray, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the W that minimises the weighted cross-entropy of logits + inputs Wᵀ, plus a ridge penalty."""
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = special.log_softmax(logits + inputs @ flat.reshape(3, -1).T.astype(np.float32), axis=1)
-        slope = (weights * (np.exp(log_p) - targets).T).astype(np.float32) @ inputs
-        value = -weights @ (targets * log_p).sum(axis=1)
-        return value + PENALTY / 2 * flat @ flat, slope.ravel() + PENALTY * flat
-
-    start = np.zeros(3 * inputs.shape[1])
-    return optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x.reshape(
-        3, -1
-    )
+def _root(lesson: Lesson) -> np.ndarray:
+    """Return the Cholesky factor of the local part's covariance between a lesson's painted cells."""
+    looks, cells = (torch.tensor(each[lesson.labels > 0]).double() for each in (lesson.looks, lesson.cells))
+    covariance = LOCAL_VARIANCE * likeness(lesson, looks, cells).numpy()
+    return np.linalg.cholesky(covariance + JITTER * np.eye(len(cells))).astype(np.float32)
 
 
-def _trust(logits: np.ndarray, anchors: np.ndarray, painted: np.ndarray) -> np.ndarray:
-    """Return a weight for each anchor: high where the network is sure and nothing like it was painted."""
-    anchors, painted = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (anchors, painted))
-    pieces = np.array_split(painted, len(painted) // 256 + 1)
-    likeness = np.max([(anchors @ each.T).max(axis=1) for each in pieces], axis=0)
-    return special.softmax(logits, axis=1).max(axis=1) ** 2 * np.interp(likeness, [UNLIKE, ALIKE], [1, 0])
+def _cross_entropy(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Loss:
+    """Return the weighted cross-entropy and its gradient, as a function of what is added to the logits."""
+
+    def loss(added: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = special.log_softmax(logits + added, axis=1)
+        slope = weights[:, None] * (np.exp(log_p) - targets)
+        return -weights @ (targets * log_p).sum(axis=1), slope.astype(np.float32)
+
+    return loss
+
+
+def _fit(inputs: np.ndarray, roots: list[np.ndarray], painted: np.ndarray, loss: Loss) -> list[np.ndarray]:
+    """Return the weights of the inputs and of each root that minimise the loss plus half their squares."""
+    ends = np.cumsum([inputs.shape[1], *map(len, roots)])
+    rows = np.split(np.flatnonzero(painted), ends[1:-1] - ends[0])
+
+    def parts(flat: np.ndarray) -> list[np.ndarray]:
+        return np.split(flat.reshape(-1, 3).astype(np.float32), ends[:-1])
+
+    def penalised(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        linear, *local = parts(flat)
+        added = inputs @ linear
+        added[painted] += np.vstack([root @ each for root, each in zip(roots, local, strict=True)])
+        value, slope = loss(added)
+        slopes = [slope.T @ inputs, *(slope[each].T @ root for root, each in zip(roots, rows, strict=True))]
+        return value + flat @ flat / 2, np.hstack(slopes).T.ravel() + flat
+
+    start = np.zeros(3 * ends[-1])
+    return parts(optimize.minimize(penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x)

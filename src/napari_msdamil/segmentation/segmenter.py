@@ -16,8 +16,10 @@ from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
-FEATURE_COUNT = 512
-CORRECTION_SHAPE = (3, FEATURE_COUNT + 1)
+LOOK_GROUPS = (64, 128, 256, 3)
+"""A cell's looks are the channels of the network's three stages, then the optical density of its colour."""
+LOOKS = sum(LOOK_GROUPS)
+CORRECTION_SHAPE = (3, LOOKS + 1)
 MOST_BYTES = 2**30
 
 
@@ -25,18 +27,22 @@ MOST_BYTES = 2**30
 class Lesson:
     """What was painted on one slide.
 
-    `strokes` has the row, column and class of each painted cell. `features` are the network's at a sample
-    of cells, and `labels` their painted class, or 0. They let a segmenter learn again without the slide.
+    `strokes` has the row, column and class of each painted cell. `cells` are a sample of the slide's, with
+    their `looks`, the network's `logits` and their painted class or 0 in `labels`: enough to learn again
+    without the slide. `pulls` is what each painted one of them adds to the logits of like cells nearby.
     """
 
     strokes: np.ndarray
-    features: np.ndarray
+    cells: np.ndarray
+    looks: np.ndarray
+    logits: np.ndarray
     labels: np.ndarray
+    pulls: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """`correction` maps a cell's features and a 1 to what is added to its tumor, stroma and other logits."""
+    """`correction` maps a cell's looks and a 1 to what is added to its tumor, stroma and other logits."""
 
     weights: dict[str, np.ndarray] = field(repr=False)
     correction: np.ndarray | None = field(default=None, repr=False)
@@ -108,9 +114,15 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
     def lesson(key: str) -> Lesson:
         strokes, labels = arrays[f"strokes/{key}"].astype(np.int32), arrays[f"labels/{key}"].astype(np.uint8)
         take(f"strokes/{key}", len(strokes), 3)
-        if (strokes < [0, 0, TUMOR]).any() or max(strokes[:, 2].max(), labels.max()) > OTHER:
+        if (
+            (strokes < [0, 0, TUMOR]).any()
+            or strokes[:, 2].max() > OTHER
+            or not TUMOR <= labels.max() <= OTHER
+        ):
             raise ValueError("its strokes are out of range")
-        return Lesson(strokes, take(f"features/{key}", len(labels), FEATURE_COUNT), labels)
+        widths = {"cells": 2, "looks": LOOKS, "logits": 3}
+        cells, looks, logits = (take(f"{part}/{key}", len(labels), width) for part, width in widths.items())
+        return Lesson(strokes, cells, looks, logits, labels, take(f"pulls/{key}", (labels > 0).sum(), 3))
 
     return Segmenter(
         {name: take(name, *like.shape) for name, like in _starter().weights.items()},

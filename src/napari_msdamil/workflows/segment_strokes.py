@@ -1,6 +1,7 @@
 """A segmenter refined by what the user painted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.segmentation.inference import Runner
 from napari_msdamil.segmentation.masks import Window, blank_mask, windows
-from napari_msdamil.segmentation.refine import anchor_sample, fit_correction, painted_sample, within
-from napari_msdamil.segmentation.segmenter import FEATURE_COUNT, Lesson, Segmenter, load_segmenter, slide_key
+from napari_msdamil.segmentation.refine import fit_correction
+from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
+from napari_msdamil.segmentation.segmenter import LOOKS, Lesson, Segmenter, load_segmenter, slide_key
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.segment import tissue_cells
 
@@ -39,12 +41,10 @@ def refine(
             lessons[slide_key(slide)] = known if known and unchanged else _lesson(slide, cells, runner, share)
     if not lessons:
         return Segmenter(before.weights)
-    ordered = [lessons[key] for key in sorted(lessons)]
-    features, labels = (
-        np.vstack([each.features for each in ordered]),
-        np.hstack([each.labels for each in ordered]),
-    )
-    return Segmenter(before.weights, fit_correction(features, labels, runner.head), lessons)
+    keys = sorted(lessons)
+    correction, pulls = fit_correction([lessons[key] for key in keys])
+    learnt = {key: replace(lessons[key], pulls=each) for key, each in zip(keys, pulls, strict=True)}
+    return Segmenter(before.weights, correction, learnt)
 
 
 def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
@@ -64,19 +64,21 @@ def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
 
 
 def _lesson(slide: Slide, strokes: np.ndarray, runner: Runner, progress: Progress) -> Lesson:
-    """Read the network's features at a sample of the painted cells, and of the rest of the tissue."""
+    """Read the network at a sample of the painted cells, and of the rest of the tissue."""
     rng, tissue = random_from(slide_key(slide)), tissue_cells(slide)
     anchors = anchor_sample(tissue, rng)
     sample = np.vstack([painted_sample(strokes, rng), anchors])
     cells, wanted = sample[:, :2], np.zeros_like(tissue)
     wanted[tuple(cells.T)] = True
 
-    def read(window: Window) -> np.ndarray:
-        return runner.features(slide, window, cells[within(cells, window)])
+    def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
+        return runner.describe(slide, window, cells[within(cells, window)])
 
-    blocks, features = list(windows(wanted)), np.empty((len(cells), FEATURE_COUNT), np.float16)
+    blocks = list(windows(wanted))
+    looks, logits = np.empty((len(cells), LOOKS), np.float16), np.empty((len(cells), 3), np.float32)
     progress.start("Reading", len(blocks))
     for window, found in in_threads(read, iter(blocks)):
-        features[within(cells, window)] = found
+        inside = within(cells, window)
+        looks[inside], logits[inside] = found
         progress.advance()
-    return Lesson(strokes, features, sample[:, 2].astype(np.uint8))
+    return Lesson(strokes, cells.astype(np.int32), looks, logits, sample[:, 2].astype(np.uint8))

@@ -1,0 +1,32 @@
+"""The cells that a segmenter learns from: some painted ones, and anchors in the rest of the tissue."""
+
+import numpy as np
+
+from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
+from napari_msdamil.segmentation.masks import Window
+
+PAINTED_PER_CLASS, ANCHORS = 200, 800
+ANCHOR_SQUARES, ANCHOR_SIDE = 6, 64
+
+
+def painted_sample(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return some of the rows of (row, column, class), no more of one class than `PAINTED_PER_CLASS`."""
+    kinds = (strokes[strokes[:, 2] == each] for each in (TUMOR, STROMA, OTHER))
+    return np.vstack([rng.permutation(cells)[:PAINTED_PER_CLASS] for cells in kinds])
+
+
+def anchor_sample(tissue: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return rows of (row, column, 0) in a few squares of tissue, which cost little to read."""
+    side = ANCHOR_SIDE
+    corners = np.argwhere(tissue[side // 2 :: side, side // 2 :: side]) * side
+    cells = [
+        np.argwhere(tissue[top : top + side, left : left + side]) + np.array([top, left])
+        for top, left in (rng.permutation(corners)[:ANCHOR_SQUARES] if len(corners) else [(0, 0)])
+    ]
+    return np.pad(rng.permutation(np.vstack(cells))[:ANCHORS], ((0, 0), (0, 1)))
+
+
+def within(cells: np.ndarray, window: Window) -> np.ndarray:
+    """Return which of the (n, 2) cells lie in a window."""
+    rows, columns = window
+    return np.all((cells >= [rows.start, columns.start]) & (cells < [rows.stop, columns.stop]), axis=1)
