@@ -137,3 +137,17 @@ def test_a_failed_download_says_how_to_supply_the_weights(monkeypatch):
     monkeypatch.setattr(timm, "create_model", offline)
     with pytest.raises(InputError, match=r"huggingface.co/timm/resnet34.a1_in1k.*resnet34.a1_in1k=PATH"):
         load_backbone("resnet34.a1_in1k", 224)
+
+
+def test_a_vision_transformer_takes_patches_of_another_size_unresized(patches, tmp_path):
+    save_file(timm.create_model("test_vit").state_dict(), tmp_path / "test_vit.safetensors")
+    backbone = load_backbone(str(tmp_path / "test_vit.safetensors"), 224)
+    assert backbone.network.patch_embed.grid_size == (14, 14)
+    features = encode(patches, Encoder(backbone, 224, None, CPU, torch.float32)).astype(float)
+    dotted, plain, also_plain = features[[0, 14, 15]]
+    assert np.linalg.norm(dotted - plain) > 3 * np.linalg.norm(also_plain - plain)
+
+
+def test_a_hub_name_gives_the_same_weights_as_the_timm_name():
+    by_name, by_hub = (load_backbone(prefix + "resnet18.a1_in1k", 224) for prefix in ("", "hf-hub:timm/"))
+    assert by_name.hash == by_hub.hash == recorded_backbone(by_hub.name, by_hub.hash, 224).hash

@@ -23,7 +23,7 @@ def demo(
     from napari_msdamil.methods.settings import Settings
 
     with progress_bars() as progress:
-        done = run_demo(out, Settings(encoder=encoder, device=device, seed=seed), progress)
+        done = run_demo(out, Settings(encoder=encoder, device=device, seed=seed, augment=0), progress)
     typer.echo(done.summary)
     if no_gui:
         return

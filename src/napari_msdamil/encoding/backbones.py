@@ -77,14 +77,14 @@ def _parse(source: str) -> tuple[str, Path | None]:
 def _load(name: str, path: Path | None, size: int, modified: tuple[int, ...]) -> Backbone:
     try:
         network = _create(name, path)
-        if network.pretrained_cfg.get("fixed_input_size"):
+        config = network.pretrained_cfg
+        if config.get("fixed_input_size") and tuple(config["input_size"][1:]) != (size, size):
             network.set_input_size(img_size=(size, size))
     except Exception as error:  # the hub's client and each weight format raise types of their own
         repo = name.partition(":")[2] or f"timm/{name}"
         advice = "" if path else HOW_TO_SUPPLY.format(repo=repo, name="NAME" if ":" in name else name)
         reason = str(error).partition("\n")[0][:200]
         raise InputError(f"The encoder {path or name} could not be loaded ({reason}). {advice}") from error
-    config = network.pretrained_cfg
     mean, deviation = tuple(config["mean"]), tuple(config["std"])
     hashed = digest(mean, deviation, *(each.float().numpy() for each in network.state_dict().values()))
     public = name if ":" in name else ".".join(filter(None, (config["architecture"], config.get("tag"))))

@@ -1,5 +1,6 @@
 """Work spread over the cores, with results in order."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,13 +12,14 @@ import torch
 T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 16
+_SETTING = threading.Lock()
 
 
 def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T, R]]:
     """Give each core whole batches to read and compute. Cores that share a batch wait for each other."""
     cores = torch.get_num_threads()
     threads = min(cores, MOST_THREADS)
-    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,))
+    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads, cores))
     running: deque[tuple[T, Future[R]]] = deque()
     try:
         while True:
@@ -30,9 +32,12 @@ def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T
             yield batch, future.result()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)  # torch starts each new thread with the last number set
 
 
-def _use_cores(count: int) -> None:
-    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
-    torch.set_num_threads(count)
+def _use_cores(count: int, default: int) -> None:
+    """Limit this thread alone. Torch also gives the last number set to each new thread, so one resets it."""
+    with _SETTING:
+        torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
+        torch.set_num_threads(count)
+        (reset := threading.Thread(target=torch.set_num_threads, args=(default,))).start()
+        reset.join()
