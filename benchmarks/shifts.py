@@ -139,7 +139,7 @@ def report(cases, tests, work):
             accuracies.append(accuracy)
             print(
                 f"{name:20} {shift:12} AUC {auc:.3f}, balanced accuracy {accuracy:.3f}, "
-                f"fall {accuracies[0] - accuracy:+.3f}, unfamiliar {sum(r.unfamiliar for r in results)}",
+                f"fall {accuracies[0] - accuracy:+.3f}",
                 flush=True,
             )
         print(f"{name:20} mean fall {accuracies[0] - np.mean(accuracies[1:]):+.3f}")

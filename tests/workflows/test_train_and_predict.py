@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toys import toy_slide
+from toys import toy_pixels, toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.splits import patient_folds
@@ -14,6 +14,7 @@ from napari_msdamil.workflows.dataset import prepare
 from napari_msdamil.workflows.estimate import estimate
 from napari_msdamil.workflows.fit import fit
 from napari_msdamil.workflows.predict import Partial
+from napari_msdamil.workflows.survey import survey
 
 
 @pytest.fixture
@@ -173,3 +174,11 @@ def test_a_result_reads_back_whole(toy_model, dotted, tmp_path):
     assert loaded.probabilities == result.probabilities == loaded.members["whole"].probabilities
     np.testing.assert_array_equal(loaded.attention[1.0].values, result.attention[1.0].values)
     assert (loaded.mask.values.tolist(), loaded.mask.cell, loaded.mask.origin) == ([[1, 2]], 8, (4, 2))
+
+
+def test_familiarity_is_judged_on_patches_with_little_glass(tmp_path):
+    pixels = np.pad(toy_pixels(0), ((100, 124), (100, 124), (0, 0)), constant_values=244)
+    slide = msd.open_slide(write_slide(tmp_path / "moved.tiff", pixels, 0.5))
+    found = survey(slide, None, None, msd.Settings().resolved(), None, msd.Progress())
+    assert len(found.overview) == 25
+    assert found.overview.grid.cells[found.typical].tolist() == [[y, x] for y in (1, 2, 3) for x in (1, 2, 3)]

@@ -20,7 +20,7 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.workflows.batch import each_slide
-from napari_msdamil.workflows.survey import SIGNATURE_PATCHES, Survey, open_case, survey
+from napari_msdamil.workflows.survey import Survey, open_case, survey
 
 Wanted = tuple[Patches, np.ndarray]
 
@@ -95,7 +95,7 @@ def training_sample(scales: Sequence[Patches], settings: Settings, variant: int 
 
 
 def signature_sample(found: Survey) -> Wanted:
-    return found.overview, found.overview.sample(SIGNATURE_PATCHES)
+    return found.overview, found.typical
 
 
 def training_parts(found: Survey, settings: Settings) -> list[Wanted]:

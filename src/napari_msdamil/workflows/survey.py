@@ -31,13 +31,14 @@ SIGNATURE_PATCHES = 64
 class Survey:
     """`views` has the patches at each scale, for each view that this slide has any of.
 
-    `overview` is the plain tissue at the finest scale, by which a slide is judged familiar or not.
+    `overview` is the plain tissue at the finest scale. Its rows `typical` show whether the slide is familiar.
     """
 
     slide: Slide
     area: float
     moments: np.ndarray
     overview: Patches
+    typical: np.ndarray
     views: dict[str, list[Patches]]
     mask: Map | None
     treatment: dict[str, str]
@@ -97,7 +98,16 @@ def survey(
         what = " or ".join(settings.recipe.views).replace("whole", "tissue")
         raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
     overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
-    return Survey(slide, area.values.sum() * CELL**2 / 1e6, moments, overview, views, mask, treatment, notes)
+    size, typical = area.values.sum() * CELL**2 / 1e6, _well_filled(overview, tissue)
+    return Survey(slide, size, moments, overview, typical, views, mask, treatment, notes)
+
+
+def _well_filled(patches: Patches, tissue: Map) -> np.ndarray:
+    """Return a sample of the patches with little glass, so that a specimen's outline does not count."""
+    grid = patches.grid
+    share = tissue.resample(grid.paint(np.zeros(len(grid))), average=True).values[*grid.cells.T]
+    filled = np.flatnonzero(share >= 0.8 * share.max())
+    return filled[patches.take(filled).sample(SIGNATURE_PATCHES)]
 
 
 def _by_whom(settings: Settings) -> str:
