@@ -94,10 +94,16 @@ def nearest_first(batches: list[Batch], parts: Sequence[Patches], focus: Focus |
     """
     centres = [patches.grid.centres() for patches in parts]
     places = np.array([centres[batch.part][batch.rows].mean(axis=0) for batch in batches]).reshape(-1, 2)
-    waiting, last = np.lexsort((places[:, 1], places[:, 0] // BLOCK)), None
+    downwards = np.lexsort((places[:, 1], places[:, 0] // BLOCK))
+    return (batches[index] for index in by_focus(places, downwards, focus))
+
+
+def by_focus(places: np.ndarray, waiting: np.ndarray, focus: Focus | None) -> Iterator[int]:
+    """Yield the indices in `waiting`, sorted anew by their places in µm whenever the focus moves."""
+    last = None
     while len(waiting):
         if focus and (box := focus()) and box != last:
             distance = np.hypot(*(places[waiting] - np.reshape(box, (2, 2)).mean(axis=0)).T)
             waiting, last = waiting[np.argsort(distance)], box
-        yield batches[waiting[0]]
+        yield waiting[0]
         waiting = waiting[1:]

@@ -11,14 +11,14 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.cache import remembered
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.encoding.features import Focus
+from napari_msdamil.encoding.features import Focus, by_focus
 from napari_msdamil.encoding.threads import in_threads
+from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.inference import Runner
 from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask, windows
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.patches import VERSION
 from napari_msdamil.slides.slide import Slide, as_slide
-from napari_msdamil.slides.tissue import find_tissue
 
 
 def segment(
@@ -58,14 +58,9 @@ def segment(
 def tissue_cells(slide: Slide) -> np.ndarray:
     """Return which cells of the mask may be tissue. Kept for the last slide, so that Update is quick."""
     cells = blank_mask(slide)
-    return find_tissue(slide).resample(cells).values
+    return cached_tissue(slide).resample(cells).values
 
 
 def _ordered(blocks: list[Window], focus: Focus | None) -> Iterator[Window]:
-    """Yield blocks by their distance from the middle of the focus, which may move meanwhile."""
-    waiting, last = blocks[::-1], None
-    while waiting:
-        if focus and (box := focus()) and box != last:
-            middle, last = np.reshape(box, (2, 2)).sum(axis=0) / CELL, box
-            waiting.sort(key=lambda block: -np.hypot(*(middle - [span.start + span.stop for span in block])))
-        yield waiting.pop()
+    middles = [[(span.start + span.stop) / 2 * CELL for span in block] for block in blocks]
+    return (blocks[index] for index in by_focus(np.reshape(middles, (-1, 2)), np.arange(len(blocks)), focus))

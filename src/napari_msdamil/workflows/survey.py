@@ -11,6 +11,7 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.cache import remembered
+from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
@@ -20,7 +21,7 @@ from napari_msdamil.slides.patches import VERSION, Patches
 from napari_msdamil.slides.regions import read_regions
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.slides.stain import colour_moments, normalising_map
-from napari_msdamil.slides.tissue import CELL, find_tissue
+from napari_msdamil.slides.tissue import CELL
 from napari_msdamil.workflows.segment import segment
 
 MOST_ENLARGED = 1.5
@@ -66,7 +67,7 @@ def survey(
 ) -> Survey:
     """Decide which patches to look at. A method that needs a mask and is given none segments the slide."""
     _check_resolution(slide, settings.scales or ())
-    tissue = Map(remembered(digest("tissue", VERSION, slide.key), lambda: find_tissue(slide).values), CELL)
+    tissue = cached_tissue(slide)
     plain = _patches(slide, tissue, settings)
     if not plain:
         raise SlideError(f"{slide.path}: no tissue was found.")
