@@ -3,6 +3,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_msdamil.core.triton import hide_triton_from_mesa
+from napari_msdamil.gui.drafts import write_drafts
 from napari_msdamil.gui.launch import has_display
 from napari_msdamil.gui.worker import stop_jobs
 from napari_msdamil.slides.writer import write_slide
@@ -50,9 +51,10 @@ def pink_slide(tmp_path):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Keep models and regions out of the user's own folder."""
-    monkeypatch.setattr("napari_msdamil.gui.library.user_data_path", lambda *_, **__: tmp_path / "home")
-    return tmp_path / "home"
+    """Keep models, settings and drafts out of the user's own folder."""
+    monkeypatch.setenv("MSDAMIL_DATA", str(tmp_path / "home"))
+    yield tmp_path / "home"
+    write_drafts()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The models that the user has trained or opened, remembered from one day to the next."""
 
 import json
+import os
 from datetime import datetime
 from pathlib import Path
 
@@ -16,7 +17,7 @@ remembered = EventEmitter(type_name="remembered")
 
 def data_folder() -> Path:
     """Where the user's work goes by default. Unlike the cache, it cannot be made again."""
-    return user_data_path("napari-msdamil", appauthor=False)
+    return Path(os.environ.get("MSDAMIL_DATA") or user_data_path("napari-msdamil", appauthor=False))
 
 
 def dated(folder: Path, name: str) -> Path:
