@@ -1,4 +1,4 @@
-"""A model's members, and how their answers are combined."""
+"""A model's members, and their weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from napari_msdamil.methods.network import Network
-from napari_msdamil.methods.scoring import slide_logits
+from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.slides.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,25 +24,17 @@ class Member:
         """Return (networks, n, 1 + classes)."""
         return torch.stack([network.outputs(scale, inputs) for network in self.networks])
 
-    def probabilities(self, outputs: Sequence[torch.Tensor]) -> np.ndarray:
-        """Return the mean over the networks, from each scale's `outputs`."""
-        logits = [
-            slide_logits(network, [each[i] for each in outputs]) for i, network in enumerate(self.networks)
-        ]
-        return np.exp(logits).mean(axis=0)
-
-    def heat(self, outputs: torch.Tensor, predicted: int) -> np.ndarray:
-        """Return each patch's attention logit or, without attention, its log-odds for the predicted class."""
-        if self.networks[0].settings.recipe.pooling == "attention":
-            return outputs[..., 0].mean(dim=0).numpy()
-        logits = outputs[..., 1:]
-        others = logits.index_fill(-1, torch.tensor(predicted), -torch.inf).logsumexp(dim=-1)
-        return (logits[..., predicted] - others).mean(dim=0).numpy()
-
-
-def combine(probabilities: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
-    """ECDEDL, section 2.3: the weighted mean of the members that have an answer."""
-    return np.average(probabilities, axis=0, weights=weights)
+    def placed(self, outputs: Sequence[torch.Tensor], grids: Sequence[Grid]) -> Outputs:
+        """Return each scale's `outputs` with all that is needed to pool them."""
+        settings = self.networks[0].settings
+        return Outputs(
+            grids=grids,
+            values=[each.float().numpy() for each in outputs],
+            temperatures=[float(network.temperature) for network in self.networks],
+            weight=self.weight,
+            pooling=settings.recipe.pooling,
+            in_bags=settings.reads_pixels,
+        )
 
 
 def performance_weights(accuracies: Sequence[float], classes: int) -> list[float]:

@@ -8,9 +8,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.methods.attention import pool
 from napari_msdamil.methods.bags import Bag
 from napari_msdamil.methods.network import Network
+from napari_msdamil.methods.pooling import calibrated, pool
 
 
 def chunks(network: Network, rows: np.ndarray, progress: Progress) -> Iterator[np.ndarray]:
@@ -32,8 +32,8 @@ def bag_outputs(network: Network, bag: Bag, progress: Progress) -> list[torch.Te
 def slide_logits(network: Network, outputs: list[torch.Tensor]) -> np.ndarray:
     """Return calibrated log-probabilities from each scale's outputs."""
     settings = network.settings
-    pooled = pool([each.double() for each in outputs], settings.recipe.pooling, in_bags=settings.reads_pixels)
-    return log_softmax(pooled.numpy() / float(network.temperature))
+    pooled = pool([each.numpy() for each in outputs], settings.recipe.pooling, in_bags=settings.reads_pixels)
+    return calibrated(pooled, float(network.temperature))
 
 
 def bag_logits(network: Network, bag: Bag, progress: Progress) -> np.ndarray:

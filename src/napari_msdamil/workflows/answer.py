@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
-from scipy.special import logsumexp
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.ensemble import Member, combine
+from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, Spread, unfamiliar_aspects
+from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.slides.grid import Grid
-from napari_msdamil.storage.result import Result, Score
+from napari_msdamil.storage.result import Result
+from napari_msdamil.workflows.region import scores_from, within
+from napari_msdamil.workflows.survey import Survey
 
-Outputs = Mapping[str, Sequence[torch.Tensor]]
+Tensors = Mapping[str, Sequence[torch.Tensor]]
 Grids = Mapping[str, Sequence[Grid]]
 
 
@@ -21,15 +22,13 @@ def answer(
     blank: Result,
     classes: Sequence[str],
     members: Sequence[Member],
-    outputs: Outputs,
+    outputs: Tensors,
     grids: Grids,
     familiar: tuple[dict[str, Spread], Signature],
 ) -> Result:
     """Fill a result in. `outputs` and `grids` have each scale of the views that the slide has."""
     present = [member for member in members if member.view in outputs]
-    each = {member.view: member.probabilities(outputs[member.view]) for member in present}
-    combined = combine(list(each.values()), [member.weight for member in present])
-    maps = heatmaps(present, outputs, grids, int(combined.argmax()))
+    placed = {member.view: member.placed(outputs[member.view], grids[member.view]) for member in present}
     notes = [
         *blank.notes,
         *(f"The {m.view} member saw none of its tissue and has no say." for m in members if m not in present),
@@ -38,45 +37,25 @@ def answer(
         notes.append(
             f"This slide is unlike the training slides in its {' and '.join(aspects)}: distrust its score."
         )
-    return replace(
-        blank,
-        probabilities=dict(zip(classes, combined.tolist(), strict=True)),
-        attention=mean_heatmap(present, maps),
-        members={
-            view: Score(probabilities=dict(zip(classes, p.tolist(), strict=True)), attention=maps[view])
-            for view, p in each.items()
-        },
-        notes=notes,
-        unfamiliar=bool(aspects),
-    )
+    return replace(scores_from(blank, classes, placed), notes=notes, unfamiliar=bool(aspects))
+
+
+def with_tissue(result: Result, found: Survey) -> Result:
+    """Add the tissue that each member's patches cover, by which a region's patches are picked later."""
+    for view, member in result.members.items():
+        if member.outputs:
+            keep = found.views[view][0].keep
+            tissue = found.scored if keep is None else within(found.scored, keep)
+            member.outputs = replace(member.outputs, tissue=tissue, slivers=keep is None)
+    return result
 
 
 def heatmaps(
-    members: Sequence[Member], outputs: Outputs, grids: Grids, predicted: int
+    members: Sequence[Member], outputs: Tensors, grids: Grids, predicted: int
 ) -> dict[str, dict[float, Map]]:
-    return {
-        member.view: {
-            grid.scale: grid.paint(member.heat(each, predicted))
-            for grid, each in zip(grids[member.view], outputs[member.view], strict=True)
-        }
-        for member in members
-    }
+    return {m.view: m.placed(outputs[m.view], grids[m.view]).heat(predicted) for m in members}
 
 
 def mean_heatmap(members: Sequence[Member], maps: dict[str, dict[float, Map]]) -> dict[float, Map]:
-    """Average the members where they have values. Attention logits first lose their arbitrary offsets."""
-    first = maps[members[0].view]
-    if len(members) == 1:
-        return first
-    offsets = dict.fromkeys(maps, 0.0)
-    if members[0].networks[0].settings.recipe.pooling == "attention":
-        for view, scales in maps.items():
-            offsets[view] = logsumexp(
-                np.concatenate([m.values[~np.isnan(m.values)] for m in scales.values()])
-            )
-
-    def mean(scale: float) -> np.ndarray:
-        stack = np.ma.masked_invalid([maps[view][scale].values - offsets[view] for view in maps])
-        return stack.mean(axis=0).filled(np.nan).astype(np.float32)
-
-    return {scale: replace(found, values=mean(scale)) for scale, found in first.items()}
+    attends = members[0].networks[0].settings.recipe.pooling == "attention"
+    return mean_maps(list(maps.values()), of_attention=attends)
