@@ -4,44 +4,34 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtCore import QModelIndex, Qt, Signal
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import tidy
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui.chooser import parse_mpp
 from napari_msdamil.gui.controls import tip
+from napari_msdamil.gui.table import Role, RowModel
 
-Role = Qt.ItemDataRole
 TITLES = {
-    "slide": "Slide",
-    "label": "Label",
-    "patient": "Patient",
-    "site": "Site",
-    "mpp": "µm/px",
-    "roi": "Regions",
+    "slide": ("Slide", "The slide's file. Double-click one to open it."),
+    "label": ("Label", "The slide's diagnosis. Slides without one are left out of training."),
+    "patient": ("Patient", "A patient's slides are never split between training and testing."),
+    "site": ("Site", "The hospital or laboratory. Optional."),
+    "mpp": ("µm/px", "Replaces what the file states. Optional."),
+    "roi": ("Regions", "Only the tissue inside these regions is used. Optional."),
 }
 FIELDS, EDITABLE = tuple(TITLES), ("label", "patient", "site", "mpp")
 
 
-class CaseModel(QAbstractTableModel):
+class CaseModel(RowModel):
     """`refused` carries the reason why a typed value was not taken."""
 
     refused = Signal(str)
+    rows: list[Case]
 
     def __init__(self) -> None:
-        super().__init__()
-        self.cases: list[Case] = []
-
-    def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return 0 if parent and parent.isValid() else len(self.cases)
-
-    def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(FIELDS)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        named = role == Role.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return TITLES[FIELDS[section]] if named else None
+        super().__init__(list(TITLES.values()))
 
     def flags(self, index: QModelIndex) -> Qt.ItemFlag:
         flags = super().flags(index)
@@ -49,8 +39,8 @@ class CaseModel(QAbstractTableModel):
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
         if role in (Role.DisplayRole, Role.EditRole):
-            return _text(self.cases[index.row()], FIELDS[index.column()])
-        if role == Role.ToolTipRole and (value := getattr(self.cases[index.row()], FIELDS[index.column()])):
+            return _text(self.rows[index.row()], FIELDS[index.column()])
+        if role == Role.ToolTipRole and (value := getattr(self.rows[index.row()], FIELDS[index.column()])):
             return tip(str(value))
         return None
 
@@ -69,31 +59,26 @@ class CaseModel(QAbstractTableModel):
 
     def put(self, rows: Iterable[int], **values: Any) -> None:
         for row in rows:
-            self.cases[row] = replace(self.cases[row], **values)
-        self.dataChanged.emit(self.index(0, 0), self.index(len(self.cases) - 1, len(FIELDS) - 1))
+            self.rows[row] = replace(self.rows[row], **values)
+        self.dataChanged.emit(self.index(0, 0), self.index(len(self.rows) - 1, len(FIELDS) - 1))
 
     def merge(self, cases: Sequence[Case]) -> None:
         """Add cases with resolved paths. A slide that is here already only has its empty cells filled."""
-        merged = {case.slide: case for case in self.cases}
+        merged = {case.slide: case for case in self.rows}
         for case in cases:
             if known := merged.get(case.slide):
                 case = replace(case, **{name: value for name, value in vars(known).items() if value})
             merged[case.slide] = case
-        self._reset(list(merged.values()))
+        self.fill(list(merged.values()))
 
     def remove(self, rows: Iterable[int]) -> None:
         gone = set(rows)
-        self._reset([case for row, case in enumerate(self.cases) if row not in gone])
+        self.fill([case for row, case in enumerate(self.rows) if row not in gone])
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if column >= 0:
             field, reverse = FIELDS[column], order == Qt.SortOrder.DescendingOrder
-            self._reset(sorted(self.cases, key=lambda case: _text(case, field).casefold(), reverse=reverse))
-
-    def _reset(self, cases: list[Case]) -> None:
-        self.beginResetModel()
-        self.cases = cases
-        self.endResetModel()
+            self.fill(sorted(self.rows, key=lambda case: _text(case, field).casefold(), reverse=reverse))
 
 
 def _text(case: Case, field: str) -> str:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import QModelIndex, Qt, Signal
-from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QInputDialog, QTableView, QWidget
+from qtpy.QtCore import QModelIndex, Signal
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
@@ -19,14 +19,16 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.case_model import EDITABLE, TITLES, CaseModel
-from napari_msdamil.gui.chooser import SLIDE_FILES, typed_mpp
-from napari_msdamil.gui.controls import Text, button, menu_button, row, stack, tip
+from napari_msdamil.gui.chooser import typed_mpp
+from napari_msdamil.gui.cohort_draft import CohortDraft
+from napari_msdamil.gui.controls import Text, button, counted, menu_button, row, stack
 from napari_msdamil.gui.layers import bring_forward, record_of
 from napari_msdamil.gui.regions import regions_layer, save_drawn_regions
+from napari_msdamil.gui.sources import TABLE_FILES, slide_sources
+from napari_msdamil.gui.table import Table
 from napari_msdamil.gui.worker import JobPanel
 from napari_msdamil.slides.slide import Slide, open_slide
 
-TABLE_FILES = "Cohort tables (*.csv *.tsv *.xlsx)"
 MOST_CLASSES_LISTED = 8
 
 
@@ -38,14 +40,14 @@ class CohortPanel(QWidget):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer, self.model, self.counts = viewer, CaseModel(), Text()
-        self.table = _table_view(self.model)
-        sources = {
-            "Slide files…": self._add_files,
-            "A folder…": self._add_folder,
-            "A cohort table…": self._add_table,
-            "The open slides": self._add_layers,
-        }
-        edits = {f"Set {TITLES[field].lower()}…": partial(self._fill, field) for field in EDITABLE} | {
+        self.table = Table(
+            self.model,
+            "Select the rows to train on. Double-click a cell to edit it, or a slide to open it.",
+            (135, 85, 65, 60, 55, 70),
+        )
+        self.table.horizontalHeader().setStretchLastSection(True)
+        sources = slide_sources(self, self.add) | {"The open slides": self._add_layers}
+        edits = {f"Set {TITLES[field][0].lower()}…": partial(self._fill, field) for field in EDITABLE} | {
             "Open the slide": lambda: self.jobs.attempt(self._show_slide),
             "Draw regions, or take the selected Shapes layer": lambda: self.jobs.attempt(self._draw),
             "Forget regions": self._forget_regions,
@@ -55,9 +57,9 @@ class CohortPanel(QWidget):
         self.edit_button = menu_button("Selected rows", "Change all the selected rows at once.", edits)
         self.save_button = button("Save table…", "Write all rows as a cohort table.", self._save)
         self.jobs: JobPanel = JobPanel(self.add_button)
-        stack(
-            self, row(self.add_button, self.edit_button, self.save_button), self.table, self.counts, self.jobs
-        )
+        self.draft = CohortDraft(self.model, self.jobs)
+        buttons = row(self.add_button, self.edit_button, self.save_button)
+        stack(self, buttons, self.table, self.counts, self.jobs, self.draft)
         self.model.refused.connect(self.jobs.error.setText)
         self.table.doubleClicked.connect(self._double_clicked)
         for signal in (
@@ -73,11 +75,11 @@ class CohortPanel(QWidget):
         return sorted({index for each in ranges for index in range(each.top(), each.bottom() + 1)})
 
     def chosen(self) -> list[Case]:
-        return [self.model.cases[index] for index in self.selected_rows()] or list(self.model.cases)
+        return [self.model.rows[index] for index in self.selected_rows()] or list(self.model.rows)
 
     def require(self) -> list[Case]:
         """Return the chosen cases, with the regions that are drawn on them now."""
-        if not self.model.cases:
+        if not self.model.rows:
             raise InputError("Add slides first.")
         self._take_regions()
         return self.chosen()
@@ -94,18 +96,6 @@ class CohortPanel(QWidget):
 
         self.jobs.run(work, self.model.merge)
 
-    def _add_files(self) -> None:
-        if paths := QFileDialog.getOpenFileNames(self, "Add slides", "", SLIDE_FILES)[0]:
-            self.add(paths)
-
-    def _add_folder(self) -> None:
-        if path := QFileDialog.getExistingDirectory(self, "Add the slides in a folder"):
-            self.add([path])
-
-    def _add_table(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Add a cohort table", "", TABLE_FILES)[0]:
-            self.add([path])
-
     def _add_layers(self) -> None:
         records = filter(None, map(record_of, self._viewer.layers))
         if cases := [each.case or Case(each.slide.path, mpp=typed_mpp(each.slide)) for each in records]:
@@ -115,7 +105,7 @@ class CohortPanel(QWidget):
 
     def _fill(self, field: str) -> None:
         rows = self.selected_rows()
-        text, accepted = QInputDialog.getText(self, TITLES[field], f"For the {len(rows)} selected rows:")
+        text, accepted = QInputDialog.getText(self, TITLES[field][0], f"For the {len(rows)} selected rows:")
         if accepted:
             self.model.enter(rows, field, text)
 
@@ -125,11 +115,16 @@ class CohortPanel(QWidget):
 
     def _write(self, path: Path) -> None:
         self._take_regions()
-        cases, target = list(self.model.cases), path if path.suffix else path.with_suffix(".csv")
+        cases, target = list(self.model.rows), path if path.suffix else path.with_suffix(".csv")
         self.jobs.run(  # the dialog has asked about replacing `path`, and no other
             lambda progress: write_cohort(cases, target, overwrite=target == path),
-            lambda _: self.jobs.say(f"Saved {target}"),
+            lambda _: self._saved(cases, target),
         )
+
+    def _saved(self, cases: list[Case], path: Path) -> None:
+        self.jobs.say(f"Saved {path}")
+        if cases == self.model.rows:
+            self.draft.drop()
 
     def _double_clicked(self, index: QModelIndex) -> None:
         if index.column() == 0:
@@ -151,7 +146,7 @@ class CohortPanel(QWidget):
 
     def _take_regions(self) -> None:
         for slide, path in save_drawn_regions(self._viewer).items():
-            if rows := [at for at, case in enumerate(self.model.cases) if case.slide == slide]:
+            if rows := [at for at, case in enumerate(self.model.rows) if case.slide == slide]:
                 self.model.put(rows, roi=path)
 
     def _forget_regions(self) -> None:
@@ -160,7 +155,7 @@ class CohortPanel(QWidget):
 
     def _update(self) -> None:
         self.edit_button.setEnabled(self.table.selectionModel().hasSelection())
-        self.save_button.setEnabled(bool(self.model.cases))
+        self.save_button.setEnabled(bool(self.model.rows))
         self.counts.setText(count_classes(self.chosen()))
         self.changed.emit()
 
@@ -180,28 +175,3 @@ def count_classes(cases: Sequence[Case]) -> str:
     if unknown := sum(1 for case in cases if case.label and not case.patient):
         lines.append(f"Without a patient: {unknown:,}")
     return "\n".join(lines)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _table_view(model: CaseModel) -> QTableView:
-    view = QTableView()
-    view.setModel(model)
-    view.setToolTip(
-        tip("Select the rows to train on. Double-click a cell to edit it, or a slide to open it.")
-    )
-    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-    view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    view.setWordWrap(False)
-    view.setMinimumHeight(130)
-    view.verticalHeader().hide()
-    view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + 6)
-    view.horizontalHeader().setHighlightSections(False)
-    view.horizontalHeader().setStretchLastSection(True)
-    view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-    view.setSortingEnabled(True)
-    for column, width in enumerate((135, 85, 65, 60, 55, 70)):
-        view.setColumnWidth(column, width)
-    return view

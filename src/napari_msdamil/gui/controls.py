@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from napari import Viewer
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QResizeEvent
+from qtpy.QtGui import QKeySequence, QResizeEvent, QShortcut
 from qtpy.QtWidgets import (
     QComboBox,
     QFrame,
@@ -21,11 +21,16 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 DOCK_WIDTH = 380
+ERROR_STYLE = "color: #e5533f"
 
 
 def tip(text: str) -> str:
     """Return a tooltip that wraps, and shows the text as it is."""
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Text(QLabel):
@@ -56,10 +61,14 @@ class Text(QLabel):
             self.setMinimumHeight(max(self.heightForWidth(self.width()), 0))
 
 
-def button(text: str, tooltip: str, pressed: Callable[[], object]) -> QPushButton:
+def button(text: str, tooltip: str, pressed: Callable[[], object], key: str = "") -> QPushButton:
+    """Return a button. Its `key` presses it only while it can be seen, so not from a tab behind."""
     made = QPushButton(text)
-    made.setToolTip(tip(tooltip))
+    made.setToolTip(tip(tooltip + f" Key: {key}" * bool(key)))
     made.clicked.connect(lambda: pressed())
+    if key:
+        shortcut = QShortcut(QKeySequence(key), made)
+        shortcut.activated.connect(lambda: made.visibleRegion().isEmpty() or made.click())
     return made
 
 
@@ -99,6 +108,12 @@ def folded(tooltip: str, *parts: QWidget) -> QCollapsible:
     made.toggleButton().setToolTip(tip(tooltip))
     for part in parts:
         made.addWidget(part)
+    return made
+
+
+def page(*parts: QWidget) -> QWidget:
+    """Return the parts from top to bottom."""
+    stack(made := QWidget(), *parts)
     return made
 
 

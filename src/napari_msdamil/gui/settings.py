@@ -1,5 +1,6 @@
 """The form for a model's `Settings`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ from qtpy.QtGui import QRegularExpressionValidator
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.gui.controls import Text, folded, stack, tip
-from napari_msdamil.gui.library import data_folder
+from napari_msdamil.gui.controls import Text, button, folded, stack, tip
+from napari_msdamil.gui.library import data_folder, memorise, recall
 from napari_msdamil.methods.settings import CHOICES, RANGES, Settings
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -83,12 +84,22 @@ class SettingsForm(QWidget):
         method, preset, *others = self.fields.values()
         self._basic, self.about = Container(widgets=[method, preset], layout="horizontal"), Text()
         self._basic.margins = (0, 0, 0, 0)
+        self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
         self.advanced = folded(
-            "Encoder, scales, segmenter, device and more.", _aligned([self.folder, *others])
+            "Encoder, scales, segmenter, device, cluster and more.",
+            _aligned([self.folder, *others]),
+            self.reset_button,
         )
         stack(self, self.one_slide.native, self._basic.native, self.about, self.advanced)
-        self._basic.changed.connect(self._show_defaults)
-        self._show_defaults()
+        self._kept = self.fields | {"folder": self.folder}
+        self._defaults = self._entered()
+        for field in self.fields.values():
+            field.changed.connect(self._show_defaults)
+        self._enter(recall("settings", dict))
+
+    def remember(self) -> None:
+        """Open with these settings next time. What one cohort's user has confirmed of it is not kept."""
+        memorise("settings", self._changed())
 
     def settings(self) -> Settings:
         values = {name: _value(name, field) for name, field in self.fields.items()}
@@ -100,9 +111,26 @@ class SettingsForm(QWidget):
             raise InputError("Choose a folder to save in, under Advanced settings.")
         return Path(text).expanduser().absolute()
 
+    def _entered(self) -> dict[str, Any]:
+        return {name: getattr(field, "line_edit", field).value for name, field in self._kept.items()}
+
+    def _changed(self) -> dict[str, Any]:
+        return {name: value for name, value in self._entered().items() if value != self._defaults[name]}
+
+    def _enter(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            with suppress(KeyError, TypeError, ValueError):  # remembered by another release
+                getattr(self._kept[name], "line_edit", self._kept[name]).value = value
+        self._show_defaults()
+
+    def _reset(self) -> None:
+        self._enter(self._defaults)
+        memorise("settings", {})
+
     def _show_defaults(self) -> None:
         defaults = Settings(self.fields["method"].value, self.fields["preset"].value).resolved()
-        self.about.setText(ABOUT[defaults.method])
+        hidden = [FIELDS[name][0] for name in self._changed() if name not in ("method", "preset", "folder")]
+        self.about.setText(ABOUT[defaults.method] + f"\nNot the default: {', '.join(hidden)}." * bool(hidden))
         for name in TEXTS + COUNTS:
             value = getattr(defaults, name)
             text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -15,12 +15,13 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.gui.cohort import TABLE_FILES, CohortPanel, counted
-from napari_msdamil.gui.controls import Dock, Text, button, menu_button, row
+from napari_msdamil.gui.cohort import CohortPanel
+from napari_msdamil.gui.controls import Dock, Text, button, counted, menu_button, row
 from napari_msdamil.gui.curves import Curves
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.library import dated, remember
 from napari_msdamil.gui.settings import SettingsForm
+from napari_msdamil.gui.sources import TABLE_FILES
 from napari_msdamil.gui.worker import Handler, JobPanel
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.methods.settings import Settings

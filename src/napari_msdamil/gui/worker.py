@@ -9,6 +9,8 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
+from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
@@ -18,10 +20,12 @@ from qtpy.QtWidgets import QProgressBar, QWidget
 from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.triton import hide_triton_from_mesa
-from napari_msdamil.gui.controls import Text, button, row, stack
+from napari_msdamil.gui.controls import ERROR_STYLE, Text, button, row, stack
 
 POLL_MS = 50
 SECONDS_TO_STOP = 10
+SECONDS_TO_LET_GO = 0.5
+MOST_NOTES = 6
 Handler = Callable[[Any], object]
 
 
@@ -30,7 +34,7 @@ class Job(threading.Thread):
 
     def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
         super().__init__(daemon=True)
-        self.events: deque[object] = deque()
+        self.events: deque[Any] = deque()
         self.progress, self._work, self._after = Progress(self.events.append), work, after
         self.value: object = None
         self.error, self.cancelled = "", False
@@ -46,6 +50,8 @@ class Job(threading.Thread):
             self.cancelled = True
         except Exception as error:
             self.error = _report(error)
+        finally:
+            del self._work  # and with it any slide or model that it holds
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -71,7 +77,7 @@ class JobPanel(QWidget):
     def __init__(self, *locked: QWidget) -> None:
         super().__init__()
         self.stage, self.message, self.error = Text(), Text(), Text()
-        self.error.setStyleSheet("color: #f0705f")
+        self.error.setStyleSheet(ERROR_STYLE)
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
@@ -80,6 +86,10 @@ class JobPanel(QWidget):
         self._running.hide()
         self._locked = locked
         self._job: Job | None = None
+        self._last: Job | None = None
+        self._handlers: tuple[Handler, Handler | None] | None = None
+        self._notes: dict[str, None] = {}
+        self._let_go = 0.0
         self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
 
     @property
@@ -95,8 +105,8 @@ class JobPanel(QWidget):
         """
         self.cancel()
         hide_triton_from_mesa()
-        self._job = Job(work, self._job)
-        self._on_done, self._on_event, self._was_open = on_done, on_event, self._is_open()
+        self._job = self._last = Job(work, self._last)
+        self._handlers, self._was_open = (on_done, on_event), self._is_open()
         self.destroyed.connect(self._job.progress.cancel)
         self.say("")
         self._show_step(Step("Starting", 0, 0, 0))
@@ -104,18 +114,22 @@ class JobPanel(QWidget):
         self._job.start()
 
     def cancel(self) -> None:
-        if self._job:
+        """Stop the job. One that is deep in an import or a long step is left to stop unseen."""
+        if self._job and not self._job.cancelled:
             self._job.cancel()
+            self._let_go = monotonic() + SECONDS_TO_LET_GO
             self.stage.setText("Cancelling…")
 
     def say(self, text: str) -> None:
         """Show this message in place of all earlier ones."""
         self.error.setText("")
+        self._notes = dict.fromkeys([text] if text else [])
         self.message.setText(text)
 
     def note(self, text: str) -> None:
-        if text not in self.message.text():
-            self.message.setText(f"{self.message.text()}\n{text}".strip())
+        self._notes[text] = None
+        more = [f"and {len(self._notes) - MOST_NOTES:,} more"] * (len(self._notes) > MOST_NOTES)
+        self.message.setText("\n".join([*islice(self._notes, MOST_NOTES), *more]))
 
     def attempt(self, action: Callable[..., object], *arguments: object) -> bool:
         """Call `action` now and return whether it worked. An error is shown as a job's would be."""
@@ -130,33 +144,37 @@ class JobPanel(QWidget):
         if (job := self._job) is None:
             return
         if self._was_open and not self._is_open():
-            job.cancel()
-        ended = not job.is_alive()
+            self.cancel()
+        ended, step = not job.is_alive(), None
         for _ in range(len(job.events)):
-            event = job.events.popleft()
-            if not job.cancelled:
+            if isinstance(event := job.events.popleft(), Step):
+                step = event
+            elif not job.cancelled:
                 self.attempt(self._handle, event)
-        if ended and job is self._job:
+        if job is not self._job:
+            return
+        if ended or (job.cancelled and monotonic() > self._let_go):
             self._end(job)
+        elif step and not job.cancelled:
+            self._show_step(step)
 
     def _handle(self, event: object) -> None:
-        if isinstance(event, Step):
-            self._show_step(event)
-        elif isinstance(event, Note):
+        if isinstance(event, Note):
             self.note(event.text)
-        elif self._on_event:
-            self._on_event(event)
+        elif self._handlers and (on_event := self._handlers[1]):
+            on_event(event)
 
     def _end(self, job: Job) -> None:
-        self._job = None
+        value, handlers = job.value, self._handlers
+        self._job = self._handlers = job.value = None
         self.stage.setText("")
         self._set_running(False)
         if job.cancelled:
             self.say("Cancelled.")
         elif job.error:
             self.error.setText(job.error)
-        else:
-            self.attempt(self._on_done, job.value)
+        elif handlers:
+            self.attempt(handlers[0], value)
         self.finished.emit()
 
     def _show_step(self, step: Step) -> None:
