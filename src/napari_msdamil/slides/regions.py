@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,11 @@ def regions_map(polygons: Iterable[ArrayLike], slide: Slide) -> Map:
         if len(corners) >= 3:
             draw(regions, shapely.Polygon(corners), True)
     return regions
+
+
+def within(area: Map, other: Map) -> Map:
+    """Return the part of a boolean map where another map is not 0."""
+    return replace(area, values=area.values & other.resample(area).values.astype(bool))
 
 
 def read_annotations(path: PathLike, slide: Slide) -> list[Annotation]:

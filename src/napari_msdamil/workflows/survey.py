@@ -18,7 +18,7 @@ from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.grid import Grid, grid_over
 from napari_msdamil.slides.patches import VERSION, Patches
-from napari_msdamil.slides.regions import read_regions
+from napari_msdamil.slides.regions import read_regions, within
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.slides.stain import colour_moments, normalising_map
 from napari_msdamil.slides.tissue import CELL
@@ -32,11 +32,12 @@ SIGNATURE_PATCHES = 64
 class Survey:
     """`views` has the patches at each scale, for each view that this slide has any of.
 
+    `scored` is the tissue that they cover, whichever the view.
     `overview` is the plain tissue at the finest scale. Its rows `typical` show whether the slide is familiar.
     """
 
     slide: Slide
-    area: float
+    scored: Map
     moments: np.ndarray
     overview: Patches
     typical: np.ndarray
@@ -44,6 +45,11 @@ class Survey:
     mask: Map | None
     treatment: dict[str, str]
     notes: list[str]
+
+    @property
+    def area(self) -> float:
+        """The mm² of tissue that the score is based on."""
+        return np.count_nonzero(self.scored.values) * CELL**2 / 1e6
 
     @property
     def grids(self) -> dict[str, list[Grid]]:
@@ -75,7 +81,7 @@ def survey(
     colour = normalising_map(moments) if settings.normalise else None
     area, treatment, notes = tissue, {"regions": "all tissue"}, []
     if regions is not None:
-        area, treatment["regions"] = _both(tissue, regions), "drawn regions"
+        area, treatment["regions"] = within(tissue, regions), "drawn regions"
     if settings.recipe.near_tumor:
         treatment["masks"] = "the segmenter's mask" if mask is None else "an imported mask"
         if mask is None:
@@ -83,7 +89,7 @@ def survey(
         if regions is None:
             treatment["regions"] = "the tissue near tumor"
         if _patches(slide, area, settings, _compartment(mask, "tumor")):
-            area = area if regions is not None else _both(tissue, near_tumor(mask))
+            area = area if regions is not None else within(tissue, near_tumor(mask))
         else:
             notes.append("No tumor was found, so all the tissue was scored" + _by_whom(settings))
     views = {}
@@ -99,8 +105,7 @@ def survey(
         what = " or ".join(settings.recipe.views).replace("whole", "tissue")
         raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
     overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
-    size, typical = area.values.sum() * CELL**2 / 1e6, _well_filled(overview, tissue)
-    return Survey(slide, size, moments, overview, typical, views, mask, treatment, notes)
+    return Survey(slide, area, moments, overview, _well_filled(overview, tissue), views, mask, treatment, notes)
 
 
 def _well_filled(patches: Patches, tissue: Map) -> np.ndarray:
@@ -128,7 +133,7 @@ def _patches(slide: Slide, area: Map, settings: Settings, keep: Map | None = Non
     """Return each scale's patches, or none if a scale has none. The paper's patches are concentric."""
     scales, size = settings.scales or (), settings.patch_size
     cover = partial(
-        grid_over, area if keep is None else _both(area, keep), slide.extent, slivers=keep is None
+        grid_over, area if keep is None else within(area, keep), slide.extent, slivers=keep is None
     )
     if settings.reads_pixels:
         finest = cover(min(scales), size)
@@ -142,7 +147,3 @@ def _compartment(mask: Map, view: str) -> Map:
     """As in ECDEDL, all tissue that is not tumor counts as stroma."""
     is_tumor = mask.values == TUMOR
     return replace(mask, values=is_tumor if view == "tumor" else ~is_tumor & (mask.values != GLASS))
-
-
-def _both(area: Map, other: Map) -> Map:
-    return replace(area, values=area.values & other.resample(area).values.astype(bool))
