@@ -1,60 +1,128 @@
 """Writes that are either whole or absent, and the folder of the cache."""
 
+import ctypes
+import errno
 import os
-import shutil
-import uuid
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
+AT_FDCWD, RENAME_EXCHANGE = -100, 2
+ATTEMPTS = 5
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("MSDAMIL_CACHE") or user_cache_path("napari-msdamil", appauthor=False))
-
-
-def _beside(path: Path, kind: str) -> Path:
-    return path.with_name(f".{kind}-{uuid.uuid4().hex[:8]}{path.suffix}")
+    """A folder of our own, so that nothing else in MSDAMIL_CACHE is ever taken for a part of the cache."""
+    chosen = os.environ.get("MSDAMIL_CACHE") or user_cache_path("napari-msdamil", appauthor=False)
+    return Path(chosen).expanduser().absolute() / "msdamil-cache"
 
 
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` when the block ends without an error."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _beside(path, "draft")
-    try:
+    with _drafted(Path(path)) as draft:
         yield draft
+        _flush(draft)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        _flush(draft.parent)
 
 
 @contextmanager
-def atomic_folder(path: PathLike) -> Iterator[Path]:
-    """Yield an empty folder, which replaces `path` when the block ends without an error."""
+def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
+    """Yield an empty folder, which replaces `path` when the block ends without an error.
+
+    Without `flush` a power cut may leave it damaged, which suits only what is checked and can be made again.
+    """
     path = Path(path).resolve()
-    draft, replaced = _beside(path, "draft"), _beside(path, "replaced")
-    draft.mkdir(parents=True)
-    try:
+    recover(path)
+    with _drafted(path) as draft:
+        draft.mkdir()
         yield draft
-        if path.exists():
-            path.rename(replaced)
-        draft.rename(path)
-    finally:
-        if replaced.exists() and not path.exists():
-            replaced.rename(path)
-        shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(replaced, ignore_errors=True)
+        for each in [*draft.rglob("*"), draft] if flush else ():
+            _flush(each)
+        _put_in_place(draft, path)
+        if flush:
+            _flush(path.parent)
+
+
+def recover(folder: PathLike) -> None:
+    """Put a folder back if its writer was killed just after moving it aside. Call it before reading one."""
+    if not Path(folder).exists() and (aside := _aside(Path(folder).resolve())).is_dir():
+        with suppress(OSError):
+            aside.rename(Path(folder).resolve())
 
 
 def refuse_existing(path: PathLike, *, overwrite: bool = False) -> None:
     """Raise if a file or a folder with content is at `path`, unless the user asked to overwrite it."""
-    path = Path(path)
+    recover(path := Path(path))
     if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    draft = new_draft(path)
+    try:
+        yield draft
+    except OSError as error:
+        if error.errno and (error.filename is None or draft.name in str(error.filename)):
+            error.filename = str(path)
+        raise
+    finally:
+        remove(draft)
+
+
+def _put_in_place(draft: Path, path: Path) -> None:
+    """Where two folders cannot be exchanged in one step, the old one waits under a name `recover` knows."""
+    for attempts_left in reversed(range(ATTEMPTS)):  # another run may be writing the same folder
+        try:
+            if path.exists():
+                if _exchange(draft, path):
+                    break
+                _discard(_aside(path))
+                path.rename(_aside(path))
+            draft.rename(path)
+            break
+        except OSError:
+            recover(path)
+            if not attempts_left:
+                raise
+    _discard(_aside(path))
+
+
+def _aside(path: Path) -> Path:
+    return path.parent / f".replaced-{path.name[-60:]}"
+
+
+def _discard(folder: Path) -> None:
+    """Take its name away first, so that a half-deleted folder is never recovered."""
+    with suppress(FileNotFoundError):
+        remove(folder.rename(new_draft(folder)))
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    if sys.platform != "linux" or not hasattr(library := ctypes.CDLL(None), "renameat2"):
+        return False
+    return bool(library.renameat2(AT_FDCWD, bytes(first), AT_FDCWD, bytes(second), RENAME_EXCHANGE) == 0)
+
+
+def _flush(path: Path) -> None:
+    """Make sure that it is on the disk. Some systems cannot do that for a folder."""
+    if path.is_symlink():
+        return
+    try:
+        handle = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise

@@ -10,6 +10,7 @@ from PIL import Image
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import read_cohort, write_cohort
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.eviction import SAMPLE_STAMP as STAMP
 from napari_msdamil.core.files import PathLike, atomic_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.demo.anatomy import plan_tissue
@@ -17,7 +18,7 @@ from napari_msdamil.demo.section import Section
 from napari_msdamil.demo.staining import SITES, stain_he, stain_ihc
 from napari_msdamil.slides.writer import write_slide
 
-TABLE, STAMP = "cohort.csv", "synthetic.txt"
+TABLE = "cohort.csv"
 MPP, IHC_MPP = 0.5, 0.7
 WITH_TWO_SLIDES, WITH_IHC = 4, 8
 """How many of the first patients have a second slide, and an IHC section."""

@@ -1,15 +1,16 @@
 """Arrays kept on disk as zarr, each under a key made of all that determines it."""
 
-import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import zarr
-from filelock import FileLock
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
+from napari_msdamil.core.arrays import read_array, write_array
+from napari_msdamil.core.drafts import remove
+from napari_msdamil.core.eviction import added, size_of
 from napari_msdamil.core.files import atomic_folder, cache_folder
+from napari_msdamil.core.runs import hold
 
 CHUNK_ROWS = 4096
 
@@ -20,29 +21,21 @@ def entry(key: str) -> Path:
 
 def load(key: str) -> np.ndarray | None:
     """Return the array, or None if it is absent or damaged."""
-    if not entry(key).exists():
+    hold(path := entry(key))
+    if not path.exists():
         return None
     try:
-        array = zarr.open_array(entry(key), mode="r")
-        if array.nchunks_initialized == array.nchunks:
-            return array[...]
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError):
-        pass
-    shutil.rmtree(entry(key), ignore_errors=True)
-    return None
+        return read_array(path, sys.maxsize)[0]
+    except ValueError:
+        remove(path)
+        return None
 
 
 def store(key: str, values: np.ndarray) -> None:
-    path = entry(key)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / "lock"), atomic_folder(path) as draft:
-        zarr.create_array(
-            draft,
-            data=values,
-            chunks=(min(len(values), CHUNK_ROWS), *values.shape[1:]),
-            compressors=[ZstdCodec(level=1), Crc32cCodec()] if values.itemsize == 1 else [Crc32cCodec()],
-            config={"write_empty_chunks": True},
-        )
+    hold(path := entry(key))
+    with atomic_folder(path, flush=False) as draft:
+        write_array(draft, values, (CHUNK_ROWS,), compress=values.itemsize == 1)
+    added(size_of(path))
 
 
 def remembered(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:

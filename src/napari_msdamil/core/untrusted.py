@@ -1,0 +1,35 @@
+"""Reading folders that someone else may have made: nothing in them leads outside, or claims too much."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike
+
+MOST_JSON_BYTES = 2**26
+
+
+def check_folder(folder: PathLike) -> None:
+    """Raise unless all that lies in the folder is a plain file or folder. Call it before reading any."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                check_folder(entry.path)
+            elif not entry.is_file(follow_symlinks=False):
+                raise InputError(f"{entry.path} is a link or a device. Put a copy of the file in its place.")
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """Return the object in a plain file of JSON, or raise ValueError or OSError."""
+    path = Path(path)
+    if path.lstat().st_size > MOST_JSON_BYTES or path.is_symlink() or not path.is_file():
+        raise ValueError(f"{path.name} is not a plain file of at most {MOST_JSON_BYTES >> 20} MB")
+    try:
+        found = json.loads(path.read_bytes())
+    except RecursionError as error:
+        raise ValueError(f"{path.name} is nested too deeply") from error
+    if not isinstance(found, dict):
+        raise ValueError(f"{path.name} holds no JSON object")
+    return found
