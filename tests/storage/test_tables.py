@@ -8,7 +8,7 @@ def test_predictions_keep_ids_and_reasons_and_run_no_formula(tmp_path):
     cases = [Case("a.svs", "fl", "007"), Case("=1+1.svs", None, "NA")]
     write_table(prediction_rows(cases, [result, "no tissue"], ["=X", "FL"]), tmp_path / "p.csv")
     assert (tmp_path / "p.csv").read_text().splitlines() == [
-        "slide,patient,label,prediction,p_=X,p_FL,status,unfamiliar,trained_on",
-        "a.svs,007,FL,'=X,0.75,0.25,ok,False,True",
-        "'=1+1.svs,NA,,,,,no tissue,,",
+        "slide,patient,label,prediction,p_=X,p_FL,status,unfamiliar,trained_on,out_of_fold,damaged_tiles",
+        "a.svs,007,FL,'=X,0.75,0.25,ok,False,True,False,0",
+        "'=1+1.svs,NA,,,,,no tissue,,,,",
     ]

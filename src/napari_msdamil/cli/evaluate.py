@@ -7,7 +7,7 @@ import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import with_settings
+from napari_msdamil.cli.training import reviewed_cases, with_settings
 from napari_msdamil.methods.settings import METHODS, Settings
 
 
@@ -29,13 +29,13 @@ def evaluate(
         bool, typer.Option("--by-site", help="Leave out each site in turn, in place of --folds.")
     ] = False,
     repeats: Annotated[int, typer.Option(help="Run everything this often, with other seeds.")] = 1,
+    reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Cross-validate methods, and write metrics.json, their predictions and report.html."""
-    from napari_msdamil.cohort.inputs import gather
-
-    cases, others = gather([cohort], mpp), gather([external] if external else [], mpp)
+    cases = reviewed_cases(cohort, mpp, reviews)
+    others = reviewed_cases(external, mpp, reviews) if external else []
     from napari_msdamil.workflows.evaluate import evaluate
 
     with progress_bars() as progress:

@@ -7,7 +7,7 @@ import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import with_settings
+from napari_msdamil.cli.training import reviewed_cases, with_settings
 from napari_msdamil.methods.settings import Settings
 
 TRAINING_ONLY = (
@@ -34,7 +34,7 @@ def embed(inputs: options.Inputs, settings: Settings, mpp: options.Mpp = None) -
     with progress_bars() as progress:
         outcomes = embed(cases, settings, progress=progress)
     counts = [each for each in outcomes if isinstance(each, int)]
-    typer.echo(f"{sum(counts):,} patches of {len(counts)} of {len(cases)} slides are in the cache.")
+    typer.echo(f"{sum(counts):,} patches of {len(counts)} of {len(cases)} slides are encoded.")
     raise typer.Exit(SOME_FAILED if len(counts) < len(cases) else 0)
 
 
@@ -45,13 +45,12 @@ def train(
     ],
     out: Annotated[Path, typer.Option(help="The model's folder.")],
     settings: Settings,
+    reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model, and show how it does on patients that it has not seen."""
-    from napari_msdamil.cohort.inputs import gather
-
-    cases = gather([cohort], mpp)
+    cases = reviewed_cases(cohort, mpp, reviews)
     from napari_msdamil.storage.model import check_target
     from napari_msdamil.workflows.train import train
 
@@ -68,9 +67,13 @@ def predict(
     inputs: options.Inputs,
     out: options.Out,
     masks: Annotated[bool, typer.Option("--masks", help="Add the tumor/stroma mask to each result.")] = False,
+    out_of_fold: Annotated[
+        bool, typer.Option("--out-of-fold", help="Score training patients by the fold that never saw them.")
+    ] = False,
     encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write predictions.csv, and for each slide a result that napari opens."""
@@ -78,17 +81,25 @@ def predict(
 
     cases = gather(inputs, mpp)
     from napari_msdamil.storage.model import load_model
-    from napari_msdamil.storage.tables import OK
+    from napari_msdamil.storage.tables import FLAGS, OK
     from napari_msdamil.workflows.predict_many import TABLE, predict_many
 
     loaded = load_model(model, encoder)
     with progress_bars() as progress:
         rows = predict_many(
-            loaded, cases, out, with_mask=masks, overwrite=overwrite, device=device, progress=progress
+            loaded,
+            cases,
+            out,
+            with_mask=masks,
+            out_of_fold=out_of_fold,
+            overwrite=overwrite,
+            device=device,
+            scheduler=scheduler,
+            progress=progress,
         )
     scored = rows[rows["status"] == OK]
     for row in scored.head(ROWS_SHOWN).to_dict("records"):
-        flags = "".join(f", {name.replace('_', ' ')}" for name in ("unfamiliar", "trained_on") if row[name])
+        flags = "".join(f", {name.replace('_', ' ')}" for name in FLAGS if row[name])
         typer.echo(f"{row['slide']}: {row['prediction']} ({row['p_' + row['prediction']]:.2f}){flags}")
     typer.echo(
         f"Scored {len(scored)} of {len(rows)} slides, {sum(scored['unfamiliar'])} unfamiliar: {out / TABLE}"

@@ -19,6 +19,7 @@ def segment(
     ] = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write tumor/stroma masks that napari opens, and areas.csv. For carcinoma, not lymphoma."""
@@ -30,7 +31,13 @@ def segment(
 
     with progress_bars() as progress:
         rows = segment_many(
-            cases, out, segmenter=segmenter, overwrite=overwrite, device=device, progress=progress
+            cases,
+            out,
+            segmenter=segmenter,
+            overwrite=overwrite,
+            device=device,
+            scheduler=scheduler,
+            progress=progress,
         )
     done = rows[rows["status"] == OK].astype({"tumor_stroma_ratio": float})
     for row in done.head(ROWS_SHOWN).itertuples():

@@ -3,12 +3,16 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from napari_msdamil.cli import options
 from napari_msdamil.methods.settings import METHODS, Settings
+
+if TYPE_CHECKING:
+    from napari_msdamil.cohort.case import Case
 
 OPTIONS: dict[str, Any] = {
     "method": Annotated[str, Option(help=", ".join(METHODS) + ".")],
@@ -22,6 +26,7 @@ OPTIONS: dict[str, Any] = {
     "folds": Annotated[int, Option(help="Folds of the held-out figures.")],
     "seed": options.Seed,
     "device": options.Device,
+    "scheduler": options.Scheduler,
     "epochs": Annotated[int | None, Option(help="Epochs of each stage.")],
     "finetune": Annotated[
         int | None, Option(help="Train the encoder's last N stages, by the paper's protocol.")
@@ -39,6 +44,17 @@ OPTIONS: dict[str, Any] = {
     "segmenter": Annotated[str | None, Option(help="A saved segmenter, in place of the starter.")],
     "precision": Annotated[str, Option(help="auto, or fp32 for no reduced precision.")],
 }
+
+
+def reviewed_cases(cohort: Path, mpp: float | None, reviews: Path | None) -> list["Case"]:
+    from napari_msdamil.cohort.inputs import gather
+
+    cases = gather([cohort], mpp)
+    if reviews is None:
+        return cases
+    from napari_msdamil.workflows.review import apply_reviews
+
+    return apply_reviews(cases, reviews)
 
 
 def with_settings(*leave_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -9,6 +9,10 @@ class SlideError(InputError):
     """One slide cannot be read or scored. A batch records this and goes on."""
 
 
+class NewerFormat(InputError):
+    """A later release wrote this. It is not damaged, so nothing may replace it unasked."""
+
+
 class Cancelled(Exception):
     """The user stopped the work."""
 

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
+from functools import cache
 from pathlib import Path
 
 from napari_msdamil.core.drafts import DRAFT, is_abandoned, remove
 from napari_msdamil.core.files import atomic_file, cache_folder
-from napari_msdamil.core.runs import Run, cache_lock, held_by, is_alive, new_run_folder, working_for
+from napari_msdamil.core.runs import Run, cache_lock, held_by, hold, is_alive, new_run_folder, working_for
 
 DEFAULT_LIMIT = 50 * 10**9
 ROOM = 0.1
@@ -52,6 +53,14 @@ def in_use() -> Iterator[None]:
         run.close()
         with suppress(OSError):
             added(0)
+
+
+@cache
+def keep_until_exit(entry: Path) -> Run:
+    run = Run()
+    with working_for([run.folder]):
+        hold(entry)
+    return run
 
 
 def added(size: int) -> None:

@@ -1,4 +1,4 @@
-"""Which parts of the cache are in use. A run is a locked folder, so it ends with its process however that ends."""
+"""Which parts of the cache are in use. A run is a locked folder, so it ends when its process is killed."""
 
 import os
 import uuid

@@ -8,13 +8,15 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from timm.models import load_state_dict
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file, cache_folder
 from napari_msdamil.core.keys import digest
 
-HUB_NAME = re.compile(r"(hf[-_]hub:[\w-][\w.-]*/)?\w[\w.@-]*")
+TIMM_NAME, HUB_NAME = re.compile(r"\w[\w.-]*"), re.compile(r"hf[-_]hub:\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 LOCAL = "local "
 HOW_TO_SUPPLY = (
     "On a machine with internet access, download model.safetensors from https://huggingface.co/{repo}, "
@@ -45,24 +47,36 @@ def load_backbone(source: str, size: int) -> Backbone:
 
 def recorded_backbone(name: str, expected: str, size: int, source: str | None = None) -> Backbone:
     """Load the backbone that a model records, or `source` in its place. Other weights are refused."""
-    if source is None and _pointer(expected).exists():
-        remembered = _pointer(expected).read_text(encoding="utf-8")
-        source = remembered if Path(remembered.split("=", 1)[-1]).exists() else None
-    if source is None and not HUB_NAME.fullmatch(name):
-        raise InputError(f"The model was trained on the encoder '{name}'. Give its weights with --encoder.")
-    backbone = _load(name, None, size, ()) if source is None else load_backbone(source, size)
+    backbone = load_backbone(source := source or recorded_source(name, expected), size)
     if backbone.hash != expected:
         raise InputError(
-            f"The encoder {source or name} is not the one that the model was trained on: its hash is "
+            f"The encoder {source} is not the one that the model was trained on: its hash is "
             f"{backbone.hash[:12]}, not {expected[:12]}. Give the same weights with --encoder."
         )
     return backbone
 
 
+def recorded_source(name: str, expected: str) -> str:
+    """Return where a model's encoder lies. Its `name` may lead to no path, and to no download but timm's."""
+    if _pointer(expected).exists():
+        remembered = _pointer(expected).read_text(encoding="utf-8")
+        if Path(remembered).exists() or Path(remembered.split("=", 1)[-1]).exists():
+            return remembered
+    if (TIMM_NAME.fullmatch(name) and _is_timm_name(name)) or (
+        HUB_NAME.fullmatch(name) and _downloaded(name)
+    ):
+        return name
+    advice = "If you trust it, name it" if HUB_NAME.fullmatch(name) else "Give its weights"
+    raise InputError(f"The model was trained on the encoder '{name}'. {advice} with --encoder.")
+
+
+def _is_timm_name(source: str) -> bool:
+    return timm.is_model(source) and not source.endswith((".safetensors", ".pth", ".pt", ".bin"))
+
+
 def _parse(source: str) -> tuple[str, Path | None]:
     name, equals, file = source.partition("=")
-    is_name = timm.is_model(source) and not source.endswith((".safetensors", ".pth", ".pt", ".bin"))
-    if not equals and (is_name or source.startswith(("hf-hub:", "hf_hub:"))):
+    if not equals and (_is_timm_name(source) or source.startswith(("hf-hub:", "hf_hub:"))):
         return source, None
     named = bool(equals) and timm.is_model(name)
     path = Path(file if named else source).expanduser()
@@ -96,6 +110,11 @@ def _load(name: str, path: Path | None, size: int, modified: tuple[int, ...]) ->
 
 
 def _create(name: str, path: Path | None) -> Any:
+    weights = None if path else _downloaded(name)
+    if weights and ":" not in name:
+        overlay = {"file": str(weights), "custom_load": False}
+        return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+    path = weights.parent if weights else path
     if path is None or path.is_dir():
         return timm.create_model(f"local-dir:{path}" if path else name, pretrained=True, num_classes=0)
     network = timm.create_model(name, num_classes=0)
@@ -107,6 +126,19 @@ def _create(name: str, path: Path | None) -> Any:
     return network
 
 
+def _downloaded(name: str) -> Path | None:
+    """Return the weights if they are here. Left to itself, timm asks the hub first, which stalls offline."""
+    config = None if ":" in name else timm.get_pretrained_cfg(name)
+    repo, _, revision = ((config.hf_hub_id or "") if config else name.partition(":")[2]).partition("@")
+    own = config.hf_hub_filename if config else None
+    files = (str(Path(own).with_suffix(".safetensors")), own) if own else WEIGHT_FILES
+    for file in files if repo else ():
+        found = try_to_load_from_cache(repo, file, revision=revision or None)
+        if isinstance(found, str) and (config or Path(found).with_name("config.json").exists()):
+            return Path(found)
+    return None
+
+
 def _pointer(hashed: str) -> Path:
-    """The file in which this machine remembers where local weights lie, since a model holds no path."""
-    return cache_folder() / "encoders" / f"{digest(hashed)}.txt"
+    """A model holds no path, so this file remembers where local weights lie. It is never evicted."""
+    return cache_folder() / "local-weights" / f"{digest(hashed)}.txt"

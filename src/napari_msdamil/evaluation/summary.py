@@ -44,6 +44,7 @@ def held_out(
         "slides": sum(slides[name, True] for name in classes),
         "patients_per_class": dict(zip(classes, patients.per_class.tolist(), strict=True)),
         "unscored": {name: slides[name, False] for name in classes},
+        "corrected": sum(case.corrected for case in cases),
         "classes": list(classes),
         "positive": positive,
         **arrange(Bootstrap(patients, seed).intervals(), classes, positive),
@@ -76,7 +77,14 @@ def describe(figures: Mapping[str, Any]) -> str:
         )
     if any(figures["unscored"].values()):
         lines.append(f"  Slides without a score ({unscored_text(figures)}) are left out.")
+    if figures["corrected"]:
+        lines.append(f"  {corrected_text(figures['corrected'])}")
     return "\n".join(lines)
+
+
+def corrected_text(count: int) -> str:
+    were = "1 label was" if count == 1 else f"{count} labels were"
+    return f"{were} corrected in review, after seeing predictions, so these figures may be too high."
 
 
 def shown(figures: Mapping[str, Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from napari_msdamil.core.errors import InputError
@@ -46,7 +46,7 @@ RANGES = {
     "augment": (0, 16),
     "regions": (1, 100_000),
 }
-SCALE_RANGE, MOST_SCALES = (0.1, 32.0), 8
+SCALE_RANGE, MOST_SCALES, MOST_CLASSES = (0.1, 32.0), 8, 100
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,8 @@ class Settings:
     weights: str = "equal"
     segmenter: str | None = None
     precision: str = "auto"
+    scheduler: str | None = None
+    """The address of a dask scheduler whose workers do the slides and folds."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -112,6 +114,10 @@ class Settings:
     @property
     def patch_size(self) -> int:
         return 256 if self.recipe.pooling == "mean" else 224
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the settings as a model or a report keeps them: with no address."""
+        return {name: value for name, value in asdict(self).items() if name != "scheduler"}
 
     def resolved(self) -> "Settings":
         """Return these settings with every default written out."""

@@ -1,15 +1,15 @@
 """Features for one run: in memory up to a budget, and in temporary files beyond it."""
 
 import shutil
-import tempfile
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from napari_msdamil.core.files import cache_folder
+from napari_msdamil.core.eviction import added
+from napari_msdamil.core.runs import Run
 
 IN_MEMORY = 2**30
 
@@ -22,35 +22,38 @@ class Instances(Protocol):
 
 
 class Spool:
-    """Its files last as long as it or anything that it returned."""
+    """Its files last as long as it or anything that it returned. A worker's copy keeps all in those files."""
 
     def __init__(self, budget: int = IN_MEMORY) -> None:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        self._budget = budget
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._budget, self._run = budget, Run()
+        self._folder = self._run.folder
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_budget": 0, "_folder": self._folder}
 
     def has_room(self, size: int) -> bool:
-        return size <= self._budget or 2 * size < shutil.disk_usage(cache_folder()).free
+        return size <= self._budget or 2 * size < shutil.disk_usage(self._folder).free
 
     def keep(self, values: np.ndarray) -> Instances:
         if values.nbytes <= self._budget:
             self._budget -= values.nbytes
             return values
-        if self._folder is None:
-            self._folder = tempfile.TemporaryDirectory(prefix="spool-", dir=cache_folder())
-        path = Path(self._folder.name) / f"{uuid.uuid4().hex}.npy"
-        np.save(path, values)
-        return _OnDisk(path, len(values), self)
+        path = self._folder / uuid.uuid4().hex
+        path.write_bytes(np.ascontiguousarray(values).data)
+        added(values.nbytes)
+        return _OnDisk(path, values.shape, values.dtype, self)
 
 
 @dataclass(frozen=True)
 class _OnDisk:
     path: Path
-    count: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
     owner: Spool
 
     def __len__(self) -> int:
-        return self.count
+        return self.shape[0]
 
     def __getitem__(self, indices: np.ndarray, /) -> np.ndarray:
-        return np.array(np.load(self.path, mmap_mode="r")[indices])  # unmapped again, so memory stays flat
+        mapped = np.memmap(self.path, self.dtype, "r", shape=self.shape)
+        return np.array(mapped[indices])  # unmapped again, so memory stays flat

@@ -12,6 +12,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.storage.result import Result
 
 OK = "ok"
+FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
@@ -29,8 +30,8 @@ def prediction_rows(
         {"slide": case.name, "patient": case.patient, "label": case.label} | _answer(outcome)
         for case, outcome in zip(unify(cases, classes), outcomes, strict=True)
     ]
-    columns = ["slide", "patient", "label", "prediction", *scores, "status", "unfamiliar", "trained_on"]
-    return pd.DataFrame(rows, columns=columns)
+    columns = ["slide", "patient", "label", "prediction", *scores, "status", *FLAGS, "damaged_tiles"]
+    return pd.DataFrame(rows, columns=columns).astype({"damaged_tiles": "Int64"})
 
 
 def _answer(outcome: Result | str) -> dict[str, Any]:
@@ -40,6 +41,6 @@ def _answer(outcome: Result | str) -> dict[str, Any]:
         "prediction": outcome.prediction,
         **{f"p_{name}": float(p) for name, p in outcome.probabilities.items()},
         "status": OK,
-        "unfamiliar": bool(outcome.unfamiliar),
-        "trained_on": bool(outcome.trained_on),
+        **{flag: bool(getattr(outcome, flag)) for flag in FLAGS},
+        "damaged_tiles": outcome.damaged,
     }

@@ -1,6 +1,6 @@
 """The format version of stored models and results."""
 
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import NewerFormat
 from napari_msdamil.core.files import PathLike
 
 FORMAT = 1
@@ -8,7 +8,7 @@ FORMAT = 1
 
 def check_format(found: object, path: PathLike) -> None:
     if found != FORMAT:
-        raise InputError(
+        raise NewerFormat(
             f"{path} has format version {found}, and this release reads version {FORMAT}. "
             "Upgrade napari-msdamil to open it."
         )

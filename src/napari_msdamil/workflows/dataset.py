@@ -14,14 +14,12 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
 from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import Signature, signature_of
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import MOST_CLASSES, Settings
 from napari_msdamil.methods.spool import Instances, Spool
 from napari_msdamil.slides.grid import Grid
 from napari_msdamil.storage.result import Result
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts, training_sample
-
-MOST_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,11 @@ def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> D
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
     tools, spool = Tools.load(settings, progress), Spool()
     outcomes = each_slide(
-        "Encoding", labelled, lambda case, share: _entry(case, tools, spool, share), progress
+        "Encoding",
+        labelled,
+        lambda case, share: _entry(case, tools, spool, share),
+        progress,
+        settings.scheduler,
     )
     failures = [(case, each) for case, each in zip(labelled, outcomes, strict=True) if isinstance(each, str)]
     cases = [case for case, each in zip(labelled, outcomes, strict=True) if isinstance(each, Entry)]

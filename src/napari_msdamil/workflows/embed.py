@@ -9,8 +9,9 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
+from napari_msdamil.core.eviction import in_use, is_over_limit
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
@@ -20,9 +21,14 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.workflows.batch import each_slide
+from napari_msdamil.workflows.gpus import scheduled
 from napari_msdamil.workflows.survey import Survey, open_case, survey
 
 Wanted = tuple[Patches, np.ndarray]
+OVER_LIMIT = (
+    "The cache is over its size limit, so the slides that were encoded first will leave it when this ends. "
+    "To keep them all, raise the limit now: msdamil cache --limit SIZE"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,8 @@ class Tools:
     @classmethod
     def load(cls, settings: Settings, progress: Progress) -> "Tools":
         settings = settings.resolved()
-        choose_device(settings.device)
+        if not settings.scheduler:
+            choose_device(settings.device)
         progress.start("Loading the encoder", 1)
         segmenter = load_segmenter(settings.segmenter) if settings.recipe.near_tumor else None
         tools = cls(settings, load_backbone(settings.encoder or "", settings.patch_size), segmenter)
@@ -53,6 +60,7 @@ class Tools:
         return survey(*open_case(case, self.settings), self.settings, self.segmenter, progress)
 
 
+@in_use()
 def embed(
     inputs: Sequence[Case | PathLike] | PathLike,
     settings: Settings | None = None,
@@ -77,7 +85,13 @@ def embed(
             sampled_features(training_parts(found, tools.settings), tools.encoder, share)
         return sum(map(len, parts))
 
-    return each_slide("Encoding", cases, job, progress)
+    def finished(case: Case, outcome: int | str) -> None:
+        if unsaid and is_over_limit():
+            progress.emit(unsaid.pop())
+
+    unsaid = [Note(OVER_LIMIT)]
+    with scheduled(tools.settings.scheduler, tools.settings.device, len(cases), progress) as scheduler:
+        return each_slide("Encoding", cases, job, progress, scheduler, finished=finished)
 
 
 def as_cases(inputs: Sequence[Case | PathLike] | PathLike) -> list[Case]:

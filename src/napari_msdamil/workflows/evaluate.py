@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +12,27 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import find_class
+from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
+from napari_msdamil.core.eviction import in_use
+from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.evaluation.confounding import site_warning
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.report import render, summary
 from napari_msdamil.evaluation.study import AREA, EXTERNAL, INTERNAL, Sample, Study
+from napari_msdamil.evaluation.summary import corrected_text
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.tables import OK, write_table
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.estimate import Estimate, estimate
 from napari_msdamil.workflows.evaluate_cohorts import NO_LABEL, Plan, make_plan
 from napari_msdamil.workflows.evaluate_runs import Run, carry_out, list_runs
+from napari_msdamil.workflows.gpus import scheduled
 
 METRICS, REPORT = "metrics.json", "report.html"
 TABLES = {INTERNAL: "predictions.csv", EXTERNAL: "external_predictions.csv"}
+READY = ".finished-evaluation"
 MOST_REPEATS = 100
 
 
@@ -44,6 +49,7 @@ class Evaluation:
         return summary(self.metrics)
 
 
+@in_use()
 def evaluate(
     cohort: Sequence[Case] | PathLike,
     out: PathLike,
@@ -66,19 +72,21 @@ def evaluate(
     progress, out, settings = progress or Progress(), Path(out), replace(settings or Settings(), **options)
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
+    _move_in(out)
     for name in (METRICS, REPORT, *TABLES.values()):
         refuse_existing(out / name, overwrite=overwrite)
-    wanted = list_runs(settings, methods, encoders)
-    first = next(iter(wanted.values()))
-    plan = make_plan(as_cases(cohort), as_cases(external or []), first, by_site, repeats, progress)
-    wanted = {name: replace(each, folds=len(plan.splits[0])) for name, each in wanted.items()}
-    out.mkdir(parents=True, exist_ok=True)
-    _look_ahead(list(wanted.values()), plan, progress)
-    runs = carry_out(wanted, plan, progress)
+    cases, others = as_cases(cohort), as_cases(external or [])
+    with scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler:
+        wanted = list_runs(replace(settings, scheduler=scheduler), methods, encoders)
+        plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
+        wanted = {name: replace(each, folds=len(plan.splits[0])) for name, each in wanted.items()}
+        out.mkdir(parents=True, exist_ok=True)
+        _look_ahead(list(wanted.values()), plan, progress)
+        runs = carry_out(wanted, plan, progress)
     progress.start("Writing the report", 1)
     positive = find_class(settings.positive, plan.classes) if settings.positive else None
     samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
-    described = {name: asdict(each) for name, each in wanted.items()}
+    described = {name: each.recorded() for name, each in wanted.items()}
     study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
     predictions = {where: _predictions(where, study, runs) for where in samples}
     evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
@@ -91,7 +99,7 @@ def _look_ahead(wanted: Sequence[Settings], plan: Plan, progress: Progress) -> N
     """Find a wrong encoder before the first run and not after it, and say how long slow presets take."""
     for settings in reversed(wanted):
         Tools.load(settings, progress)
-    if wanted[0].reads_pixels:
+    if wanted[0].reads_pixels and not wanted[0].scheduler:
         cohort = plan.cohorts[INTERNAL]
         costs = [estimate(cohort.take(cohort.usable), each, progress) for each in wanted]
         seconds = len(plan.splits) * sum(each.seconds for each in costs)
@@ -119,6 +127,8 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
     for where, cohort in plan.cohorts.items():
         if unlabelled := sum(case.label is None for case in cohort.cases):
             notes.append(f"Slides without a label, left out of the {where} figures: {unlabelled}.")
+        if corrected := sum(case.corrected for case in cohort.cases):
+            notes.append(f"In the {where} cohort, {corrected_text(corrected)}")
     for name, run in runs.items():
         if EXTERNAL in run.rows and (count := run.rows[EXTERNAL][0]["unfamiliar"].eq(True).sum()):
             notes.append(f"External slides that are unfamiliar to {name}: {count}. They count all the same.")
@@ -154,10 +164,21 @@ def _write(evaluation: Evaluation, page: str) -> None:
     """Write every file in full before the first replaces an earlier one."""
     out = evaluation.report.parent
     texts = {METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False), REPORT: page}
-    with ExitStack() as drafts:
+    with atomic_folder(out / READY) as draft:
         for name, text in texts.items():
-            drafts.enter_context(atomic_file(out / name)).write_text(text, "utf-8", "backslashreplace")
+            (draft / name).write_text(text, "utf-8", "backslashreplace")
         for where, rows in evaluation.predictions.items():
-            write_table(rows, drafts.enter_context(atomic_file(out / TABLES[where])))
-    if EXTERNAL not in evaluation.predictions:
-        (out / TABLES[EXTERNAL]).unlink(missing_ok=True)
+            write_table(rows, draft / TABLES[where])
+    _move_in(out)
+
+
+def _move_in(out: Path) -> None:
+    """Put a finished evaluation's files in place, also after a kill. With metrics.json, all agree."""
+    ready, names = out / READY, (REPORT, *TABLES.values(), METRICS)
+    if (ready / REPORT).exists():
+        for name in (METRICS, TABLES[EXTERNAL]):
+            (out / name).unlink(missing_ok=True)
+    for name in names:
+        with suppress(FileNotFoundError):
+            (ready / name).replace(out / name)
+    remove(ready)

@@ -131,7 +131,8 @@ def _surveyed(
         return found.slide.fingerprint, found.area
 
     wanted = [at for at in range(len(cases)) if at not in skipped]
-    outcomes = dict(zip(wanted, each_slide(stage, [cases[at] for at in wanted], look, progress), strict=True))
+    looked = each_slide(stage, [cases[at] for at in wanted], look, progress, settings.scheduler)
+    outcomes = dict(zip(wanted, looked, strict=True))
     failed = {at: each for at, each in outcomes.items() if isinstance(each, str)}
     found = {at: each for at, each in outcomes.items() if not isinstance(each, str)}
     if not found:

@@ -1,6 +1,6 @@
 """The runs of an evaluation: each is one method at its scales with one encoder, on the plan's folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +9,9 @@ import pandas as pd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.progress import Note, Progress, Step
-from napari_msdamil.evaluation.patches import most_attended
 from napari_msdamil.evaluation.study import EXTERNAL, INTERNAL, Mistake, magnification
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.model import Model
 from napari_msdamil.storage.result import Result
 from napari_msdamil.storage.tables import prediction_rows
@@ -21,10 +19,10 @@ from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.dataset import Dataset, prepare
 from napari_msdamil.workflows.evaluate_cohorts import Cohort, Plan
 from napari_msdamil.workflows.fit import fit
+from napari_msdamil.workflows.mistakes import mistakes, slim, worst
 from napari_msdamil.workflows.predict import predict
 from napari_msdamil.workflows.survey import open_case
 
-WORST = 4
 NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
 
 Outcomes = dict[int, Result | str]
@@ -82,7 +80,7 @@ def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
             ordered = [outcomes.get(at, NO_MEMBER.format(case.slide)) for at, case in enumerate(cohort.cases)]
             run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
             if repeat == 0:
-                run.mistakes[where] = _worst(cohort.cases, ordered, settings.patch_size)
+                run.mistakes[where] = mistakes(cohort.cases, outcomes, settings.patch_size)
     return run
 
 
@@ -104,34 +102,19 @@ def _cross_validate(
 
 
 def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
-    def job(case: Case, share: Progress) -> Result:
+    """Only the worst errors need their maps, so those are scored again and no others are kept."""
+
+    def whole(case: Case, share: Progress) -> Result:
         slide, regions, mask = open_case(case, model.settings)
-        result = predict(
-            model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share
-        )
-        return replace(result, members={}, mask=None)
+        return predict(model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share)
 
-    outcomes = each_slide("External slides", cohort.take(cohort.usable), job, progress)
-    return dict(zip(cohort.usable, outcomes, strict=True))
+    def scored(stage: str, indices: list[int], job: Callable[[Case, Progress], Result]) -> Outcomes:
+        found = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)
+        return dict(zip(indices, found, strict=True))
 
-
-def _worst(cases: Sequence[Case], outcomes: Sequence[Result | str], size: int) -> list[Mistake]:
-    """Return the wrong slides that gave their label the least probability."""
-    wrong = [
-        (case, each)
-        for case, each in zip(cases, outcomes, strict=True)
-        if isinstance(each, Result) and case.label not in (None, each.prediction)
-    ]
-    wrong.sort(key=lambda pair: pair[1].probabilities[pair[0].label or ""])
-    return [
-        Mistake(
-            case,
-            result.prediction or "",
-            max(result.probabilities.values()),
-            most_attended(open_slide(case.slide, case.mpp), result.attention, size),
-        )
-        for case, result in wrong[:WORST]
-    ]
+    outcomes = scored("External slides", cohort.usable, lambda case, share: slim(whole(case, share)))
+    wrong = worst(cohort.cases, outcomes)
+    return outcomes | (scored("External errors", wrong, whole) if wrong else {})
 
 
 def _named(name: str, among: int, progress: Progress) -> Progress:

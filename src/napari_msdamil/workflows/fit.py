@@ -1,97 +1,29 @@
-"""Training each fold's networks, scoring its test patients, and joining the folds into a model."""
+"""Training every fold, and joining the folds into a model."""
 
-import shutil
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
-from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.splits import Fold
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.drafts import remove
+from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.runs import hold
 from napari_msdamil.evaluation.confounding import site_warning
 from napari_msdamil.evaluation.summary import held_out
-from napari_msdamil.methods.bags import Example, spread_bag
-from napari_msdamil.methods.ensemble import Member, performance_weights
-from napari_msdamil.methods.familiarity import Spread, fit_spreads
-from napari_msdamil.methods.loop import Run
-from napari_msdamil.methods.scoring import bag_outputs
+from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.stages import train_network
 from napari_msdamil.storage.model import Model
 from napari_msdamil.storage.result import Result
-from napari_msdamil.workflows.answer import answer
+from napari_msdamil.workflows.batch import each_item
 from napari_msdamil.workflows.dataset import Dataset, domain_of
-
-
-@dataclass(frozen=True, eq=False)
-class FoldJob:
-    """One fold's work. `checkpoints` is where training on pixels keeps its state."""
-
-    name: str
-    dataset: Dataset
-    fold: Fold
-    settings: Settings
-    checkpoints: Path | None
-
-    def run(self, progress: Progress) -> tuple[list[Member], dict[int, Result]]:
-        """Return the fold's members, and the results of its test slides."""
-        members = self._members(progress)
-        spreads = _spreads(self.dataset, [*self.fold.train, *self.fold.validation])
-        results = {}
-        for index in self.fold.test.tolist():
-            entry, outputs = self.dataset.entries[index], {}
-            for member in members:
-                for example in self._examples([index], member.view):
-                    bag = spread_bag(example, 0, self.settings.regions)
-                    outputs[member.view] = [
-                        torch.stack([each]) for each in bag_outputs(member.networks[0], bag, progress)
-                    ]
-            if outputs:
-                familiar = spreads, entry.signature
-                results[index] = answer(
-                    entry.blank, self.dataset.classes, members, outputs, entry.grids, familiar
-                )
-        return members, results
-
-    def _members(self, progress: Progress) -> list[Member]:
-        dataset, settings, trained = self.dataset, self.settings, {}
-        source = (
-            dataset.tools.backbone if settings.reads_pixels else len(dataset.entries[0].signature["tissue"])
-        )
-        for view, share in progress.parts(self.name, settings.recipe.views):
-            train, validation = (
-                self._examples(part, view) for part in (self.fold.train, self.fold.validation)
-            )
-            if len({each.label for each in train}) == len(dataset.classes):
-                name = self.name if view == "whole" else f"{self.name}, {view}"
-                run = Run(name, train, validation, checkpoints=self.checkpoints)
-                trained[view] = train_network(run, settings, source, len(dataset.classes), share)
-        if not trained:
-            views = ", and some none with ".join(settings.recipe.views)
-            raise InputError(
-                f"In {self.name}, some class has no training slide with {views}. "
-                "Add patients, correct the masks, or use a method that sees all tissue."
-            )
-        weights = [1 / len(trained)] * len(trained)
-        if settings.weights == "validation":
-            weights = performance_weights([each.accuracy for each in trained.values()], len(dataset.classes))
-        pairs = zip(trained.items(), weights, strict=True)
-        return [Member(view, weight, [each.network], [each.alpha]) for (view, each), weight in pairs]
-
-    def _examples(self, indices: Sequence[int] | np.ndarray, view: str) -> list[Example]:
-        data = self.dataset
-        return [
-            Example(data.classes.index(case.label or ""), domain_of(case, self.settings), entry.inputs[view])
-            for case, entry in ((data.cases[i], data.entries[i]) for i in indices)
-            if view in entry.inputs
-        ]
+from napari_msdamil.workflows.fold import FoldJob, Trained, spreads_of
 
 
 def fit(
@@ -103,17 +35,34 @@ def fit(
     """
     settings = settings.resolved()
     checkpoints = _checkpoints(dataset, folds, settings)
-    kept: list[Member] = []
+    jobs = [FoldJob(f"fold {k}", dataset, fold, settings, checkpoints) for k, fold in enumerate(folds, 1)]
+    kept: dict[int, list[Member]] = {}
     results: dict[int, Result] = {}
-    for number, share in progress.parts("Training", range(len(folds))):
-        members, scored = FoldJob(f"fold {number + 1}", dataset, folds[number], settings, checkpoints).run(
-            share
-        )
-        kept += members if settings.ensemble or not kept else []
-        results |= scored
+
+    def keep(number: int, outcome: Trained | SlideError) -> None:
+        if isinstance(outcome, SlideError):
+            raise InputError(f"{jobs[number].name}: {outcome}")
+        if settings.ensemble or not number:
+            kept[number] = outcome[0]
+        results.update(outcome[1])
+
+    each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
     if checkpoints:
-        shutil.rmtree(checkpoints, ignore_errors=True)
-    return _model(dataset, _joined(kept), results, settings), results
+        remove(checkpoints)
+    model = _model(dataset, _joined([each for k in sorted(kept) for each in kept[k]]), results, settings)
+    model.folds = [{member.view: member.weight for member in kept[k]} for k in sorted(kept)]
+    model.training = _training(dataset, folds, results)
+    return model, results
+
+
+def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
+    """A slide that no fold tests gets a number that no fold has."""
+    numbers, records = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}, {}
+    for index, fingerprint in enumerate(dataset.fingerprints):
+        scores = {"all": results[index], **results[index].members} if index in results else {}
+        probabilities = {view: list(score.probabilities.values()) for view, score in scores.items()}
+        records[fingerprint] = {"fold": numbers.get(index, len(folds)), "probabilities": probabilities}
+    return dict(sorted(records.items()))
 
 
 def _joined(members: list[Member]) -> list[Member]:
@@ -122,7 +71,7 @@ def _joined(members: list[Member]) -> list[Member]:
     for view in dict.fromkeys(member.view for member in members):
         own = [member for member in members if member.view == view]
         weight = sum(member.weight for member in own) / total
-        joined.append(Member(view, weight, [m.networks[0].cpu() for m in own], [m.alphas[0] for m in own]))
+        joined.append(Member(view, weight, [m.networks[0] for m in own], [m.alphas[0] for m in own]))
     return joined
 
 
@@ -145,20 +94,13 @@ def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], 
         members=members,
         settings=settings,
         encoder={"name": backbone.name, "hash": backbone.hash},
-        spreads=_spreads(dataset, range(len(dataset.cases))),
+        spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
         held_out=held_out(cases, probabilities, dataset.classes, settings.seed, settings.positive),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
-        fingerprints=sorted(set(dataset.fingerprints)),
+        loaded=backbone,
         failures=[why for _, why in dataset.failures],
-    )
-
-
-def _spreads(dataset: Dataset, indices: Sequence[int]) -> dict[str, Spread]:
-    indices = sorted(indices, key=lambda i: dataset.entries[i].key)
-    return fit_spreads(
-        [dataset.entries[i].signature for i in indices], [patient_key(dataset.cases[i]) for i in indices]
     )
 
 
@@ -171,5 +113,8 @@ def _checkpoints(dataset: Dataset, folds: Sequence[Fold], settings: Settings) ->
         for case, entry in zip(dataset.cases, dataset.entries, strict=True)
     ]
     parts = [part for fold in folds for part in (fold.train, fold.validation)]
-    key = digest(replace(settings, device="auto"), dataset.tools.backbone.hash, slides, *parts)
-    return cache_folder() / "checkpoints" / key
+    key = digest(
+        replace(settings, device="auto", scheduler=None), dataset.tools.backbone.hash, slides, *parts
+    )
+    hold(folder := cache_folder() / "checkpoints" / key)
+    return folder

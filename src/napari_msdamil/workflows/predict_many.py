@@ -2,26 +2,40 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.core.errors import InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.storage.model import Model
 from napari_msdamil.storage.result import Result, load_result, models_in, result_path
+from napari_msdamil.storage.review_cases import record_cases
 from napari_msdamil.storage.tables import prediction_rows, write_table
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.gpus import scheduled
+from napari_msdamil.workflows.mistakes import slim
+from napari_msdamil.workflows.out_of_fold import held_out_in, marked, unseeing
 from napari_msdamil.workflows.predict import predict
 from napari_msdamil.workflows.survey import open_case
 
 TABLE = "predictions.csv"
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A case is done. `outcome` is the result at `path` without its maps or, as text, why there is none."""
+
+    case: Case
+    path: Path
+    outcome: Result | str
 
 
 def predict_many(
@@ -30,49 +44,101 @@ def predict_many(
     out: PathLike,
     *,
     with_mask: bool = False,
+    out_of_fold: bool = False,
     overwrite: bool = False,
     device: str = "auto",
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Write each slide's result and predictions.csv, and return these slides' rows.
 
     Rows that this model wrote earlier for other slides are kept. Another model's need `overwrite`.
+    With `out_of_fold`, the slides of a training patient are scored by the networks that never saw them.
     """
-    cases, table = as_cases(inputs), Path(out) / TABLE
-    earlier = _earlier_rows(table, model, overwrite=overwrite)
-    table.parent.mkdir(parents=True, exist_ok=True)
+    progress, cases, out = progress or Progress(), as_cases(inputs), Path(out)
+    if not overwrite and (models_in(out) - {model.fingerprint} or _earlier_rows(out, model) is None):
+        raise InputError(f"{out} holds other predictions. Choose another folder, or pass --overwrite.")
+    model.backbone()
+    record_cases(out, cases)
+    folds = held_out_in(model, cases, progress) if out_of_fold else {}
+    job = _Job(model, out, folds, with_mask, overwrite, device)
 
-    def job(case: Case, share: Progress) -> Result:
-        slide, regions, mask = open_case(case, model.settings)
-        mask = read_mask(case.mask, slide) if with_mask and case.mask and mask is None else mask
-        path, inputs, old = result_path(out, case.slide), digest(slide.key, regions, mask, with_mask), None
-        with suppress(InputError):
-            old = load_result(path)
-        if old and (old.model, old.inputs) == (model.fingerprint, inputs):
-            result = old
-        else:
-            result = predict(
-                model, slide, regions=regions, mask=mask, with_mask=with_mask, device=device, progress=share
-            )
-            if result.mask is None and old and (old.fingerprint, old.mpp) == (result.fingerprint, result.mpp):
-                result.mask = old.mask
-            replace(result, inputs=inputs).save(path, overwrite=True)
-        return replace(result, attention={}, members={}, mask=None)
+    def finished(case: Case, outcome: Result | str) -> None:
+        progress.emit(Finished(case, result_path(out, case.slide), outcome))
 
-    rows = prediction_rows(cases, each_slide("Predicting", cases, job, progress or Progress()), model.classes)
+    with scheduled(scheduler, device, len(cases), progress) as scheduler:
+        outcomes = each_slide("Predicting", cases, job, progress, scheduler, out=out, finished=finished)
+    rows = _rows(cases, outcomes, model)
+    earlier = None if overwrite else _earlier_rows(out, model)
     kept = [] if earlier is None else [earlier[~earlier["slide"].str.lstrip("'").isin(rows["slide"])]]
-    write_table(pd.concat([each.astype(object) for each in (*kept, rows)]), table)
+    write_table(pd.concat([each.astype(object) for each in (*kept, rows)]), out / TABLE)
     return rows
 
 
-def _earlier_rows(table: Path, model: Model, *, overwrite: bool) -> pd.DataFrame | None:
-    if overwrite:
-        return None
-    if not models_in(table.parent) - {model.fingerprint}:
-        if not table.exists():
+@dataclass(frozen=True)
+class _Job:
+    model: Model
+    out: Path
+    folds: dict[str, set[int]]
+    with_mask: bool
+    overwrite: bool
+    device: str
+
+    def __call__(self, case: Case, progress: Progress) -> Result:
+        model, with_mask, folds = self.model, self.with_mask, self.folds.get(patient_key(case), set())
+        slide, regions, mask = open_case(case, model.settings)
+        mask = read_mask(case.mask, slide) if with_mask and case.mask and mask is None else mask
+        inputs = digest(slide.key, regions, mask, with_mask, sorted(folds))
+        old = self._old(path := result_path(self.out, case.slide))
+        if old and (old.model, old.inputs) == (model.fingerprint, inputs):
+            return slim(old)
+        result = predict(
+            unseeing(model, folds),
+            slide,
+            regions=regions,
+            mask=mask,
+            with_mask=with_mask,
+            device=self.device,
+            progress=progress,
+        )
+        result = marked(result, model, folds)
+        if result.mask is None and old and (old.fingerprint, old.mpp) == (result.fingerprint, result.mpp):
+            result.mask = old.mask
+        try:
+            if old and not old.model and not self.overwrite and digest(old.mask) != digest(result.mask):
+                raise InputError(f"{path} holds another mask of it. Pass --overwrite to replace that.")
+            replace(result, inputs=inputs).save(path, overwrite=True)
+        except InputError as error:
+            raise SlideError(f"{slide.path}: {error}") from error
+        return slim(result)
+
+    def _old(self, path: Path) -> Result | None:
+        """A damaged result is made again."""
+        try:
+            return load_result(path)
+        except InputError as error:
+            if isinstance(error, NewerFormat) and not self.overwrite:
+                raise SlideError(str(error)) from error
             return None
-        with suppress(ValueError):
-            rows = pd.read_csv(table, dtype=str, keep_default_na=False)
-            if list(rows.columns) == list(prediction_rows([], [], model.classes).columns):
-                return rows
-    raise InputError(f"{table.parent} holds other predictions. Choose another folder, or pass --overwrite.")
+
+
+def _rows(cases: Sequence[Case], outcomes: Sequence[Result | str], model: Model) -> pd.DataFrame:
+    """Each row names its model, since a kill can leave an earlier model's table beside new results."""
+    return prediction_rows(cases, outcomes, model.classes).assign(model=_name(model))
+
+
+def _earlier_rows(out: Path, model: Model) -> pd.DataFrame | None:
+    """Return the table's rows, or None if it is another model's or someone has added to it."""
+    empty = _rows([], [], model)
+    if not (out / TABLE).exists():
+        return empty
+    with suppress(ValueError):
+        rows = pd.read_csv(out / TABLE, dtype=str, keep_default_na=False)
+        if list(rows.columns) == list(empty.columns) and rows["model"].eq(_name(model)).all():
+            return rows
+    return None
+
+
+def _name(model: Model) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return f"m{model.fingerprint[:8]}"

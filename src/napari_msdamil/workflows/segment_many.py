@@ -20,6 +20,7 @@ from napari_msdamil.storage.result import Result, is_result, load_result, models
 from napari_msdamil.storage.tables import OK, write_table
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.gpus import scheduled
 from napari_msdamil.workflows.segment import segment
 
 TABLE = "areas.csv"
@@ -34,6 +35,7 @@ def segment_many(
     segmenter: Segmenter | PathLike | None = None,
     overwrite: bool = False,
     device: str = "auto",
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Write each slide's result and areas.csv, and return its rows. A case's mask and regions are used."""
@@ -65,12 +67,13 @@ def segment_many(
             "status": OK,
         }
 
+    progress = progress or Progress()
+    with scheduled(scheduler, device, len(cases), progress) as scheduler:
+        outcomes = each_slide("Segmenting", cases, job, progress, scheduler, out=table.parent)
     rows = [
         {"slide": case.name, "patient": case.patient, "label": case.label}
         | ({"status": outcome} if isinstance(outcome, str) else outcome)
-        for case, outcome in zip(
-            cases, each_slide("Segmenting", cases, job, progress or Progress()), strict=True
-        )
+        for case, outcome in zip(cases, outcomes, strict=True)
     ]
     frame = pd.DataFrame(rows, columns=COLUMNS)
     write_table(frame, table)

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import patient_folds, patients_per_class
+from napari_msdamil.core.eviction import in_use
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.settings import Settings
@@ -14,8 +15,10 @@ from napari_msdamil.workflows.dataset import checked, prepare
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.estimate import estimate
 from napari_msdamil.workflows.fit import fit
+from napari_msdamil.workflows.gpus import scheduled
 
 
+@in_use()
 def train(
     cohort: Sequence[Case] | PathLike,
     settings: Settings | None = None,
@@ -29,8 +32,11 @@ def train(
     """
     progress, cases = progress or Progress(), as_cases(cohort)
     settings = replace(settings or Settings(), **options).resolved()
-    if settings.reads_pixels:
-        progress.emit(Note(str(estimate(checked(cases, settings), settings, progress))))
-    dataset = prepare(cases, settings, progress)
-    settings = replace(settings, folds=min(settings.folds, *patients_per_class(dataset.cases).values()))
-    return fit(dataset, patient_folds(dataset.cases, settings.folds, settings.seed), settings, progress)[0]
+    labelled = checked(cases, settings)
+    if settings.reads_pixels and not settings.scheduler:
+        progress.emit(Note(str(estimate(labelled, settings, progress))))
+    with scheduled(settings.scheduler, settings.device, len(labelled), progress) as scheduler:
+        dataset = prepare(cases, settings := replace(settings, scheduler=scheduler), progress)
+        settings = replace(settings, folds=min(settings.folds, *patients_per_class(dataset.cases).values()))
+        folds = patient_folds(dataset.cases, settings.folds, settings.seed)
+        return fit(dataset, folds, settings, progress)[0]
