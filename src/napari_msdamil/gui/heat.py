@@ -1,28 +1,50 @@
-"""Attention logits on the 0..1 of a colour bar."""
+"""The values on screen: attention on 0..1, smoothed and cut off. Stored maps are never changed."""
 
-import math
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.outputs import known_values
+from napari_msdamil.methods.pooling import random_bags
 
-BAG = 100
+SMOOTH_SIDE, MOST_FINER, BLUR = 1024, 8, 0.5
+"""A smoothed map has up to 8 times finer cells while it fits 1,024. The blur's sigma is in the old cells."""
 
 
 def scale_per_slide(attention: dict[float, Map]) -> dict[float, Map]:
     """Return the logits with the slide's lowest, over all scales, at 0 and its highest at 1."""
-    return _with_values(attention, _stretch(_known_values(attention)))
+    return _with_values(attention, _stretch(known_values(attention)))
 
 
 def scale_per_bag(attention: dict[float, Map]) -> dict[float, Map]:
     """Return the paper's heatmap: the weights within random bags of 100 regions, each scaled to 0..1."""
-    values = _known_values(attention)
-    regions = max(np.isfinite(found.values).sum() for found in attention.values())
-    if regions:
-        order = np.random.default_rng(0).permutation(len(values))
-        for bag in np.array_split(order, math.ceil(regions / BAG)):
+    values = known_values(attention)
+    if regions := max(np.isfinite(found.values).sum() for found in attention.values()):
+        for bag in random_bags(len(values), regions):
             values[bag] = _stretch(np.exp(values[bag] - values[bag].max()))
     return _with_values(attention, values)
+
+
+def smoothed(found: Map) -> Map:
+    """Blur a map within its known cells, so that glass neither takes nor gives any value."""
+    finer = int(np.clip(SMOOTH_SIDE // max(found.values.shape), 1, MOST_FINER))
+    values = found.values.astype(np.float32).repeat(finer, axis=0).repeat(finer, axis=1)
+    known = np.isfinite(values)
+    total, share = (
+        cv2.GaussianBlur(each, (0, 0), BLUR * finer) for each in (np.nan_to_num(values), np.float32(known))
+    )
+    return Map(np.divide(total, share, out=values, where=known), found.cell / finer, found.origin)
+
+
+def strongest(found: Map, percent: float) -> Map:
+    """Keep the given share of a map's known cells: those farthest from 0."""
+    size = np.abs(found.values)
+    if percent >= 100 or np.isnan(size).all():
+        return found
+    least = -np.percentile(-size[np.isfinite(size)], percent, method="inverted_cdf")
+    return replace(found, values=np.where(size >= least, found.values, np.nan))
 
 
 def _stretch(values: np.ndarray) -> np.ndarray:
@@ -30,13 +52,8 @@ def _stretch(values: np.ndarray) -> np.ndarray:
     return (values - values.min()) / span if span else np.full_like(values, 0.5)
 
 
-def _known_values(attention: dict[float, Map]) -> np.ndarray:
-    known = [found.values[np.isfinite(found.values)] for found in attention.values()]
-    return np.concatenate([np.empty(0, np.float32), *known])
-
-
 def _with_values(attention: dict[float, Map], values: np.ndarray) -> dict[float, Map]:
-    """The reverse of `_known_values`."""
+    """The reverse of `known_values`."""
     maps = {}
     for scale, found in attention.items():
         known, filled = np.isfinite(found.values), np.full(found.values.shape, np.nan, np.float32)

@@ -3,7 +3,6 @@
 World coordinates are (y, x) µm from the slide's corner, as in a `Map`; pixels where µm/px is unknown.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,15 @@ from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
-from napari_msdamil.gui.heat import scale_per_slide
+from napari_msdamil.core.maps import Map
+from napari_msdamil.gui.look import MASK, Look, View, kinds_of, look_of, views_of
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.result import Result, Score
+from napari_msdamil.storage.colours import MASK_COLOURS, MASK_NAMES  # noqa: F401
+from napari_msdamil.storage.result import Result
 
 RECORD, OWNER, ROLE = "msdamil", "msdamil_slide", "msdamil_role"
-MASK, ATTENTION = "tumor/stroma", "attention"
-MASK_COLOURS = {TUMOR: "#e6382e", STROMA: "#1fa88a", OTHER: "#f2c230"}
-MASK_NAMES = {TUMOR: "tumor", STROMA: "stroma", OTHER: "other tissue"}
+VIEW, STYLE, STALE = "msdamil_view", "msdamil_style", "msdamil_stale"
+BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
 
 
 @dataclass(eq=False)
@@ -70,7 +69,8 @@ def add_slide(viewer: Viewer, slide: Slide) -> Image:
     """Return the slide's layer. One is added if the file is not open, or else takes on the slide's µm/px."""
     layer = slide_layer(viewer, slide)
     if layer is None:
-        layer = viewer.add_layer(Layer.create(*slide_layer_data(slide)))
+        # Multiscale even with one level, so that the layer can take any other slide later.
+        layer = viewer.add_layer(Image(slide.levels, **slide_layer_data(slide)[1] | {"multiscale": True}))
     elif slide.spacing and slide.spacing != layer.metadata[RECORD].slide.spacing:
         for stale in layers_of(viewer, slide):
             if ROLE in stale.metadata:
@@ -103,15 +103,18 @@ def bring_forward(viewer: Viewer, slide: Slide) -> Image:
 def map_layer(found: Map, slide: Slide, role: str, **options: Any) -> Layer:
     """Return an Image layer of a float map, or a Labels layer of any other. `options` go to napari."""
     place = _place((found.cell, found.cell), found.origin)
-    place |= {"name": f"{role} · {slide.path.stem}", "metadata": {OWNER: _owner(slide), ROLE: role}}
+    place |= {"name": _name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
     if found.values.dtype.kind != "f":
         return Labels(found.values.astype(np.uint8, copy=False), **place | options)
     # NaN is transparent only with nearest interpolation and translucent blending.
-    look = {"colormap": "turbo", "contrast_limits": (0, 1), "opacity": 0.5, "rgb": False}
-    look |= {"interpolation2d": "nearest", "blending": "translucent"}
-    layer = Image(found.values, **place | look | options)
-    layer.colorbar.visible = True
-    return layer
+    clear = {"rgb": False, "interpolation2d": "nearest", "blending": "translucent"}
+    return Image(found.values, **place | Look().style(role) | clear | options)
+
+
+def map_of(layer: Layer) -> Map:
+    """The reverse of `map_layer`."""
+    y, x = layer.translate - layer.scale / 2
+    return Map(layer.data, float(layer.scale[0]), (float(y), float(x)))
 
 
 def find_map(viewer: Viewer, slide: Slide, role: str) -> Layer | None:
@@ -123,11 +126,19 @@ def show_map(viewer: Viewer, found: Map, slide: Slide, role: str, **options: Any
     layer = find_map(viewer, slide, role)
     if layer is None:
         return viewer.add_layer(map_layer(found, slide, role, **options))
+    put_map(layer, found, slide, role)
+    return layer
+
+
+def put_map(layer: Layer, found: Map, slide: Slide, role: str) -> None:
+    """Make a layer that of this map, whatever it showed before."""
+    if (layer.metadata[OWNER], layer.metadata[ROLE]) != (_owner(slide), role):
+        layer.name = _name(slide, role)
+    layer.metadata.update({OWNER: _owner(slide), ROLE: role, STALE: False})
     for name, value in _place((found.cell, found.cell), found.origin).items():
         if name != "units" and tuple(getattr(layer, name)) != value:
             setattr(layer, name, value)
     layer.data = found.values.astype(layer.data.dtype, copy=False)
-    return layer
 
 
 def mask_colormap() -> DirectLabelColormap:
@@ -140,47 +151,76 @@ def show_mask(viewer: Viewer, mask: Map, slide: Slide) -> Labels:
     return layer
 
 
-def attention_role(scale: float, member: str = "") -> str:
-    return f"{ATTENTION} {scale:g} µm/px" + (f" ({member})" if member else "")
+def heatmaps_of(result: Result) -> dict[str, Map]:
+    """Return a result's own heatmaps by role, as they are drawn by default."""
+    return {view.role: Look().drawn(view, result) for view in views_of(result)}
 
 
-def scores_of(result: Result) -> dict[str, Score]:
-    """Return each member's score by its view, if there are several, and the model's own under ""."""
-    return (result.members if len(result.members) > 1 else {}) | {"": result}
+def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
+    return [layer for layer in layers_of(viewer, slide) if VIEW in layer.metadata]
 
 
-def heatmaps_of(result: Result, rescale: Callable = scale_per_slide) -> dict[str, Map]:
-    """Return every heatmap of a result by its role, scaled to 0..1."""
-    return {
-        attention_role(scale, member): found
-        for member, score in scores_of(result).items()
-        for scale, found in rescale(score.attention).items()
-    }
-
-
-def show_heatmaps(viewer: Viewer, heatmaps: dict[str, Map], slide: Slide, visible: str | None = None) -> None:
+def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, visible: View | None = None) -> None:
     """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
-    roles = ((layer, layer.metadata.get(ROLE, "")) for layer in layers_of(viewer, slide))
-    if stale := [layer for layer, role in roles if role.startswith(ATTENTION) and role not in heatmaps]:
-        with viewer.layers.batched_update():
-            for layer in stale:
-                viewer.layers.remove(layer)
-    for role, found in heatmaps.items():
-        show_map(viewer, found, slide, role, visible=role == visible).visible = role == visible
-    if visible:
-        viewer.layers.selection.active = find_map(viewer, slide, visible)  # for the opacity slider
+    own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
+    spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
+    for view, found in maps.items():
+        style = look_of(viewer).style(view.role)
+        if view in own or spare:
+            put_map(layer := own[view] if view in own else spare.pop(0), found, slide, view.role)
+        else:
+            layer = viewer.add_layer(map_layer(found, slide, view.role, visible=view == visible, **style))
+        for name, value in style.items():  # what the user set in napari's own controls stays
+            if value != layer.metadata.get(STYLE, style)[name]:
+                setattr(layer, name, value)
+        layer.metadata.update({VIEW: view, STYLE: style})
+        _set_visible(layer, view == visible)
+    remove_layers(viewer, spare)
+
+
+def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
+    """Bring a result's layers in line with the window's `Look`, and return the one that is on view."""
+    look, kinds, mask = look_of(viewer), kinds_of(result), find_map(viewer, slide, MASK)
+    shown = look.view(result)
+    views = [
+        view
+        for view in (*views_of(result), *(each.metadata[VIEW] for each in heat_layers(viewer, slide)), shown)
+        if View(view.kind, view.name) in kinds
+        and view.member in ("", *result.members)
+        and view.scale in result.attention
+    ]
+    show_heatmaps(viewer, {view: look.drawn(view, result) for view in dict.fromkeys(views)}, slide, shown)
+    if mask is not None and result.mask is not None:
+        _set_visible(mask, shown.kind == MASK)
+    return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)
 
 
 def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | None = None) -> None:
-    """Show a result in place of any other, at its most attended scale. `folder` is where it is saved."""
+    """Show a result in place of any other. `folder` is where it is saved."""
     base = viewer.layers.selection.active = bring_forward(viewer, slide)
     base.metadata[RECORD].result, base.metadata[RECORD].folder = result, folder
     if result.mask is not None:
-        show_mask(viewer, result.mask, slide).visible = not result.attention
-    shares = result.shares
-    visible = attention_role(max(shares, key=shares.__getitem__)) if shares else None
-    show_heatmaps(viewer, heatmaps_of(result), slide, visible)
+        show_mask(viewer, result.mask, slide)
+    if (shown := redraw(viewer, result, slide)) is not None:
+        viewer.layers.selection.active = shown
+    remove_layers(viewer, [layer for layer in layers_of(viewer, slide) if layer.metadata.get(STALE)])
     base.events.metadata()
+
+
+def remove_layers(viewer: Viewer, layers: list[Layer]) -> None:
+    if layers:
+        with viewer.layers.batched_update():
+            for layer in layers:
+                viewer.layers.remove(layer)
+
+
+def _set_visible(layer: Layer, visible: bool) -> None:
+    if layer.visible != visible:  # napari rebuilds its scene even if nothing changes
+        layer.visible = visible
+
+
+def _name(slide: Slide, role: str) -> str:
+    return f"{role} · {slide.path.stem}"
 
 
 def _owner(slide: Slide) -> str:

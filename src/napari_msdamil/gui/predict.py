@@ -8,7 +8,7 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Image
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
@@ -16,14 +16,18 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui import layers
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.controls import Dock, button, combo, folded, row, tip
-from napari_msdamil.gui.heat import scale_per_slide
+from napari_msdamil.gui.export import ExportButton
+from napari_msdamil.gui.imports import load_torch
+from napari_msdamil.gui.inspect import Inspector
+from napari_msdamil.gui.look import MASK, NOTHING, View, look_of, views_of
 from napari_msdamil.gui.models import ModelChooser
 from napari_msdamil.gui.regions import RegionChooser
 from napari_msdamil.gui.scores import ScorePanel
 from napari_msdamil.gui.settings import DEVICE_TIP, DEVICES
 from napari_msdamil.gui.worker import JobPanel
+from napari_msdamil.methods.settings import Method
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.result import Result, result_path
 
 REDRAW_MS = 400
 
@@ -43,24 +47,26 @@ class PredictWidget(Dock):
         self.predict_button = button(
             "Predict", "Score the slide and map its attention.", lambda: self.jobs.attempt(self._start)
         )
-        inputs = (
-            self.models,
-            self.slides,
-            self.regions,
-            self.with_mask,
-            folded(
-                "The device, and the encoder's weights.",
-                row("Device", self.device),
-                row("Encoder", self.encoder),
-            ),
-            self.predict_button,
+        advanced = folded(
+            "The device, and the encoder's weights.",
+            row("Device", self.device),
+            row("Encoder", self.encoder),
         )
-        self.jobs = JobPanel(*inputs)
-        self.scores = ScorePanel(self.viewer, self.jobs)
-        self.add(*inputs, self.jobs, self.scores)
-        self.column.addStretch()
+        inputs = (self.models, self.slides, self.regions, self.with_mask, advanced, self.predict_button)
+        self.jobs, self.scores = JobPanel(*inputs), ScorePanel()
+        self.inspector = Inspector(
+            self.viewer, "Press Predict to see the diagnosis, and where the model looked."
+        )
+        self.save_button = button(
+            "Save result…", "Save a folder that opens again by drag and drop.", self._save
+        )
+        self.export_button = ExportButton(self.jobs, self._exported)
+        self._outputs = row(self.save_button, self.export_button)
+        self.add(*inputs, self.jobs, self.scores, self.inspector, self._outputs)
+        self.column.setStretchFactor(self.inspector, 1)
         self._running: Image | None = None
         self._unshown: dict[float, Map] = {}
+        self._attends = True
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._show_partial)
         self._refresh = QTimer(self, singleShot=True, interval=0, timeout=self._show_scores)
         self.jobs.finished.connect(self._finished)
@@ -78,10 +84,17 @@ class PredictWidget(Dock):
         case = self._running.metadata[layers.RECORD].case or Case(slide.path)
         options = {"with_mask": self.with_mask.isChecked(), "device": self.device.currentText()}
         options["focus"] = lambda: self._on_screen
-        self._live = False
+        if (look := look_of(self.viewer)).wanted.kind in (NOTHING, MASK):
+            look.set(wanted=View())
+        if not layers.heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
+            layers.show_heatmaps(self.viewer, {View("heatmap"): layers.BLANK}, slide, View("heatmap"))
         work = partial(_predict, folder, self.encoder.text().strip(), slide, case, polygons, options)
-        self.jobs.run(work, partial(layers.show_result, self.viewer, slide=slide), self._on_event)
+        self.jobs.run(work, partial(self._done, slide), self._on_event)
         self._show_scores()
+
+    def _done(self, slide: Slide, result: Result) -> None:
+        if self._running in self.viewer.layers:
+            layers.show_result(self.viewer, result, slide)
 
     def _look(self) -> None:
         """Keep what is on screen where the worker can read it."""
@@ -90,6 +103,8 @@ class PredictWidget(Dock):
         self._on_screen = (y - height / 2, x - width / 2, y + height / 2, x + width / 2)
 
     def _on_event(self, event: Any) -> None:
+        if isinstance(event, Method):
+            self._attends = event.pooling == "attention"
         self._unshown = getattr(event, "attention", self._unshown)
         if not self._redraw.isActive():
             self._show_partial()
@@ -99,16 +114,16 @@ class PredictWidget(Dock):
         if not attention or self._running is None or self._running not in self.viewer.layers:
             return
         record = self._running.metadata[layers.RECORD]
-        heatmaps = {
-            layers.attention_role(scale): found for scale, found in scale_per_slide(attention).items()
-        }
-        if not self._live:
-            self._live, record.result, record.folder = True, None, None
-            layers.show_heatmaps(self.viewer, heatmaps, record.slide, next(iter(heatmaps)))
-        else:
-            for role, found in heatmaps.items():
-                if (layer := layers.find_map(self.viewer, record.slide, role)) is not None:
-                    layer.data = found.values
+        record.result = record.folder = None
+        so_far, look = (
+            Result.of(record.slide, attention=attention, attends=self._attends),
+            look_of(self.viewer),
+        )
+        views = sorted(views_of(so_far), key=lambda view: (view.scale != look.wanted.scale, view.scale))
+        views = views[: max(1, len(layers.heat_layers(self.viewer, record.slide)))]
+        layers.show_heatmaps(
+            self.viewer, {each: look.drawn(each, so_far) for each in views}, record.slide, views[0]
+        )
         self._redraw.start()
 
     def _finished(self) -> None:
@@ -126,7 +141,37 @@ class PredictWidget(Dock):
         self._refresh.start()
 
     def _show_scores(self) -> None:
-        self.scores.show_record(None if self.jobs.busy else self.slides.record)
+        record = self.slides.record if self._running is None else None
+        result = record.result if record else None
+        self.scores.show_result(result)
+        self._outputs.setVisible(result is not None)
+        self.inspector.setVisible(self._running is None)
+        if record and result and result.attention:
+            self.inspector.show_case(record.slide, result)
+        else:
+            self.inspector.clear()
+
+    def _exported(self) -> list[Path | Result]:
+        record = self.slides.record
+        return [record.folder or record.result] if record and record.result else []
+
+    def _save(self) -> None:
+        record, out = (
+            self.slides.record,
+            QFileDialog.getExistingDirectory(self, "Save the result in a folder"),
+        )
+        if not (out and record and (result := record.result)):
+            return
+        folder = result_path(out, record.slide.path)
+
+        def saved(_: None) -> None:
+            record.folder = folder
+            self.jobs.say(f"Saved as {folder}")
+
+        if folder.exists():
+            self.jobs.error.setText(f"{out} already holds a result of this slide. Choose another folder.")
+        else:
+            self.jobs.run(lambda _: result.save(folder), saved)
 
 
 def _predict(
@@ -139,6 +184,7 @@ def _predict(
     progress: Progress,
 ) -> Result:
     """Runs in the worker, so that is where torch is imported. Drawn regions go before the case's own."""
+    load_torch(progress)
     progress.start("Loading the model", 0)
     from napari_msdamil.segmentation.imported import read_mask
     from napari_msdamil.slides.regions import read_regions, regions_map
@@ -146,6 +192,7 @@ def _predict(
     from napari_msdamil.workflows.predict import predict
 
     model = load_model(folder, encoder or None)
+    progress.emit(model.settings.recipe)
     regions = (
         regions_map(polygons, slide) if polygons else read_regions(case.roi, slide) if case.roi else None
     )

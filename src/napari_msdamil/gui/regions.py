@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,16 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.controls import button, combo, row, stack
-from napari_msdamil.gui.layers import OWNER, add_slide, layers_of, slide_of
+from napari_msdamil.gui.layers import OWNER, ROLE, add_slide, layers_of, slide_of
 from napari_msdamil.gui.library import data_folder
 from napari_msdamil.slides.slide import Slide
 
 
-def polygons_in(layer: Shapes) -> list[np.ndarray]:
+def polygons_in(layer: Shapes, only: Collection[int] | None = None) -> list[np.ndarray]:
     """Return the corners of each shape that has an area, in (y, x) µm."""
     polygons = []
-    for corners, kind in zip(layer.data, layer.shape_type, strict=True):
-        if kind not in ("line", "path"):
+    for index, (corners, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True)):
+        if kind not in ("line", "path") and (only is None or index in only):
             points = _ellipse(corners) if kind == "ellipse" else corners
             polygons.append(np.array([layer.data_to_world(point)[-2:] for point in points]))
     return polygons
@@ -31,16 +32,24 @@ def polygons_in(layer: Shapes) -> list[np.ndarray]:
 def regions_layer(viewer: Viewer, slide: Slide, offered: Layer | None = None) -> Shapes:
     """Return the slide's Shapes layer, ready to draw in: its own, `offered` if that is free, or a new one."""
     owner = add_slide(viewer, slide).metadata[OWNER]
-    width = max(slide.extent) / 400
     layer = _own_shapes(viewer, slide)
     if layer is None and isinstance(offered, Shapes) and OWNER not in offered.metadata:
         layer = offered
         layer.metadata[OWNER] = owner
     elif layer is None:
-        look = {"edge_color": "lime", "face_color": "transparent", "edge_width": width, "units": ("µm", "µm")}
-        layer = viewer.add_shapes(
-            ndim=2, name=f"regions · {slide.path.stem}", metadata={OWNER: owner}, **look
-        )
+        layer = add_shapes(viewer, slide, "regions", "lime")
+    return take_lasso(viewer, layer)
+
+
+def add_shapes(viewer: Viewer, slide: Slide, name: str, colour: str) -> Shapes:
+    look = {"edge_color": colour, "face_color": "transparent", "edge_width": max(slide.extent) / 400}
+    owner = {OWNER: add_slide(viewer, slide).metadata[OWNER]}
+    return viewer.add_shapes(
+        ndim=2, name=f"{name} · {slide.path.stem}", metadata=owner, units=("µm", "µm"), **look
+    )
+
+
+def take_lasso(viewer: Viewer, layer: Shapes) -> Shapes:
     viewer.layers.selection.active = layer
     layer.visible, layer.mode = True, "add_polygon_lasso"
     return layer
@@ -91,7 +100,7 @@ class RegionChooser(QWidget):
     def _refresh(self, event: object = None, wanted: Shapes | None = None) -> None:
         slide, base = self._slides.slide, self._slides.layer
         owners = (None, None if base is None else base.metadata[OWNER])
-        shapes = [each for each in self._viewer.layers if isinstance(each, Shapes)]
+        shapes = [each for each in self._viewer.layers if _holds_regions(each)]
         before, known = self._layers[self.combo.currentIndex()], self._layers
         self._layers = [None, *(each for each in shapes if each.metadata.get(OWNER) in owners)]
         if wanted is None:
@@ -104,7 +113,12 @@ class RegionChooser(QWidget):
 
 
 def _own_shapes(viewer: Viewer, slide: Slide) -> Shapes | None:
-    return next((layer for layer in layers_of(viewer, slide) if isinstance(layer, Shapes)), None)
+    return next((layer for layer in layers_of(viewer, slide) if _holds_regions(layer)), None)
+
+
+def _holds_regions(layer: Layer) -> bool:
+    """The shapes that only ask for a region's score have a role, and never limit training or predicting."""
+    return isinstance(layer, Shapes) and ROLE not in layer.metadata
 
 
 def _ellipse(box: np.ndarray) -> np.ndarray:

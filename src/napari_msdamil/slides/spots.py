@@ -44,3 +44,8 @@ def spot_views(slide: Slide, spot: Spot, maps: Mapping[float, Map]) -> dict[floa
         scale: slide.read((y - size * scale / 2, x - size * scale / 2), (size, size), scale)
         for scale in sorted(maps)
     }
+
+
+def magnification(scale: float) -> str:
+    """Return µm/px as a pathologist says it."""
+    return f"{10 / scale:.3g}x"

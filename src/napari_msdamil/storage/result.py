@@ -1,78 +1,31 @@
 """`Result`: what is known of one slide, and its zarr folder."""
 
 import hashlib
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
-from scipy.special import logsumexp
 
-from napari_msdamil.cohort.names import find_class
-from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
+from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.files import PathLike, atomic_folder, recover, refuse_existing
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
-from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.maps import read_map, read_outputs, write_map, write_outputs
+from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.score import Score
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.maps import all_positive, read_map, read_outputs, write_map, write_outputs
 from napari_msdamil.storage.version import FORMAT, check_format
 
 KEY = "msdamil"
-FACTS = (
-    *("slide", "fingerprint", "mpp", "model", "inputs", "held_out", "notes"),
-    *("unfamiliar", "trained_on", "out_of_fold", "damaged"),
-)
-
-
-@dataclass(eq=False, kw_only=True)
-class Score:
-    """The answer of a model, or of one of its members.
-
-    `attention` has a map of raw logits for each scale in µm/px; one softmax over all of them gives the
-    weights. Unless the method `attends`, it has the evidence for the predicted class instead.
-    A member's score has its `outputs`.
-    """
-
-    probabilities: dict[str, float] = field(default_factory=dict)
-    attention: dict[float, Map] = field(default_factory=dict)
-    attends: bool = True
-    outputs: Outputs | None = None
-
-    @property
-    def prediction(self) -> str | None:
-        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
-
-    @property
-    def shares(self) -> dict[float, float]:
-        """Each scale's share of the attention."""
-        return {scale: float(np.nansum(each.values, dtype=float)) for scale, each in self.weights.items()}
-
-    @property
-    def weights(self) -> dict[float, Map]:
-        """Each patch's share of the attention."""
-        if not (known := known_values(self.attention)).size:
-            return {}
-        total = logsumexp(known.astype(float))
-        return {
-            scale: replace(each, values=np.exp(each.values - total)) for scale, each in self.attention.items()
-        }
-
-    @property
-    def all_outputs(self) -> list[Outputs]:
-        return [self.outputs] if self.outputs else []
-
-    def evidence(self, name: str | None = None) -> dict[float, Map]:
-        """Return, for each scale, each patch's log-odds for a class: by default the predicted one."""
-        if not self.all_outputs:
-            return {}
-        classes = list(self.probabilities)
-        index = classes.index(find_class(name or self.prediction or "", classes))
-        return mean_maps([each.evidence(index) for each in self.all_outputs], of_attention=False)
+FACTS: dict[str, Any] = {
+    **dict.fromkeys(("slide", "fingerprint", "model", "inputs"), str),
+    **dict.fromkeys(("unfamiliar", "trained_on", "out_of_fold"), bool),
+    **{"mpp": float | int | None, "damaged": int, "notes": list, "held_out": dict},
+}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -111,27 +64,35 @@ class Result(Score):
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
         refuse_existing(folder, overwrite=overwrite and is_result(folder))
         with atomic_folder(folder) as draft:
-            group = zarr.open_group(draft, mode="w")
             if _facts(folder).get("fingerprint") == self.fingerprint:
+                check_folder(folder)
                 for alignment in Path(folder).glob("alignment-*"):
-                    shutil.copytree(alignment, draft / alignment.name, symlinks=True)
+                    shutil.copytree(alignment, draft / alignment.name)
             if self.mask is not None:
-                write_map(group, "mask", self.mask)
+                write_map(draft / "mask", self.mask)
             members = [
-                {"view": view} | _write_score(group, f"member{index}_", score)
+                {"view": view} | _write_score(draft, f"member{index}_", score)
                 for index, (view, score) in enumerate(self.members.items())
             ]
-            facts = {name: getattr(self, name) for name in FACTS} | _write_score(group, "", self)
-            group.attrs[KEY] = {"format": FORMAT, "members": members, "mask": self.mask is not None} | facts
+            facts = {name: getattr(self, name) for name in FACTS} | _write_score(draft, "", self)
+            facts |= {"format": FORMAT, "members": members, "mask": self.mask is not None}
+            zarr.open_group(draft, mode="a", attributes={KEY: facts})
+
+    def open_slide(self, path: PathLike | None = None) -> Slide:
+        """Open the slide from where it was, or from `path`, at the result's µm/px. No other file will do."""
+        slide = open_slide(path or self.slide)
+        if slide.fingerprint != self.fingerprint:
+            raise SlideError(f"{slide.path}: this is not the slide that the result was made from.")
+        return slide if slide.mpp == self.mpp else open_slide(slide.path, self.mpp)
 
 
 def load_result(folder: PathLike) -> Result:
     with _opened(folder) as facts:
-        result, group = _without_maps(facts), zarr.open_group(Path(folder), mode="r")
-        _read_maps(group, "", facts, result)
+        check_folder(folder := Path(folder))
+        _read_maps(folder, "", facts, result := _without_maps(facts))
         for index, member in enumerate(facts["members"]):
-            _read_maps(group, f"member{index}_", member, result.members[member["view"]])
-        result.mask = read_map(group, "mask") if facts["mask"] else None
+            _read_maps(folder, f"member{index}_", member, result.members[member["view"]])
+        result.mask = read_map(folder / "mask") if facts["mask"] else None
         return result
 
 
@@ -168,8 +129,9 @@ def models_in(folder: PathLike) -> set[str]:
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:
+    recover(folder)
     try:
-        return dict(json.loads((Path(folder) / "zarr.json").read_bytes())["attributes"][KEY])
+        return dict(read_json(Path(folder) / "zarr.json")["attributes"][KEY])
     except (OSError, ValueError, KeyError, TypeError):
         return {}
 
@@ -179,30 +141,36 @@ def _opened(folder: PathLike) -> Iterator[dict[str, Any]]:
     if not (facts := _facts(folder)):
         raise InputError(f"{folder} is not a slide's result folder.")
     check_format(facts.get("format"), folder)
-    try:
+    with reading(folder, "result"):
         yield facts
-    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise InputError(f"{folder}: the result is damaged ({error}).") from error
 
 
 def _without_maps(facts: dict[str, Any]) -> Result:
     def score(facts: dict[str, Any]) -> dict[str, Any]:
-        probabilities = {name: float(p) for name, p in facts["probabilities"].items()}
-        return {"probabilities": probabilities, "attends": facts["attends"]}
+        if not all(0 <= p < 1.001 for p in facts["probabilities"].values()):
+            raise ValueError("a probability lies outside 0..1")
+        return {"probabilities": facts["probabilities"], "attends": bool(facts["attends"])}
 
+    if wrong := [name for name, kind in FACTS.items() if not isinstance(facts[name], kind)]:
+        raise TypeError(f"{wrong[0]} has the wrong type")
     members = {member["view"]: Score(**score(member)) for member in facts["members"]}
+    if not all(isinstance(each, str) for each in (*facts["notes"], *members)):
+        raise TypeError("a note or a member's name is not text")
+    if facts["mpp"] is not None and not all_positive(facts["mpp"]):
+        raise ValueError("its µm/px is not above 0")
     return Result(members=members, **score(facts), **{name: facts[name] for name in FACTS})
 
 
-def _write_score(group: zarr.Group, prefix: str, score: Score) -> dict[str, Any]:
+def _write_score(folder: Path, prefix: str, score: Score) -> dict[str, Any]:
     for scale, found in score.attention.items():
-        write_map(group, f"{prefix}attention_{scale:g}", found)
+        write_map(folder / f"{prefix}attention_{scale:g}", found)
     facts = {"probabilities": score.probabilities, "scales": list(score.attention), "attends": score.attends}
-    return facts | {"outputs": score.outputs and write_outputs(group, prefix, score.outputs)}
+    return facts | {"outputs": score.outputs and write_outputs(folder, prefix, score.outputs)}
 
 
-def _read_maps(group: zarr.Group, prefix: str, facts: dict[str, Any], score: Score) -> None:
-    score.attention = {
-        float(each): read_map(group, f"{prefix}attention_{each:g}") for each in facts["scales"]
-    }
-    score.outputs = facts["outputs"] and read_outputs(group, prefix, facts["outputs"])
+def _read_maps(folder: Path, prefix: str, facts: dict[str, Any], score: Score) -> None:
+    if not all_positive(*(scales := facts["scales"])):
+        raise ValueError("a scale is not above 0")
+    score.attention = {float(each): read_map(folder / f"{prefix}attention_{each:g}") for each in scales}
+    if pooling := facts["outputs"]:
+        score.outputs = read_outputs(folder, prefix, pooling, score.attention, len(score.probabilities))

@@ -10,8 +10,9 @@ from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, Spread, unfamiliar_aspects
 from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.slides.grid import Grid
+from napari_msdamil.slides.regions import within
 from napari_msdamil.storage.result import Result
-from napari_msdamil.workflows.region import scores_from, within
+from napari_msdamil.workflows.region import scores_from
 from napari_msdamil.workflows.survey import Survey
 
 Tensors = Mapping[str, Sequence[torch.Tensor]]

@@ -9,8 +9,10 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs, mean_maps
 from napari_msdamil.methods.pooling import combine
+from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.grid import Grid, grid_over
-from napari_msdamil.storage.result import Result, Score
+from napari_msdamil.slides.regions import within
+from napari_msdamil.storage.result import Result
 
 
 def scores_from(blank: Result, classes: Sequence[str], outputs: Mapping[str, Outputs]) -> Result:
@@ -69,7 +71,3 @@ def _around(tissue: Map, regions: Map) -> Map:
         window.append(slice(first, np.searchsorted(centres, high) + 1))
     y, x = (corner + part.start * tissue.cell for corner, part in zip(tissue.origin, window, strict=True))
     return Map(tissue.values[*window], tissue.cell, (y, x))
-
-
-def within(area: Map, other: Map) -> Map:
-    return replace(area, values=area.values & other.resample(area).values.astype(bool))
