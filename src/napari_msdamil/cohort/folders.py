@@ -6,11 +6,9 @@ from pathlib import Path
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.slides.slide import SUFFIXES
-
-
-def is_slide(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+from napari_msdamil.slides.formats import SUFFIXES, is_slide
+from napari_msdamil.slides.ome_zarr import image_folder
+from napari_msdamil.slides.series import main_files
 
 
 def visible(folder: Path) -> list[Path]:
@@ -23,7 +21,7 @@ def may_hold_slides(path: Path) -> bool:
 
 def read_folder(folder: Path) -> list[Case]:
     """Return the slides at any depth. If all lie in two or more subfolders, those are their classes."""
-    slides = list(_walk(folder, set()))
+    slides = [folder] if image_folder(folder) else list(_walk(folder, set()))
     if not slides:
         raise InputError(f"{folder} holds no slides ({', '.join(SUFFIXES)}).")
     labels = [_subfolder(slide, folder) for slide in slides]
@@ -38,9 +36,9 @@ def slides_among(paths: Sequence[Path]) -> list[Path]:
     slides = [
         p for p in paths if is_slide(p) and not (p.suffix.lower() == ".jpg" and p.stem.startswith(stems))
     ]
-    dicom = sorted((path for path in slides if _is_dicom(path)), key=lambda path: path.stat().st_size)
-    largest = {_series(path): path for path in dicom}
-    return sorted([*(path for path in slides if not _is_dicom(path)), *largest.values()])
+    dicom = list(filter(_is_dicom, slides))
+    main = main_files(dicom[0].parent) if dicom else {}
+    return sorted({main.get(path, path) for path in slides})
 
 
 def series_in(folder: Path) -> Path | None:
@@ -62,19 +60,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _subfolder(slide: Path, folder: Path) -> str | None:
     parts = slide.relative_to(folder).parts
     is_own_folder = len(parts) == 2 and _is_dicom(slide) and series_in(slide.parent)
-    return None if len(parts) == 1 or is_own_folder else parts[0]
+    return None if len(parts) <= 1 or is_own_folder else parts[0]
 
 
 def _is_dicom(path: Path) -> bool:
     return path.suffix.lower() == ".dcm"
-
-
-def _series(path: Path) -> str | None:
-    """Return a DICOM file's series. Unreadable files count as one, which fails when it is opened."""
-    import openslide
-
-    try:
-        with openslide.OpenSlide(path) as slide:
-            return str(slide.properties["dicom.SeriesInstanceUID"])
-    except (openslide.OpenSlideError, KeyError):
-        return None

@@ -12,6 +12,7 @@ from napari_msdamil.cohort.sheet import is_table
 from napari_msdamil.cohort.table import listed, read_cohort
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
+from napari_msdamil.slides.formats import main_path
 
 
 def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
@@ -24,7 +25,7 @@ def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
         raise InputError(listed("There is no such file or folder:", missing))
     found: dict[Path, Case] = {}
     for path in given:
-        for case in read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(path)]:
+        for case in read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(main_path(path))]:
             found.setdefault(case.slide.resolve(), case)
     names = Counter(case.name for case in found.values())
     return unify(

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from napari_msdamil.cohort.folders import is_slide, may_hold_slides, series_in, visible
+from napari_msdamil.cohort.folders import may_hold_slides, series_in, visible
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.slides.formats import is_slide, main_path
 
 SEARCH_DEPTH, SEARCH_FOLDERS = 3, 2000
 FEATURE_SUFFIXES = (".h5", ".pt")
@@ -81,6 +82,6 @@ class Locator:
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:
-    """Return the distinct files among paths, where a DICOM series' folder stands for its slide."""
-    found = (series_in(path) if may_hold_slides(path) else path for path in paths if path.exists())
+    """Return the distinct files among paths, where a DICOM series' folder and all its files are one slide."""
+    found = (series_in(path) if may_hold_slides(path) else main_path(path) for path in paths if path.exists())
     return list({path.resolve(): path for path in found if path}.values())

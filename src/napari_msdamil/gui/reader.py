@@ -4,7 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari_msdamil.slides.slide import SUFFIXES, open_slide
+from napari_msdamil.cohort.folders import series_in
+from napari_msdamil.slides.formats import is_slide
+from napari_msdamil.slides.ome_zarr import image_folder
+from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.result import is_result, load_result
 
 
@@ -13,7 +16,9 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
         return None  # slides do not stack
     if is_result(path):
         return read_result
-    return read_slide if Path(path).suffix.lower() in SUFFIXES and Path(path).is_file() else None
+    if (place := Path(path)).is_dir():
+        return read_slide if image_folder(place) or series_in(place) else None
+    return read_slide if is_slide(place) and place.is_file() else None
 
 
 def read_slide(path: str) -> list[Any]:

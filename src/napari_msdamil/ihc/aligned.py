@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 
 from napari_msdamil.ihc.warp import Warp
-from napari_msdamil.slides.pyramid import Pair
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.source import WHITE
+from napari_msdamil.slides.source import WHITE, Pair
 
 if TYPE_CHECKING:
     import dask.array as da

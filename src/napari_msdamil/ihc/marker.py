@@ -13,8 +13,8 @@ from napari_msdamil.ihc.aligned import Aligned
 from napari_msdamil.ihc.section import Section
 from napari_msdamil.ihc.stains import absorbance, dab, hematoxylin
 from napari_msdamil.ihc.warp import Warp
-from napari_msdamil.slides.pyramid import Pair
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.slides.source import Pair
 
 THRESHOLD = 0.15
 """The optical density of DAB from which a pixel is positive."""

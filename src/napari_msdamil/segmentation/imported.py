@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from PIL import Image
 
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
+from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.masks import blank_mask
+from napari_msdamil.slides.plain import open_image
 from napari_msdamil.slides.regions import draw, read_annotations
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.source import MAX_TILE_PIXELS
-from napari_msdamil.slides.tissue import find_tissue
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
 OUTLINES = ("", "region*")
@@ -43,7 +43,7 @@ def read_mask(path: PathLike, slide: Slide) -> Map:
 def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
     """Draw small annotations over large ones. Tissue that none covers is other tissue."""
     annotations = [each for each in read_annotations(path, slide) if each.name not in OUTLINES]
-    mask.values[find_tissue(slide).resample(mask).values] = OTHER
+    mask.values[cached_tissue(slide).resample(mask).values] = OTHER
     for each in sorted(annotations, key=lambda each: -each.polygon.area):
         draw(mask, each.polygon, CLASSES.get(each.name, OTHER))
     if not ((mask.values == TUMOR) | (mask.values == STROMA)).any():
@@ -54,7 +54,9 @@ def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
 
 
 def _read_png(path: Path, slide: Slide, mask: Map) -> None:
-    with Image.open(path, formats=["PNG"]) as image:
+    with open_image(path) as image:
+        if image.format != "PNG":
+            raise ValueError("JPEG changes values; save it as PNG or TIFF")
         if len(image.getbands()) > 1:
             raise ValueError("it has colour channels, not one class number a pixel")
         _sample([(0, 0, np.asarray(image))], (image.height, image.width), slide, mask)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.maps import Map, blank_map
+from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.slides.tissue import blank_cells
 
 CELL = 4.0
-MOST_MM2 = 5000
 BLOCK = 192
 ALIGN = 4
 """In cells. A window starts on the grid of the network's coarsest stage, so that all windows agree."""
@@ -28,13 +27,7 @@ class Block:
 
 def blank_mask(slide: Slide) -> Map:
     """Return a mask of glass that covers the slide."""
-    height, width = (side / 1000 for side in slide.extent)
-    if height * width > MOST_MM2:
-        raise SlideError(
-            f"{slide.path}: at {slide.mpp:g} µm/px it measures {width:.0f} x {height:.0f} mm, and a mask "
-            f"covers at most {MOST_MM2:,} mm². Check its µm/px."
-        )
-    return blank_map(slide.extent, CELL, np.uint8)
+    return blank_cells(slide, CELL, np.uint8)
 
 
 def windows(wanted: np.ndarray) -> Iterator[Window]:

@@ -1,88 +1,100 @@
 """Any region at any resolution, from whichever levels a file happens to store."""
 
 import math
+import warnings
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from napari_msdamil.core.errors import SlideError
-from napari_msdamil.slides.source import WHITE, Source
+from napari_msdamil.slides.decoder import DamagedTile, Decoder
+from napari_msdamil.slides.source import WHITE, Index, Level, Pair
 from napari_msdamil.slides.tiles import TILES
 
-Pair = tuple[float, float]
 MOST_PIXELS_AT_ONCE = 4096**2
 
 
 class Pyramid:
-    def __init__(self, source: Source, path: Path) -> None:
-        self._source, self._path, self._identity = source, path, object()
-        self.shape = source.levels[0].shape
-        self.downsamples = [_downsample(self.shape, level.shape) for level in source.levels]
+    """A damaged tile raises until it is on record. Then it is made from the finer level, or else is white.
+
+    A `lenient` pyramid, which is for viewing, does that at once and warns.
+    """
+
+    def __init__(self, decoder: Decoder, *, lenient: bool = False) -> None:
+        self._decoder, self._levels, self._lenient = decoder, decoder.source.levels, lenient
+        self._warned = False
+        self.shape = self._levels[0].shape
+        self.downsamples = [_downsample(self.shape, level) for level in self._levels]
 
     def read(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
         """Return `shape` RGB pixels, each `step` level-0 pixels large, from level-0 `corner`. All are (y, x).
 
         What lies outside the slide is white.
         """
-        level = max(
-            (
-                i
-                for i, down in enumerate(self.downsamples)
-                if all(np.less_equal(down, np.multiply(step, 1.02)))
-            ),
-            default=0,
-        )
-        down = self.downsamples[level]
-        top, left = (round(corner[i] / down[i]) for i in (0, 1))
-        height, width = (max(1, round(shape[i] * step[i] / down[i])) for i in (0, 1))
+        level, tallest, widest = 0, step[0] * 1.02, step[1] * 1.02
+        for index, (y, x) in enumerate(self.downsamples):
+            if y <= tallest and x <= widest:
+                level = index
+        return self._resampled(level, corner, shape, step)
+
+    def _resampled(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
+        y, x = self.downsamples[level]
+        height, width = max(1, round(shape[0] * step[0] / y)), max(1, round(shape[1] * step[1] / x))
         if height * width > MOST_PIXELS_AT_ONCE and max(shape) > 1:
-            return self._read_halves(corner, shape, step)
-        pixels = self._stored(level, top, left, height, width)
+            return self._halves(level, corner, shape, step)
+        pixels = self._stored(level, round(corner[0] / y), round(corner[1] / x), height, width)
         if (height, width) == shape:
             return pixels
-        interpolation = cv2.INTER_AREA if width >= shape[1] else cv2.INTER_CUBIC
+        interpolation = cv2.INTER_AREA if width >= shape[1] and height >= shape[0] else cv2.INTER_CUBIC
         return cv2.resize(pixels, shape[::-1], interpolation=interpolation)
 
-    def _read_halves(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
-        (y, x), (height, width) = corner, shape
+    def _halves(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
+        (y, x), (height, width), read = corner, shape, partial(self._resampled, level, step=step)
         if height >= width:
             half = height // 2
-            rest = self.read((y + half * step[0], x), (height - half, width), step)
-            return np.vstack([self.read(corner, (half, width), step), rest])
+            return np.vstack(
+                [read(corner, (half, width)), read((y + half * step[0], x), (height - half, width))]
+            )
         half = width // 2
-        rest = self.read((y, x + half * step[1]), (height, width - half), step)
-        return np.hstack([self.read(corner, (height, half), step), rest])
+        return np.hstack(
+            [read(corner, (height, half)), read((y, x + half * step[1]), (height, width - half))]
+        )
 
     def _stored(self, level: int, top: int, left: int, height: int, width: int) -> np.ndarray:
-        stored = self._source.levels[level]
-        rows = _spans(top, height, stored.shape[0], stored.tile[0])
+        stored, pixels = self._levels[level], np.empty((height, width, 3), np.uint8)
+        if min(top, left) < 0 or top + height > stored.shape[0] or left + width > stored.shape[1]:
+            pixels.fill(WHITE)
         columns = _spans(left, width, stored.shape[1], stored.tile[1])
-        pixels = np.full((height, width, 3), WHITE, np.uint8)
-        for row, from_y, to_y in rows:
+        for row, from_y, to_y in _spans(top, height, stored.shape[0], stored.tile[0]):
             for column, from_x, to_x in columns:
-                index = level, row, column
-                tile = TILES.get((self._identity, index), partial(self._decode, *index))
-                pixels[to_y, to_x] = tile[from_y, from_x]
+                pixels[to_y, to_x] = self._tile((level, row, column))[from_y, from_x]
         return pixels
 
-    def _decode(self, level: int, row: int, column: int) -> np.ndarray:
+    def _tile(self, index: Index) -> np.ndarray:
         try:
-            return self._source.tile(level, row, column)
-        except MemoryError:
-            raise
-        except Exception as error:  # each codec raises a type of its own
-            where = f"row {row}, column {column} of level {level}"
-            raise SlideError(f"{self._path}: the tile at {where} is damaged ({error}).") from error
+            return TILES.get((self._decoder.token, index), partial(self._decoder, index))
+        except DamagedTile as error:
+            if self._lenient and not self._warned:
+                self._warned = True
+                warnings.warn(f"{error} Such tiles are shown as glass.", stacklevel=1)
+            elif not self._lenient and index not in self._decoder.damaged:
+                raise
+        return TILES.get((self._decoder.token, index, self._lenient), partial(self._stand_in, index))
+
+    def _stand_in(self, index: Index) -> np.ndarray:
+        level, row, column = index
+        if level == 0:
+            return self._decoder.blank(index)
+        (top, left, height, width), (y, x) = self._levels[level].window(row, column), self.downsamples[level]
+        return self._resampled(level - 1, (top * y, left * x), (height, width), (y, x))
 
 
-def _downsample(full: tuple[int, int], shape: tuple[int, int]) -> Pair:
-    """Scanners round a level's size, so a ratio like 4.0003 stands for 4."""
-    whole = round(max(full) / max(shape))
-    if all(abs(full[i] / whole - shape[i]) <= 1 for i in (0, 1)):
+def _downsample(full: tuple[int, int], level: Level) -> Pair:
+    """Scanners round a level's size, so a ratio like 4.0003 stands for 4. Some pad it and state a ratio."""
+    shape, whole = level.shape, round(max(full) / max(level.shape))
+    if whole and all(abs(full[i] / whole - shape[i]) <= 1 for i in (0, 1)):
         return float(whole), float(whole)
-    return full[0] / shape[0], full[1] / shape[1]
+    return (level.downsample,) * 2 if level.downsample else (full[0] / shape[0], full[1] / shape[1])
 
 
 def _spans(start: int, length: int, side: int, tile: int) -> list[tuple[int, slice, slice]]:

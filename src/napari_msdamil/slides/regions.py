@@ -13,9 +13,9 @@ from shapely.geometry import shape
 
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.maps import Map, blank_map
+from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.tissue import CELL
+from napari_msdamil.slides.tissue import CELL, blank_cells
 
 MOST_BYTES = 2**28
 
@@ -30,7 +30,7 @@ class Annotation:
 
 def read_regions(path: PathLike, slide: Slide) -> Map:
     """Return a boolean map of the polygons in a GeoJSON file, less those of QuPath's class Ignore*."""
-    regions = blank_map(slide.extent, CELL, bool)
+    regions = blank_cells(slide, CELL, bool)
     for each in sorted(read_annotations(path, slide), key=lambda each: each.name == "ignore*"):
         draw(regions, each.polygon, each.name != "ignore*")
     if not regions.values.any():
@@ -40,7 +40,7 @@ def read_regions(path: PathLike, slide: Slide) -> Map:
 
 def regions_map(polygons: Iterable[ArrayLike], slide: Slide) -> Map:
     """Return a boolean map of polygons, each given by its corners in (y, x) µm."""
-    regions = blank_map(slide.extent, CELL, bool)
+    regions = blank_cells(slide, CELL, bool)
     for corners in map(np.asarray, polygons):
         if len(corners) >= 3:
             draw(regions, shapely.Polygon(corners), True)

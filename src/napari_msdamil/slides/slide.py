@@ -1,7 +1,5 @@
 """`Slide`: an open whole-slide image, addressed in micrometres."""
 
-import hashlib
-import math
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,19 +9,16 @@ import numpy as np
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
-from napari_msdamil.slides.plain import PlainSource
-from napari_msdamil.slides.pyramid import Pair, Pyramid
-from napari_msdamil.slides.source import MAX_PIXELS, MAX_TILE_PIXELS, Source
-from napari_msdamil.slides.tiff import TiffSource
-from napari_msdamil.slides.vendor import VendorSource, needs_openslide
+from napari_msdamil.slides.corrections import correction_key
+from napari_msdamil.slides.decoder import Decoder
+from napari_msdamil.slides.formats import SUFFIXES as SUFFIXES
+from napari_msdamil.slides.formats import main_path, open_source
+from napari_msdamil.slides.pyramid import Pyramid
+from napari_msdamil.slides.source import Index, Pair, Source
 
 if TYPE_CHECKING:
     import dask.array as da
 
-SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".vms", ".vmu", ".mrxs", ".scn", ".bif"),
-    *(".svslide", ".czi", ".dcm", ".png", ".jpg", ".jpeg"),
-)
 PLAUSIBLE_MPP = (0.05, 20.0)
 """A file's claim outside this range is a printer's dpi or a wrong unit, and is ignored."""
 
@@ -32,10 +27,15 @@ class Slide:
     """`spacing` is level 0's (y, x) µm/px, or None where the file has no plausible value."""
 
     def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
-        self.path, self.source, self.pyramid = path, source, Pyramid(source, path)
-        self.shape = self.pyramid.shape
+        self.path, self.source, self.decoder = path, source, Decoder(source, path)
+        self.pyramid, self.for_viewing = Pyramid(self.decoder), Pyramid(self.decoder, lenient=True)
+        self.shape, self._given_mpp = self.pyramid.shape, mpp
         claimed = source.spacing if source.spacing and all(map(_plausible, source.spacing)) else None
         self.spacing = claimed if mpp is None else (mpp * claimed[0] / claimed[1] if claimed else mpp, mpp)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process opens the files itself."""
+        return open_slide, (self.path.absolute(), self._given_mpp)
 
     def __repr__(self) -> str:
         return f"Slide({self.path.name!r}, shape={self.shape}, mpp={self.mpp})"
@@ -49,23 +49,27 @@ class Slide:
         """RGB uint8 dask arrays, finest first, each half the size of the one before."""
         from napari_msdamil.slides.levels import lazy_levels
 
-        return lazy_levels(self.pyramid.read, self.shape)
+        return lazy_levels(self.for_viewing.read, self.shape)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        """Identifies the file by its size and up to 4 MB spread over it, whatever its name."""
-        size, piece = self.path.stat().st_size, 2**16
-        hashed = hashlib.sha256(str(size).encode())
-        with self.path.open("rb") as file:
-            for start in np.linspace(0, max(size - piece, 0), min(64, size // piece + 1), dtype=np.int64):
-                file.seek(start)
-                hashed.update(file.read(piece))
-        return hashed.hexdigest()[:32]
+        """Identifies the slide's content, whatever the name of its file."""
+        return self.decoder.identity.fingerprint
 
-    @cached_property
+    @property
+    def pixels_key(self) -> str:
+        """Changes when one of the slide's files is touched, or its µm/px is changed."""
+        return digest(self.decoder.identity.stamp, *map(float, self.spacing or ()))
+
+    @property
     def key(self) -> str:
-        """Names the slide in the cache: it changes when the file is touched or its µm/px is changed."""
-        return digest(self.fingerprint, self.path.stat().st_mtime_ns, *map(float, self.spacing or ()))
+        """Names the slide in the cache and in results. It also covers known damage and corrected tissue."""
+        return digest(self.pixels_key, sorted(self.damaged), correction_key(self.fingerprint))
+
+    @property
+    def damaged(self) -> frozenset[Index]:
+        """The tiles that are known to be damaged."""
+        return self.decoder.damaged
 
     @property
     def extent(self) -> Pair:
@@ -98,37 +102,25 @@ class Slide:
 
 
 def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
-    """Open a slide without reading its pixels. `mpp` replaces the µm/px that the file states."""
+    """Open a slide's file or folder, without its pixels. `mpp` replaces the µm/px that the file states."""
     path = Path(path)
     if mpp is not None and not _plausible(mpp):
         raise InputError(
             f"{path}: mpp must lie between {PLAUSIBLE_MPP[0]} and {PLAUSIBLE_MPP[1]}, not {mpp}."
         )
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise SlideError(f"{path}: there is no such file.")
     try:
-        source = _open_source(path)
-        if math.prod(source.levels[0].shape) > MAX_PIXELS:
-            raise ValueError(f"it claims more than {MAX_PIXELS:,} pixels")
-        if not all(0 < math.prod(level.tile) <= MAX_TILE_PIXELS for level in source.levels):
-            raise ValueError(f"it claims tiles of no or more than {MAX_TILE_PIXELS:,} pixels")
-        return Slide(path, source, mpp)
+        main = main_path(path)
+        return Slide(main, open_source(main), mpp)
     except Exception as error:  # a damaged header can fail anywhere in a parser
-        raise SlideError(f"{path}: cannot be read as a slide: {error}.") from error
+        raise SlideError(f"{path}: cannot be read as a slide: {str(error).rstrip('.')}.") from error
 
 
 def as_slide(slide: Slide | PathLike, mpp: float | None = None) -> Slide:
     if not isinstance(slide, Slide):
         return open_slide(slide, mpp)
     return slide if mpp is None else open_slide(slide.path, mpp)
-
-
-def _open_source(path: Path) -> Source:
-    if needs_openslide(path):
-        return VendorSource(path)
-    with path.open("rb") as file:
-        is_tiff = file.read(2) in (b"II", b"MM")
-    return TiffSource(path) if is_tiff else PlainSource(path)
 
 
 def _plausible(mpp: float) -> bool:

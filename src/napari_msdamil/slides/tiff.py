@@ -1,94 +1,118 @@
-"""Aperio, OME and generic TIFF, decoded tile by tile with tifffile."""
+"""Aperio, OME and generic TIFF, parsed by tifffile and decoded tile by tile."""
 
+import logging
 import re
-import threading
-import weakref
+from contextvars import ContextVar
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_msdamil.slides.source import WHITE, Level, on_white
+from napari_msdamil.slides.handles import Reopened, SharedFile
+from napari_msdamil.slides.source import MICRONS_PER_UNIT, Pair, names_fluorophore
+from napari_msdamil.slides.tiff_pages import Page, is_palette
 
 MICRONS_PER_TIFF_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
-MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-YCBCR = 6
+PHOTOGRAPH = re.compile(r"^(label|macro|overview)([ _]image)?( \d+x\d+.*| -offset.*)?\s*$", re.I | re.M)
+"""The names and descriptions that scanners and converters give to pictures of the glass slide."""
+
+_parsing = ContextVar("parsing", default=False)
+logging.getLogger("tifffile").addFilter(lambda record: not _parsing.get())  # we check what matters ourselves
 
 
 class TiffSource:
-    """The largest image of a TIFF file. Label and macro images are never read."""
+    """The largest image of a TIFF file that is not a label or macro image. Those are never read."""
 
     def __init__(self, path: Path) -> None:
-        file = tifffile.TiffFile(path)
-        weakref.finalize(self, file.close)
-        self._handle, self._lock = file.filehandle, threading.Lock()
+        self._path, self._file = path, Reopened(path, SharedFile)
+        token = _parsing.set(True)
+        try:
+            with tifffile.TiffFile(path) as file:
+                self._parse(file)
+        finally:
+            _parsing.reset(token)
+
+    def _parse(self, file: tifffile.TiffFile) -> None:
         if not file.pages:
             raise ValueError("it holds no image, so it may be truncated")
-        series = max(file.series, key=lambda each: each.keyframe.imagewidth * each.keyframe.imagelength)
-        first = series.keyframe
+        levels = _levels(file)
+        series, first = levels[0], levels[0].keyframe
+        if any(page is None or page.parent is not file for page in series.pages[:3]):
+            raise ValueError("some of its planes are missing, or in other files")
         channel_pages = first.samplesperpixel == 1 and series.axes in ("CYX", "SYX") and len(series) == 3
-        self._pages = [list(level.pages[: 3 if channel_pages else 1]) for level in series.levels]
+        self._pages = [[Page(page) for page in level.pages[: 3 if channel_pages else 1]] for level in levels]
         self.format = "Aperio" if file.is_svs else "OME-TIFF" if file.is_ome else "TIFF"
-        self.levels = [_level(level.keyframe) for level in series.levels]
-        self.spacing = _spacing(file, first)
-        self.brightfield = first.samplesperpixel >= 3 or channel_pages
-        if first.dtype not in (np.uint8, np.uint16):
-            raise ValueError(f"its pixels are {first.dtype}, not 8 or 16 bit")
-        if first.photometric == YCBCR and first.compression == 1:
-            raise ValueError("uncompressed YCbCr pixels are not supported")
-        for page, *_ in self._pages:
-            if np.add(page.dataoffsets, page.databytecounts).max() > self._handle.size:
-                raise ValueError("the file is truncated")
+        self.levels = [pages[0].level for pages in self._pages]
+        ome = _ome_pixels(file, first)
+        self.spacing, self.profile = _spacing(file, first, ome), first.iccprofile
+        rgb = first.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+        coloured = (rgb and first.samplesperpixel > 3) or first.samplesperpixel == 3 or is_palette(first)
+        self.brightfield = (coloured or channel_pages) and not _fluorescent(ome)
 
-    def tile(self, level: int, row: int, column: int) -> np.ndarray:
-        (height, width), (tile_height, tile_width) = self.levels[level].shape, self.levels[level].tile
-        across, down = -(-width // tile_width), -(-height // tile_height)
-        planes = []
-        for page in self._pages[level]:
-            for plane in range(page.keyframe.shaped[0]):
-                pixels = self._segment(page, (plane * down + row) * across + column)
-                if pixels is None:
-                    return np.full((tile_height, tile_width, 3), WHITE, np.uint8)
-                planes.append(pixels)
-        return _rgb(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1), page.keyframe)
+    def files(self) -> list[Path]:
+        return [self._path]
 
-    def _segment(self, page: tifffile.TiffPage, index: int) -> np.ndarray | None:
-        if not page.databytecounts[index]:
-            return None
-        with self._lock:
-            self._handle.seek(page.dataoffsets[index])
-            data = self._handle.read(page.databytecounts[index])
-        return page.keyframe.decode(data, index, jpegtables=page.jpegtables)[0][0]
+    def tile(self, level: int, row: int, column: int) -> np.ndarray | None:
+        planes = [page.tile(self._file(), row, column) for page in self._pages[level]]
+        if len(planes) == 1:
+            return planes[0]
+        return None if any(plane is None for plane in planes) else np.concatenate(planes, axis=-1)
 
 
-def _level(page: tifffile.TiffPage) -> Level:
-    tile = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    return Level((page.imagelength, page.imagewidth), tile)
+def _levels(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """Return the main image's levels. tifffile stops at the first uneven step, as in 1/4/16/32."""
+    images = [level for series in file.series for level in series.levels if not _is_photograph(level)]
+    if not images:
+        raise ValueError("it holds only a label or macro image")
+    images.sort(key=lambda each: -each.keyframe.imagewidth * each.keyframe.imagelength)
+    levels, (height, width) = images[:1], images[0].keyframe.shaped[2:4]
+    if file.is_svs and levels[0].keyframe.index != 0:
+        raise ValueError("its first image is not its largest")
+    for each in images[1:]:
+        page, last = each.keyframe, levels[-1].keyframe
+        reduced = not file.is_ome and page.is_reduced and page.is_tiled and each.axes == levels[0].axes
+        alike = abs(page.imagelength * width - page.imagewidth * height) <= 0.1 * page.imagelength * width
+        if (
+            page.imagewidth < last.imagewidth
+            and alike
+            and (reduced or any(each is it for it in images[0].levels))
+        ):
+            levels.append(each)
+    return levels
 
 
-def _rgb(pixels: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
-    if pixels.dtype == np.uint16:
-        pixels = (pixels >> (page.bitspersample - 8)).astype(np.uint8)
-    if pixels.shape[-1] < 3:
-        return pixels[..., :1].repeat(3, axis=-1)
-    return on_white(pixels) if pixels.shape[-1] == 4 else pixels[..., :3]
+def _is_photograph(series: tifffile.TiffPageSeries) -> bool:
+    page = series.keyframe
+    return bool(PHOTOGRAPH.search(f"{series.name}\n{page.description[:200]}") or page.subfiletype & 8)
 
 
-def _spacing(file: tifffile.TiffFile, page: tifffile.TiffPage) -> tuple[float, float] | None:
+def _ome_pixels(file: tifffile.TiffFile, page: tifffile.TiffPage) -> ElementTree.Element | None:
+    images = ElementTree.fromstring(file.ome_metadata).iterfind(".//{*}Pixels") if file.is_ome else ()
+    return next((each for each in images if int(each.get("SizeX", 0)) == page.imagewidth), None)
+
+
+def _fluorescent(ome: ElementTree.Element | None) -> bool:
+    channels = [] if ome is None else [each.attrib for each in ome.iterfind("{*}Channel")]
+    modes = (f"{each.get('IlluminationType')} {each.get('ContrastMethod')}".lower() for each in channels)
+    return any("fluorescence" in each for each in modes) or names_fluorophore(
+        each.get(name) for each in channels for name in ("Name", "Fluor")
+    )
+
+
+def _spacing(
+    file: tifffile.TiffFile, page: tifffile.TiffPage, ome: ElementTree.Element | None
+) -> Pair | None:
     if file.is_svs:
-        found = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)", page.description)
+        found = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)\s*(\||$)", page.description)
         return (float(found[1].replace(",", ".")),) * 2 if found else None
-    if file.is_ome:
-        for pixels in ElementTree.fromstring(file.ome_metadata).iterfind(".//{*}Pixels[@PhysicalSizeX]"):
-            if int(pixels.get("SizeX", 0)) == page.imagewidth:
-                x = _ome_size(pixels, "X")
-                return _ome_size(pixels, "Y") or x, x
+    if ome is not None and (x := _ome_size(ome, "X")):
+        return _ome_size(ome, "Y") or x, x
     unit = MICRONS_PER_TIFF_UNIT.get(page.resolutionunit)
     x, y = page.resolution
     return (unit / y, unit / x) if unit and x and y else None
 
 
 def _ome_size(pixels: ElementTree.Element, axis: str) -> float:
-    unit = MICRONS_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0.0)
+    unit = MICRONS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0.0)
     return float(pixels.get(f"PhysicalSize{axis}", 0)) * unit

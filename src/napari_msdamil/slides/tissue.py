@@ -6,24 +6,50 @@ Otsu's threshold would split pale tissue from dark on a slide that has both.
 import cv2
 import numpy as np
 
+from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.maps import Map, blank_map
+from napari_msdamil.slides.artefacts import without_artefacts
 from napari_msdamil.slides.slide import Slide
 
 CELL = 8.0
+MOST_MM2 = 5000
 UNSCANNED_BELOW = 16
 DEFAULT_GLASS = (245.0, 245.0, 245.0)
 
 
 def find_tissue(slide: Slide) -> Map:
     """Return a boolean map of the tissue, in cells of 8 µm."""
-    shape = blank_map(slide.extent, CELL, bool).values.shape
-    return Map(tissue_in(slide.read((0, 0), shape, CELL)), CELL)
+    pixels = _balanced(slide.read((0, 0), blank_cells(slide, CELL, bool).values.shape, CELL))
+
+    def close_up(row: int, column: int) -> np.ndarray:
+        return slide.read((row * CELL, column * CELL), (8, 8), CELL / 8)
+
+    return Map(without_artefacts(_stained(pixels), pixels, close_up), CELL)
+
+
+def blank_cells(slide: Slide, cell: float, dtype: type) -> Map:
+    """Return a map of zeros that covers the slide."""
+    height, width = (side / 1000 for side in slide.extent)
+    if height * width > MOST_MM2:
+        raise SlideError(
+            f"{slide.path}: at {slide.mpp:g} µm/px it measures {width:.0f} x {height:.0f} mm, and a mask "
+            f"covers at most {MOST_MM2:,} mm². Check its µm/px."
+        )
+    return blank_map(slide.extent, cell, dtype)
 
 
 def tissue_in(pixels: np.ndarray) -> np.ndarray:
     """Return which pixels of a low-power RGB image are stained: darker than its glass, and coloured."""
-    gain = 255 / glass_colour(pixels)
-    red, green, blue = cv2.split(cv2.transform(pixels, np.diag(gain)))
+    return _stained(_balanced(pixels))
+
+
+def _balanced(pixels: np.ndarray) -> np.ndarray:
+    """Return the image with its glass made white."""
+    return cv2.transform(pixels, np.diag(255 / glass_colour(pixels)))
+
+
+def _stained(balanced: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(balanced)
     darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
     stained = (darkest < 243) & (lightest - darkest >= 6) & (lightest >= UNSCANNED_BELOW)
     stained = stained.view(np.uint8)

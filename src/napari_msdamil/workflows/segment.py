@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from napari_msdamil.core.eviction import in_use
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
@@ -17,10 +18,13 @@ from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.inference import Runner
 from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask, windows
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.slides.damage import despite_damage, without_damage
 from napari_msdamil.slides.patches import VERSION
 from napari_msdamil.slides.slide import Slide, as_slide
 
 
+@in_use()
+@despite_damage
 def segment(
     slide: Slide | PathLike,
     *,
@@ -36,7 +40,7 @@ def segment(
     is on screen, the blocks nearest to it come first and each is emitted as a `Block`.
     """
     opened, loaded, chosen = as_slide(slide, mpp), load_segmenter(segmenter), choose_device(device)
-    report = progress or Progress()
+    report, key = progress or Progress(), opened.key
 
     def compute() -> np.ndarray:
         mask, tissue, runner = loaded.strokes(opened).values, tissue_cells(opened), Runner(loaded, chosen)
@@ -49,16 +53,17 @@ def segment(
             report.advance()
         return mask
 
-    return Map(
-        remembered(digest("mask", VERSION, opened.key, loaded.fingerprint, chosen.type), compute), CELL
-    )
+    return Map(remembered(digest("mask", VERSION, key, loaded.fingerprint, chosen.type), compute), CELL)
+
+
+def tissue_cells(slide: Slide) -> np.ndarray:
+    """Return which cells of the mask may be tissue. Kept for the last slide, so that Update is quick."""
+    return _tissue_cells(slide, slide.key)
 
 
 @lru_cache(maxsize=1)
-def tissue_cells(slide: Slide) -> np.ndarray:
-    """Return which cells of the mask may be tissue. Kept for the last slide, so that Update is quick."""
-    cells = blank_mask(slide)
-    return cached_tissue(slide).resample(cells).values
+def _tissue_cells(slide: Slide, key: str) -> np.ndarray:
+    return without_damage(cached_tissue(slide).resample(blank_mask(slide)), slide).values
 
 
 def _ordered(blocks: list[Window], focus: Focus | None) -> Iterator[Window]:

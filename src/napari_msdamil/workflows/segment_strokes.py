@@ -17,6 +17,7 @@ from napari_msdamil.segmentation.masks import Window, blank_mask, windows
 from napari_msdamil.segmentation.refine import fit_correction
 from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
 from napari_msdamil.segmentation.segmenter import LOOKS, Lesson, Segmenter, load_segmenter, slide_key
+from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.segment import tissue_cells
 
@@ -63,6 +64,7 @@ def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
     return np.column_stack([rows, columns, values[rows, columns]]).astype(np.int32)
 
 
+@despite_damage
 def _lesson(slide: Slide, strokes: np.ndarray, runner: Runner, progress: Progress) -> Lesson:
     """Read the network at a sample of the painted cells, and of the rest of the tissue."""
     rng, tissue = random_from(slide_key(slide)), tissue_cells(slide)

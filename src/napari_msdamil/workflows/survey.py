@@ -16,6 +16,8 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.slides.corrections import correction_path
+from napari_msdamil.slides.damage import damage_note, despite_damage, scan, untouched
 from napari_msdamil.slides.grid import Grid, grid_over
 from napari_msdamil.slides.patches import VERSION, Patches
 from napari_msdamil.slides.regions import read_regions, within
@@ -63,6 +65,7 @@ def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | 
     return slide, read_regions(case.roi, slide) if case.roi else None, mask
 
 
+@despite_damage
 def survey(
     slide: Slide,
     regions: Map | None,
@@ -73,13 +76,19 @@ def survey(
 ) -> Survey:
     """Decide which patches to look at. A method that needs a mask and is given none segments the slide."""
     _check_resolution(slide, settings.scales or ())
+    if settings.reads_pixels and not slide.decoder.scanned:  # training cannot start again at a damaged tile
+        scan(slide.decoder, progress)
     tissue = cached_tissue(slide)
     plain = _patches(slide, tissue, settings)
     if not plain:
-        raise SlideError(f"{slide.path}: no tissue was found.")
-    moments = remembered(digest("colour", VERSION, slide.key), lambda: colour_moments(slide, tissue))
+        raise SlideError(
+            f"{slide.path}: no tissue was found{' clear of its damaged tiles' * bool(slide.damaged)}."
+        )
+    moments = remembered(
+        digest("colour", VERSION, slide.pixels_key, tissue), lambda: colour_moments(slide, tissue)
+    )
     colour = normalising_map(moments) if settings.normalise else None
-    area, treatment, notes = tissue, {"regions": "all tissue"}, []
+    area, treatment, notes, has_tumor = tissue, {"regions": "all tissue"}, _notes(slide), True
     if regions is not None:
         area, treatment["regions"] = within(tissue, regions), "drawn regions"
     if settings.recipe.near_tumor:
@@ -88,7 +97,7 @@ def survey(
             mask = segment(slide, segmenter=segmenter, device=settings.device, progress=progress)
         if regions is None:
             treatment["regions"] = "the tissue near tumor"
-        if _patches(slide, area, settings, _compartment(mask, "tumor")):
+        if has_tumor := bool(_patches(slide, area, settings, _compartment(mask, "tumor"))):
             area = area if regions is not None else within(tissue, near_tumor(mask))
         else:
             notes.append("No tumor was found, so all the tissue was scored" + _by_whom(settings))
@@ -96,7 +105,7 @@ def survey(
     for view in settings.recipe.views:
         keep = (
             None
-            if mask is None or view == "whole" or (notes and view == "stroma")
+            if mask is None or view == "whole" or (not has_tumor and view == "stroma")
             else _compartment(mask, view)
         )
         if scales := _patches(slide, area, settings, keep):
@@ -105,7 +114,18 @@ def survey(
         what = " or ".join(settings.recipe.views).replace("whole", "tissue")
         raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
     overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
-    return Survey(slide, area, moments, overview, _well_filled(overview, tissue), views, mask, treatment, notes)
+    return Survey(
+        slide, area, moments, overview, _well_filled(overview, tissue), views, mask, treatment, notes
+    )
+
+
+def _notes(slide: Slide) -> list[str]:
+    notes = [damage_note(len(slide.damaged))] if slide.damaged else []
+    if correction_path(slide.fingerprint).is_file():
+        notes.append("The tissue mask was corrected by the user.")
+    if slide.decoder.problem:
+        notes.append(f"The slide's colours are as stored, since {slide.decoder.problem}.")
+    return notes
 
 
 def _well_filled(patches: Patches, tissue: Map) -> np.ndarray:
@@ -136,10 +156,10 @@ def _patches(slide: Slide, area: Map, settings: Settings, keep: Map | None = Non
         grid_over, area if keep is None else within(area, keep), slide.extent, slivers=keep is None
     )
     if settings.reads_pixels:
-        finest = cover(min(scales), size)
-        grids = [replace(finest, scale=scale) for scale in scales]
+        widest = untouched(replace(cover(min(scales), size), scale=max(scales)), slide)
+        grids = [replace(widest, scale=scale) for scale in scales]
     else:
-        grids = [cover(scale, size) for scale in scales]
+        grids = [untouched(cover(scale, size), slide) for scale in scales]
     return [Patches(slide, grid, keep=keep) for grid in grids] if all(map(len, grids)) else []
 
 

@@ -1,0 +1,103 @@
+"""What is darker than the glass and still no tissue: pen marks, dust and the edge of the coverslip.
+
+Colour alone would take blood, trichrome or Alcian blue for ink, so ink must also lack the detail of cells.
+Lengths are in cells of the tissue mask.
+"""
+
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+
+CloseUp = Callable[[int, int], np.ndarray]
+"""Returns the RGB pixels, at about 1 µm/px, of the cell in a row and column."""
+Piece = tuple[tuple[slice, slice], np.ndarray]
+"""A connected piece of a mask: its bounding box, and its cells within that."""
+
+SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 16, 60, 15
+MOST_PIECES, CLOSE_UPS = 100, 15
+SMOOTH = 3.0
+"""The standard deviation of grey within one cell that ink stays under."""
+RIM = 3
+
+
+def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp) -> np.ndarray:
+    """Return a mask less its artefacts. `pixels` has a colour for each cell, and white glass."""
+    if not stained.any():
+        return stained
+    red, green, blue = (each[stained].astype(np.int16) for each in cv2.split(pixels))
+
+    def where(chosen: np.ndarray) -> np.ndarray:
+        cells = np.zeros(stained.shape, np.uint8)
+        cells[stained] = chosen
+        return cells
+
+    darkest, lightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    grey = (lightest - darkest) * 6 < 255 - darkest
+    inks = (
+        (green - red > 12) & (green - blue > -25),
+        (blue - np.maximum(red, green) > 45) & (green - red > -12),
+        (red - np.maximum(green, blue) > 75) & (blue - green < 30) & (green - blue < 15),
+        grey & (lightest < 150),
+    )
+    ink = np.zeros(stained.shape, np.uint8)
+    for colour in filter(np.any, inks):
+        for box, piece in _pieces(where(colour), SHORTEST_MARK):
+            if _is_smooth(box, piece, close_up):
+                ink[box] |= piece
+    pink = (green == darkest) & (red - green > 8) & ~grey
+    kept = stained & ~_grown(ink, RIM) if ink.any() else stained
+    kept = kept & ~_edges(kept, where(~pink))
+    return _without_dust(kept, where(~grey) > 0)
+
+
+def _is_smooth(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -> bool:
+    """A third of the inner cells is enough, since tissue shows through the ink where a mark crosses it."""
+    depth = cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    inner = np.argwhere(depth >= min(3, np.quantile(depth[piece], 0.9, method="lower")))
+    chosen = inner[:: -(-len(inner) // CLOSE_UPS)] + [span.start for span in box]
+    spreads = [cv2.cvtColor(close_up(*cell), cv2.COLOR_RGB2GRAY).std() for cell in chosen.tolist()]
+    return bool(np.quantile(spreads, 1 / 3) < SMOOTH)
+
+
+def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
+    """Return long, thin and straight lines that have not the colour of H&E."""
+    square = np.ones((WIDEST_EDGE, WIDEST_EDGE), np.uint8)
+    thin = cv2.morphologyEx(tissue.view(np.uint8), cv2.MORPH_TOPHAT, square, borderValue=0) & not_pink
+    found = np.zeros(tissue.shape, np.uint8)
+    for box, piece in _pieces(thin, SHORTEST_EDGE):
+        lines = np.zeros(piece.shape, np.uint8)
+        segments = cv2.HoughLinesP(
+            piece.astype(np.uint8), 1, np.pi / 360, SHORTEST_EDGE, None, SHORTEST_EDGE, 1
+        )
+        for x, y, to_x, to_y in [] if segments is None else segments.reshape(-1, 4).tolist():
+            cv2.line(lines, (x, y), (to_x, to_y), 1, 5)
+        if (lines & piece).sum() > 0.8 * piece.sum():
+            found[box] |= piece
+    return _grown(found, 1)
+
+
+def _without_dust(tissue: np.ndarray, coloured: np.ndarray) -> np.ndarray:
+    """Drop the pieces of which less than a quarter is coloured."""
+    count, labels = cv2.connectedComponents(tissue.view(np.uint8))
+    owners, kept = labels[tissue], tissue.copy()
+    stained = np.bincount(owners, coloured[tissue], count) >= 0.25 * np.bincount(owners, minlength=count)
+    kept[tissue] = stained[owners]
+    return kept
+
+
+def _pieces(cells: np.ndarray, shortest: int) -> Iterator[Piece]:
+    """Yield the largest connected pieces that are at least `shortest` cells long."""
+    left, top, width, height = cv2.boundingRect(cells)
+    if max(width, height) < shortest:
+        return
+    _, labels, facts, _ = cv2.connectedComponentsWithStats(cells[top : top + height, left : left + width])
+    long = np.flatnonzero(facts[1:, 2:4].max(axis=1) >= shortest) + 1
+    for label in long[np.argsort(-facts[long, cv2.CC_STAT_AREA], kind="stable")][:MOST_PIECES]:
+        x, y, across, down = facts[label, :4].tolist()
+        box = slice(top + y, top + y + down), slice(left + x, left + x + across)
+        yield box, labels[y : y + down, x : x + across] == label
+
+
+def _grown(cells: np.ndarray, by: int) -> np.ndarray:
+    return cv2.dilate(cells, np.ones((2 * by + 1, 2 * by + 1), np.uint8)) > 0

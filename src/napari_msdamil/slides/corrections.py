@@ -1,0 +1,42 @@
+"""Tissue masks that the user has corrected. They are the user's own work, so they are not in the cache."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from platformdirs import user_data_path
+
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.files import atomic_file
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("MSDAMIL_DATA") or user_data_path("napari-msdamil", appauthor=False))
+
+
+def correction_path(fingerprint: str) -> Path:
+    return data_folder() / "tissue" / f"{fingerprint}.png"
+
+
+def correction_key(fingerprint: str) -> str:
+    """Return a hash of the slide's corrected mask, or "" if it has none."""
+    path = correction_path(fingerprint)
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+
+
+def load_correction(fingerprint: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    """Return the corrected mask in `shape`. It is stretched if the slide's µm/px has changed since."""
+    if not (path := correction_path(fingerprint)).is_file():
+        return None
+    values = cv2.imdecode(np.frombuffer(path.read_bytes() or b"\0", np.uint8), cv2.IMREAD_GRAYSCALE)
+    if values is None:
+        raise SlideError(f"{path}: this corrected tissue mask is damaged. Reset the slide's tissue.")
+    return cv2.resize(values, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
+
+
+def save_correction(fingerprint: str, values: np.ndarray) -> None:
+    _, data = cv2.imencode(".png", (values != 0).view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
+    with atomic_file(correction_path(fingerprint)) as draft:
+        draft.write_bytes(data)

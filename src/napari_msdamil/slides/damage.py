@@ -1,0 +1,107 @@
+"""Going on without a slide's damaged tiles. An intact slide pays nothing for this."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from itertools import islice
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.slides.decoder import DamagedTile, Decoder
+from napari_msdamil.slides.grid import Grid
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.slides.source import Index
+
+P = ParamSpec("P")
+T = TypeVar("T")
+TILES_AT_ONCE = 128
+_FINDS: list[str] = []
+"""The slides in which this process has found damage."""
+
+
+def despite_damage(work: Callable[P, T]) -> Callable[P, T]:
+    """Make a function that analyses slides start again once it meets a damaged tile, with all of them known.
+
+    It also starts again if other work found damage meanwhile, since from then on those tiles read as glass.
+    So it must be safe to repeat. The scan reports to the `Progress` among its arguments.
+    """
+
+    @wraps(work)
+    def repeated(*arguments: P.args, **options: P.kwargs) -> T:
+        given = (each for each in (*arguments, *options.values()) if isinstance(each, Progress))
+        progress = next(given, Progress())
+        while True:
+            finds = len(_FINDS)
+            try:
+                outcome = work(*arguments, **options)
+            except DamagedTile as error:
+                if error.index not in scan(error.decoder, progress):
+                    raise
+            else:
+                if len(_FINDS) == finds:
+                    return outcome
+
+    return repeated
+
+
+def scan(decoder: Decoder, progress: Progress) -> frozenset[Index]:
+    """Decode every tile, and record and return those that are damaged."""
+
+    def fails(index: Index) -> bool:
+        try:
+            decoder.stored(index)
+        except DamagedTile:
+            return True
+        return False
+
+    grids, found = [level.grid for level in decoder.source.levels], set[Index]()
+    indices = ((level, row, column) for level, grid in enumerate(grids) for row, column in np.ndindex(grid))
+    progress.start("Checking the tiles", sum(rows * columns for rows, columns in grids))
+    with ThreadPoolExecutor() as pool:
+        while some := list(islice(indices, TILES_AT_ONCE)):
+            found.update(index for index, failed in zip(some, pool.map(fails, some), strict=True) if failed)
+            progress.advance(len(some))
+    if found != decoder.damaged:
+        _FINDS.append(decoder.identity.stamp)
+    decoder.record(frozenset(found))
+    if found:
+        progress.emit(Note(f"{decoder.path}: {damage_note(len(found))}"))
+    return decoder.damaged
+
+
+def damage_note(count: int) -> str:
+    return f"{count} damaged tile{' was' if count == 1 else 's were'} left out."
+
+
+def without_damage(area: Map, slide: Slide) -> Map:
+    """Return a map without the cells whose middle lies in a damaged tile."""
+    if not slide.damaged:
+        return area
+    values, (ys, xs) = area.values.copy(), area.centres()
+    for top, left, bottom, right in holes(slide):
+        values[slice(*np.searchsorted(ys, (top, bottom))), slice(*np.searchsorted(xs, (left, right)))] = 0
+    return Map(values, area.cell, area.origin)
+
+
+def untouched(grid: Grid, slide: Slide) -> Grid:
+    """Return the patches that have no pixel in a damaged tile."""
+    if not slide.damaged:
+        return grid
+    touched, reach = np.zeros(grid.shape, bool), (grid.size - 1) * grid.scale / 2
+    ys, xs = Map(touched, grid.stride).centres()
+    for top, left, bottom, right in holes(slide):
+        rows = slice(*np.searchsorted(ys, (top - reach, bottom + reach)))
+        touched[rows, slice(*np.searchsorted(xs, (left - reach, right + reach)))] = True
+    return grid.take(np.flatnonzero(~touched[*grid.cells.T]))
+
+
+def holes(slide: Slide) -> Iterator[tuple[float, float, float, float]]:
+    """Yield the top, left, bottom and right, in µm, of each damaged tile of the finest level."""
+    y, x = slide.require_spacing()
+    for level, row, column in slide.damaged:
+        if level == 0:
+            top, left, height, width = slide.source.levels[0].window(row, column)
+            yield top * y, left * x, (top + height) * y, (left + width) * x

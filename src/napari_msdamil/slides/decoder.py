@@ -1,0 +1,101 @@
+"""A slide's tiles as sRGB, one at a time, and which of them are known to be damaged."""
+
+import json
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.slides.colour import Convert, depth_of, eight_bit, on_white, to_srgb, unscanned
+from napari_msdamil.slides.identity import Identity
+from napari_msdamil.slides.source import WHITE, Index, Source
+
+
+class DamagedTile(SlideError):
+    """`despite_damage` answers this by leaving the slide's damaged tiles out."""
+
+    decoder: "Decoder"
+    index: Index
+
+
+class Decoder:
+    """`problem` says why the slide's colour profile is not applied, if it has one that cannot be."""
+
+    def __init__(self, source: Source, path: Path) -> None:
+        self.source, self.path, self.identity, self.problem = source, path, Identity(source), ""
+        self.token = object()  # names its tiles in the shared store, which must not keep the file open
+        self._convert: Convert | None = None
+        try:
+            self._convert = to_srgb(source.profile) if source.profile and source.brightfield else None
+        except ValueError as error:
+            self.problem = str(error)
+
+    @cached_property
+    def damaged(self) -> frozenset[Index]:
+        """The tiles known to be damaged: none, or all that a scan of these very files found."""
+        try:
+            return frozenset(map(tuple, json.loads(self._record.read_bytes())))
+        except (OSError, ValueError, TypeError):
+            return frozenset()
+
+    @property
+    def scanned(self) -> bool:
+        return self._record.is_file()
+
+    def record(self, damaged: frozenset[Index]) -> None:
+        with atomic_file(self._record) as draft:
+            draft.write_text(json.dumps(sorted(damaged)))
+        self.damaged = damaged
+
+    @property
+    def _record(self) -> Path:
+        return cache_folder() / "damage" / f"{self.identity.stamp}.json"
+
+    def __call__(self, index: Index) -> np.ndarray:
+        """Return RGB uint8 pixels, white where nothing was scanned."""
+        levels, stored = self.source.levels, self.stored(index)
+        if stored is None:
+            return self.blank(index)
+        pixels = on_white(stored if stored.itemsize == 1 else eight_bit(stored, self._depth))
+        if not self.source.brightfield:
+            return pixels
+        black = unscanned(pixels, levels[0].shape[1] / levels[index[0]].shape[1])
+        if self._convert:
+            pixels = self._convert(pixels)
+        return pixels if black is None else np.where(black[..., None], np.uint8(WHITE), pixels)
+
+    def blank(self, index: Index) -> np.ndarray:
+        return np.full((*self.source.levels[index[0]].window(*index[1:])[2:], 3), WHITE, np.uint8)
+
+    def stored(self, index: Index) -> np.ndarray | None:
+        """Return a tile as the file has it, less what overhangs the image."""
+        level, row, column = index
+        _, _, height, width = self.source.levels[level].window(row, column)
+        try:
+            pixels = self.source.tile(level, row, column)
+            if pixels is not None and (pixels.shape[0] < height or pixels.shape[1] < width):
+                raise ValueError("it has too few pixels")
+        except (MemoryError, SlideError):
+            raise
+        except Exception as error:  # each codec raises a type of its own
+            if isinstance(error, OSError) and error.errno:  # the disk or the network, not the file's content
+                raise SlideError(f"{self.path}: cannot be read: {error.strerror}.") from error
+            where = f"row {row}, column {column} of level {level}"
+            damaged = DamagedTile(f"{self.path}: the tile at {where} is damaged ({error}).")
+            damaged.decoder, damaged.index = self, index
+            raise damaged from error
+        return None if pixels is None else pixels[:height, :width]
+
+    @cached_property
+    def _depth(self) -> int:
+        """Judged on up to 25 tiles spread over the coarsest level."""
+        level, brightest = len(self.source.levels) - 1, 0
+        rows, columns = (range(0, count, -(-count // 5)) for count in self.source.levels[level].grid)
+        for index in ((level, row, column) for row in rows for column in columns):
+            with suppress(DamagedTile):
+                if (pixels := self.stored(index)) is not None:
+                    brightest = max(brightest, int(pixels[..., :3].max()))
+        return depth_of(brightest)

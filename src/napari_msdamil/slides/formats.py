@@ -1,0 +1,65 @@
+"""Which reader opens a path. A file's content decides, not its name."""
+
+from pathlib import Path
+
+from napari_msdamil.slides.ome_zarr import ZarrSource, image_folder
+from napari_msdamil.slides.plain import PlainSource
+from napari_msdamil.slides.series import is_dicom, main_files, quietly, series_of
+from napari_msdamil.slides.source import LeftToOpenSlide, Source
+from napari_msdamil.slides.tiff import TiffSource
+from napari_msdamil.slides.vendor import VendorSource, openslide_format
+
+SUFFIXES = (
+    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".vms", ".vmu", ".mrxs", ".scn", ".bif"),
+    *(".svslide", ".czi", ".dcm", ".png", ".jpg", ".jpeg"),
+)
+
+
+def is_slide(path: Path) -> bool:
+    """Tell a file by its name, and an OME-Zarr folder by its attributes."""
+    suffix = path.suffix.lower()
+    return (suffix in SUFFIXES and not path.is_dir()) or (
+        suffix == ".zarr" and image_folder(path) is not None
+    )
+
+
+def main_path(path: Path) -> Path:
+    """Return the path that stands for a slide. That of a DICOM series is the file of its finest level."""
+    if not path.is_dir():
+        return (series_of(path) or [path])[0] if is_dicom(path) else path
+    found = set(main_files(path).values())
+    return found.pop() if len(found) == 1 else path
+
+
+def open_source(path: Path) -> Source:
+    if path.is_dir():
+        if image := image_folder(path):
+            return ZarrSource(image)
+        raise ValueError("the folder is neither an OME-Zarr image nor one DICOM series")
+    if is_dicom(path):
+        return _open_dicom(path)
+    vendor = openslide_format(path)
+    if vendor not in (None, "aperio", "generic-tiff"):
+        return VendorSource(path)
+    with path.open("rb") as file:
+        is_tiff = file.read(2) in (b"II", b"MM")
+    if not is_tiff and path.suffix.lower() == ".mrxs":  # the file itself is a photograph of the glass
+        raise ValueError(f"it must end in .mrxs, in lower case, and lie beside its folder {path.stem}")
+    try:
+        return TiffSource(path) if is_tiff else PlainSource(path)
+    except LeftToOpenSlide:
+        if vendor is None:
+            raise
+        return VendorSource(path)
+
+
+def _open_dicom(path: Path) -> Source:
+    from napari_msdamil.slides.dicom import DicomSource
+
+    if not (levels := series_of(path)):
+        raise ValueError("it is damaged, or no file of its DICOM series holds a whole-slide image")
+    try:
+        with quietly():
+            return DicomSource(levels)
+    except LeftToOpenSlide:
+        return VendorSource(path, levels)

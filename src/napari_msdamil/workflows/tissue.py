@@ -1,0 +1,24 @@
+"""Looking at a slide's tissue mask, and correcting it."""
+
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.maps import Map
+from napari_msdamil.encoding.tissue import cached_tissue
+from napari_msdamil.slides.corrections import correction_path, save_correction
+from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.slides.tissue import CELL, blank_cells
+
+
+def tissue(slide: Slide | PathLike, *, mpp: float | None = None) -> Map:
+    """Return the boolean map, in cells of 8 µm, of the tissue that all analysis uses."""
+    return cached_tissue(as_slide(slide, mpp))
+
+
+def correct_tissue(slide: Slide | PathLike, mask: Map, *, mpp: float | None = None) -> None:
+    """From now on take the cells of `mask` that are not 0 as the tissue of this slide and of its copies."""
+    opened = as_slide(slide, mpp)
+    save_correction(opened.fingerprint, mask.resample(blank_cells(opened, CELL, bool)).values > 0)
+
+
+def reset_tissue(slide: Slide | PathLike) -> None:
+    """Delete the slide's corrected mask, so that the tissue as it was found counts again."""
+    correction_path(as_slide(slide).fingerprint).unlink(missing_ok=True)
