@@ -1,32 +1,39 @@
-"""Time Train and Predict through the widgets, in a real window, with an empty cache.
+"""Time the widgets in a real window with an empty cache, and print JSON.
 
-    xvfb-run -a python benchmarks/gui.py COHORT SLIDE
+    xvfb-run -a python benchmarks/gui.py COHORT SLIDE [--ihc SECTION]
 
 A stall is the time for which the GUI's thread could not answer a timer that is due every 5 ms.
+`gui_cpu_ms` is the most processor time that the thread itself took between two such ticks.
 """
 
 import argparse
+import json
 import os
+import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import napari
 import numpy as np
+import psutil
 from qtpy.QtCore import QEventLoop, QTimer
 
-from napari_msdamil.gui import library
-from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.launch import WIDGETS, dock
 from napari_msdamil.gui.worker import JobPanel
 
+CASES, ROWS = 100, 5000
+FIGURES: dict[str, dict[str, float]] = {}
 
-def timed(title: str, act: Callable[[], object], done: Callable[[], bool]) -> None:
-    """Act, run the event loop until `done`, and print the time with the longest stall."""
-    loop, ticks = QEventLoop(), [perf_counter()]
+
+def timed(act: Callable[[], object], done: Callable[[], bool] = lambda: True) -> dict[str, float]:
+    """Act, run the event loop until `done`, and return the time with the longest stall."""
+    loop, ticks = QEventLoop(), [(perf_counter(), thread_time())]
 
     def tick() -> None:
-        ticks.append(perf_counter())
+        ticks.append((perf_counter(), thread_time()))
         if done():
             loop.quit()
 
@@ -35,7 +42,23 @@ def timed(title: str, act: Callable[[], object], done: Callable[[], bool]) -> No
     timer.start()
     loop.exec()
     timer.stop()
-    print(f"{title:44}{ticks[-1] - ticks[0]:8.2f} s{np.diff(ticks).max() * 1000:8.0f} ms", flush=True)
+    stall, cpu = np.diff(ticks, axis=0).max(axis=0) * 1000
+    return {
+        "seconds": round(ticks[-1][0] - ticks[0][0], 2),
+        "stall_ms": round(stall),
+        "gui_cpu_ms": round(cpu),
+    }
+
+
+def step(title: str, act: Callable[[], object], done: Callable[[], bool] = lambda: True) -> None:
+    FIGURES[title] = timed(act, done)
+    print(title, FIGURES[title], file=sys.stderr, flush=True)
+    timed(lambda: None, after(0.3))  # so that no step is charged for drawing the one before
+
+
+def after(seconds: float) -> Callable[[], bool]:
+    end = perf_counter() + seconds
+    return lambda: perf_counter() > end
 
 
 def idle(jobs: JobPanel) -> Callable[[], bool]:
@@ -48,41 +71,97 @@ def idle(jobs: JobPanel) -> Callable[[], bool]:
     return done
 
 
-def measure(cohort: Path, slide: Path, encoder: str) -> None:
-    viewer = napari.Viewer()
-    viewer.window.resize(1366, 728)
-    print(f"{'':44}{'time':>10}{'stall':>11}")
-    timed("Open both widgets", lambda: [dock(viewer, name) for name in ("Predict", "Train")], lambda: True)
-    predict, train = dock(viewer, "Predict"), dock(viewer, "Train")
-    train.form.fields["encoder"].value = encoder
-    timed("Add the cohort", lambda: train.cohort.add([cohort]), idle(train.cohort.jobs))
-    timed("Select all rows", train.cohort.table.selectAll, lambda: True)
-    timed("Estimate, with the import of torch", train.estimate_button.click, idle(train.jobs))
-    print(f"  {train.outcome.text()}")
-    timed(train.train_button.text(), train.train_button.click, idle(train.jobs))
+def job(title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float) -> None:
+    """Start a job and cancel it, then run it to its end."""
+    step(f"{title}: the first {cancel_after:g} s", start, after(cancel_after))
+    if jobs.busy:
+        step(f"{title}: cancel", jobs.cancel_button.click, idle(jobs))
+    step(f"{title}: to the end", start, idle(jobs))
+
+
+def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
+    widget = dock(viewer, "Train")
+    widget.form.fields["encoder"].value = encoder
+    step("Add the cohort", lambda: widget.cohort.add([cohort]), idle(widget.cohort.jobs))
+    step("Estimate, with the import of torch", widget.estimate_button.click, idle(widget.jobs))
+    job("Train", widget.train_button.click, widget.jobs, 3)
+
+
+def review(viewer: napari.Viewer) -> None:
+    widget = dock(viewer, "Review")
+    step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
+    dock(viewer, "Review")
+    table, rows, times, memory = widget.worklist.table, widget.worklist.model.rows, [], []
+    for index in range(CASES + 1):
+        folder = rows[row := index % len(rows)].folder
+
+        def shown(folder: Path = folder) -> bool:
+            return bool(widget.verdict.entry and widget.verdict.entry.folder == folder)
+
+        times.append(
+            timed(lambda row=row: table.selectRow(row), shown)["seconds"]
+            + timed(viewer.screenshot)["seconds"]
+        )
+        memory.append(psutil.Process().memory_info().rss // 2**20)
+    FIGURES["Open a case and draw it"] = {
+        "first": times[0],
+        "median": np.median(times),
+        "most": max(times[1:]),
+    }
+    FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, CASES + 1, 20)}
+    viewer.layers.clear()
+
+
+def long_tables(viewer: napari.Viewer) -> None:
+    worklist, cohort = dock(viewer, "Review").worklist, dock(viewer, "Train").cohort
+    rows = [worklist.model.rows[index % len(worklist.model.rows)] for index in range(ROWS)]
+    entries = [replace(each, folder=each.folder / str(index)) for index, each in enumerate(rows)]
+    cases = [replace(each.case, slide=Path(f"{at}.svs"), patient=str(at)) for at, each in enumerate(rows)]
+    step("Train table: 5,000 rows", lambda: cohort.model.merge(cases))
+    step("Train table: select all", cohort.table.selectAll)
+    step("Train table: type a label", lambda: cohort.model.enter([0], "label", "new"), after(1))
+    step("Train table: sort", lambda: cohort.model.sort(1))
+    dock(viewer, "Review")
+    step("Worklist: 5,000 rows", lambda: worklist.show_entries(entries))
+    step("Worklist: sort", lambda: worklist.model.sort(3))
+    step("Worklist: scroll to the end", worklist.table.scrollToBottom, after(1))
+
+
+def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
+    predict = dock(viewer, "Predict")
 
     def heat() -> bool:
         return idle(predict.jobs)() or len(viewer.layers) > 1
 
-    dock(viewer, "Predict")
-    timed("Open the slide", lambda: predict.slides.open(slide), lambda: True)
-    timed("Predict: the first heatmap cells", predict.predict_button.click, heat)
-    timed("Cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
-    timed("Predict the whole slide", predict.predict_button.click, idle(predict.jobs))
-    timed("Predict it again, from the cache", predict.predict_button.click, idle(predict.jobs))
-    viewer.close()
+    step("Open the slide", lambda: predict.slides.open(slide))
+    step("Predict: the first heatmap cells", predict.predict_button.click, heat)
+    step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
+    step("Predict: to the end", predict.predict_button.click, idle(predict.jobs))
+    step("Predict: again, from the cache", predict.predict_button.click, idle(predict.jobs))
+    segment = dock(viewer, "Segment")
+    job("Segment", segment.segment_button.click, segment.jobs, 2)
+    compare = dock(viewer, "Compare")
+    job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohort", type=Path)
     parser.add_argument("slide", type=Path)
+    parser.add_argument("--ihc", type=Path, help="The section to align. By default, the slide itself.")
     parser.add_argument("--encoder", default="")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["MSDAMIL_CACHE"] = f"{folder}/cache"
-        library.user_data_path = lambda *_, **__: Path(folder)
-        measure(arguments.cohort, arguments.slide, arguments.encoder)
+        os.environ.update(MSDAMIL_CACHE=f"{folder}/cache", MSDAMIL_DATA=f"{folder}/data")
+        viewer = napari.Viewer()
+        viewer.window.resize(1366, 728)
+        step("Open the widgets", lambda: [dock(viewer, name) for name in WIDGETS])
+        train(viewer, arguments.cohort, arguments.encoder)
+        review(viewer)
+        one_slide(viewer, arguments.slide, arguments.ihc or arguments.slide)
+        long_tables(viewer)
+        viewer.close()
+    print(json.dumps(FIGURES, indent=1))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,9 @@ contributions:
     - id: napari-msdamil.compare
       title: Compare with IHC
       python_name: napari_msdamil.gui.compare:CompareWidget
+    - id: napari-msdamil.review
+      title: Review a cohort's results
+      python_name: napari_msdamil.gui.review:ReviewWidget
     - id: napari-msdamil.sample_slide
       title: Open a synthetic slide
       python_name: napari_msdamil.gui.sample:sample_slide
@@ -35,6 +38,7 @@ contributions:
     - {command: napari-msdamil.predict, display_name: Predict}
     - {command: napari-msdamil.segment, display_name: Segment}
     - {command: napari-msdamil.compare, display_name: Compare}
+    - {command: napari-msdamil.review, display_name: Review}
   sample_data:
     - {key: slide, command: napari-msdamil.sample_slide, display_name: Synthetic slide}
     - {key: cohort, command: napari-msdamil.sample_cohort, display_name: Synthetic cohort to train on}

@@ -4,7 +4,8 @@ from qtpy.QtCore import Qt
 
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.drafts import write_drafts
-from napari_msdamil.gui.launch import has_display
+from napari_msdamil.gui.imports import FREEZER
+from napari_msdamil.gui.launch import dock, has_display
 from napari_msdamil.gui.worker import stop_jobs
 from napari_msdamil.slides.writer import write_slide
 
@@ -24,6 +25,17 @@ def viewer(qapp, make_napari_viewer):
     hide_triton_from_mesa()  # for the fixtures and later tests that import timm themselves
     yield made
     stop_jobs()
+    FREEZER.stop()
+
+
+@pytest.fixture
+def train(viewer, tiny_encoder):
+    """The Train widget, set to train in seconds."""
+    widget = dock(viewer, "Train")
+    quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
+    for name, value in quick.items():
+        widget.form.fields[name].value = value
+    return widget
 
 
 @pytest.fixture
@@ -35,6 +47,16 @@ def press(qtbot):
         qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
         if jobs is not None:
             qtbot.waitUntil(lambda: not jobs.busy, timeout=300_000)
+
+    return click
+
+
+@pytest.fixture
+def click_row(qtbot):
+    def click(table, row, modifier=Qt.KeyboardModifier.NoModifier):
+        table.scrollTo(index := table.model().index(row, 0))
+        place = table.visualRect(index).center()
+        qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, modifier, place)
 
     return click
 

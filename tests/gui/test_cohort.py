@@ -4,6 +4,7 @@ from qtpy.QtCore import Qt
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import read_cohort
+from napari_msdamil.gui.cohort import CohortPanel
 from napari_msdamil.gui.launch import PLUGIN, dock
 from napari_msdamil.gui.regions import polygons_in
 from napari_msdamil.slides.regions import read_regions, regions_map
@@ -75,3 +76,18 @@ def test_an_ellipse_in_a_scaled_layer_has_its_own_area(viewer, pink_slide):
     layer = viewer.add_shapes([box, [[0, 0], [9, 9]]], shape_type=["ellipse", "line"], scale=(0.5, 0.5))
     regions = regions_map(polygons_in(layer), open_slide(pink_slide()))
     assert regions.values.sum() * regions.cell**2 == pytest.approx(np.pi * 150 * 200, rel=0.02)
+
+
+def test_unsaved_labels_are_offered_to_the_next_window(viewer, panel, home, pink_slide, qtbot, press):
+    panel.model.merge([Case(path := pink_slide(), "old")])
+    type_into(qtbot, panel, 0, 1, "typed")
+    qtbot.waitUntil(
+        lambda: any(home.glob("unsaved/cohort-*"))
+    )  # nothing is closed: this is all a crash leaves
+    qtbot.addWidget(second := CohortPanel(viewer))
+    second.show()
+    second.model.merge([Case(path, "old", "p1")])
+    press(second.draft.restore_button)
+    assert second.model.rows == [Case(path, "typed", "p1")] and second.draft.isHidden()
+    second.model.remove([0])
+    assert not any(home.glob("unsaved/*"))

@@ -4,32 +4,19 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTableView
 from toys import toy_slide
 
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.library import known_models
+from napari_msdamil.gui.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
 
 
-@pytest.fixture
-def train(viewer, tiny_encoder):
-    widget = dock(viewer, "Train")
-    quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
-    for name, value in quick.items():
-        widget.form.fields[name].value = value
-    return widget
-
-
-def click_row(qtbot, table, row, modifier=Qt.KeyboardModifier.NoModifier):
-    index = table.model().index(row, 0)
-    table.scrollTo(index)
-    qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, modifier, table.visualRect(index).center())
-
-
-def test_add_select_train_and_predict(viewer, train, toy_cohort, tmp_path, qtbot, press, choose, monkeypatch):
+def test_add_select_train_and_predict(
+    viewer, train, toy_cohort, tmp_path, qtbot, press, choose, click_row, monkeypatch
+):
     write_cohort(toy_cohort, table := tmp_path / "cohort.csv")
     unseen = toy_slide(tmp_path / "unseen.tif", 99, dotted=True)
     picked = iter([table, unseen])
@@ -38,15 +25,15 @@ def test_add_select_train_and_predict(viewer, train, toy_cohort, tmp_path, qtbot
     dock(viewer, "Train")
     with qtbot.waitSignal(train.cohort.jobs.finished):
         choose(train.cohort.add_button, "A cohort table")
-    click_row(qtbot, train.cohort.table, 0)
-    click_row(qtbot, train.cohort.table, 9, Qt.KeyboardModifier.ShiftModifier)
+    click_row(train.cohort.table, 0)
+    click_row(train.cohort.table, 9, Qt.KeyboardModifier.ShiftModifier)
     assert train.train_button.text() == "Train on 10 slides"
     assert train.cohort.counts.text() == "dotted: 5 slides of 5 patients\nplain: 5 slides of 5 patients"
 
     press(train.train_button, train.jobs)
     assert "On 10 held-out patients" in train.outcome.text(), train.jobs.error.text()
     assert {len(run) for run in train.curves.runs.values()} == {3}
-    trained_on = json.loads((predict.models.require() / "model.json").read_bytes())["fingerprints"]
+    trained_on = json.loads((predict.models.require() / "model.json").read_bytes())["training"]
     assert set(trained_on) == {open_slide(case.slide).fingerprint for case in toy_cohort[:10]}
 
     press(train.predict_button)
@@ -88,18 +75,18 @@ def test_evaluate_offers_its_report(train, toy_cohort, qtbot, press, choose, mon
     assert all(word in train.report.read_text(encoding="utf-8") for word in ("attention-mil", "s2"))
 
 
-def test_the_form_has_every_setting_and_the_docks_fit_a_small_screen(viewer):
-    form = dock(viewer, "Train").form
+def test_the_form_has_every_setting_and_remembers_them(qtbot):
+    qtbot.addWidget(form := SettingsForm())
     assert {*form.fields, "one_slide_per_patient"} == {each.name for each in fields(Settings)}
     assert form.settings() == Settings()
     for name, value in {"method": "ts-ensemble", "scales": "20x", "augment": 0, "ensemble": False}.items():
         form.fields[name].value = value
     assert form.settings() == Settings("ts-ensemble", scales=(0.5,), augment=0, ensemble=False)
 
-    for widget in (dock(viewer, "Predict"), dock(viewer, "Train")):
-        need = widget.widget().minimumSizeHint()
-        assert need.width() <= widget.minimumWidth() and need.height() < 600
-        for control in widget.findChildren(
-            (QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTableView)
-        ):
-            assert control.toolTip() or control.parentWidget().toolTip(), control
+    form.one_slide.value = True
+    form.remember()
+    qtbot.addWidget(tomorrow := SettingsForm())
+    assert tomorrow.settings() == Settings("ts-ensemble", scales=(0.5,), augment=0, ensemble=False)
+    assert tomorrow.about.text().endswith("Not the default: Scales, Stain views, Average folds.")
+    tomorrow.reset_button.click()
+    assert tomorrow.settings() == Settings()

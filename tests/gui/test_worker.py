@@ -77,6 +77,17 @@ def test_cancel_stops_the_thread_and_drops_its_value(qtbot, panel, press):
     assert threading.active_count() <= threads
 
 
+def test_cancel_frees_the_panel_from_a_step_that_cannot_be_interrupted(qtbot, panel, press):
+    release, order = threading.Event(), []
+    panel.run(lambda progress: release.wait() and order.append("stuck"), order.append)
+    press(panel.cancel_button, panel)
+    assert (order, panel.message.text()) == ([], "Cancelled.")
+    with qtbot.waitSignal(panel.finished):
+        panel.run(lambda progress: "next", order.append)
+        release.set()
+    assert order == ["stuck", "next"]
+
+
 def test_a_new_job_replaces_the_running_one(qtbot, panel):
     done = []
     with qtbot.waitSignal(panel.finished):
@@ -95,14 +106,17 @@ def test_closing_the_window_cancels(qtbot, panel):
 CLOSED_MID_RUN = """
 import sys, napari
 from qtpy.QtCore import QTimer
+from napari_msdamil.gui.imports import load_torch
 from napari_msdamil.gui.launch import dock
 
 viewer = napari.Viewer()
 dock(viewer, "Predict")
+dock(viewer, "Review")
 jobs = dock(viewer, "Train").jobs
 assert "torch" not in sys.modules
 
 def work(progress):
+    load_torch(progress)
     import timm, torch
     while True:
         torch.ones(400, 400) @ torch.ones(400, 400)

@@ -20,6 +20,7 @@ from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.alignment_tables import agreement_rows, agreement_table
 from napari_msdamil.storage.result import Result, result_path
+from napari_msdamil.storage.review_ihc import save_agreement
 from napari_msdamil.storage.tables import write_table
 from napari_msdamil.workflows.compare import compare
 
@@ -76,6 +77,7 @@ class Compared:
         if self.record.folder:
             for marker, comparison in self.comparisons.items():
                 save_alignment(self.record.folder, comparison.aligned, marker)
+                save_agreement(self.record.folder, marker, comparison)
 
     def save_result(self, out: PathLike) -> Path:
         """Save the slide's result in a folder of results, with its alignments."""

@@ -1,7 +1,8 @@
 """Small pieces that every widget is made of. Text that they show is never read as HTML."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import QSize, Qt
@@ -19,6 +20,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 from superqt import QCollapsible
+
+from napari_msdamil.gui.imports import FREEZER
 
 DOCK_WIDTH = 380
 ERROR_STYLE = "color: #e5533f"
@@ -91,6 +94,13 @@ def combo(tooltip: str) -> QComboBox:
     return made
 
 
+def add_folders(box: QComboBox, folders: Iterable[Path]) -> None:
+    """List folders by name, with the whole path as each one's tooltip and data."""
+    for folder in folders:
+        box.addItem(folder.name, folder)
+        box.setItemData(box.count() - 1, tip(str(folder)), Qt.ItemDataRole.ToolTipRole)
+
+
 def row(*parts: QWidget | str) -> QWidget:
     """Return the parts side by side. A string becomes a label."""
     made = QWidget()
@@ -141,6 +151,8 @@ class Dock(QScrollArea):
         self.setWidget(QWidget())
         self.column = stack(self.widget())
         self.column.setContentsMargins(6, 6, 6, 6)
+        FREEZER.start()
+        self.destroyed.connect(FREEZER.stop)
 
     def add(self, *parts: QWidget) -> None:
         for part in parts:

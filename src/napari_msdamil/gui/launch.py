@@ -13,9 +13,10 @@ from napari_msdamil.gui.layers import RECORD, add_slide, show_result, slide_of
 from napari_msdamil.gui.library import remember
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.result import Result, find_result, is_result, load_result, results_in
+from napari_msdamil.storage.review_cases import recorded_cases
 
 PLUGIN = "napari-msdamil"
-WIDGETS = ("Train", "Predict", "Segment", "Compare")
+WIDGETS = ("Train", "Predict", "Segment", "Compare", "Review")
 WINDOW, TITLE_BAR = (1600, 950), 40
 
 
@@ -26,6 +27,14 @@ def has_display() -> bool:
 def launch(slide: Path | None = None, result: Path | None = None, mpp: float | None = None) -> None:
     """Open napari on a slide, a result or both, and return when it is closed."""
     open_viewer(slide, result, mpp)
+    napari.run()
+
+
+def launch_review(results: Path) -> None:
+    """Open napari on a folder of results, and return when it is closed."""
+    if not (results.is_dir() and (results_in(results) or recorded_cases(results))):
+        raise InputError(f"{results} is not a folder of results. `msdamil predict` writes one.")
+    dock(_new_viewer("Review"), "Review").open(results)
     napari.run()
 
 
@@ -50,8 +59,6 @@ def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = Non
         if mpp is not None and mpp != found.mpp:
             raise InputError(f"{folder} was made at {found.mpp} µm/px, not {mpp}.")
         opened = _at_mpp_of(found, opened) if opened else slide_for(found)
-    if not has_display():
-        raise InputError("There is no display to open napari on.")
     viewer = _new_viewer("Predict" if opened else "Train")
     if opened:
         add_slide(viewer, opened)
@@ -94,6 +101,8 @@ def _result_folder(folder: Path, slide: Slide | None) -> Path:
 
 def _new_viewer(front: str) -> napari.Viewer:
     """Return a window with the widgets, and with room for a slide beside them."""
+    if not has_display():
+        raise InputError("There is no display to open napari on.")
     try:
         from qtpy.QtWidgets import QApplication
     except ImportError as error:

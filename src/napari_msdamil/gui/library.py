@@ -39,6 +39,11 @@ def recall(name: str, kind: type[T]) -> T:
         return kind()
 
 
+def models_folder() -> Path:
+    """Where the user last chose to save models."""
+    return Path(str(recall("settings", dict).get("folder") or data_folder() / "models")).expanduser()
+
+
 def recent(name: str) -> list[Path]:
     """Return the folders of a kind that are still there, the latest first."""
     return [path for each in recall(name, list) if (path := Path(str(each))).is_dir()]

@@ -61,10 +61,15 @@ FIELDS = {
         "A file saved by Segment, for methods that use tumor and stroma. Empty: the starter.",
     ),
     "device": ("Device", DEVICE_TIP),
+    "scheduler": (
+        "Scheduler",
+        "The address of a dask scheduler, as in tcp://HOST:8786, whose workers see the same files. "
+        "Empty: this computer.",
+    ),
     "precision": ("Precision", "auto uses 16-bit numbers where they are faster and agree with fp32."),
     "seed": ("Seed", "The same seed gives the same model."),
 }
-TEXTS, SWITCHES = ("encoder", "scales", "positive", "alpha"), ("normalise", "ensemble")
+TEXTS, SWITCHES = ("encoder", "scales", "positive", "alpha", "scheduler"), ("normalise", "ensemble")
 COUNTS = ("epochs", "finetune", "stage", "augment")
 QT_MAX_INT = 2**31 - 1
 

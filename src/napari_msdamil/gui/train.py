@@ -1,6 +1,5 @@
 """The Train widget: choose slides, then train a model or evaluate a method on them."""
 
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,19 +13,19 @@ from qtpy.QtWidgets import QFileDialog
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.gui import train_work
 from napari_msdamil.gui.cohort import CohortPanel
 from napari_msdamil.gui.controls import Dock, Text, button, counted, menu_button, row
 from napari_msdamil.gui.curves import Curves
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.library import dated, remember
+from napari_msdamil.gui.library import remember
 from napari_msdamil.gui.settings import SettingsForm
 from napari_msdamil.gui.sources import TABLE_FILES
 from napari_msdamil.gui.worker import Handler, JobPanel
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.methods.settings import Settings
 
-MOST_FAILURES = 20
 Work = Callable[[list[Case], Settings, Path, Progress], Any]
 
 
@@ -42,12 +41,12 @@ class TrainWidget(Dock):
         self.train_button = button(
             "Train",
             "Train on the selected rows, or on all if none is selected.",
-            partial(self._start, _train, self._trained),
+            partial(self._start, train_work.train, self._trained),
         )
         self.estimate_button = button(
             "Estimate",
             "Say how much time and disk training will take.",
-            partial(self._start, _estimate, self.outcome.setText),
+            partial(self._start, train_work.estimate, self.outcome.setText),
         )
         evaluations: dict[str, Callable[[], None]] = {
             "Cross-validate by patient": self._evaluate,
@@ -58,13 +57,19 @@ class TrainWidget(Dock):
             "Evaluate", "Measure the method, and write a full report.", evaluations
         )
         self.predict_button = button(
-            "Go to Predict", "Use the new model on a slide.", partial(dock, self.viewer, "Predict")
+            "Predict a new slide", "Use the new model on a slide.", partial(dock, self.viewer, "Predict")
         )
+        self.review_button = button(
+            "Review all slides",
+            "List the new model's answer for every slide of the table, out-of-fold for training patients.",
+            lambda: self.jobs.attempt(self._review),
+        )
+        self._next = row(self.review_button, self.predict_button)
         self.report_button = button("Open the report", "Show the report in your browser.", self._open_report)
         self._actions = row(self.train_button, self.estimate_button, self.evaluate_button)
         self.jobs, self.report = JobPanel(self._actions, self.form), Path()
         self.add(self.cohort, self.form, self._actions, self.jobs, self.curves, self.outcome)
-        self.add(self.predict_button, self.report_button)
+        self.add(self._next, self.report_button)
         self.column.setStretchFactor(self.cohort, 1)
         self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
         self.jobs.finished.connect(self._scroll.start)
@@ -81,7 +86,7 @@ class TrainWidget(Dock):
     def _clear(self) -> None:
         self.curves.clear()
         self.outcome.setText("")
-        self.predict_button.hide()
+        self._next.hide()
         self.report_button.hide()
 
     def _start(self, work: Work, on_done: Handler) -> None:
@@ -90,6 +95,7 @@ class TrainWidget(Dock):
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
             self._clear()
+            self.form.remember()
             self.jobs.run(
                 lambda progress: work(unify(cases), settings, out, progress), on_done, self._on_event
             )
@@ -106,12 +112,15 @@ class TrainWidget(Dock):
     def _trained(self, done: tuple[Path, str]) -> None:
         folder, summary = done
         self.jobs.say("")
-        self.outcome.setText(f"{summary}\nSaved as {folder}")
-        self.predict_button.show()
+        self.outcome.setText(summary)
+        self._next.show()
         remember(folder)
 
+    def _review(self) -> None:
+        dock(self.viewer, "Review").predict_cohort(unify(self.cohort.model.rows))
+
     def _evaluate(self, **options: Any) -> None:
-        self._start(partial(_evaluate, **options), self._evaluated)
+        self._start(partial(train_work.evaluate, **options), self._evaluated)
 
     def _evaluate_external(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "The external cohort", "", TABLE_FILES)[0]:
@@ -128,40 +137,3 @@ class TrainWidget(Dock):
 
     def _scroll_to_end(self) -> None:
         self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
-
-
-# These run in the worker, so that is where the workflows, and torch with them, are imported.
-
-
-def _estimate(cases: list[Case], settings: Settings, out: Path, progress: Progress) -> str:
-    from napari_msdamil.workflows.dataset import checked
-    from napari_msdamil.workflows.estimate import estimate
-
-    return str(estimate(checked(cases, settings), settings, progress))
-
-
-def _train(cases: list[Case], settings: Settings, out: Path, progress: Progress) -> tuple[Path, str]:
-    from napari_msdamil.workflows.train import train
-
-    _check_writable(out)
-    if not settings.reads_pixels:  # otherwise `train` gives the estimate itself
-        progress.emit(Note(_estimate(cases, settings, out, progress)))
-    model = train(cases, settings, progress=progress)
-    model.save(folder := dated(out, settings.method))
-    return folder, "\n".join([model.summary(), *model.failures[:MOST_FAILURES]])
-
-
-def _evaluate(
-    cases: list[Case], settings: Settings, out: Path, progress: Progress, **options: Any
-) -> tuple[Path, str]:
-    from napari_msdamil.workflows.evaluate import evaluate
-
-    _check_writable(out)
-    done = evaluate(cases, dated(out, "evaluation"), settings, progress=progress, **options)
-    return done.report, "\n".join([done.summary(), *done.failures[:MOST_FAILURES]])
-
-
-def _check_writable(folder: Path) -> None:
-    """Fail now, and not after hours of training."""
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()

@@ -21,6 +21,7 @@ from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import ERROR_STYLE, Text, button, row, stack
+from napari_msdamil.gui.imports import FREEZER
 
 POLL_MS = 50
 SECONDS_TO_STOP = 10
@@ -105,6 +106,7 @@ class JobPanel(QWidget):
         """
         self.cancel()
         hide_triton_from_mesa()
+        FREEZER.start()
         self._job = self._last = Job(work, self._last)
         self._handlers, self._was_open = (on_done, on_event), self._is_open()
         self.destroyed.connect(self._job.progress.cancel)

@@ -73,7 +73,7 @@ def load_reviews(results: PathLike) -> dict[str, Review]:
 def change_review(
     results: PathLike, result: Result, label: str | None, change: Callable[[Review], Review]
 ) -> Review:
-    """Apply `change` to the review as it is on disk now, so that two windows undo none of each other's work."""
+    """Apply `change` to the review as it is on disk now, so that no window undoes the work of another."""
     path = _place(results, result)
     path.parent.mkdir(exist_ok=True)
     with FileLock(path.with_name(".lock"), timeout=SECONDS_FOR_LOCK):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +47,14 @@ class Entry:
     def confidence(self) -> float | None:
         return max(self.result.probabilities.values()) if self.result else None
 
-    @property
+    @cached_property
     def error(self) -> float | None:
         """The probability that the model gives to other classes than the label."""
         if not (self.result and self.label):
             return None
         return sum(p for name, p in self.result.probabilities.items() if folded(name) != folded(self.label))
 
-    @property
+    @cached_property
     def wrong(self) -> bool:
         return bool(self.result and self.label and folded(self.result.prediction or "") != folded(self.label))
 
@@ -69,22 +70,23 @@ def read_worklist(results: PathLike, progress: Progress | None = None) -> list[E
     cases, reviews, failures = recorded_cases(results), load_reviews(results), _failures(Path(results))
     folders, entries = list(dict.fromkeys([*cases, *results_in(results)])), []
     for folder, _ in (progress or Progress()).parts("Reading results", folders):
-        entry = read_entry(folder, cases.get(folder))
+        case = cases.get(folder)
+        entry = read_entry(folder, case, failures.get(case.name) if case else None)
         if entry.result:
             entries.append(replace(entry, review=reviews.get(entry.result.fingerprint)))
-        elif folder in cases or entry.status != WAITING:
-            entries.append(replace(entry, status=failures.get(entry.case.name, entry.status)))
+        elif case or entry.status != WAITING:
+            entries.append(entry)
     return entries
 
 
-def read_entry(folder: Path, case: Case | None) -> Entry:
+def read_entry(folder: Path, case: Case | None, failure: str | None = None) -> Entry:
     """Return one result's row, without its review. A result from segmenting alone counts as none."""
     try:
         result = load_scores(folder) if folder.exists() else None
     except InputError as error:
         return Entry(case or Case(folder), folder, status=str(error))
     if not (result and result.probabilities):
-        return Entry(case or Case(folder), folder)
+        return Entry(case or Case(folder), folder, status=failure or WAITING)
     case = case or Case(Path(result.slide), mpp=result.mpp)
     return Entry(case, folder, result, OK, ihc=load_agreements(folder))
 

@@ -1,0 +1,39 @@
+"""Commands that review a folder of results, and train again with its corrections."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, echo
+
+from napari_msdamil.cli import options
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+
+Results = Annotated[Path, Argument(help="A folder of results, as `msdamil predict` writes it.")]
+
+
+def review(results: Results) -> None:
+    """Open napari on the worklist of a folder of results."""
+    from napari_msdamil.gui.launch import launch_review
+
+    launch_review(results)
+
+
+def retrain(
+    model: Annotated[Path, Argument(help="The model whose settings are used again.")],
+    results: Results,
+    out: Annotated[Path, Option(help="The new model's folder.")],
+    cohort: Annotated[Path | None, Option(help="Train on this cohort, not on that of the results.")] = None,
+    encoder: Annotated[str | None, Option(help="The encoder's weights, if they are local.")] = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train a model again, with the labels that were corrected in review."""
+    from napari_msdamil.storage.model import check_target
+    from napari_msdamil.workflows.review import retrain
+
+    check_target(out, overwrite=overwrite)
+    with progress_bars() as progress:
+        made = retrain(model, results, cohort, encoder=encoder, device=device, progress=progress)
+    made.save(out, overwrite=overwrite)
+    echo(f"{made.summary()}\nSaved to {out}")
+    raise Exit(SOME_FAILED if made.failures else 0)

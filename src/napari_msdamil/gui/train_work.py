@@ -1,0 +1,57 @@
+"""What the Train widget runs in its worker. The workflows, and torch with them, are imported there."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.gui.imports import load_torch
+from napari_msdamil.gui.library import dated
+from napari_msdamil.methods.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_msdamil.storage.model import Model
+
+MOST_FAILURES = 20
+
+
+def estimate(cases: list[Case], settings: Settings, out: Path, progress: Progress) -> str:
+    load_torch(progress)
+    from napari_msdamil.workflows.dataset import checked
+    from napari_msdamil.workflows.estimate import estimate
+
+    return str(estimate(checked(cases, settings), settings, progress))
+
+
+def train(cases: list[Case], settings: Settings, out: Path, progress: Progress) -> tuple[Path, str]:
+    load_torch(progress)
+    from napari_msdamil.workflows.train import train
+
+    check_writable(out)
+    if not settings.reads_pixels:  # otherwise `train` gives the estimate itself
+        progress.emit(Note(estimate(cases, settings, out, progress)))
+    return save_model(train(cases, settings, progress=progress), out)
+
+
+def evaluate(
+    cases: list[Case], settings: Settings, out: Path, progress: Progress, **options: Any
+) -> tuple[Path, str]:
+    load_torch(progress)
+    from napari_msdamil.workflows.evaluate import evaluate
+
+    check_writable(out)
+    done = evaluate(cases, dated(out, "evaluation"), settings, progress=progress, **options)
+    return done.report, "\n".join([done.summary(), *done.failures[:MOST_FAILURES]])
+
+
+def save_model(model: "Model", out: Path) -> tuple[Path, str]:
+    """Save a model in a new folder in `out`, and return that with what to tell the user."""
+    model.save(folder := dated(out, model.settings.method))
+    return folder, "\n".join([model.summary(), *model.failures[:MOST_FAILURES], f"Saved as {folder}"])
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, and not after hours of training."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()

@@ -1,0 +1,144 @@
+import gc
+import threading
+import weakref
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication, QMessageBox
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.gui.imports import FREEZER
+from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.layers import slide_of
+from napari_msdamil.gui.review_list import WorklistPanel
+from napari_msdamil.gui.table import Role
+from napari_msdamil.gui.worker import JOBS
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.review import load_reviews
+from napari_msdamil.workflows.predict_many import predict_many
+from napari_msdamil.workflows.review_list import Entry
+
+
+@pytest.fixture
+def next_case(qtbot):
+    """Press the key for the next case, and return its entry once it is open."""
+
+    def step(review):
+        before = review.verdict.entry
+        review.window().activateWindow()
+        review.worklist.table.setFocus()
+        qtbot.waitUntil(review.worklist.table.hasFocus)
+        qtbot.keyClick(review.worklist.table, Qt.Key.Key_J)
+        qtbot.waitUntil(lambda: review.verdict.entry not in (None, before), timeout=60_000)
+        return review.verdict.entry
+
+    return step
+
+
+def test_from_an_empty_napari_through_train_review_retrain_and_export(
+    viewer, train, toy_cohort, tmp_path, qtbot, press, choose, next_case, monkeypatch
+):
+    threads, mislabelled = set(threading.enumerate()), toy_cohort[1].slide
+    write_cohort([toy_cohort[0], replace(toy_cohort[1], label="plain"), *toy_cohort[2:]], tmp_path / "c.csv")
+    monkeypatch.setattr(
+        "qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(tmp_path / "c.csv"), "")
+    )
+    with qtbot.waitSignal(train.cohort.jobs.finished):
+        choose(train.cohort.add_button, "A cohort table")
+    press(train.train_button, train.jobs)
+    press(train.review_button)
+    review = dock(viewer, "Review")
+    qtbot.waitUntil(lambda: not review.jobs.busy, timeout=300_000)
+    assert [entry.result.out_of_fold for entry in review.worklist.model.rows] == [True] * 12
+
+    first = next_case(review)
+    assert (first.case.slide, first.label, first.result.prediction) == (mislabelled, "plain", "dotted")
+    assert slide_of(viewer.layers[0]).path == mislabelled and "attention" in viewer.layers[1].name
+    qtbot.keyClick(review.worklist.table, Qt.Key.Key_Y)
+    review.verdict.label.lineEdit().selectAll()
+    qtbot.keyClicks(review.verdict.label, "DOTTED")
+    qtbot.keyClick(review.verdict.label, Qt.Key.Key_Return)
+    qtbot.keyClicks(review.verdict.note, "=many dots")
+    qtbot.waitUntil(lambda: review.verdict.entry.review.note == "=many dots")
+    (saved,) = load_reviews(review.results.folder).values()
+    assert (saved.label, saved.corrected, saved.note) == ("plain", "dotted", "=many dots")
+    assert saved.verdict_on(first.result) is True
+
+    qtbot.waitUntil(review.retrain_button.isEnabled)
+    press(review.retrain_button, review.jobs)
+    assert "with 1 corrected label" in review.models.about.text(), review.jobs.error.text()
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    press(review.predict_button, review.jobs)
+    qtbot.waitUntil(lambda: "agreed with an earlier model's dotted" in review.verdict.about.text())
+    assert not review.verdict.agree.isChecked() and review.verdict.note.toPlainText() == "=many dots"
+
+    (out := tmp_path / "exported").mkdir()
+    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(out))
+    with qtbot.waitSignal(review.jobs.finished, timeout=300_000):
+        choose(review.export_button, "Tables")
+    rows = pd.read_csv(next(out.rglob("reviews.csv"))).dropna(subset="corrected_label")
+    assert rows[["label", "corrected_label", "note"]].values.tolist() == [["plain", "dotted", "'=many dots"]]
+
+    widgets = [weakref.ref(each) for each in (train, review, review.worklist, review.case)]
+    for name in ("Train", "Review"):
+        viewer.window.remove_dock_widget(dock(viewer, name))
+    qtbot.waitUntil(lambda: not any(job.is_alive() for job in JOBS))
+    assert [each.name for each in set(threading.enumerate()) - threads] == []
+    assert widgets
+
+
+def test_stepping_through_a_folder_lets_go_of_earlier_cases(
+    viewer, toy_model, toy_cohort, tmp_path, qtbot, next_case
+):
+    predict_many(toy_model, toy_cohort[:4], tmp_path / "results")
+    review = dock(viewer, "Review")
+    with qtbot.waitSignal(review.jobs.finished):
+        review.open(tmp_path / "results")
+    slides, counts = [], set()
+    for _ in range(3):
+        entry = next_case(review)
+        assert slide_of(viewer.layers[0]).path == entry.case.slide
+        slides.append(weakref.ref(slide_of(viewer.layers[0]).pyramid))
+        counts.add((len(viewer.layers), len(QApplication.allWidgets())))
+    FREEZER.stop()
+    qtbot.waitUntil(lambda: gc.collect() >= 0 and [each() is None for each in slides] == [True, True, False])
+    assert len(counts) == 1
+    viewer.layers.clear()
+    assert next_case(review).case.slide == slide_of(viewer.layers[0]).path
+
+
+def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_screen(
+    qtbot, tmp_path, pink_slide, monkeypatch
+):
+    def entry(index):
+        p = 0.3 + index / 10_000
+        result = Result(slide="", fingerprint="", mpp=1, probabilities={"<b>a": p, "b": 1 - p})
+        result.unfamiliar = index == 7
+        return Entry(Case(tmp_path / f"{index}.tif", "B"), tmp_path / str(index), result)
+
+    read, slide = [], open_slide(pink_slide())
+    monkeypatch.setattr(
+        "napari_msdamil.gui.review_thumbnails.open_slide",
+        lambda path: read.append(threading.current_thread()) or slide,
+    )
+    qtbot.addWidget(panel := WorklistPanel())
+    panel.show_entries([entry(index) for index in range(5000)])
+    with qtbot.waitSignal(panel.model.thumbnails.arrived):
+        panel.show()
+    cell = panel.model.index(0, 0)
+    assert [panel.model.index(0, at).data() for at in range(4)] == ["4999", "B", "<b>a", "80"]
+    assert "&lt;b&gt;a: 80.0%" in cell.data(Role.ToolTipRole)
+    assert panel.counts.text() == "5,000 slides, 3,000 unlike the label."
+    qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).toImage().pixelColor(36, 36).alpha() == 255)
+    assert len(read) < 30 and threading.main_thread() not in read
+
+    panel.table.selectRow(0)
+    panel.table.sortByColumn(3, Qt.SortOrder.AscendingOrder)
+    assert panel.current.case.slide.stem == panel.model.rows[-1].case.slide.stem == "4999"
+    panel.order.setCurrentText("Doubt first")
+    panel.order.activated.emit(1)
+    assert [each.case.slide.stem for each in panel.model.rows[:2]] == ["7", "2000"]
