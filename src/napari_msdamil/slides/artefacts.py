@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 CloseUp = Callable[[int, int], np.ndarray]
-"""Returns the RGB pixels, at about 1 µm/px, of the cell in a row and column."""
+"""Returns 8 x 8 RGB pixels, at 1 µm/px if the slide has that, of the cell in a row and column."""
 Piece = tuple[tuple[slice, slice], np.ndarray]
 """A connected piece of a mask: its bounding box, and its cells within that."""
 
@@ -18,7 +18,9 @@ SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 16, 60, 15
 MOST_PIECES, CLOSE_UPS = 100, 15
 SMOOTH = 3.0
 """The standard deviation of grey within one cell that ink stays under."""
-RIM = 3
+RIM, LARGEST_SPECK = 3, 1000
+GREY = 1 / 6
+"""A cell is grey if its channels differ by less than this share of its darkness."""
 
 
 def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp) -> np.ndarray:
@@ -33,12 +35,13 @@ def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp
         return cells
 
     darkest, lightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
-    grey = (lightest - darkest) * 6 < 255 - darkest
+    colourfulness = (lightest - darkest) / np.maximum(255 - darkest, 1).astype(np.float32)
+    grey = colourfulness < GREY
     inks = (
         (green - red > 12) & (green - blue > -25),
         (blue - np.maximum(red, green) > 45) & (green - red > -12),
         (red - np.maximum(green, blue) > 75) & (blue - green < 30) & (green - blue < 15),
-        grey & (lightest < 150),
+        grey,
     )
     ink = np.zeros(stained.shape, np.uint8)
     for colour in filter(np.any, inks):
@@ -48,7 +51,7 @@ def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp
     pink = (green == darkest) & (red - green > 8) & ~grey
     kept = stained & ~_grown(ink, RIM) if ink.any() else stained
     kept = kept & ~_edges(kept, where(~pink))
-    return _without_dust(kept, where(~grey) > 0)
+    return _without_dust(kept, colourfulness[kept[stained]])
 
 
 def _is_smooth(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -> bool:
@@ -77,12 +80,14 @@ def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
     return _grown(found, 1)
 
 
-def _without_dust(tissue: np.ndarray, coloured: np.ndarray) -> np.ndarray:
-    """Drop the pieces of which less than a quarter is coloured."""
-    count, labels = cv2.connectedComponents(tissue.view(np.uint8))
-    owners, kept = labels[tissue], tissue.copy()
-    stained = np.bincount(owners, coloured[tissue], count) >= 0.25 * np.bincount(owners, minlength=count)
-    kept[tissue] = stained[owners]
+def _without_dust(tissue: np.ndarray, colourfulness: np.ndarray) -> np.ndarray:
+    """Drop specks that are grey, and much greyer than the large pieces: some stains are nearly grey."""
+    owners = cv2.connectedComponents(tissue.view(np.uint8))[1][tissue]
+    sizes = np.bincount(owners)
+    large = (sizes >= min(LARGEST_SPECK, tissue.size / 20))[owners]
+    least = min(GREY, float(np.median(colourfulness[large])) / 2) if large.any() else GREY
+    kept = tissue.copy()
+    kept[tissue] = large | (np.bincount(owners, colourfulness >= least) >= sizes / 4)[owners]
     return kept
 
 

@@ -22,7 +22,8 @@ def find_tissue(slide: Slide) -> Map:
     pixels = _balanced(slide.read((0, 0), blank_cells(slide, CELL, bool).values.shape, CELL))
 
     def close_up(row: int, column: int) -> np.ndarray:
-        return slide.read((row * CELL, column * CELL), (8, 8), CELL / 8)
+        scale = max(1.0, *slide.require_spacing())
+        return slide.read(((row + 0.5) * CELL - 4 * scale, (column + 0.5) * CELL - 4 * scale), (8, 8), scale)
 
     return Map(without_artefacts(_stained(pixels), pixels, close_up), CELL)
 
