@@ -11,7 +11,7 @@ from toys import toy_slide
 
 from napari_msdamil import InputError, Map, Progress, open_slide
 from napari_msdamil.encoding import cache
-from napari_msdamil.encoding.backbones import load_backbone, recorded_backbone
+from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
 from napari_msdamil.encoding.features import feature_key, sampled_features, stream_features
@@ -96,10 +96,10 @@ def test_running_out_of_memory_shrinks_the_batch(patches, encoder, monkeypatch):
     pixels, real = patches[np.arange(4)], encoder._encode
     expected = encoder(pixels)
 
-    def cramped(some):
+    def cramped(some, size):
         if len(some) > 1:
             raise torch.OutOfMemoryError
-        return real(some)
+        return real(some, size)
 
     monkeypatch.setattr(encoder, "_encode", cramped)
     np.testing.assert_allclose(encoder(pixels), expected, rtol=2e-3, atol=1e-4)
@@ -151,3 +151,18 @@ def test_a_vision_transformer_takes_patches_of_another_size_unresized(patches, t
 def test_a_hub_name_gives_the_same_weights_as_the_timm_name():
     by_name, by_hub = (load_backbone(prefix + "resnet18.a1_in1k", 224) for prefix in ("", "hf-hub:timm/"))
     assert by_name.hash == by_hub.hash == recorded_backbone(by_hub.name, by_hub.hash, 224).hash
+
+
+@pytest.mark.parametrize("name", ["resnet26", "resnet18", "resnet10t", "test_vit", "test_efficientnet"])
+def test_every_kind_of_network_keeps_its_features(name):
+    torch.manual_seed(0)
+    network = timm.create_model(name, num_classes=0).requires_grad_(False)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.weight.uniform_(0.5, 1), module.bias.normal_(std=0.2)
+    size = 160 if name == "test_vit" else 64
+    pixels = np.random.default_rng(0).integers(0, 256, (3, size, size, 3), np.uint8)
+    expected = network.eval()(torch.tensor(pixels / 127.5 - 1).permute(0, 3, 1, 2).float())
+    encoder = Encoder(Backbone(name, name, network, (0.5,) * 3, (0.5,) * 3), size, None, CPU, torch.float32)
+    np.testing.assert_allclose(encoder(pixels), expected, rtol=2e-3, atol=1e-3)
+    np.testing.assert_array_equal(encoder(pixels[1:2])[0], encoder(pixels)[1])

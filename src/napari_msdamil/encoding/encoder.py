@@ -4,22 +4,24 @@ import copy
 import threading
 from contextlib import nullcontext
 from functools import lru_cache
-from itertools import pairwise
 from time import perf_counter
 
 import cv2
 import numpy as np
 import torch
-from timm.models import ResNet
+from timm.models import ResNet, VisionTransformer
 from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.cache import remembered
 from napari_msdamil.encoding.device import fast_dtype
+from napari_msdamil.encoding.fused import can_fuse, fold_batch_norm, fuse, has_onednn, pack_transformer
+from napari_msdamil.encoding.replay import Replay
 
+VERSION = 2
+"""Part of every feature's key. Raise it with any change to the arithmetic."""
 BATCH = {"cpu": 4, "mps": 32, "cuda": 128}
 LEAST_COSINE = 0.995
 
@@ -49,42 +51,61 @@ class Encoder:
         self, backbone: Backbone, size: int, stage: int | None, device: torch.device, dtype: torch.dtype
     ) -> None:
         self.device, self.dtype, self.batch = device, dtype, BATCH[device.type]
-        self.key = digest(backbone.hash, size, stage, device.type, str(dtype))
-        self._scaling, self._stage = Scaling(backbone).to(device), stage
+        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype))
         if stage is not None and not 0 <= stage < len(getattr(backbone.network, "feature_info", ())):
             raise InputError(f"The encoder {backbone.name} has no stage {stage}.")
-        network = copy.deepcopy(backbone.network)
-        self._network = (fold_batch_norm(network) if isinstance(network, ResNet) else network).to(
-            device, dtype
-        )
-        self._network.to(memory_format=torch.channels_last)
+        network, scaling = copy.deepcopy(backbone.network), Scaling(backbone)
+        self._fused = can_fuse(network, device)
+        if self._fused:
+            network = fuse(
+                network, scaling(torch.from_numpy(like_tissue(size)[None])), self.batch, device, dtype
+            )
+        else:
+            network = fold_batch_norm(network) if isinstance(network, ResNet) else network
+            network.to(device, dtype, memory_format=torch.channels_last)
+        if isinstance(network, VisionTransformer) and device.type == "cpu" and has_onednn():
+            pack_transformer(network)
+        self._network, self._scaling, self._stage = network, scaling.to(device), stage
+        self._replayed = device.type == "cuda" and (self._fused or isinstance(network, VisionTransformer))
+        self._replays: dict[int, Replay] = {}
         self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Return float16 features, (n, width)."""
-        with self._turn, torch.inference_mode():
+        with torch.inference_mode():
             while True:
+                size = self.batch
                 try:
-                    starts = range(0, len(pixels), self.batch)
-                    return np.concatenate([self._encode(pixels[i : i + self.batch]) for i in starts])
+                    return torch.cat(
+                        [self._encode(each, size) for each in torch.from_numpy(pixels).split(size)]
+                    ).numpy()
                 except torch.OutOfMemoryError:
-                    if self.batch == 1:
+                    if size == 1:
                         raise
-                    self.batch //= 2
+                    self.batch = size // 2
 
-    def _encode(self, pixels: np.ndarray) -> np.ndarray:
-        batch = torch.from_numpy(pixels).to(self.device)
-        if self.device.type != "cpu":  # a GPU picks its kernels, and so its rounding, by the batch's shape
-            batch = torch.cat([batch, batch.new_zeros(self.batch - len(batch), *batch.shape[1:])])
-        images = self._scaling(batch).to(self.dtype)
+    def _encode(self, pixels: torch.Tensor, size: int) -> torch.Tensor:
+        """Torch picks its kernels, and so its rounding, by the batch's shape, so each is padded to `size`."""
+        if self.device.type == "cpu" and self._fused:
+            return self._forward(pixels)
+        with self._turn:
+            if not self._replayed:
+                padding = pixels.new_zeros(size - len(pixels), *pixels.shape[1:])
+                return self._forward(torch.cat([pixels, padding]).to(self.device))[: len(pixels)].cpu()
+            if size not in self._replays:
+                self._replays.clear()
+                self._replays[size] = Replay(self._forward, (size, *pixels.shape[1:]), self.device)
+            replay = self._replays[size]
+        return replay(pixels)
+
+    def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        images = self._scaling(pixels) if self._fused else self._scaling(pixels).to(self.dtype)
         if self._stage is None:
-            features = self._network(images)
-        else:
-            maps = self._network.forward_intermediates(  # type: ignore[operator]
-                images, indices=[self._stage], stop_early=True, intermediates_only=True
-            )
-            features = maps[0].float().mean((2, 3))
-        return features[: len(pixels)].half().cpu().numpy()
+            return self._network(images).half()
+        maps = self._network.forward_intermediates(  # type: ignore[operator]
+            images, indices=[self._stage], stop_early=True, intermediates_only=True
+        )
+        return maps[0].float().mean((2, 3)).half()
 
 
 @lru_cache(maxsize=2)
@@ -104,10 +125,15 @@ def frozen_encoder(
     return encoder if verdict[0] else full()
 
 
+def like_tissue(size: int) -> np.ndarray:
+    """Return a patch of noise with the colour and grain of H&E."""
+    noise = np.random.default_rng(0).normal((190, 130, 180), 45, (size // 4, size // 4, 3)).clip(0, 255)
+    return cv2.resize(noise.astype(np.uint8), (size, size))
+
+
 def trial(encoder: Encoder, size: int) -> tuple[np.ndarray, float]:
     """Return the features of one batch of tissue-like noise, and the seconds that a patch takes."""
-    noise = np.random.default_rng(0).normal((190, 130, 180), 45, (size // 4, size // 4, 3)).clip(0, 255)
-    pixels = np.stack([cv2.resize(noise.astype(np.uint8), (size, size))] * encoder.batch)
+    pixels = np.stack([like_tissue(size)] * encoder.batch)
     encoder(pixels)
     began = perf_counter()
     features = encoder(pixels).astype(np.float32)
@@ -118,13 +144,3 @@ def _better(reduced: Encoder, full: Encoder, size: int) -> bool:
     (features, seconds), (truth, full_seconds) = trial(reduced, size), trial(full, size)
     cosine = torch.cosine_similarity(torch.from_numpy(features[0]), torch.from_numpy(truth[0]), dim=0)
     return bool(cosine >= LEAST_COSINE) and seconds < 1.2 * full_seconds
-
-
-def fold_batch_norm(network: nn.Module) -> nn.Module:
-    """Merge each batch norm into the convolution listed before it, in place. It must also run after it."""
-    for parent in list(network.modules()):
-        for (name, first), (next_name, second) in pairwise(list(parent.named_children())):
-            if type(first) is nn.Conv2d and type(second) is nn.BatchNorm2d:
-                setattr(parent, name, fuse_conv_bn_eval(first, second))
-                setattr(parent, next_name, nn.Identity())
-    return network
