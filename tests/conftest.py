@@ -19,10 +19,11 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    """One feature cache for the whole run, apart from the user's."""
+    """One cache and one data folder for the whole run, apart from the user's."""
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("cache")
         patch.setenv("MSDAMIL_CACHE", str(folder))
+        patch.setenv("MSDAMIL_DATA", str(tmp_path_factory.mktemp("data")))
         yield folder
 
 

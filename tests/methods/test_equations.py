@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from napari_msdamil.methods.adversary import DomainPredictor, beta, lambda_at
-from napari_msdamil.methods.attention import Predictor, attention, pool, slide_score
-from napari_msdamil.methods.ensemble import combine, performance_weights
+from napari_msdamil.methods.attention import Predictor, attention
+from napari_msdamil.methods.ensemble import performance_weights
 from napari_msdamil.methods.network import Network
 from napari_msdamil.methods.objective import Batch, step_loss
+from napari_msdamil.methods.pooling import combine, pool, slide_score
 from napari_msdamil.methods.scoring import fit_temperature
 from napari_msdamil.methods.settings import Settings
 
@@ -49,20 +50,20 @@ def test_lambda(epoch, alpha, value):
 def test_the_slide_score_is_the_normalised_geometric_mean():
     # sqrt(0.9 * 0.5) / (sqrt(0.9 * 0.5) + sqrt(0.1 * 0.5)) = 3 / 4
     logits = torch.tensor([[0.9, 0.1], [0.5, 0.5]]).log() + torch.tensor([[3.0], [-1]])
-    assert slide_score(logits).exp().tolist() == pytest.approx([0.75, 0.25])
+    assert np.exp(slide_score(logits.numpy())) == pytest.approx([0.75, 0.25])
 
 
 @pytest.mark.parametrize(("pooling", "value"), [("log-mean", 0.75), ("mean", 0.7), ("attention", 0.838610)])
 def test_pooling_over_two_scales(pooling, value):
     # Attention is 3/4 and 1/4, so the odds are 9 ** 0.75 = 5.19615.
     scales = [outputs([3], [0.9]), outputs([1], [0.5])]
-    assert pool(scales, pooling, in_bags=False).exp()[0] == pytest.approx(value, abs=1e-6)
+    assert np.exp(pool(scales, pooling, in_bags=False))[0] == pytest.approx(value, abs=1e-6)
 
 
 def test_bags_of_100_dilute_a_focus_and_the_whole_slide_does_not():
     slide = [outputs([1e12] + [1] * 199, [0.9] + [0.5] * 199)]
-    assert pool(slide, "attention", in_bags=False).exp()[0] == pytest.approx(0.9)
-    assert pool(slide, "attention", in_bags=True).exp()[0] == pytest.approx(0.75)
+    assert np.exp(pool(slide, "attention", in_bags=False))[0] == pytest.approx(0.9)
+    assert np.exp(pool(slide, "attention", in_bags=True))[0] == pytest.approx(0.75)
 
 
 def test_the_three_gradients_of_algorithm_1():

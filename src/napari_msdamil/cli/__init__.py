@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from napari_msdamil.cli import compare, demo, evaluate, models, segment, slides
+from napari_msdamil.cli import cache, compare, demo, evaluate, export, models, review, segment, slides
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain
 
@@ -25,6 +25,10 @@ for command in (
     evaluate.evaluate,
     segment.segment,
     compare.compare,
+    review.review,
+    review.retrain,
+    export.export,
+    cache.cache,
 ):
     app.command()(command)
 

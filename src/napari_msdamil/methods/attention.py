@@ -1,10 +1,8 @@
-"""The bag class label predictor G_y, and the slide's score (MS-DA-MIL, section 3)."""
+"""The bag class label predictor G_y (MS-DA-MIL, section 3)."""
 
 import torch
 from torch import Tensor, nn
 
-BAG = 100
-"""Regions in one of the paper's bags."""
 KAPPA = 0.5
 
 
@@ -62,30 +60,3 @@ class EvidencePredictor(nn.Module):
 def attention(outputs: Tensor, member: Tensor) -> Tensor:
     """a_i = exp(logit_i) / Σ_j exp(logit_j) within each bag. `member` is (bags, n) and boolean."""
     return outputs[:, 0].masked_fill(~member, -torch.inf).softmax(dim=1)
-
-
-def slide_score(bag_logits: Tensor) -> Tensor:
-    """Return the log of the normalised geometric mean of the probabilities of (bags, classes) logits."""
-    return bag_logits.mean(dim=0).log_softmax(dim=0)
-
-
-def pool(outputs: list[Tensor], pooling: str, *, in_bags: bool) -> Tensor:
-    """Return a slide's log-probabilities from each scale's `Predictor` outputs.
-
-    Attention is one softmax over all scales: of the whole slide or, `in_bags`, of each bag of about 100
-    regions, for which every scale must list the same regions.
-    """
-    if pooling == "log-mean":
-        return slide_score(torch.cat(outputs)[:, 1:])
-    if pooling == "mean":
-        return torch.cat(outputs)[:, 1:].log_softmax(dim=1).logsumexp(dim=0).log_softmax(dim=0)
-    if in_bags:
-        regions = torch.randperm(len(outputs[0]), generator=torch.Generator().manual_seed(0))
-        split = regions.tensor_split(max(1, round(len(regions) / BAG)))
-        bags = [torch.cat([each[bag] for each in outputs]) for bag in split]
-    else:
-        bags = [torch.cat(outputs)]
-    everyone = [torch.ones(1, len(bag), dtype=torch.bool) for bag in bags]
-    return slide_score(
-        torch.cat([attention(*each) @ each[0][:, 1:] for each in zip(bags, everyone, strict=True)])
-    )

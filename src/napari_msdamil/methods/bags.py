@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.methods.attention import BAG
+from napari_msdamil.methods.pooling import BAG
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.spool import Instances
 from napari_msdamil.slides.augment import ecdedl_augmentation

@@ -16,12 +16,12 @@ from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.adversary import DomainPredictor, lambda_at
-from napari_msdamil.methods.attention import BAG
 from napari_msdamil.methods.bags import Bag, Example, epoch_steps, spread_bag
 from napari_msdamil.methods.checkpoint import resume, save_checkpoint
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.methods.network import Network
 from napari_msdamil.methods.objective import Batch, step_loss
+from napari_msdamil.methods.pooling import BAG
 from napari_msdamil.methods.seeding import seeded
 from napari_msdamil.methods.settings import Settings
 

@@ -10,12 +10,13 @@ import torch
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.methods.attention import BAG, EvidencePredictor
+from napari_msdamil.methods.attention import EvidencePredictor
 from napari_msdamil.methods.bags import Example, spread_bag, with_turns
 from napari_msdamil.methods.extractors import Adapter
 from napari_msdamil.methods.lean import class_lean
 from napari_msdamil.methods.loop import Run, run_epochs
 from napari_msdamil.methods.network import Network, Stored, new_extractor, new_predictor
+from napari_msdamil.methods.pooling import BAG
 from napari_msdamil.methods.scoring import (
     bag_logits,
     balanced_accuracy,

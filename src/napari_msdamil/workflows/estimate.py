@@ -12,8 +12,8 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding import cache
 from napari_msdamil.encoding.encoder import trial
 from napari_msdamil.encoding.features import feature_key
-from napari_msdamil.methods.attention import BAG
 from napari_msdamil.methods.bags import FAST_BAG, FAST_BAGS_A_STEP, FAST_LEAST_BAGS, MOST_BAGS, TURN_BELOW
+from napari_msdamil.methods.pooling import BAG
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.workflows.batch import each_slide

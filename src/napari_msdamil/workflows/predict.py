@@ -7,6 +7,7 @@ from time import monotonic
 import torch
 
 from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.eviction import in_use
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
@@ -23,11 +24,12 @@ from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import signature_of
+from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.model import Model
 from napari_msdamil.storage.result import Result
-from napari_msdamil.workflows.answer import answer, heatmaps, mean_heatmap
+from napari_msdamil.workflows.answer import answer, heatmaps, mean_heatmap, with_tissue
 from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.segment import segment
 from napari_msdamil.workflows.survey import Survey, survey
@@ -55,6 +57,8 @@ class _Part:
         return torch.full((len(self.member.networks), len(self.patches), 1 + classes), torch.nan)
 
 
+@in_use()
+@despite_damage
 def predict(
     model: Model,
     slide: Slide | PathLike,
@@ -89,9 +93,11 @@ def predict(
     trained_on = slide.fingerprint in model.fingerprints
     if trained_on:
         notes.append("The model was trained on this slide, so its score says nothing about new patients.")
-    blank = Result.of(slide, model=model.fingerprint, mask=mask, notes=notes, trained_on=trained_on)
+    blank = Result.of(
+        slide, model=model.fingerprint, mask=mask, notes=notes, trained_on=trained_on, held_out=model.held_out
+    )
     familiar = model.spreads, signature_of(overview, found.moments)
-    return answer(blank, model.classes, model.members, outputs, found.grids, familiar)
+    return with_tissue(answer(blank, model.classes, model.members, outputs, found.grids, familiar), found)
 
 
 def _outputs(
