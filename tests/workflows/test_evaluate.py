@@ -128,8 +128,8 @@ def test_an_earlier_evaluation_goes_only_when_asked_and_only_for_a_whole_one(toy
 def test_the_most_attended_patches_come_first_across_scales(toy_cohort):
     slide = msd.open_slide(toy_cohort[1].slide)
     fine, coarse = msd.Map(np.array([[0, np.nan, 3], [1, -1, 0.5]]), 112), msd.Map(np.array([[2.0, -2]]), 224)
-    patches = most_attended(slide, {0.5: fine, 1.0: coarse}, 224)
-    assert [scale for scale, _ in patches] == [0.5, 1.0, 0.5, 0.5, 0.5, 0.5]
-    for at, (y, x) in {0: (0, 448), 2: (224, 0)}.items():
+    patches = most_attended(slide, {0.5: fine, 1.0: coarse})
+    assert [scale for scale, _ in patches] == [0.5, 1.0, 0.5]  # the others overlap these
+    for at, (y, x) in {0: (0, 448), 2: (224, 448)}.items():
         pixels = np.asarray(slide.levels[0][y : y + 224, x : x + 224], float)
         assert np.abs(jpeg_decode(patches[at][1]) - pixels).mean() < 8

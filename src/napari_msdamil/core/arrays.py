@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from napari_msdamil.core.untrusted import read_json
+from napari_msdamil.core.untrusted import DAMAGE, read_json
 
 CODECS = (["bytes", "crc32c"], ["bytes", "zstd", "crc32c"])
 CHECKSUM_BYTES = 4
@@ -26,7 +26,7 @@ def write_array(
     zarr.create_array(
         folder,
         data=values,
-        chunks=tuple(max(1, min(pair)) for pair in zip(values.shape, most, strict=True)),
+        chunks=tuple(map(_evenly, values.shape, most)),
         compressors=[ZstdCodec(level=1), Crc32cCodec()] if compress else [Crc32cCodec()],
         attributes=attributes | {LAYOUT: _layout(values)},
         config={"write_empty_chunks": True},
@@ -59,8 +59,13 @@ def read_array(folder: Path, most_bytes: int = MOST_BYTES) -> tuple[np.ndarray, 
         return array[...], attributes
     except FileNotFoundError as error:
         raise ValueError(f"a part of the array {folder.name} is missing") from error
-    except (ArithmeticError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise ValueError(f"the array {folder.name} cannot be read: {error}") from error
+
+
+def _evenly(side: int, most: int) -> int:
+    """Zarr pads the last chunk, which would waste up to half of the space."""
+    return math.ceil(side / math.ceil(side / most)) if side else 1
 
 
 def _layout(values: Any) -> str:

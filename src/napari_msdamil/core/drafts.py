@@ -21,7 +21,7 @@ ABANDONED_SECONDS = 24 * 3600
 def new_draft(path: Path) -> Path:
     """Return an unused name beside `path`, with its suffix, that says which process is writing."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent)
+    _sweep(path.parent.absolute(), os.getpid())
     return path.with_name(f".draft-{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}{path.suffix}")
 
 
@@ -41,8 +41,8 @@ def remove(path: Path) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _sweep(folder: Path) -> None:
-    """Runs once for each folder, since listing it at every write would take quadratic time."""
+def _sweep(folder: Path, process: int) -> None:
+    """Runs once for each folder and process, since listing it at every write would take quadratic time."""
     for path in folder.glob(".draft-*"):
         with suppress(FileNotFoundError):
             if is_abandoned(path):

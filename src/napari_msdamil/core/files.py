@@ -1,4 +1,4 @@
-"""Writes that are either whole or absent, and the folder of the cache."""
+"""Writes that are either whole or absent, and the folders of the cache and the user's data."""
 
 import ctypes
 import errno
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_data_path
 
 from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
@@ -22,6 +22,12 @@ def cache_folder() -> Path:
     """A folder of our own, so that nothing else in MSDAMIL_CACHE is ever taken for a part of the cache."""
     chosen = os.environ.get("MSDAMIL_CACHE") or user_cache_path("napari-msdamil", appauthor=False)
     return Path(chosen).expanduser().absolute() / "msdamil-cache"
+
+
+def data_folder() -> Path:
+    """Where the user's work goes by default. Unlike the cache, it cannot be made again."""
+    chosen = os.environ.get("MSDAMIL_DATA") or user_data_path("napari-msdamil", appauthor=False)
+    return Path(chosen).expanduser().absolute()
 
 
 @contextmanager

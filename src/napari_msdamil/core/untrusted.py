@@ -2,13 +2,29 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 
 MOST_JSON_BYTES = 2**26
+DAMAGE = (ArithmeticError, AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+
+
+@contextmanager
+def reading(path: PathLike, kind: str, advice: str = "") -> Iterator[None]:
+    """Report whatever goes wrong in the block as damage to this `kind` of thing."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (*DAMAGE, SafetensorError) as error:
+        raise InputError(f"{path}: the {kind} is damaged ({error}).{advice}") from error
 
 
 def check_folder(folder: PathLike) -> None:

@@ -42,7 +42,11 @@ def load_backbone(source: str, size: int) -> Backbone:
     """
     name, path = _parse(source)
     files = [] if path is None else sorted(path.iterdir()) if path.is_dir() else [path]
-    return _load(name, path, size, tuple(file.stat().st_mtime_ns for file in files))
+    backbone = _load(name, path, size, tuple(file.stat().st_mtime_ns for file in files))
+    if path:
+        with atomic_file(_pointer(backbone.hash)) as draft:
+            draft.write_text(str(path) if path.is_dir() else f"{name}={path}", encoding="utf-8")
+    return backbone
 
 
 def recorded_backbone(name: str, expected: str, size: int, source: str | None = None) -> Backbone:
@@ -102,9 +106,6 @@ def _load(name: str, path: Path | None, size: int, modified: tuple[int, ...]) ->
     mean, deviation = tuple(config["mean"]), tuple(config["std"])
     hashed = digest(mean, deviation, *(each.float().numpy() for each in network.state_dict().values()))
     public = name if ":" in name else ".".join(filter(None, (config["architecture"], config.get("tag"))))
-    if path:
-        with atomic_file(_pointer(hashed)) as draft:
-            draft.write_text(str(path) if path.is_dir() else f"{name}={path}", encoding="utf-8")
     name = LOCAL + config["architecture"] if path else public
     return Backbone(name, hashed, network.eval().requires_grad_(False), mean, deviation)
 

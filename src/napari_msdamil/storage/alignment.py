@@ -1,13 +1,16 @@
 """Alignments, kept in the H&E's result folder: a zarr group for each IHC slide."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
 
-from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_folder
+from napari_msdamil.core.arrays import read_array, write_array
+from napari_msdamil.core.files import PathLike, atomic_folder, recover
+from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.ihc.aligned import Aligned
 from napari_msdamil.ihc.warp import Warp
 from napari_msdamil.slides.slide import Slide
@@ -22,26 +25,19 @@ def save_alignment(folder: PathLike, aligned: Aligned, marker: str) -> None:
     facts = {"format": FORMAT, "marker": marker, "ihc": str(aligned.ihc.path.resolve())}
     facts |= {name: np.asarray(value).tolist() for name, value in vars(warp).items() if name != "bend"}
     with atomic_folder(_place(folder, aligned.ihc)) as draft:
-        group = zarr.open_group(draft, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
-        group.create_array(
-            "bend", data=warp.bend, chunks=warp.bend.shape, config={"write_empty_chunks": True}
-        )
+        zarr.open_group(draft, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
+        write_array(draft / "bend", warp.bend, ())
 
 
 def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
     """Return the saved alignment of these two slides, which are known by their content."""
-    place = _place(folder, ihc)
+    recover(place := _place(folder, ihc))
     if not place.is_dir():
         return None
-    try:
-        group = zarr.open_group(place, mode="r")
-        facts, bend = group.attrs, group["bend"]
-        check_format(facts["format"], place)
-        if bend.nchunks_initialized != bend.nchunks:
-            raise ValueError("its bend is missing")
+    with _opened(place) as facts:
         warp = Warp(
             np.reshape(facts["affine"], (2, 3)),
-            bend[...],
+            read_array(place / "bend")[0],
             tuple(facts["corner"]),
             float(facts["spacing"]),
             float(facts["error"]),
@@ -50,10 +46,6 @@ def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
             np.reshape(facts["landmarks"], (-1, 2, 2)),
         )
         return warp if facts["he"] == he.fingerprint else None
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError, RuntimeError, OSError) as error:
-        raise InputError(f"{place}: the alignment is damaged ({error}). Delete it to align again.") from error
 
 
 def best_alignment(
@@ -66,11 +58,20 @@ def best_alignment(
 
 def aligned_sections(folder: PathLike) -> dict[str, Path]:
     """Return the IHC slides that have an alignment in a result's folder, by marker."""
-    found = (
-        zarr.open_group(each.parent, mode="r").attrs
-        for each in sorted(Path(folder).glob(f"{PREFIX}*/zarr.json"))
-    )
-    return {facts["marker"]: Path(facts["ihc"]) for facts in found}
+    found = {}
+    for place in sorted(Path(folder).glob(f"{PREFIX}*")):
+        with _opened(place) as facts:
+            found[str(facts["marker"])] = Path(facts["ihc"])
+    return found
+
+
+@contextmanager
+def _opened(place: Path) -> Iterator[dict[str, Any]]:
+    check_folder(place.parent)
+    with reading(place, "alignment", " Delete it to align again."):
+        facts = read_json(place / "zarr.json")["attributes"]
+        check_format(facts["format"], place)
+        yield facts
 
 
 def _place(folder: PathLike, ihc: Slide) -> Path:

@@ -5,16 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import recover
-from napari_msdamil.core.untrusted import check_folder, read_json
+from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.methods.settings import MOST_CLASSES, RANGES, Settings
 from napari_msdamil.storage.version import check_format
 
 FACTS_FILE = "model.json"
-DAMAGE = (ArithmeticError, AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 
 
 @contextmanager
@@ -24,16 +21,12 @@ def opened_facts(folder: Path) -> Iterator[tuple[dict[str, Any], Settings]]:
     if not (folder / FACTS_FILE).exists():
         raise InputError(f"{folder} is not a model's folder: it has no {FACTS_FILE}.")
     check_folder(folder)
-    try:
+    with reading(folder, "model"):
         facts = read_json(folder / FACTS_FILE)
         check_format(facts["format"], folder)
         settings = _settings(facts)
         _check(facts, settings)
         yield facts, settings
-    except InputError:
-        raise
-    except (*DAMAGE, SafetensorError) as error:
-        raise InputError(f"{folder}: the model is damaged ({error}).") from error
 
 
 def _settings(facts: dict[str, Any]) -> Settings:

@@ -13,9 +13,10 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.files import atomic_file, cache_folder, data_folder
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.runs import Run, open_runs
+from napari_msdamil.slides.corrections import correction_path
 from napari_msdamil.workflows.cluster_worker import VERSION, Order, run_task, sizes_of
 from napari_msdamil.workflows.gpus import KEYS
 
@@ -55,12 +56,14 @@ def spread(
 
 
 def _order(run: Run, job: object, items: Sequence[object]) -> Order:
-    data = cloudpickle.dumps((job, items))
+    corrections = correction_path("*")
+    data = cloudpickle.dumps((job, items, sizes_of([*corrections.parent.glob(corrections.name)])))
     with atomic_file(path := run.folder / "job") as draft:
         draft.touch(0o600)
         draft.write_bytes(data)
     name, checksum = f"msdamil-{run.folder.name}", hashlib.sha256(data).hexdigest()
-    return Order(name, path, checksum, str(Path.cwd()), str(cache_folder().parent), open_runs(), VERSION)
+    folders = str(Path.cwd()), str(cache_folder().parent), str(data_folder())
+    return Order(name, path, checksum, *folders, open_runs(), VERSION)
 
 
 @contextmanager

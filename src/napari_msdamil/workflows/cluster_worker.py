@@ -22,9 +22,9 @@ from napari_msdamil.core.runs import working_for
 
 VERSION = version("napari-msdamil")
 REPORT_SECONDS = 0.25
-SHARE = "Slides, the cache (MSDAMIL_CACHE) and the output must lie at the same paths on every machine."
+SHARE = "Slides, output, MSDAMIL_CACHE and MSDAMIL_DATA must lie at the same paths on every machine."
 _TURN, _LOADING = threading.Condition(), threading.Lock()
-_PLACES: list[tuple[str, str]] = []
+_PLACES: list[tuple[str, str, str]] = []
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Order:
     checksum: str
     folder: str
     cache: str
+    data: str
     runs: list[Path]
     version: str
 
@@ -61,11 +62,10 @@ def run_task(order: Order, index: int, sizes: dict[str, int | None]) -> tuple[An
 
     if order.version != VERSION:
         raise InputError(f"The worker {worker.address} has napari-msdamil {VERSION}, not {order.version}.")
-    with _placed(order.folder, order.cache):
+    with _placed(order.folder, order.cache, order.data):
         if not order.job.exists():
             raise InputError(f"The worker {worker.address} cannot see the cache {order.cache}. {SHARE}")
-        if unseen := [path for path, size in sizes.items() if sizes_of([Path(path)]) != {path: size}]:
-            raise InputError(f"The worker {worker.address} cannot see {unseen[0]}. {SHARE}")
+        _check_seen(sizes)
         with _LOADING:
             job, items = _load(order.job, order.checksum)
         with working_for(order.runs), in_use():
@@ -82,16 +82,24 @@ def _load(path: Path, checksum: str) -> Any:
     data = path.read_bytes()
     if hashlib.sha256(data).hexdigest() != checksum:
         raise InputError(f"{path} has changed since this run wrote it.")
-    return pickle.loads(data)
+    job, items, sizes = pickle.loads(data)
+    _check_seen(sizes)
+    return job, items
+
+
+def _check_seen(sizes: dict[str, int | None]) -> None:
+    for path, size in sizes.items():
+        if sizes_of([Path(path)]) != {path: size}:
+            raise InputError(f"The worker {get_worker().address} cannot see {path}. {SHARE}")
 
 
 @contextmanager
-def _placed(folder: str, cache: str) -> Iterator[None]:
-    """The working folder and the cache belong to the whole process, so a task that needs others waits."""
+def _placed(folder: str, cache: str, data: str) -> Iterator[None]:
+    """These folders belong to the whole process, so a task that needs others waits."""
     with _TURN:
-        _TURN.wait_for(lambda: set(_PLACES) <= {(folder, cache)})
-        _PLACES.append((folder, cache))
-        os.environ["MSDAMIL_CACHE"] = cache
+        _TURN.wait_for(lambda: set(_PLACES) <= {(folder, cache, data)})
+        _PLACES.append((folder, cache, data))
+        os.environ.update(MSDAMIL_CACHE=cache, MSDAMIL_DATA=data)
         with suppress(OSError):  # absolute paths work all the same
             os.chdir(folder)
     try:

@@ -14,10 +14,12 @@ from napari_msdamil.ihc.marker import THRESHOLD
 from napari_msdamil.ihc.registration import align
 from napari_msdamil.ihc.section import Section
 from napari_msdamil.ihc.warp import Warp
+from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.result import Result
 
 
+@despite_damage
 def register(
     he: Slide | PathLike,
     ihc: Slide | PathLike,
@@ -34,6 +36,7 @@ def register(
     return _align(*_sections(as_slide(he), as_slide(ihc), progress), landmarks, progress)
 
 
+@despite_damage
 def compare(
     he: Slide | PathLike,
     ihc: Slide | PathLike,

@@ -1,7 +1,8 @@
 """Comparing every IHC section of some cases, into a folder of results, figures and one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
 from napari_msdamil.storage.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.alignment_tables import agreement_rows, agreement_table
-from napari_msdamil.storage.result import Result, find_result, load_result, result_path
+from napari_msdamil.storage.result import Result, is_result, load_result, load_scores, result_path, results_in
+from napari_msdamil.storage.review_ihc import save_agreement
 from napari_msdamil.storage.tables import write_table
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.compare import compare
@@ -43,6 +45,7 @@ class CompareJob:
     device: str = "auto"
     seed: int = 0
     overwrite: bool = False
+    _listed: dict[Path, dict[str, list[Path]]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
         try:
@@ -50,26 +53,41 @@ class CompareJob:
             mask = self._mask(case, he, result, progress)
         except InputError as error:  # one damaged result or mask must not stop the other cases
             raise SlideError(str(error)) from error
-        folder = find_result(self.out, he) or result_path(self.out, he.path)
-        if folder != source:
-            refuse_existing(folder, overwrite=self.overwrite)
-        refuse_existing(figure_path(self.out, he), overwrite=self.overwrite)
+        earlier = self._find(self.out, he)
+        folder = earlier or result_path(self.out, he.path)
+        is_there = folder == source or bool(earlier and not self.overwrite and _holds(earlier, result))
+        if not is_there:  # else an interrupted run may have drawn the figure
+            for path in (folder, figure_path(self.out, he)):
+                refuse_existing(path, overwrite=self.overwrite)
         outcomes = {
             marker: self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
             for marker, share in progress.parts("Stains", list(case.ihc))
         }
         if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
-            if folder != source:
+            if not is_there:
                 result.save(folder, overwrite=self.overwrite)
             for marker, comparison in done.items():
                 save_alignment(folder, comparison.aligned, marker)
+                save_agreement(folder, marker, comparison)
             save_figure(figure_path(self.out, he), done, result.attention)
         return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
+
+    def _find(self, folder: Path, he: Slide) -> Path | None:
+        """Do what `find_result` does, but read a folder once for all cases."""
+        if folder not in self._listed:
+            self._listed[folder] = {}
+            for path in (folder, *results_in(folder)):
+                with suppress(InputError):
+                    self._listed[folder].setdefault(load_scores(path).fingerprint, []).append(path)
+        found, own = self._listed[folder].get(he.fingerprint, []), result_path(folder, he.path)
+        for path in () if found else filter(is_result, (folder, own)):
+            load_scores(path)  # says why it cannot be read
+        return own if own in found else next(iter(found), None)
 
     def _open(self, case: Case) -> tuple[Slide, Path | None, Result]:
         """Return the H&E at its result's µm/px, the result's folder if it has one, and the result."""
         he = open_slide(case.slide, case.mpp)
-        source = find_result(self.results or self.out, he)
+        source = self._find(self.results or self.out, he)
         if self.results and source is None:
             raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
         result = load_result(source) if source else Result.of(he)
@@ -133,6 +151,15 @@ def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | 
     table = agreement_table(rows)
     write_table(table, job.out / TABLE)
     return table
+
+
+def _holds(folder: Path, result: Result) -> bool:
+    there = load_scores(folder)
+    return (there.model, there.inputs, there.probabilities) == (
+        result.model,
+        result.inputs,
+        result.probabilities,
+    )
 
 
 def figure_path(out: Path, he: Slide) -> Path:

@@ -16,6 +16,7 @@ from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.settings import MOST_CLASSES, Settings
 from napari_msdamil.methods.spool import Instances, Spool
+from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.grid import Grid
 from napari_msdamil.storage.result import Result
 from napari_msdamil.workflows.batch import each_slide
@@ -112,6 +113,7 @@ def domain_of(case: Case, settings: Settings) -> str:
     return digest(domain, None if settings.reads_pixels else case.label)
 
 
+@despite_damage
 def _entry(case: Case, tools: Tools, spool: Spool, progress: Progress) -> Entry:
     settings, found = tools.settings, tools.survey(case, progress)
     *features, overview = sampled_features(training_parts(found, settings), tools.encoder, progress)

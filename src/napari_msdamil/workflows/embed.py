@@ -19,6 +19,7 @@ from napari_msdamil.encoding.features import sampled_features, stream_features
 from napari_msdamil.methods.bags import FAST_BAG
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.gpus import scheduled
@@ -75,6 +76,7 @@ def embed(
     progress, cases = progress or Progress(), as_cases(inputs)
     tools = Tools.load(replace(settings or Settings(), **options), progress)
 
+    @despite_damage
     def job(case: Case, share: Progress) -> int:
         found = tools.survey(case, share)
         parts = (

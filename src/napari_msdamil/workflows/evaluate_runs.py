@@ -80,7 +80,7 @@ def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
             ordered = [outcomes.get(at, NO_MEMBER.format(case.slide)) for at, case in enumerate(cohort.cases)]
             run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
             if repeat == 0:
-                run.mistakes[where] = mistakes(cohort.cases, outcomes, settings.patch_size)
+                run.mistakes[where] = mistakes(cohort.cases, outcomes)
     return run
 
 

@@ -28,13 +28,13 @@ def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[i
     return [index for _, index in sorted(wrong)[:WORST]]
 
 
-def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | str], size: int) -> list[Mistake]:
+def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[Mistake]:
     return [
         Mistake(
             case,
             result.prediction or "",
             max(result.probabilities.values()),
-            most_attended(open_slide(case.slide, case.mpp), result.attention, size),
+            most_attended(open_slide(case.slide, case.mpp), result.attention),
         )
         for case, result in ((cases[index], outcomes[index]) for index in worst(cases, outcomes))
         if isinstance(result, Result)

@@ -9,13 +9,14 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.storage.model import Model
-from napari_msdamil.storage.result import Result, load_result, models_in, result_path
+from napari_msdamil.storage.result import Result, is_result, load_result, models_in, result_path
 from napari_msdamil.storage.review_cases import record_cases
 from napari_msdamil.storage.tables import prediction_rows, write_table
 from napari_msdamil.workflows.batch import each_slide
@@ -88,9 +89,9 @@ class _Job:
         model, with_mask, folds = self.model, self.with_mask, self.folds.get(patient_key(case), set())
         slide, regions, mask = open_case(case, model.settings)
         mask = read_mask(case.mask, slide) if with_mask and case.mask and mask is None else mask
-        inputs = digest(slide.key, regions, mask, with_mask, sorted(folds))
+        given = digest(regions, mask, with_mask, sorted(folds))
         old = self._old(path := result_path(self.out, case.slide))
-        if old and (old.model, old.inputs) == (model.fingerprint, inputs):
+        if old and (old.model, old.inputs) == (model.fingerprint, digest(slide.key, given)):
             return slim(old)
         result = predict(
             unseeing(model, folds),
@@ -107,18 +108,20 @@ class _Job:
         try:
             if old and not old.model and not self.overwrite and digest(old.mask) != digest(result.mask):
                 raise InputError(f"{path} holds another mask of it. Pass --overwrite to replace that.")
-            replace(result, inputs=inputs).save(path, overwrite=True)
+            replace(result, inputs=digest(slide.key, given)).save(path, overwrite=True)
         except InputError as error:
             raise SlideError(f"{slide.path}: {error}") from error
         return slim(result)
 
     def _old(self, path: Path) -> Result | None:
-        """A damaged result is made again."""
+        """A damaged result is made again; one that is past recognition only with `overwrite`."""
         try:
             return load_result(path)
         except InputError as error:
             if isinstance(error, NewerFormat) and not self.overwrite:
                 raise SlideError(str(error)) from error
+            if self.overwrite and not is_result(path):
+                remove(path)
             return None
 
 
