@@ -18,7 +18,9 @@ def cached_tissue(slide: Slide) -> Map:
     """Damaged tiles are left out. A slide is refused if they may hide more tissue than is left."""
     values = load_correction(slide.fingerprint, blank_cells(slide, CELL, bool).values.shape)
     if values is None:
-        values = remembered(digest("tissue mask", VERSION, slide.pixels_key), lambda: find_tissue(slide).values)
+        values = remembered(
+            digest("tissue mask", VERSION, slide.pixels_key), lambda: find_tissue(slide).values
+        )
     tissue = without_damage(Map(values, CELL), slide)
     lost = sum((bottom - top) * (right - left) for top, left, bottom, right in holes(slide))
     if lost and lost > np.count_nonzero(tissue.values) * CELL**2:

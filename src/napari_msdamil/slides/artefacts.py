@@ -16,9 +16,9 @@ Piece = tuple[tuple[slice, slice], np.ndarray]
 
 SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 16, 60, 15
 MOST_PIECES, CLOSE_UPS = 100, 15
-SMOOTH = 3.0
-"""The standard deviation of grey within one cell that ink stays under."""
-RIM, LARGEST_SPECK = 3, 1000
+SMOOTH, SMOOTH_SHARE = 5.0, 0.06
+"""Within one cell, ink varies by less than this many grey levels, and this share of its darkness."""
+RIM, LARGEST_SPECK = 3, 300
 GREY = 1 / 6
 """A cell is grey if its channels differ by less than this share of its darkness."""
 
@@ -28,30 +28,31 @@ def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp
     if not stained.any():
         return stained
     red, green, blue = (each[stained].astype(np.int16) for each in cv2.split(pixels))
-
-    def where(chosen: np.ndarray) -> np.ndarray:
-        cells = np.zeros(stained.shape, np.uint8)
-        cells[stained] = chosen
-        return cells
-
     darkest, lightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
     colourfulness = (lightest - darkest) / np.maximum(255 - darkest, 1).astype(np.float32)
     grey = colourfulness < GREY
-    inks = (
-        (green - red > 12) & (green - blue > -25),
-        (blue - np.maximum(red, green) > 45) & (green - red > -12),
-        (red - np.maximum(green, blue) > 75) & (blue - green < 30) & (green - blue < 15),
-        grey,
-    )
+    pens = {
+        "green": (green - red > 12) & (green - blue > -10),
+        "blue": (blue - red > 65) & (green - red > -12),
+        "red": (red - np.maximum(green, blue) > 75) & (blue - green < 30) & (green - blue < 15),
+        "black": grey & (lightest < 70),
+        "grey": grey & (lightest >= 70),
+    }
     ink = np.zeros(stained.shape, np.uint8)
-    for colour in filter(np.any, inks):
-        for box, piece in _pieces(where(colour), SHORTEST_MARK):
+    for colour in filter(np.any, pens.values()):
+        for box, piece in _pieces(_placed(colour, stained), SHORTEST_MARK):
             if _is_smooth(box, piece, close_up):
                 ink[box] |= piece
     pink = (green == darkest) & (red - green > 8) & ~grey
-    kept = stained & ~_grown(ink, RIM) if ink.any() else stained
-    kept = kept & ~_edges(kept, where(~pink))
+    kept = stained & ~_grown(ink, RIM)
+    kept &= ~_edges(kept, _placed(~pink, stained))
     return _without_dust(kept, colourfulness[kept[stained]])
+
+
+def _placed(values: np.ndarray, where: np.ndarray) -> np.ndarray:
+    cells = np.zeros(where.shape, np.uint8)
+    cells[where] = values
+    return cells
 
 
 def _is_smooth(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -> bool:
@@ -59,8 +60,10 @@ def _is_smooth(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -
     depth = cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
     inner = np.argwhere(depth >= min(3, np.quantile(depth[piece], 0.9, method="lower")))
     chosen = inner[:: -(-len(inner) // CLOSE_UPS)] + [span.start for span in box]
-    spreads = [cv2.cvtColor(close_up(*cell), cv2.COLOR_RGB2GRAY).std() for cell in chosen.tolist()]
-    return bool(np.quantile(spreads, 1 / 3) < SMOOTH)
+    views = [close_up(*cell) for cell in chosen.tolist()]
+    spreads = np.array([cv2.cvtColor(view, cv2.COLOR_RGB2GRAY).std() for view in views])
+    darkness = 255 - np.mean(views, axis=(1, 2)).min(axis=1)
+    return bool((spreads < np.minimum(SMOOTH, SMOOTH_SHARE * darkness)).mean() >= 1 / 3)
 
 
 def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
@@ -69,15 +72,22 @@ def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
     thin = cv2.morphologyEx(tissue.view(np.uint8), cv2.MORPH_TOPHAT, square, borderValue=0) & not_pink
     found = np.zeros(tissue.shape, np.uint8)
     for box, piece in _pieces(thin, SHORTEST_EDGE):
-        lines = np.zeros(piece.shape, np.uint8)
         segments = cv2.HoughLinesP(
             piece.astype(np.uint8), 1, np.pi / 360, SHORTEST_EDGE, None, SHORTEST_EDGE, 1
         )
-        for x, y, to_x, to_y in [] if segments is None else segments.reshape(-1, 4).tolist():
-            cv2.line(lines, (x, y), (to_x, to_y), 1, 5)
-        if (lines & piece).sum() > 0.8 * piece.sum():
+        if segments is None:
+            continue
+        ends = segments.reshape(-1, 2, 2)
+        if _drawn(np.zeros(piece.shape, np.uint8), ends)[piece].mean() > 0.8:
             found[box] |= piece
-    return _grown(found, 1)
+            along = np.diff(ends, axis=1) / np.linalg.norm(np.diff(ends, axis=1), axis=2, keepdims=True)
+            beyond = np.array([[-2], [2]]) * SHORTEST_EDGE * along  # for the short stretches past some tissue
+            _drawn(found, ends + np.array([box[1].start, box[0].start]) + beyond)
+    return _grown(found & thin, 1)
+
+
+def _drawn(cells: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return cv2.polylines(cells, ends.round().astype(np.int32), False, 1, 5)
 
 
 def _without_dust(tissue: np.ndarray, colourfulness: np.ndarray) -> np.ndarray:

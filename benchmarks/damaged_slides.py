@@ -1,0 +1,114 @@
+"""Damage slide files at random, and check that each is refused by name or read as it now stands.
+
+Each is opened, viewed, searched for tissue and read whole, in a process that must not crash, hang or grow.
+What is read must equal the intact slide, apart from the tiles that are reported as damaged. Pixels may
+differ unnoticed only where the format has no checksum, and then only in the tiles whose bytes were hit.
+"""
+
+import argparse
+import faulthandler
+import os
+import random
+import resource
+import shutil
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+from PIL import Image
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.tissue import cached_tissue
+from napari_msdamil.slides.damage import scan
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.slides.writer import write_slide
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import slide_files
+from toys import toy_pixels
+
+SECONDS, MOST_MEMORY = 60, 2**30
+PIXELS = np.ascontiguousarray(toy_pixels(0, dotted=True)[:600, 300:1200])
+WRITERS = {
+    "jpeg.svs": slide_files.write_svs,
+    "deflate.tiff": lambda path, pixels: write_slide(path, pixels, 0.5, compression="zlib"),
+    "jpeg2000.tiff": lambda path, pixels: write_slide(path, pixels, 0.5, compression="jpeg2000"),
+    "strips.ome.tif": lambda path, pixels: tifffile.imwrite(path, pixels, compression="lzw", rowsperstrip=64),
+    "dicom": slide_files.write_dicom,
+    "image.ome.zarr": slide_files.write_zarr,
+    "leica.scn": slide_files.write_leica,
+    "mirax.mrxs": slide_files.write_mirax,
+    "image.png": lambda path, pixels: Image.fromarray(pixels).save(path),
+    "image.jpg": lambda path, pixels: Image.fromarray(pixels).save(path),
+}
+SOUND = {"refused", "intact", "damaged tiles left out", "changed within the tiles hit"}
+
+
+def damage(data: bytes, rng: random.Random) -> bytes:
+    """Cut the data off, or overwrite a stretch. Half the time that is near an end, where the headers are."""
+    near = rng.randrange(min(len(data), 1500))
+    at = rng.choice([near, len(data) - 1 - near, rng.randrange(len(data)), rng.randrange(len(data))])
+    size = min(rng.choice([1, 4, 64, 4096]), len(data) - at)
+    filling = rng.choice([None, bytes(size), b"\xff" * size, rng.randbytes(size), rng.randbytes(size)])
+    return data[:at] if filling is None else data[:at] + filling + data[at + size :]
+
+
+def whole(slide: Slide) -> np.ndarray:
+    return slide.pyramid.read((0, 0), slide.shape, (1, 1))
+
+
+def outcome(path: Path, intact: Slide, expected: np.ndarray) -> str:
+    try:
+        slide = open_slide(path)
+        with warnings.catch_warnings(action="ignore"):
+            slide.levels[-1].compute()
+        cached_tissue(open_slide(path, 0.5))
+        damaged, found = scan(slide.decoder, Progress()), whole(slide)
+    except InputError as error:
+        return "refused" if path.name in str(error) else "refused without the file's name"
+    if slide.shape != intact.shape or slide.mpp not in (intact.mpp, None):
+        return f"read as {slide.shape} at {slide.mpp}"
+    changed, level = cv2.absdiff(found, expected).max(axis=2) > 0, intact.source.levels[0]
+    tiles = {(0, *each) for each in np.unique(np.argwhere(changed) // level.tile, axis=0).tolist()} - damaged
+    if tiles:
+        return "changed within the tiles hit" if len(tiles) <= 2 else f"changed in {len(tiles)} tiles"
+    return "damaged tiles left out" if damaged else "intact"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments, outcomes, intact = parser.parse_args(), Counter(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["MSDAMIL_CACHE"] = os.environ["MSDAMIL_DATA"] = scratch
+        for name, write in WRITERS.items():
+            Path(scratch, name).mkdir()
+            write(Path(scratch, name, name), PIXELS)
+            intact[name] = (slide := open_slide(Path(scratch, name, name))), whole(slide)
+        for index in range(arguments.files):
+            name, rng = list(WRITERS)[index % len(WRITERS)], random.Random(f"{arguments.seed} {index}")
+            copy = shutil.copytree(
+                Path(scratch, name), Path(scratch, f"copy{index}"), copy_function=shutil.copy
+            )
+            hit = rng.choice(sorted(each for each in copy.rglob("*") if each.is_file()))
+            hit.write_bytes(damage(hit.read_bytes(), rng))
+            faulthandler.dump_traceback_later(SECONDS, exit=True)
+            outcomes[what := outcome(copy / name, *intact[name])] += 1
+            if what not in SOUND:
+                print(f"file {index}, {hit.relative_to(copy)}: {what}")
+            shutil.rmtree(copy)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{arguments.files} damaged slides:", ", ".join(f"{n} {what}" for what, n in outcomes.items()))
+    print(f"Peak memory: {peak >> 20} MB")
+    raise SystemExit(bool(outcomes.keys() - SOUND) or peak > MOST_MEMORY)
+
+
+if __name__ == "__main__":
+    main()
