@@ -1,5 +1,9 @@
+import errno
+import os
+
 import pytest
 
+from napari_msdamil.core.drafts import HOST
 from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.files import atomic_file, atomic_folder, refuse_existing
 from napari_msdamil.core.progress import Progress, Step
@@ -44,3 +48,33 @@ def test_a_failed_write_leaves_the_old_one_whole(tmp_path, atomic, inside):
 
 def test_out_of_memory_is_explained_plainly():
     assert explain(RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")).startswith("Out of memory.")
+
+
+def test_a_folder_that_a_kill_left_aside_comes_back(tmp_path):
+    (aside := tmp_path / ".replaced-model").mkdir()
+    (aside / "file").write_text("old")
+    with pytest.raises(InputError, match="already exists"):
+        refuse_existing(tmp_path / "model")
+    assert (tmp_path / "model" / "file").read_text() == "old"
+
+
+def test_only_the_drafts_of_ended_processes_are_swept(tmp_path):
+    live, dead = (tmp_path / f".draft-{HOST}-{process}-0123abcd.zarr" for process in (os.getpid(), 2**29))
+    spared = [live, tmp_path / ".draft-00000000-1-0123abcd", tmp_path / ".draft-of-my-paper"]
+    for path in (dead, *spared):
+        path.mkdir()
+    with atomic_file(tmp_path / "new") as draft:
+        draft.touch()
+    assert set(tmp_path.iterdir()) == {*spared, tmp_path / "new"}
+
+
+@pytest.mark.parametrize(("atomic", "inside"), [(atomic_file, ""), (atomic_folder, "file")])
+def test_a_disk_that_turns_out_full_when_flushed_is_reported_by_name(tmp_path, monkeypatch, atomic, inside):
+    def full(handle):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError) as raised, atomic(tmp_path / "target") as draft:
+        (draft / inside).write_text("new")
+    assert explain(raised.value) == f"{tmp_path / 'target'}: No space left on device"
+    assert not list(tmp_path.iterdir())

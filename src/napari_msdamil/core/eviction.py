@@ -18,6 +18,7 @@ KINDS = {
     "arrays/*/*.zarr": "features, tissue and masks",
     "encoders/*": "compiled encoders",
     "checkpoints/*": "unfinished training",
+    "damage/*": "lists of damaged tiles",
     "samples/*": "sample slides",
     "runs/*": "temporary files",
 }

@@ -46,6 +46,8 @@ class Dataset:
     entries: list[Entry]
     failures: list[tuple[Case, str]]
     unlabelled: int
+    spool: Spool | None = None
+    """Keeps the files that a cluster's workers wrote for the entries."""
 
     @property
     def fingerprints(self) -> list[str]:
@@ -77,7 +79,7 @@ def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> D
             listed(f"Too few slides of class {short[0]} can be used:", [why for _, why in failures])
         )
     dataset = Dataset(
-        tools, classes, cases, [e for e in outcomes if isinstance(e, Entry)], failures, unlabelled
+        tools, classes, cases, [e for e in outcomes if isinstance(e, Entry)], failures, unlabelled, spool
     )
     refuse_copies(cases, dataset.fingerprints)
     return dataset
