@@ -5,9 +5,11 @@ import pytest
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui import layers
+from napari_msdamil.gui.look import View, look_of
+from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.result import Result, Score
+from napari_msdamil.storage.result import Result
 
 NAN = np.nan
 
@@ -22,19 +24,18 @@ def on_screen(viewer, y, x):
 def test_a_cell_covers_its_patch_to_the_pixel_at_the_far_corner(viewer, tmp_path):
     mpp, first, last = 0.499, 10 * 224, 11 * 224
     pixels = np.full((2500, 2500, 3), 255, np.uint8)
-    pixels[first:last, first:last] = 0
+    pixels[first:last, first:last] = 40
     slide = open_slide(write_slide(tmp_path / "corner.tif", pixels, mpp, compression="zlib"))
     values = np.full((10, 10), NAN, np.float32)
     values[9, 9] = 1
     layers.add_slide(viewer, slide)
-    heat = layers.show_map(viewer, Map(values, 224 * mpp, (224 * mpp, 224 * mpp)), slide, "heat")
+    layers.show_map(viewer, Map(values, 224 * mpp, (224 * mpp, 224 * mpp)), slide, "heat", colormap="turbo")
 
     for pixel, inside in ((first - 1, False), (first, True), (last - 1, True), (last, False)):
         along, across = (pixel + 0.5) * mpp, (first + 100) * mpp
         for point in ((along, across), (across, along)):
             red, green, _ = on_screen(viewer, *point)
             assert (red > green + 30 and green < 60) if inside else (green > 200), (pixel, red, green)
-    assert heat.colorbar.visible
     assert on_screen(viewer, 1000, 1000).min() > 250  # NaN is clear
 
 
@@ -43,10 +44,12 @@ def test_a_result_has_one_colour_scale_and_replaces_the_one_before(viewer, pink_
     attention = {0.5: Map(np.array([[0, 1, NAN]]), 112), 1.0: Map(np.array([[4.0]]), 224)}
     members = {view: Score(attention={0.5: attention[0.5]}) for view in ("tumor", "stroma")}
     mask = Map(np.array([[0, 1], [2, 3]], np.uint8), 8)
+    look_of(viewer).set(wanted=View(scale=0.5, member="tumor"))
     layers.show_result(viewer, Result.of(slide, attention=attention, members=members, mask=mask), slide)
-    assert len(viewer.layers) == 6
+    assert len(viewer.layers) == 5
     np.testing.assert_array_equal(viewer.layers["attention 0.5 µm/px (tumor) · pink"].data, [[0, 1, NAN]])
 
+    look_of(viewer).set(wanted=View())
     layers.show_result(viewer, Result.of(slide, attention=attention, mask=mask), slide)
     base, labels, fine, coarse = viewer.layers
     np.testing.assert_array_equal(fine.data, [[0, 0.25, NAN]])

@@ -9,7 +9,8 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers import show_result
-from napari_msdamil.storage.result import Result, Score
+from napari_msdamil.methods.score import Score
+from napari_msdamil.storage.result import Result
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     assert predict.slides.record.result.probabilities == expected.probabilities
     assert all(f"{value:.1%}" in predict.scores.table.text() for value in expected.shares.values())
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(tmp_path / "out"))
-    press(predict.scores.save_button)
+    press(predict.save_button, predict.jobs)
     assert msd.load_result(predict.slides.record.folder).probabilities == expected.probabilities
 
     press(predict.regions.draw_button)
@@ -65,7 +66,7 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
 
 def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
     press(predict.predict_button)
-    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=60_000)
+    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
     viewer.scene.camera.center, viewer.scene.camera.zoom = (300, 100), 10
     top, left, bottom, right = paused.focus()
     assert ((top + bottom) / 2, (left + right) / 2) == pytest.approx((300, 100))
@@ -79,7 +80,7 @@ def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused
 @pytest.mark.parametrize("stop", ["cancel", "remove the slide"])
 def test_a_stopped_run_leaves_no_heatmap(viewer, predict, paused, press, qtbot, stop):
     press(predict.predict_button)
-    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=60_000)
+    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
     with qtbot.waitSignal(predict.jobs.finished):
         press(predict.jobs.cancel_button) if stop == "cancel" else viewer.layers.pop(0)
     assert predict.jobs.message.text() == "Cancelled."
@@ -109,13 +110,15 @@ def test_members_stand_beside_the_ensemble(viewer, pink_slide, qtbot):
     def score(p):
         return {"probabilities": {"a": p, "b": 1 - p}, "attention": {0.91: Map(np.array([[p, 0]]), 233)}}
 
-    slide, scores = msd.open_slide(pink_slide()), dock(viewer, "Predict").scores
+    slide, predict = msd.open_slide(pink_slide()), dock(viewer, "Predict")
+    scores, chooser = predict.scores, predict.inspector.maps.members
     members = {"tumor": Score(**score(0.9)), "stroma": Score(**score(0.5))}
     show_result(viewer, Result.of(slide, members=members, **score(0.7)), slide)
     qtbot.waitUntil(scores.isVisible)
     text = scores.table.text()
-    assert text.index("ensemble") < text.index("tumor") < text.index("70.0%") < text.index("90.0%")
-    scores.maps.activated.emit(scores.maps.findText("attention 0.91 µm/px (stroma)"))
+    assert text.index("Ensemble") < text.index("70.0%") < text.index("tumor") < text.index("90.0%")
+    chooser.setCurrentText("stroma")
+    chooser.activated.emit(chooser.currentIndex())
     assert [layer.name for layer in viewer.layers if layer.visible] == [
         "pink",
         "attention 0.91 µm/px (stroma) · pink",

@@ -6,6 +6,7 @@ from napari import Viewer
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui import layers
 from napari_msdamil.gui.layers import BLANK, MASK, OWNER, ROLE, STALE, VIEW
+from napari_msdamil.gui.regions import outline_width
 from napari_msdamil.slides.slide import Slide
 
 PROBE = "scored region"
@@ -25,10 +26,10 @@ def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
     for layer in maps:
         role = layer.metadata[ROLE]
         if role == PROBE:
-            layer.data, layer.name = [], f"{role} · {new.path.stem}"
+            layer.data, layer.name = [], layers.layer_name(new, role)
             layer.metadata[OWNER], layer.current_edge_width = (
                 options["metadata"][OWNER],
-                max(new.extent) / 400,
+                outline_width(new),
             )
         else:
             layers.put_map(layer, Map(np.zeros((1, 1)), 1.0) if role == MASK else BLANK, new, role)

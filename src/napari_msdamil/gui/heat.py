@@ -9,7 +9,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.methods.pooling import random_bags
 
-SMOOTH_SIDE, MOST_FINER, BLUR = 1024, 8, 0.5
+SMOOTH_SIDE, MOST_FINER, BLUR = 1024, 8, 0.35
 """A smoothed map has up to 8 times finer cells while it fits 1,024. The blur's sigma is in the old cells."""
 
 

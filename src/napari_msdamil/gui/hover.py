@@ -3,7 +3,7 @@
 import numpy as np
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QSizePolicy
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui import layers
@@ -14,11 +14,11 @@ from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.colours import MASK_NAMES
 from napari_msdamil.storage.result import Result
 
-HINT = "Point at the slide to read its attention, evidence and compartment."
+HINT = "Point at the slide to read its attention,\nevidence and compartment."
 
 
 class HoverText(QLabel):
-    """Reads the stored values, whatever smoothing and threshold do to the picture. Its size never changes."""
+    """Reads the stored values, whatever is done to the picture. It always has two lines."""
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__(HINT)
@@ -27,9 +27,7 @@ class HoverText(QLabel):
         self._weights: dict[float, Map] = {}
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.setWordWrap(True)
-        self.setMinimumWidth(1)
-        self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setToolTip(
             tip("The patch's share of the slide's attention, and its log-odds: above 0 for, below 0 against.")
         )
@@ -60,7 +58,7 @@ class HoverText(QLabel):
         ]
         if compartment := self._compartment(slide, point):
             lines[:1] = [" · ".join([compartment.capitalize(), *lines[:1]])]
-        self.setText("\n".join(lines) or HINT)
+        self.setText("\n".join([*lines, ""][:2]) if lines else HINT)
 
     def _compartment(self, slide: Slide, point: tuple[float, ...]) -> str:
         """Ask the layer, which also holds a mask that Segment made after the result."""
@@ -76,4 +74,4 @@ def _values_at(maps: dict[float, Map], point: tuple[float, ...]) -> list[tuple[f
 
 def _share(share: float) -> str:
     """On a large slide most patches have a very small share."""
-    return "<0.001%" if share < 1e-5 else f"{share:.1%}" if share >= 0.01 else f"{share:.3%}"
+    return "<0.001%" if share < 1e-5 else f"{share:.1%}" if share >= 0.01 else f"{100 * share:.2g}%"

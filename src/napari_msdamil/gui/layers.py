@@ -14,7 +14,7 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.look import MASK, Look, View, kinds_of, look_of, views_of
+from napari_msdamil.gui.look import MASK, Look, View, look_of, views_of
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.colours import MASK_COLOURS, MASK_NAMES  # noqa: F401
 from napari_msdamil.storage.result import Result
@@ -103,7 +103,7 @@ def bring_forward(viewer: Viewer, slide: Slide) -> Image:
 def map_layer(found: Map, slide: Slide, role: str, **options: Any) -> Layer:
     """Return an Image layer of a float map, or a Labels layer of any other. `options` go to napari."""
     place = _place((found.cell, found.cell), found.origin)
-    place |= {"name": _name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
+    place |= {"name": layer_name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
     if found.values.dtype.kind != "f":
         return Labels(found.values.astype(np.uint8, copy=False), **place | options)
     # NaN is transparent only with nearest interpolation and translucent blending.
@@ -133,7 +133,7 @@ def show_map(viewer: Viewer, found: Map, slide: Slide, role: str, **options: Any
 def put_map(layer: Layer, found: Map, slide: Slide, role: str) -> None:
     """Make a layer that of this map, whatever it showed before."""
     if (layer.metadata[OWNER], layer.metadata[ROLE]) != (_owner(slide), role):
-        layer.name = _name(slide, role)
+        layer.name = layer_name(slide, role)
     layer.metadata.update({OWNER: _owner(slide), ROLE: role, STALE: False})
     for name, value in _place((found.cell, found.cell), found.origin).items():
         if name != "units" and tuple(getattr(layer, name)) != value:
@@ -179,17 +179,15 @@ def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, visible: 
 
 
 def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
-    """Bring a result's layers in line with the window's `Look`, and return the one that is on view."""
-    look, kinds, mask = look_of(viewer), kinds_of(result), find_map(viewer, slide, MASK)
-    shown = look.view(result)
-    views = [
-        view
-        for view in (*views_of(result), *(each.metadata[VIEW] for each in heat_layers(viewer, slide)), shown)
-        if View(view.kind, view.name) in kinds
-        and view.member in ("", *result.members)
-        and view.scale in result.attention
-    ]
-    show_heatmaps(viewer, {view: look.drawn(view, result) for view in dict.fromkeys(views)}, slide, shown)
+    """Bring a result's layers in line with the window's `Look`, and return the one that is on view.
+
+    Besides a layer for each scale, a single one serves for evidence and for members.
+    """
+    look, mask = look_of(viewer), find_map(viewer, slide, MASK)
+    shown, views = look.view(result), views_of(result)
+    others = (shown, *(each.metadata[VIEW] for each in heat_layers(viewer, slide)))
+    views += [view for view in others if view not in views and view.is_in(result)][:1]
+    show_heatmaps(viewer, {view: look.drawn(view, result) for view in views}, slide, shown)
     if mask is not None and result.mask is not None:
         _set_visible(mask, shown.kind == MASK)
     return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)
@@ -219,7 +217,7 @@ def _set_visible(layer: Layer, visible: bool) -> None:
         layer.visible = visible
 
 
-def _name(slide: Slide, role: str) -> str:
+def layer_name(slide: Slide, role: str) -> str:
     return f"{role} · {slide.path.stem}"
 
 

@@ -46,6 +46,10 @@ class View:
             self.title + f" {self.scale:g} µm/px" * bool(self.scale) + f" ({self.member})" * bool(self.member)
         )
 
+    def is_in(self, result: Result) -> bool:
+        known = View(self.kind, self.name) in kinds_of(result)
+        return known and self.scale in result.attention and self.member in ("", *result.members)
+
     def score(self, result: Result) -> Score:
         return result.members[self.member] if self.member else result
 
@@ -101,7 +105,7 @@ class Look:
         return replace(
             kind if kind in kinds else kinds[0],
             scale=wanted.scale if wanted.scale in result.attention else result.main_scale,
-            member=wanted.member if wanted.member in result.members else "",
+            member=wanted.member if wanted.member in result.members and len(result.members) > 1 else "",
         )
 
     def drawn(self, view: View, result: Result) -> Map:

@@ -52,7 +52,7 @@ class PredictWidget(Dock):
             row("Device", self.device),
             row("Encoder", self.encoder),
         )
-        inputs = (self.models, self.slides, self.regions, self.with_mask, advanced, self.predict_button)
+        inputs = (self.models, self.slides, self.regions, advanced, row(self.with_mask, self.predict_button))
         self.jobs, self.scores = JobPanel(*inputs), ScorePanel()
         self.inspector = Inspector(
             self.viewer, "Press Predict to see the diagnosis, and where the model looked."

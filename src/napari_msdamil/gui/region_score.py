@@ -62,8 +62,7 @@ class RegionScore(QWidget):
         if self._case:
             layers.bring_forward(self._viewer, slide := self._case[0])
             if (layer := layers.find_map(self._viewer, slide, PROBE)) is None:
-                layer = add_shapes(self._viewer, slide, PROBE, "black")
-                layer.metadata[layers.ROLE] = PROBE
+                layer = add_shapes(self._viewer, slide, "black", PROBE)
             self._viewer.layers.move(self._viewer.layers.index(layer), len(self._viewer.layers))
             take_lasso(self._viewer, layer)
 

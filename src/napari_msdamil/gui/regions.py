@@ -6,17 +6,18 @@ from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
+import shapely
 from napari import Viewer
 from napari.layers import Layer, Shapes
 from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import atomic_file, data_folder
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.controls import button, combo, row, stack
-from napari_msdamil.gui.layers import OWNER, ROLE, add_slide, layers_of, slide_of
-from napari_msdamil.gui.library import data_folder
+from napari_msdamil.gui.layers import OWNER, ROLE, add_slide, layer_name, layers_of, slide_of
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.export_geojson import annotation
 
 
 def polygons_in(layer: Shapes, only: Collection[int] | None = None) -> list[np.ndarray]:
@@ -37,16 +38,19 @@ def regions_layer(viewer: Viewer, slide: Slide, offered: Layer | None = None) ->
         layer = offered
         layer.metadata[OWNER] = owner
     elif layer is None:
-        layer = add_shapes(viewer, slide, "regions", "lime")
+        layer = add_shapes(viewer, slide, "lime")
     return take_lasso(viewer, layer)
 
 
-def add_shapes(viewer: Viewer, slide: Slide, name: str, colour: str) -> Shapes:
-    look = {"edge_color": colour, "face_color": "transparent", "edge_width": max(slide.extent) / 400}
-    owner = {OWNER: add_slide(viewer, slide).metadata[OWNER]}
-    return viewer.add_shapes(
-        ndim=2, name=f"{name} · {slide.path.stem}", metadata=owner, units=("µm", "µm"), **look
-    )
+def add_shapes(viewer: Viewer, slide: Slide, colour: str, role: str = "") -> Shapes:
+    look = {"edge_color": colour, "face_color": "transparent", "edge_width": outline_width(slide)}
+    metadata = {OWNER: add_slide(viewer, slide).metadata[OWNER]} | ({ROLE: role} if role else {})
+    name = layer_name(slide, role or "regions")
+    return viewer.add_shapes(ndim=2, name=name, metadata=metadata, units=("µm", "µm"), **look)
+
+
+def outline_width(slide: Slide) -> float:
+    return max(slide.extent) / 400
 
 
 def take_lasso(viewer: Viewer, layer: Shapes) -> Shapes:
@@ -61,8 +65,7 @@ def save_drawn_regions(viewer: Viewer) -> dict[Path, Path]:
     for slide in filter(None, map(slide_of, viewer.layers)):
         layer = _own_shapes(viewer, slide)
         if layer is not None and (polygons := polygons_in(layer)):
-            rings = [(np.vstack([each, each[:1]]) / slide.require_spacing())[:, ::-1] for each in polygons]
-            text = json.dumps({"type": "MultiPolygon", "coordinates": [[ring.tolist()] for ring in rings]})
+            text = json.dumps([annotation(shapely.Polygon(each), slide) for each in polygons])
             name = f"{slide.path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.geojson"
             files[slide.path.parent.resolve() / slide.path.name] = path = data_folder() / "regions" / name
             with atomic_file(path) as draft:

@@ -23,7 +23,7 @@ from napari_msdamil.evaluation.summary import corrected_text, with_interval
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.spots import magnification, spot_views
+from napari_msdamil.slides.spots import magnification, picture, spot_views
 from napari_msdamil.storage import colours
 from napari_msdamil.storage.hot_spots import HotSpot
 from napari_msdamil.storage.result import Result
@@ -91,7 +91,7 @@ def _held_out(result: Result) -> str:
 def _panels(slide: Slide, result: Result) -> Iterator[Panel]:
     cell = max(slide.extent) / LONGEST
     height, width = (max(1, round(side / cell)) for side in slide.extent)
-    plain = Map(slide.read((0, 0), (height, width), cell), cell)
+    plain = Map(picture(slide, (0, 0), (height, width), cell), cell)
     yield Panel("Slide", plain.values)
     scale = result.main_scale
     if result.attention and result.attends:

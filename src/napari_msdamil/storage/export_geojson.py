@@ -1,4 +1,7 @@
-"""GeoJSON as QuPath writes it: annotations in (x, y) level-0 pixels from the corner of the image it shows."""
+"""GeoJSON as QuPath writes it: annotations in (x, y) level-0 pixels from the slide's corner.
+
+Like QuPath, we crop a slide that has bounds when we open it, so the two corners are the same.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -30,8 +33,7 @@ def write_features(path: Path, features: Sequence[Feature]) -> None:
 
 def annotation(shape: shapely.Geometry, slide: Slide, **properties: Any) -> Feature:
     """Return a shape in (y, x) µm as an annotation."""
-    spacing, origin = slide.require_spacing(), slide.qupath_origin
-    pixels = shapely.transform(shape, lambda yx: (yx / spacing - origin)[:, ::-1].round(2))
+    pixels = shapely.transform(shape, lambda yx: (yx / slide.require_spacing())[:, ::-1].round(2))
     geometry = json.loads(shapely.to_geojson(pixels))
     return {"type": "Feature", "geometry": geometry, "properties": {"objectType": "annotation"} | properties}
 

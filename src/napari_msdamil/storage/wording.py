@@ -1,5 +1,6 @@
 """A result in words, for the widgets and the case report."""
 
+from napari_msdamil.slides.damage import damage_note
 from napari_msdamil.storage.colours import MASK_NAMES
 from napari_msdamil.storage.result import Result
 
@@ -19,7 +20,7 @@ def warnings_of(result: Result) -> list[str]:
     reasons = {
         "Unfamiliar slide: do not trust the score.": result.unfamiliar,
         "Trained on this slide: the score is no test.": result.trained_on and not result.out_of_fold,
-        f"Damaged tiles were left out: {result.damaged:,}.": result.damaged,
+        damage_note(result.damaged): result.damaged,
     }
     return [text for text, holds in reasons.items() if holds]
 
