@@ -9,12 +9,9 @@ import tempfile
 from pathlib import Path
 from time import perf_counter
 
-import cv2
 import numpy as np
-import tifffile
-import timm
 import torch
-from safetensors.torch import save_file
+from generated import generated_slide, random_weights
 
 import napari_msdamil as msd
 from napari_msdamil.encoding.backbones import load_backbone
@@ -23,31 +20,8 @@ from napari_msdamil.methods.loop import Run, run_epochs
 from napari_msdamil.methods.network import Network, new_extractor, new_predictor
 
 
-def generated_slide(path, side=40_000):
-    """Write JPEG tiles of pink noise, all of it tissue."""
-    noise = np.random.default_rng(0).normal((200, 140, 190), 30, (64, 64, 3)).clip(0, 255).astype(np.uint8)
-    tile = cv2.resize(noise, (256, 256))
-    options = {
-        "tile": (256, 256),
-        "dtype": "uint8",
-        "compression": "jpeg",
-        "photometric": "rgb",
-        "metadata": None,
-    }
-    with tifffile.TiffWriter(path, bigtiff=True) as writer:
-        for down in (1, 4, 16):
-            tiles = (tile for _ in range((-(-side // down // 256)) ** 2))
-            writer.write(tiles, shape=(side // down, side // down, 3), subfiletype=int(down > 1), **options)
-    return msd.Case(path, mpp=0.5)
-
-
-def random_weights(name, work):
-    save_file(timm.create_model(name, num_classes=0).state_dict(), work / f"{name}.safetensors")
-    return str(work / f"{name}.safetensors")
-
-
 def throughput(work):
-    encoder, case = random_weights("resnet50", work), generated_slide(work / "slide.tiff")
+    encoder, case = random_weights("resnet50", work), msd.Case(generated_slide(work / "slide.tiff", 40_000))
     msd.embed([generated_slide(work / "small.tiff", 4096)], encoder=encoder, scales=0.5)
     began = perf_counter()
     count = msd.embed([case], encoder=encoder, scales=0.5)[0]

@@ -122,3 +122,12 @@ def test_calibration_recovers_a_known_temperature():
     odds = random.normal(0, 2, 5000)
     labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
     assert fit_temperature(np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(3, rel=0.07)
+
+
+def test_a_large_cohort_meets_a_bounded_number_of_rivals_of_its_own_class():
+    adversary = DomainPredictor(4, 8, 3000, [i % 2 for i in range(3000)])
+    adversary.layers[2].weight.data.zero_(), adversary.layers[2].bias.data.zero_()
+    h, domains = torch.ones(2, 4), torch.tensor([2999, 8])
+    assert 256 <= adversary(h, domains).exp().sum().round() <= 258  # an even guess among n has the loss log n
+    adversary.layers[2].bias.data[2999] = 50
+    assert adversary(h, domains).tolist() == pytest.approx([0, np.log(128)], abs=0.3)

@@ -143,7 +143,7 @@ def _inputs(network: nn.Module, image: Tensor) -> dict[nn.Module, Tensor]:
 
 
 def _sensitive(network: nn.Module) -> list[nn.Module]:
-    """Return the cheap first layers of a ResNet, where bfloat16 would lose faint texture on a large offset."""
+    """Return a ResNet's cheap first layers, where bfloat16 would lose faint texture on a large offset."""
     if not isinstance(network, ResNet):
         return []
     block = network.get_submodule("layer1.0")

@@ -43,11 +43,12 @@ class Adapter(nn.Module):
         return [((torch.from_numpy(each) - mean) / deviation).numpy() for each in slides]
 
     def forward(self, features: Tensor) -> Tensor:
-        gain = 1 / self.deviation
-        if self.training:
-            gain = gain * gain.new_tensor((self._random.random(len(gain)) >= DROPOUT) / (1 - DROPOUT))
-        weight = self.layer.weight * gain  # scales the small matrix, not the large one
-        return nn.functional.linear(features.float(), weight, self.layer.bias - weight @ self.mean).relu()
+        weight, mean = self.layer.weight / self.deviation, self.mean  # scales the small matrix, not the large
+        if self.training:  # a whole batch drops the same features, so they need not be multiplied at all
+            kept = torch.from_numpy(np.flatnonzero(self._random.random(len(mean)) >= DROPOUT)).to(mean.device)
+            features = features.gather(1, kept.expand(len(features), -1))
+            weight, mean = weight[:, kept] / (1 - DROPOUT), mean[kept]
+        return nn.functional.linear(features.float(), weight, self.layer.bias - weight @ mean).relu()
 
 
 def rooted(features: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def both_stages(
                     {key: sum(s[key] for s in states) / len(states) for key in states[0]}
                 )
             network = Network([each.extractors[0] for each in networks], predictor, settings).to(device)
-            _stage_two(network, replace(run, name=f"{run.name}, stage 2", alpha=0.0), share)
+            stage_two(network, replace(run, name=f"{run.name}, stage 2", alpha=0.0), share)
         networks.append(network)
     return networks[-1].eval()
 
@@ -111,7 +111,7 @@ def _stage_one(network: Network, run: Run, scale: int, progress: Progress) -> No
     run_epochs(network, run, progress)
 
 
-def _stage_two(network: Network, run: Run, progress: Progress) -> None:
+def stage_two(network: Network, run: Run, progress: Progress) -> None:
     """Equation 2: one predictor learns from all scales. A frozen backbone sees each patch only once."""
     network.extractors.requires_grad_(False)
     if not network.settings.reads_pixels:
