@@ -68,7 +68,8 @@ def outcome(path: Path, intact: Slide, expected: np.ndarray) -> str:
         slide = open_slide(path)
         with warnings.catch_warnings(action="ignore"):
             slide.levels[-1].compute()
-        cached_tissue(open_slide(path, 0.5))
+        if not cached_tissue(open_slide(path, 0.5)).values.any():
+            return "refused"  # as a blank slide is
         damaged, found = scan(slide.decoder, Progress()), whole(slide)
     except InputError as error:
         return "refused" if path.name in str(error) else "refused without the file's name"
@@ -81,11 +82,16 @@ def outcome(path: Path, intact: Slide, expected: np.ndarray) -> str:
     return "damaged tiles left out" if damaged else "intact"
 
 
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    arguments, outcomes, intact = parser.parse_args(), Counter(), {}
+    parser.add_argument("--verbose", action="store_true", help="print each file's outcome")
+    arguments, outcomes, intact, start = parser.parse_args(), Counter(), {}, peak_memory()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MSDAMIL_CACHE"] = os.environ["MSDAMIL_DATA"] = scratch
         for name, write in WRITERS.items():
@@ -101,13 +107,12 @@ def main() -> None:
             hit.write_bytes(damage(hit.read_bytes(), rng))
             faulthandler.dump_traceback_later(SECONDS, exit=True)
             outcomes[what := outcome(copy / name, *intact[name])] += 1
-            if what not in SOUND:
+            if what not in SOUND or arguments.verbose:
                 print(f"file {index}, {hit.relative_to(copy)}: {what}")
             shutil.rmtree(copy)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"{arguments.files} damaged slides:", ", ".join(f"{n} {what}" for what, n in outcomes.items()))
-    print(f"Peak memory: {peak >> 20} MB")
-    raise SystemExit(bool(outcomes.keys() - SOUND) or peak > MOST_MEMORY)
+    print(f"Memory grew by at most {(grown := peak_memory() - start) >> 20} MB")
+    raise SystemExit(bool(outcomes.keys() - SOUND) or grown > MOST_MEMORY)
 
 
 if __name__ == "__main__":

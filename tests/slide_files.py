@@ -155,7 +155,12 @@ def write_leica(path, pixels, mpp=0.5, corner=(2000, 6000)):
         + image([each.shape for each in levels], 1, pixels.shape[:2], corner)
         + "</collection></scn>"
     )
-    options = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "CENTIMETER", "metadata": None}
+    options = {
+        "resolution": (1e4 / mpp,) * 2,
+        "resolutionunit": "CENTIMETER",
+        "metadata": None,
+        "compression": "jpeg",
+    }
     with tifffile.TiffWriter(path, bigtiff=True) as file:
         for each in (LABEL, *levels):
             file.write(each, photometric="rgb", tile=(256, 256), description=text, **options)

@@ -19,6 +19,7 @@ for command in (
     demo.demo,
     slides.view,
     slides.info,
+    slides.tissue,
     models.embed,
     models.train,
     models.predict,

@@ -54,3 +54,34 @@ def info(
         typer.echo(
             f"level {index:<6}{level['width']} x {level['height']} px, downsample {level['downsample']:g}"
         )
+
+
+def tissue(
+    slide: Annotated[Path, typer.Argument(help="The slide.")],
+    out: Annotated[Path | None, typer.Option(help="Write the mask as a PNG file, at 8 µm/px.")] = None,
+    use: Annotated[
+        Path | None, typer.Option(help="From now on use this image or GeoJSON file as the slide's tissue.")
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Delete the slide's corrected mask.")] = False,
+    mpp: options.Mpp = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure, write or correct the tissue mask that all analysis of a slide uses."""
+    from napari_msdamil.core.files import atomic_file, refuse_existing
+    from napari_msdamil.slides.corrections import as_png, correction_path
+    from napari_msdamil.slides.slide import open_slide
+    from napari_msdamil.workflows import tissue as masks
+
+    opened = open_slide(slide, mpp)
+    if out:
+        refuse_existing(out, overwrite=overwrite)
+    if use:
+        masks.correct_tissue(opened, use, overwrite=overwrite or reset)
+    elif reset:
+        masks.reset_tissue(opened)
+    found = masks.tissue(opened)
+    if out:
+        with atomic_file(out) as draft:
+            draft.write_bytes(as_png(found.values))
+    how = "corrected" if correction_path(opened.fingerprint).is_file() else "as found"
+    typer.echo(f"{found.values.sum() * found.cell**2 / 1e6:.3f} mm² of tissue, {how}.")

@@ -13,14 +13,18 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.controls import Dock, Text, button, row
+from napari_msdamil.gui.imports import load_torch
 from napari_msdamil.gui.layers import MASK, RECORD, bring_forward, find_map, record_of, show_mask, slide_layer
+from napari_msdamil.gui.segment_drafts import unsaved_strokes
 from napari_msdamil.gui.segment_files import SegmenterFiles
 from napari_msdamil.gui.segment_legend import Legend
-from napari_msdamil.gui.segment_strokes import STROKES, Brushes, painted, take_brush
+from napari_msdamil.gui.segment_strokes import STROKES, Brushes, painted, show_strokes, take_brush
+from napari_msdamil.gui.tissue import TissuePanel
 from napari_msdamil.gui.worker import JobPanel
 from napari_msdamil.segmentation.masks import Block, blank_mask
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.slide import Slide
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
@@ -48,7 +52,10 @@ class SegmentWidget(Dock):
         )
         self.jobs = JobPanel(self.segment_button, self.import_button)
         self.files = SegmenterFiles(self.viewer, self.jobs)
-        self.add(self.chooser, Text(NOTICE), row(self.segment_button, self.import_button), self.legend)
+        self.tissue = TissuePanel(self.viewer, self.chooser)
+        self.add(
+            self.chooser, self.tissue, Text(NOTICE), row(self.segment_button, self.import_button), self.legend
+        )
         self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files, self.jobs)
         self.column.addStretch()
         self._filling: Labels | None = None
@@ -59,10 +66,14 @@ class SegmentWidget(Dock):
             layers.removed,
             self.chooser.changed,
             self.files.replaced,
+            self.tissue.changed,
             self.jobs.finished,
         ):
             event.connect(self._measure)
         self._measure()
+        self._restore = QTimer(self, singleShot=True, interval=0, timeout=self._restore_strokes)
+        self.chooser.changed.connect(self._restore.start)  # later, since napari may be adding a layer now
+        self._restore.start()
 
     def import_mask(self, path: Path) -> None:
         from napari_msdamil.segmentation.imported import read_mask
@@ -73,6 +84,14 @@ class SegmentWidget(Dock):
     def _ask_import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a mask", "", MASK_FILES)[0]:
             self.jobs.attempt(self.import_mask, Path(name))
+
+    def _restore_strokes(self) -> None:
+        slide = self.chooser.slide
+        if not (slide and slide.mpp and slide.source.brightfield):
+            return
+        if find_map(self.viewer, slide, STROKES) is None and unsaved_strokes(slide):
+            show_strokes(self.viewer, slide, self.files.segmenter)
+            self.jobs.note(f"Your unsaved strokes on {slide.path.name} are back. Press Update to use them.")
 
     def _take_brush(self, label: int) -> None:
         slide = self.chooser.require()
@@ -87,9 +106,10 @@ class SegmentWidget(Dock):
 
     def _segment(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
         slide, before, camera = self.chooser.require(), self.files.segmenter, self.viewer.scene.camera
-        self._filling = None
+        self._filling, tissue = None, correction_key(slide.fingerprint)
 
         def work(progress: Progress) -> Map:
+            load_torch(progress)
             from napari_msdamil.workflows.segment import segment
             from napari_msdamil.workflows.segment_strokes import refine
 
@@ -105,7 +125,10 @@ class SegmentWidget(Dock):
             elif isinstance(event, Block):
                 self._fill(event, slide)
 
-        self.jobs.run(work, lambda mask: self._show(mask, slide, self.files.segmenter.fingerprint), happened)
+        self.jobs.run(work, lambda mask: self._show(mask, slide, self._maker(tissue)), happened)
+
+    def _maker(self, tissue: str) -> str:
+        return self.files.segmenter.fingerprint + tissue
 
     def _fill(self, block: Block, slide: Slide) -> None:
         """Put a finished block in a copy of the mask on screen."""
@@ -145,12 +168,12 @@ class SegmentWidget(Dock):
         slide = self.chooser.slide
         layer = find_map(self.viewer, slide, MASK) if slide else None
         made_by = None if layer is None else layer.metadata.get(MADE_BY)
-        if layer is None or made_by == UNFINISHED:
+        if slide is None or layer is None or made_by == UNFINISHED:
             self.legend.show_areas(None)
             self.state.setText(
                 "" if layer is None or self.jobs.busy else "The mask is unfinished. Press Segment."
             )
             return
         self.legend.show_areas(areas(Map(layer.data, float(layer.scale[0]))))
-        outdated = made_by is not None and made_by != self.files.segmenter.fingerprint
-        self.state.setText("This mask is from an earlier segmenter. Press Segment." * outdated)
+        outdated = made_by is not None and made_by != self._maker(correction_key(slide.fingerprint))
+        self.state.setText("This mask is from an earlier segmenter or tissue mask. Press Segment." * outdated)

@@ -10,7 +10,9 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.controls import Text, button, row, stack
+from napari_msdamil.gui.imports import load_torch
 from napari_msdamil.gui.layers import slide_of
+from napari_msdamil.gui.segment_drafts import drop_strokes, drop_strokes_in
 from napari_msdamil.gui.segment_strokes import painted, show_strokes, stroke_layers
 from napari_msdamil.gui.worker import JobPanel
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter, slide_key
@@ -53,6 +55,7 @@ class SegmenterFiles(QWidget):
         strokes, before = painted(self._viewer), self.segmenter
 
         def work(progress: Progress) -> Segmenter:
+            load_torch(progress)
             from napari_msdamil.workflows.segment_strokes import refine
 
             refined = refine(strokes, segmenter=before, progress=progress)
@@ -63,6 +66,7 @@ class SegmenterFiles(QWidget):
 
         def done(refined: Segmenter) -> None:
             self._adopt(refined, path.name)
+            drop_strokes_in(refined)
             self._jobs.say(f"Saved {path}. Choose it as the segmenter in Train, or pass it as --segmenter.")
 
         self._jobs.run(work, done)
@@ -81,6 +85,8 @@ class SegmenterFiles(QWidget):
             return
         self._jobs.cancel()
         self._jobs.say("")
+        drop_strokes_in(self.segmenter)
+        drop_strokes([slide_key(slide) for slide, _ in stroke_layers(self._viewer)])
         for _, layer in stroke_layers(self._viewer):
             self._viewer.layers.remove(layer)
         for base in list(self._viewer.layers):

@@ -6,8 +6,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_msdamil.gui.controls import tip
-from napari_msdamil.gui.layers import MASK_COLOURS, MASK_NAMES
 from napari_msdamil.segmentation.measures import Areas
+from napari_msdamil.storage.colours import MASK_COLOURS, MASK_NAMES
 
 UNKNOWN = "–"
 

@@ -9,13 +9,15 @@ from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.gui.controls import button, row, stack
-from napari_msdamil.gui.layers import MASK_NAMES, find_map, mask_colormap, show_map, slide_of
+from napari_msdamil.gui.layers import find_map, mask_colormap, show_map, slide_of
+from napari_msdamil.gui.painting import ERASER, hand_brush, on_edit
+from napari_msdamil.gui.segment_drafts import keep_strokes, unsaved_strokes
 from napari_msdamil.segmentation.masks import CELL
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.colours import MASK_NAMES
 
 STROKES = "strokes"
-ERASER = 0
 BRUSH_SCREEN_PIXELS = 12
 
 
@@ -41,17 +43,16 @@ def take_brush(viewer: Viewer, slide: Slide, segmenter: Segmenter, label: int) -
     layer = find_map(viewer, slide, STROKES)
     if layer is None:
         layer = show_strokes(viewer, slide, segmenter)
-    viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
-    viewer.layers.selection.active = layer
-    if layer.mode not in ("paint", "erase"):
-        layer.brush_size = max(2, round(BRUSH_SCREEN_PIXELS / viewer.scene.camera.zoom / CELL))
-    layer.visible, layer.mode = True, "erase" if label == ERASER else "paint"
-    layer.selected_label = label or layer.selected_label
+    hand_brush(viewer, layer, label, BRUSH_SCREEN_PIXELS)
     return layer
 
 
 def show_strokes(viewer: Viewer, slide: Slide, segmenter: Segmenter) -> Labels:
-    return show_map(viewer, segmenter.strokes(slide), slide, STROKES, colormap=mask_colormap(), opacity=1.0)
+    """Add the layer of a slide's strokes: those that were never saved, or else the segmenter's."""
+    strokes = unsaved_strokes(slide) or segmenter.strokes(slide)
+    layer = show_map(viewer, strokes, slide, STROKES, colormap=mask_colormap(), opacity=1.0)
+    on_edit(layer, lambda edited: keep_strokes(slide, edited.data))
+    return layer
 
 
 def stroke_layers(viewer: Viewer) -> list[tuple[Slide, Labels]]:

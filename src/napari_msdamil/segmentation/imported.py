@@ -1,7 +1,8 @@
 """Masks made elsewhere: QuPath's GeoJSON, or a label image."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,31 +14,55 @@ from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.plain import open_image
-from napari_msdamil.slides.regions import draw, read_annotations
+from napari_msdamil.slides.regions import draw, read_annotations, read_regions
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.source import MAX_TILE_PIXELS
+from napari_msdamil.slides.tissue import CELL as TISSUE_CELL
+from napari_msdamil.slides.tissue import blank_cells
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
+GEOJSON = (".geojson", ".json")
 OUTLINES = ("", "region*")
 """The classes of QuPath annotations that mark where it looked, not what it found."""
 
-Piece = tuple[int, int, np.ndarray]
-"""A part of a label image: its top row, its left column and its pixels."""
+Pieces = tuple[tuple[int, int], Iterable[tuple[int, int, np.ndarray]]]
+"""A label image's shape, and the top row, left column and pixels of each of its parts."""
 
 
 def read_mask(path: PathLike, slide: Slide) -> Map:
     """Return the slide's mask from a .geojson or .json file, or from a TIFF or PNG label image."""
     path, mask = Path(path), blank_mask(slide)
-    if path.suffix.lower() in (".geojson", ".json"):
+    if path.suffix.lower() in GEOJSON:
         _draw_annotations(path, slide, mask)
         return mask
+    _read_image(path, slide, mask, _classes)
+    return mask
+
+
+def read_tissue(path: PathLike, slide: Slide) -> Map:
+    """Return a tissue mask from the polygons of a GeoJSON file, or from all that is not 0 in an image."""
+    if Path(path).suffix.lower() in GEOJSON:
+        return read_regions(path, slide)
+    _read_image(Path(path), slide, mask := blank_cells(slide, TISSUE_CELL, bool), lambda pixels: pixels != 0)
+    return mask
+
+
+def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarray], np.ndarray]) -> None:
+    """Give each cell the value at its middle."""
     try:
-        (_read_tiff if path.suffix.lower() in (".tif", ".tiff") else _read_png)(path, slide, mask)
+        with (_tiff_pieces if path.suffix.lower() in (".tif", ".tiff") else _png_pieces)(path) as (
+            shape,
+            pieces,
+        ):
+            rows, columns = _pixels_under(mask, shape, slide)
+            for top, left, pixels in pieces:
+                down = slice(*np.searchsorted(rows, [top, top + pixels.shape[0]]))
+                across = slice(*np.searchsorted(columns, [left, left + pixels.shape[1]]))
+                mask.values[down, across] = values(pixels)[np.ix_(rows[down] - top, columns[across] - left)]
     except MemoryError:
         raise
     except Exception as error:  # each codec raises a type of its own
         raise SlideError(f"{path}: cannot be used as a label image: {error}.") from error
-    return mask
 
 
 def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
@@ -53,16 +78,18 @@ def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
         )
 
 
-def _read_png(path: Path, slide: Slide, mask: Map) -> None:
+@contextmanager
+def _png_pieces(path: Path) -> Iterator[Pieces]:
     with open_image(path) as image:
         if image.format != "PNG":
             raise ValueError("JPEG changes values; save it as PNG or TIFF")
         if len(image.getbands()) > 1:
             raise ValueError("it has colour channels, not one class number a pixel")
-        _sample([(0, 0, np.asarray(image))], (image.height, image.width), slide, mask)
+        yield (image.height, image.width), [(0, 0, np.asarray(image))]
 
 
-def _read_tiff(path: Path, slide: Slide, mask: Map) -> None:
+@contextmanager
+def _tiff_pieces(path: Path) -> Iterator[Pieces]:
     """Read tile by tile, since a label image may be as large as its slide."""
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
@@ -76,18 +103,13 @@ def _read_tiff(path: Path, slide: Slide, mask: Map) -> None:
             for pixels, (_, _, top, left, _), _ in series.keyframe.segments(maxworkers=1, buffersize=2**24)
             if pixels is not None
         )
-        _sample(pieces, (height, width), slide, mask)
+        yield (height, width), pieces
 
 
-def _sample(pieces: Iterable[Piece], shape: tuple[int, int], slide: Slide, mask: Map) -> None:
-    """Give each cell the label at its middle."""
-    rows, columns = _pixels_under(mask, shape, slide)
-    for top, left, pixels in pieces:
-        if pixels.min() < GLASS or pixels.max() > OTHER or (pixels.dtype.kind == "f" and (pixels % 1).any()):
-            raise ValueError("its values must be 0 (glass), 1 (tumor), 2 (stroma) or 3 (other tissue)")
-        down = slice(*np.searchsorted(rows, [top, top + pixels.shape[0]]))
-        across = slice(*np.searchsorted(columns, [left, left + pixels.shape[1]]))
-        mask.values[down, across] = pixels[np.ix_(rows[down] - top, columns[across] - left)]
+def _classes(pixels: np.ndarray) -> np.ndarray:
+    if pixels.min() < GLASS or pixels.max() > OTHER or (pixels.dtype.kind == "f" and (pixels % 1).any()):
+        raise ValueError("its values must be 0 (glass), 1 (tumor), 2 (stroma) or 3 (other tissue)")
+    return pixels
 
 
 def _pixels_under(mask: Map, shape: tuple[int, int], slide: Slide) -> list[np.ndarray]:

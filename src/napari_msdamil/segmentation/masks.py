@@ -30,6 +30,20 @@ def blank_mask(slide: Slide) -> Map:
     return blank_cells(slide, CELL, np.uint8)
 
 
+def painted_cells(values: np.ndarray) -> np.ndarray:
+    """Return the row, column and class of each cell that is not 0."""
+    rows, columns = np.unravel_index(np.flatnonzero(values != 0), values.shape)
+    return np.column_stack([rows, columns, values[rows, columns]])
+
+
+def painted_map(cells: np.ndarray, slide: Slide) -> Map:
+    """The reverse of `painted_cells`."""
+    painted = blank_mask(slide)
+    rows, columns, classes = cells[(cells[:, :2] < painted.values.shape).all(axis=1)].T
+    painted.values[rows, columns] = classes
+    return painted
+
+
 def windows(wanted: np.ndarray) -> Iterator[Window]:
     """Yield, for each block that holds wanted cells, the rows and columns around them."""
     for top in range(0, wanted.shape[0], BLOCK):

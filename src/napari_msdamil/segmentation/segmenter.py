@@ -12,7 +12,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import OTHER, TUMOR, Map
-from napari_msdamil.segmentation.masks import blank_mask
+from napari_msdamil.segmentation.masks import blank_mask, painted_map
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
@@ -54,13 +54,8 @@ class Segmenter:
 
     def strokes(self, slide: Slide) -> Map:
         """Return what was painted on a slide, on the cells of its mask; 0 where nothing was."""
-        painted = blank_mask(slide)
-        if lesson := self.lessons.get(slide_key(slide)):
-            rows, columns, classes = lesson.strokes[
-                (lesson.strokes[:, :2] < painted.values.shape).all(axis=1)
-            ].T
-            painted.values[rows, columns] = classes
-        return painted
+        lesson = self.lessons.get(slide_key(slide))
+        return painted_map(lesson.strokes, slide) if lesson else blank_mask(slide)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file. It names slides by their fingerprints only."""

@@ -1,19 +1,13 @@
 """Tissue masks that the user has corrected. They are the user's own work, so they are not in the cache."""
 
 import hashlib
-import os
 from pathlib import Path
 
 import cv2
 import numpy as np
-from platformdirs import user_data_path
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.files import atomic_file
-
-
-def data_folder() -> Path:
-    return Path(os.environ.get("MSDAMIL_DATA") or user_data_path("napari-msdamil", appauthor=False))
+from napari_msdamil.core.files import atomic_file, data_folder
 
 
 def correction_path(fingerprint: str) -> Path:
@@ -37,6 +31,10 @@ def load_correction(fingerprint: str, shape: tuple[int, ...]) -> np.ndarray | No
 
 
 def save_correction(fingerprint: str, values: np.ndarray) -> None:
-    _, data = cv2.imencode(".png", (values != 0).view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
     with atomic_file(correction_path(fingerprint)) as draft:
-        draft.write_bytes(data)
+        draft.write_bytes(as_png(values))
+
+
+def as_png(mask: np.ndarray) -> bytes:
+    """Return a file that is white where the mask is not 0."""
+    return cv2.imencode(".png", (mask != 0).view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()

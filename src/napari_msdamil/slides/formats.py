@@ -26,7 +26,7 @@ def is_slide(path: Path) -> bool:
 def main_path(path: Path) -> Path:
     """Return the path that stands for a slide. That of a DICOM series is the file of its finest level."""
     if not path.is_dir():
-        return (series_of(path) or [path])[0] if is_dicom(path) else path
+        return main_files(path.parent).get(path, path) if is_dicom(path) else path
     found = set(main_files(path).values())
     return found.pop() if len(found) == 1 else path
 
@@ -56,8 +56,7 @@ def open_source(path: Path) -> Source:
 def _open_dicom(path: Path) -> Source:
     from napari_msdamil.slides.dicom import DicomSource
 
-    if not (levels := series_of(path)):
-        raise ValueError("it is damaged, or no file of its DICOM series holds a whole-slide image")
+    levels = series_of(path)
     try:
         with quietly():
             return DicomSource(levels)

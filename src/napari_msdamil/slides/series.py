@@ -10,15 +10,19 @@ from pathlib import Path
 from napari_msdamil.slides.handles import version_of
 
 TOTAL_PIXEL_MATRIX_ROWS = 0x00480007
+WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
+PHOTOGRAPHS = ("LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER")
 
 
 @dataclass(frozen=True)
 class Instance:
-    """One file: a level of the pyramid, or else a label, overview or thumbnail."""
+    """One file. Only a level of the pyramid has `pixels`; a label, overview or report has 0."""
 
     series: str
-    is_level: bool
     pixels: int
+
+
+DAMAGED = Instance("", 0)
 
 
 def is_dicom(path: Path) -> bool:
@@ -31,16 +35,22 @@ def is_dicom(path: Path) -> bool:
 
 def series_of(path: Path) -> list[Path]:
     """Return the levels' files, the finest first, of the series that a file belongs to."""
-    own = _instance(path, version_of(path))
-    return _all_series(path.parent).get(own.series, []) if own else []
+    instances = _instances(path.parent)
+    levels = _levels(instances)
+    if len(levels) <= 1 and (damaged := [each.name for each, it in instances.items() if it is DAMAGED]):
+        raise ValueError(f"{damaged[0]} is damaged")  # it may be the finest level
+    if not (found := levels.get(instances.get(path, DAMAGED).series)):
+        raise ValueError("it is damaged, or no file of its DICOM series holds a whole-slide image")
+    return found
 
 
 def main_files(folder: Path) -> dict[Path, Path]:
     """Return, for each DICOM file in a folder, the file of its slide's finest level."""
-    series = _all_series(folder)
-    return {
-        path: series[each.series][0] for path, each in _instances(folder).items() if each.series in series
-    }
+    instances = _instances(folder)
+    main = {series: paths[0] for series, paths in _levels(instances).items()}
+    if len(main) == 1:
+        main[DAMAGED.series] = next(iter(main.values()))
+    return {path: main[each.series] for path, each in instances.items() if each.series in main}
 
 
 @contextmanager
@@ -50,10 +60,10 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def _all_series(folder: Path) -> dict[str, list[Path]]:
+def _levels(instances: dict[Path, Instance]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for path, each in sorted(_instances(folder).items(), key=lambda pair: -pair[1].pixels):
-        if each.is_level:
+    for path, each in sorted(instances.items(), key=lambda pair: -pair[1].pixels):
+        if each.pixels:
             found.setdefault(each.series, []).append(path)
     return found
 
@@ -66,13 +76,24 @@ def _instances(folder: Path) -> dict[Path, Instance]:
 @lru_cache(maxsize=2**16)
 def _instance(path: Path, version: tuple[int, int]) -> Instance | None:
     if not is_dicom(path):
-        return None
+        return DAMAGED if path.suffix.lower() == ".dcm" else None
     from pydicom.filereader import read_partial
 
     try:
         with quietly(), path.open("rb") as file:
             head = read_partial(file, lambda tag, *_: tag > TOTAL_PIXEL_MATRIX_ROWS, defer_size=2**16)
+            if (
+                head.file_meta.MediaStorageSOPClassUID != WHOLE_SLIDE
+                and head.get("SOPClassUID") != WHOLE_SLIDE
+            ):
+                return Instance(str(head.get("SeriesInstanceUID", "none")), 0)
             pixels = int(head.TotalPixelMatrixRows) * int(head.TotalPixelMatrixColumns)
-            return Instance(str(head.SeriesInstanceUID), head.ImageType[2] == "VOLUME", pixels)
-    except Exception:  # not a slide, or too damaged to tell; opening it says so
-        return None
+            if head.ImageType[2] in PHOTOGRAPHS:
+                return Instance(str(head.SeriesInstanceUID), 0)
+            return (
+                Instance(str(head.SeriesInstanceUID), pixels)
+                if pixels and head.ImageType[2] == "VOLUME"
+                else DAMAGED
+            )
+    except Exception:  # a damaged header can fail anywhere in the parser
+        return DAMAGED

@@ -67,8 +67,10 @@ def _levels(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
         raise ValueError("it holds only a label or macro image")
     images.sort(key=lambda each: -each.keyframe.imagewidth * each.keyframe.imagelength)
     levels, (height, width) = images[:1], images[0].keyframe.shaped[2:4]
-    if file.is_svs and levels[0].keyframe.index != 0:
-        raise ValueError("its first image is not its largest")
+    if images[0].keyframe.offset != file.pages.first.offset and (
+        file.is_svs or images[0].keyframe.is_reduced
+    ):
+        raise ValueError("its full-size image is missing or damaged")
     for each in images[1:]:
         page, last = each.keyframe, levels[-1].keyframe
         reduced = not file.is_ome and page.is_reduced and page.is_tiled and each.axes == levels[0].axes

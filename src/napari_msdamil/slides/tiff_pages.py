@@ -42,6 +42,7 @@ class Page:
             raise ValueError("its list of tiles does not fit its size")
         if (self._starts + self._counts).max() > page.parent.filehandle.size or self._counts.min() < 0:
             raise ValueError("the file is truncated")
+        self._missing = _left_out(self._starts, self._counts)
         self._palette = (first.colormap.T >> 8).astype(np.uint8) if is_palette(first) else None
         self._alpha = first.extrasamples[0] if first.extrasamples and first.samplesperpixel == 4 else None
 
@@ -49,8 +50,10 @@ class Page:
         down, across = self.level.grid
         planes = []
         for index in range(row * across + column, len(self._starts), down * across):
-            if not (count := int(self._counts[index])):
+            if self._missing[index]:
                 return None
+            if not (count := int(self._counts[index])):
+                raise ValueError("its length is lost")
             planes.append(self._decode(file.read(int(self._starts[index]), count), index))
         pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
         if self._palette is not None:
@@ -75,6 +78,14 @@ class Page:
 
 def is_palette(page: tifffile.TiffPage) -> bool:
     return page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None
+
+
+def _left_out(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return which tiles the writer left out: they have no length, and no bytes of their own lie there."""
+    empty = counts == 0
+    if empty.any():
+        empty &= (starts == 0) | np.isin(starts, starts[~empty]) | (starts >= (starts + counts).max())
+    return empty
 
 
 def _check_pixels(page: tifffile.TiffPage) -> None:

@@ -13,7 +13,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.segmentation.inference import Runner
-from napari_msdamil.segmentation.masks import Window, blank_mask, windows
+from napari_msdamil.segmentation.masks import Window, blank_mask, painted_cells, windows
 from napari_msdamil.segmentation.refine import fit_correction
 from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
 from napari_msdamil.segmentation.segmenter import LOOKS, Lesson, Segmenter, load_segmenter, slide_key
@@ -55,13 +55,12 @@ def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
         like.cell,
         like.origin,
     )
-    values = strokes.values if aligned else strokes.resample(like).values
-    rows, columns = np.unravel_index(np.flatnonzero(values != 0), values.shape)
-    if not np.isin(values[rows, columns], range(TUMOR, OTHER + 1)).all():
+    cells = painted_cells(strokes.values if aligned else strokes.resample(like).values)
+    if not np.isin(cells[:, 2], range(TUMOR, OTHER + 1)).all():
         raise InputError(
             f"The strokes on {slide.path.name} must be 1 (tumor), 2 (stroma) or 3 (other tissue)."
         )
-    return np.column_stack([rows, columns, values[rows, columns]]).astype(np.int32)
+    return cells.astype(np.int32)
 
 
 @despite_damage
