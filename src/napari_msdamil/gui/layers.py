@@ -15,6 +15,7 @@ from napari.utils.colormaps import DirectLabelColormap
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.look import MASK, Look, View, look_of, views_of
+from napari_msdamil.gui.warm_up import finish_warming_up
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.colours import MASK_COLOURS, MASK_NAMES  # noqa: F401
 from napari_msdamil.storage.result import Result
@@ -58,6 +59,7 @@ def layers_of(viewer: Viewer, slide: Slide) -> list[Layer]:
 
 def slide_layer_data(slide: Slide) -> tuple[Any, dict[str, Any], str]:
     """Return a slide as napari's layer data tuple."""
+    finish_warming_up()
     levels = slide.levels
     options = {"name": slide.path.stem, "rgb": True, "multiscale": len(levels) > 1, "cache": False}
     options |= {"contrast_limits": (0, 255), "interpolation2d": "linear"}
@@ -70,7 +72,8 @@ def add_slide(viewer: Viewer, slide: Slide) -> Image:
     layer = slide_layer(viewer, slide)
     if layer is None:
         # Multiscale even with one level, so that the layer can take any other slide later.
-        layer = viewer.add_layer(Image(slide.levels, **slide_layer_data(slide)[1] | {"multiscale": True}))
+        options = slide_layer_data(slide)[1] | {"multiscale": True}
+        layer = viewer.add_layer(Image(slide.levels, **options))
     elif slide.spacing and slide.spacing != layer.metadata[RECORD].slide.spacing:
         for stale in layers_of(viewer, slide):
             if ROLE in stale.metadata:
@@ -138,7 +141,8 @@ def put_map(layer: Layer, found: Map, slide: Slide, role: str) -> None:
     for name, value in _place((found.cell, found.cell), found.origin).items():
         if name != "units" and tuple(getattr(layer, name)) != value:
             setattr(layer, name, value)
-    layer.data = found.values.astype(layer.data.dtype, copy=False)
+    if VIEW not in layer.metadata or layer.data is not found.values:  # a mask may have changed in place
+        layer.data = found.values.astype(layer.data.dtype, copy=False)
 
 
 def mask_colormap() -> DirectLabelColormap:

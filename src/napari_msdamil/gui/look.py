@@ -25,6 +25,7 @@ REMEMBERED = {
     "per_bag": (False, True),
 }
 _EVIDENCE: WeakKeyDictionary[Score, dict[str, dict[float, Map]]] = WeakKeyDictionary()
+_DRAWN: WeakKeyDictionary[Result, dict["View", tuple[object, Map]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,15 @@ class Look:
         )
 
     def drawn(self, view: View, result: Result) -> Map:
-        maps = view.maps(result)
-        if view.kind == ATTENTION:
-            maps = (scale_per_bag if self.per_bag else scale_per_slide)(maps)
-        return strongest(smoothed(maps[view.scale]) if self.smooth else maps[view.scale], self.top)
+        """Return the values on screen: the very same map as last time, if nothing bears on it."""
+        known, settings = _DRAWN.setdefault(result, {}), (self.per_bag, self.smooth, self.top)
+        if view not in known or known[view][0] != settings:
+            maps = view.maps(result)
+            if view.kind == ATTENTION:
+                maps = (scale_per_bag if self.per_bag else scale_per_slide)(maps)
+            found = smoothed(maps[view.scale]) if self.smooth else maps[view.scale]
+            known[view] = settings, strongest(found, self.top)
+        return known[view][1]
 
     def style(self, role: str) -> dict[str, Any]:
         """Return napari's options for a heatmap's layer."""

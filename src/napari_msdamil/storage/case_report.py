@@ -5,7 +5,7 @@ Its pictures come from the slide's pyramid alone, so never from its label or mac
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def write_report(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"jpeg": _jpeg, "percent": percent, "magnification": magnification}
-    scales = dict(sorted(result.attention.items())[:SCALES])
+    scales, overview = dict(sorted(result.attention.items())[:SCALES]), _overview(slide, result)
     text = environment.get_template("case_report.html").render(
         name=Path(result.slide).name,
         result=result,
@@ -69,7 +69,8 @@ def write_report(
         warnings=warnings_of(result),
         held_out=_held_out(result),
         areas=result.mask and areas(result.mask),
-        panels=list(_panels(slide, result)),
+        overview=overview,
+        panels=list(_panels(overview, result)),
         spots=[(spot, spot_views(slide, spot.place, scales)) for spot in spots[:SPOTS]],
     )
     with atomic_file(path) as draft:
@@ -88,11 +89,22 @@ def _held_out(result: Result) -> str:
         raise InputError(f"The model's figures in the result of {result.slide} are damaged.") from error
 
 
-def _panels(slide: Slide, result: Result) -> Iterator[Panel]:
-    cell = max(slide.extent) / LONGEST
-    height, width = (max(1, round(side / cell)) for side in slide.extent)
-    plain = Map(picture(slide, (0, 0), (height, width), cell), cell)
-    yield Panel("Slide", plain.values)
+def _overview(slide: Slide, result: Result) -> Map:
+    """Return the pixels around what was scored, since most of a slide is often glass."""
+    low, high = np.zeros(2), np.array(slide.extent)
+    if result.attention:
+        found = result.attention[min(result.attention)]
+        corners = np.argwhere(np.isfinite(found.values)) * found.cell + found.origin
+        margin = 0.05 * np.ptp(corners, axis=0).max() + found.cell / 4
+        low = np.maximum(low, corners.min(axis=0) - margin)
+        high = np.minimum(high, corners.max(axis=0) + found.cell + margin)
+    cell, origin = float((high - low).max() / LONGEST), (float(low[0]), float(low[1]))
+    height, width = (max(1, round(side / cell)) for side in high - low)
+    return Map(picture(slide, origin, (height, width), cell), cell, origin)
+
+
+def _panels(plain: Map, result: Result) -> Iterator[Panel]:
+    yield Panel(f"Slide, {plain.values.shape[1] * plain.cell / 1000:.2g} mm across", plain.values)
     scale = result.main_scale
     if result.attention and result.attends:
         known, ramp = known_values(result.attention), colormaps[colours.ATTENTION_COLOURS]
@@ -110,7 +122,7 @@ def _panels(slide: Slide, result: Result) -> Iterator[Panel]:
 
 
 def _overlay(plain: Map, found: Map, ramp: Colormap, low: float, high: float) -> np.ndarray:
-    values = found.resample(Map(plain.values[..., 0], plain.cell)).values
+    values = found.resample(replace(plain, values=plain.values[..., 0])).values
     rgba = ramp(Normalize(low, high)(np.ma.masked_invalid(values)))
     alpha = OPACITY * rgba[..., 3:]
     return (plain.values * (1 - alpha) + 255 * rgba[..., :3] * alpha).astype(np.uint8)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_msdamil.storage.colours import MASK_NAMES
-from napari_msdamil.storage.hot_spots import HotSpot
+from napari_msdamil.storage.hot_spots import HotSpot, compartments
 from napari_msdamil.storage.result import Result
 
 SPOT_COLUMNS = [
@@ -29,7 +28,7 @@ def patch_table(result: Result) -> pd.DataFrame:
         table = pd.DataFrame({"scale": scale, "x_um": x, "y_um": y, "side_um": found.cell})
         table = table.assign(**{name: maps[scale].values[known] for name, maps in columns.items()})
         if result.mask:
-            table["compartment"] = pd.Series(result.mask.at(y, x)).map(MASK_NAMES).fillna("glass")
+            table["compartment"] = compartments(result.mask, np.column_stack([y, x]), found.cell)
         tables.append(table)
     return pd.concat(tables)
 

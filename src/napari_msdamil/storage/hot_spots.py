@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.spots import Spot, top_spots
+from napari_msdamil.storage.colours import MASK_NAMES
 from napari_msdamil.storage.result import Result
-from napari_msdamil.storage.wording import compartment_at, percent
+from napari_msdamil.storage.wording import percent
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,15 @@ def hot_spots(result: Result, count: int) -> list[HotSpot]:
 
     def described(rank: int, spot: Spot) -> HotSpot:
         share, odds = (float(of[spot.scale].at(*spot.centre)) if of else None for of in (weights, evidence))
-        return HotSpot(rank, spot, share, odds, compartment_at(result, spot.centre))
+        (name,) = compartments(result.mask, [spot.centre], spot.side) if result.mask else [""]
+        return HotSpot(rank, spot, share, odds, name)
 
     return [described(*each) for each in enumerate(top_spots(result.attention, count), 1)]
+
+
+def compartments(mask: Map, centres: ArrayLike, side: float) -> list[str]:
+    """Name the commonest tissue, at 64 points, in each square around (y, x) µm; "" where all is glass."""
+    steps, (y, x) = (np.arange(8) - 3.5) * side / 8, np.transpose(centres)[..., None, None]
+    found = mask.at(y + steps[:, None], x + steps)
+    counts = [np.zeros(len(found)), *((found == value).sum(axis=(1, 2)) for value in MASK_NAMES)]
+    return np.array(["", *MASK_NAMES.values()])[np.argmax(counts, axis=0)].tolist()

@@ -1,7 +1,6 @@
 """A result in words, for the widgets and the case report."""
 
 from napari_msdamil.slides.damage import damage_note
-from napari_msdamil.storage.colours import MASK_NAMES
 from napari_msdamil.storage.result import Result
 
 
@@ -23,8 +22,3 @@ def warnings_of(result: Result) -> list[str]:
         damage_note(result.damaged): result.damaged,
     }
     return [text for text, holds in reasons.items() if holds]
-
-
-def compartment_at(result: Result, point: tuple[float, float]) -> str:
-    """Name what the mask has at (y, x) µm; "" without a mask."""
-    return MASK_NAMES.get(int(result.mask.at(*point)), "glass") if result.mask else ""
