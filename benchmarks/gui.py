@@ -131,7 +131,7 @@ def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
     predict = dock(viewer, "Predict")
 
     def heat() -> bool:
-        return idle(predict.jobs)() or len(viewer.layers) > 1
+        return idle(predict.jobs)() or (len(viewer.layers) > 1 and np.isfinite(viewer.layers[-1].data).any())
 
     step("Open the slide", lambda: predict.slides.open(slide))
     step("Predict: the first heatmap cells", predict.predict_button.click, heat)

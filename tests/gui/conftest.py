@@ -29,13 +29,17 @@ def viewer(qapp, make_napari_viewer):
 
 
 @pytest.fixture
-def train(viewer, tiny_encoder):
-    """The Train widget, set to train in seconds."""
-    widget = dock(viewer, "Train")
-    quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
-    for name, value in quick.items():
-        widget.form.fields[name].value = value
-    return widget
+def quick_train(viewer, tiny_encoder):
+    """Open the Train widget, set to train in seconds."""
+
+    def open_widget():
+        widget = dock(viewer, "Train")
+        quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
+        for name, value in quick.items():
+            widget.form.fields[name].value = value
+        return widget
+
+    return open_widget
 
 
 @pytest.fixture

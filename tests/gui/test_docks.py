@@ -6,27 +6,29 @@ from qtpy.QtWidgets import (
     QLabel,
     QLineEdit,
     QListView,
-    QPlainTextEdit,
     QSlider,
     QTabBar,
     QTableView,
+    QTextEdit,
 )
 
 from napari_msdamil.gui.launch import WIDGETS, dock
 
 CONTROLS = (
     *(QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QListView),
-    *(QPlainTextEdit, QSlider, QTabBar, QTableView),
+    *(QTextEdit, QSlider, QTabBar, QTableView),
 )
 COMPOSITES = (QAbstractSpinBox, QComboBox, QTabBar, QTableView)
 
 
 def has_tooltip(control):
     """A part of a combo box, for one, shows the tooltip of the whole."""
-    whole = control.parentWidget()
-    while whole and not isinstance(whole, COMPOSITES):
+    whole = control
+    while whole is not None and not isinstance(whole, COMPOSITES):
         whole = whole.parentWidget()
-    return bool(control.toolTip() or (whole or control.parentWidget()).toolTip())
+    if isinstance(whole, QTabBar):
+        return all(map(whole.tabToolTip, range(whole.count())))
+    return bool(control.toolTip() or (control.parentWidget() if whole is None else whole).toolTip())
 
 
 def test_every_dock_fits_a_small_screen_explains_itself_and_says_what_to_do(viewer):

@@ -1,8 +1,10 @@
 import gc
+import re
 import threading
 import weakref
 from dataclasses import replace
 
+import dask
 import pandas as pd
 import pytest
 from qtpy.QtCore import Qt
@@ -14,13 +16,15 @@ from napari_msdamil.gui.imports import FREEZER
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers import slide_of
 from napari_msdamil.gui.review_list import WorklistPanel
+from napari_msdamil.gui.review_rows import summary
 from napari_msdamil.gui.table import Role
-from napari_msdamil.gui.worker import JOBS
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.result import Result
 from napari_msdamil.storage.review import load_reviews
 from napari_msdamil.workflows.predict_many import predict_many
 from napari_msdamil.workflows.review_list import Entry
+
+LIBRARY_POOLS = re.compile("zarr_io|asyncio_")
 
 
 @pytest.fixture
@@ -39,56 +43,74 @@ def next_case(qtbot):
     return step
 
 
-def test_from_an_empty_napari_through_train_review_retrain_and_export(
-    viewer, train, toy_cohort, tmp_path, qtbot, press, choose, next_case, monkeypatch
-):
-    threads, mislabelled = set(threading.enumerate()), toy_cohort[1].slide
-    write_cohort([toy_cohort[0], replace(toy_cohort[1], label="plain"), *toy_cohort[2:]], tmp_path / "c.csv")
-    monkeypatch.setattr(
-        "qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(tmp_path / "c.csv"), "")
-    )
-    with qtbot.waitSignal(train.cohort.jobs.finished):
-        choose(train.cohort.add_button, "A cohort table")
-    press(train.train_button, train.jobs)
-    press(train.review_button)
-    review = dock(viewer, "Review")
-    qtbot.waitUntil(lambda: not review.jobs.busy, timeout=300_000)
-    assert [entry.result.out_of_fold for entry in review.worklist.model.rows] == [True] * 12
+@pytest.fixture
+def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, next_case, monkeypatch):
+    """Train, predict all, review, correct, retrain and export. As a function, it keeps no widget."""
 
-    first = next_case(review)
-    assert (first.case.slide, first.label, first.result.prediction) == (mislabelled, "plain", "dotted")
-    assert slide_of(viewer.layers[0]).path == mislabelled and "attention" in viewer.layers[1].name
-    qtbot.keyClick(review.worklist.table, Qt.Key.Key_Y)
-    review.verdict.label.lineEdit().selectAll()
-    qtbot.keyClicks(review.verdict.label, "DOTTED")
-    qtbot.keyClick(review.verdict.label, Qt.Key.Key_Return)
-    qtbot.keyClicks(review.verdict.note, "=many dots")
-    qtbot.waitUntil(lambda: review.verdict.entry.review.note == "=many dots")
-    (saved,) = load_reviews(review.results.folder).values()
-    assert (saved.label, saved.corrected, saved.note) == ("plain", "dotted", "=many dots")
-    assert saved.verdict_on(first.result) is True
+    def do():
+        train, mislabelled = quick_train(), toy_cohort[1].slide
+        write_cohort(
+            [toy_cohort[0], replace(toy_cohort[1], label="plain"), *toy_cohort[2:]], tmp_path / "c.csv"
+        )
+        monkeypatch.setattr(
+            "qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(tmp_path / "c.csv"), "")
+        )
+        with qtbot.waitSignal(train.cohort.jobs.finished):
+            choose(train.cohort.add_button, "A cohort table")
+        press(train.train_button, train.jobs)
+        press(train.review_button)
+        review = dock(viewer, "Review")
+        qtbot.waitUntil(lambda: not review.jobs.busy, timeout=300_000)
+        assert [entry.result.out_of_fold for entry in review.worklist.model.rows] == [True] * 12
 
-    qtbot.waitUntil(review.retrain_button.isEnabled)
-    press(review.retrain_button, review.jobs)
-    assert "with 1 corrected label" in review.models.about.text(), review.jobs.error.text()
-    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
-    press(review.predict_button, review.jobs)
-    qtbot.waitUntil(lambda: "agreed with an earlier model's dotted" in review.verdict.about.text())
-    assert not review.verdict.agree.isChecked() and review.verdict.note.toPlainText() == "=many dots"
+        first = next_case(review)
+        assert (first.case.slide, first.label, first.result.prediction) == (mislabelled, "plain", "dotted")
+        assert slide_of(viewer.layers[0]).path == mislabelled and "attention" in viewer.layers[1].name
+        qtbot.keyClick(review.worklist.table, Qt.Key.Key_Y)
+        review.verdict.label.lineEdit().selectAll()
+        qtbot.keyClicks(review.verdict.label, "DOTTED")
+        qtbot.keyClick(review.verdict.label, Qt.Key.Key_Return)
+        qtbot.keyClicks(review.verdict.note, "=many dots")
+        qtbot.waitUntil(lambda: review.verdict.entry.review.note == "=many dots")
+        (saved,) = load_reviews(review.results.folder).values()
+        assert (saved.label, saved.corrected, saved.note) == ("plain", "dotted", "=many dots")
+        assert saved.verdict_on(first.result) is True
 
-    (out := tmp_path / "exported").mkdir()
-    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(out))
-    with qtbot.waitSignal(review.jobs.finished, timeout=300_000):
-        choose(review.export_button, "Tables")
-    rows = pd.read_csv(next(out.rglob("reviews.csv"))).dropna(subset="corrected_label")
-    assert rows[["label", "corrected_label", "note"]].values.tolist() == [["plain", "dotted", "'=many dots"]]
+        qtbot.waitUntil(review.retrain_button.isEnabled)
+        press(review.retrain_button, review.jobs)
+        assert "with 1 corrected label" in review.models.about.text(), review.jobs.error.text()
+        monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+        press(review.predict_button, review.jobs)
+        qtbot.waitUntil(lambda: "agreed with an earlier model's dotted" in review.verdict.about.text())
+        assert not review.verdict.agree.isChecked() and review.verdict.note.toPlainText() == "=many dots"
 
-    widgets = [weakref.ref(each) for each in (train, review, review.worklist, review.case)]
+        (out := tmp_path / "exported").mkdir()
+        monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(out))
+        with qtbot.waitSignal(review.jobs.finished, timeout=300_000):
+            choose(review.export_button, "Tables")
+        rows = pd.read_csv(next(out.rglob("reviews.csv"))).dropna(subset="corrected_label")
+        assert rows[["label", "corrected_label", "note"]].values.tolist() == [
+            ["plain", "dotted", "'=many dots"]
+        ]
+
+    return do
+
+
+def test_from_an_empty_napari_to_the_export_with_nothing_left_behind(viewer, whole_job, qtbot):
+    threads = set(threading.enumerate())
+    with dask.config.set(scheduler="sync"):  # or its pool of threads would stay
+        whole_job()
     for name in ("Train", "Review"):
-        viewer.window.remove_dock_widget(dock(viewer, name))
-    qtbot.waitUntil(lambda: not any(job.is_alive() for job in JOBS))
-    assert [each.name for each in set(threading.enumerate()) - threads] == []
-    assert widgets
+        dock(viewer, name).parentWidget().destroyOnClose()
+
+    def none_of_ours_is_left():
+        assert [
+            each.name for each in set(threading.enumerate()) - threads if not LIBRARY_POOLS.match(each.name)
+        ] == []
+        assert [each for each in QApplication.allWidgets() if "msdamil" in type(each).__module__] == []
+
+    qtbot.waitUntil(none_of_ours_is_left)
+    viewer.layers.clear()  # nothing that is gone still listens
 
 
 def test_stepping_through_a_folder_lets_go_of_earlier_cases(
@@ -132,7 +154,7 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
     cell = panel.model.index(0, 0)
     assert [panel.model.index(0, at).data() for at in range(4)] == ["4999", "B", "<b>a", "80"]
     assert "&lt;b&gt;a: 80.0%" in cell.data(Role.ToolTipRole)
-    assert panel.counts.text() == "5,000 slides, 3,000 unlike the label."
+    assert summary(panel.model.rows) == "5,000 slides, 3,000 unlike the label."
     qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).toImage().pixelColor(36, 36).alpha() == 255)
     assert len(read) < 30 and threading.main_thread() not in read
 

@@ -14,6 +14,11 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
 
 
+@pytest.fixture
+def train(quick_train):
+    return quick_train()
+
+
 def test_add_select_train_and_predict(
     viewer, train, toy_cohort, tmp_path, qtbot, press, choose, click_row, monkeypatch
 ):

@@ -19,7 +19,7 @@ TITLES = {
     "patient": ("Patient", "A patient's slides are never split between training and testing."),
     "site": ("Site", "The hospital or laboratory. Optional."),
     "mpp": ("µm/px", "Replaces what the file states. Optional."),
-    "roi": ("Regions", "Only the tissue inside these regions is used. Optional."),
+    "roi": ("ROI", "Only the tissue inside these regions is used. Optional."),
 }
 FIELDS, EDITABLE = tuple(TITLES), ("label", "patient", "site", "mpp")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import QModelIndex, Signal
-from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
+from qtpy.QtWidgets import QFileDialog, QHeaderView, QInputDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
@@ -43,9 +43,9 @@ class CohortPanel(QWidget):
         self.table = Table(
             self.model,
             "Select the rows to train on. Double-click a cell to edit it, or a slide to open it.",
-            (135, 85, 65, 60, 55, 70),
+            (90, 76, 56, 40, 46, 30),
         )
-        self.table.horizontalHeader().setStretchLastSection(True)
+        self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         sources = slide_sources(self, self.add) | {"The open slides": self._add_layers}
         edits = {f"Set {TITLES[field][0].lower()}…": partial(self._fill, field) for field in EDITABLE} | {
             "Open the slide": lambda: self.jobs.attempt(self._show_slide),

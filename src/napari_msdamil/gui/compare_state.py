@@ -1,18 +1,19 @@
 """What the Compare widget knows of one H&E slide, and what it saves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from napari import Viewer
+from napari.utils.events import EventEmitter
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.layers import MASK, Record, find_map
+from napari_msdamil.gui.layers import MASK, Record, find_map, map_of
 from napari_msdamil.ihc.comparison import Comparison
 from napari_msdamil.ihc.warp import Warp
 from napari_msdamil.segmentation.imported import read_mask
@@ -23,6 +24,9 @@ from napari_msdamil.storage.result import Result, result_path
 from napari_msdamil.storage.review_ihc import save_agreement
 from napari_msdamil.storage.tables import write_table
 from napari_msdamil.workflows.compare import compare
+
+scores_saved = EventEmitter(type_name="scores_saved")
+"""Fires with the `folder` of a result whose agreement with IHC has been saved."""
 
 
 @dataclass
@@ -78,6 +82,7 @@ class Compared:
             for marker, comparison in self.comparisons.items():
                 save_alignment(self.record.folder, comparison.aligned, marker)
                 save_agreement(self.record.folder, marker, comparison)
+            scores_saved(folder=self.record.folder)
 
     def save_result(self, out: PathLike) -> Path:
         """Save the slide's result in a folder of results, with its alignments."""
@@ -103,7 +108,4 @@ class Compared:
 
     def _mask_on_screen(self, viewer: Viewer) -> Map | None:
         layer = find_map(viewer, self.record.slide, MASK)
-        if layer is None:
-            return None
-        y, x = layer.translate - layer.scale / 2
-        return Map(np.array(layer.data), float(layer.scale[0]), (float(y), float(x)))
+        return None if layer is None else replace(map_of(layer), values=np.array(layer.data))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QResizeEvent, QShortcut
 from qtpy.QtWidgets import (
     QComboBox,
@@ -157,6 +157,12 @@ class Dock(QScrollArea):
     def add(self, *parts: QWidget) -> None:
         for part in parts:
             self.column.addWidget(part)
+
+    def changeEvent(self, event: QEvent) -> None:
+        """napari closes a widget by taking it from its parent, and leaves the rest to Python."""
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            QTimer.singleShot(0, FREEZER.sweep)
 
     def sizeHint(self) -> QSize:
         return QSize(DOCK_WIDTH, 2000)  # napari gives a dock no more height than it asks for

@@ -8,8 +8,7 @@ from napari.utils.notifications import show_error
 from qtpy.QtCore import QTimer
 
 from napari_msdamil.core.errors import explain
-from napari_msdamil.core.files import atomic_file
-from napari_msdamil.gui.library import data_folder
+from napari_msdamil.core.files import atomic_file, data_folder
 
 DELAY_MS = 500
 _pending: dict[Path, Callable[[Path], object]] = {}

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import napari
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.gui.layers import RECORD, add_slide, show_result, slide_of
 from napari_msdamil.gui.library import remember
 from napari_msdamil.slides.slide import Slide, open_slide
@@ -58,7 +59,7 @@ def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = Non
     if found:
         if mpp is not None and mpp != found.mpp:
             raise InputError(f"{folder} was made at {found.mpp} µm/px, not {mpp}.")
-        opened = _at_mpp_of(found, opened) if opened else slide_for(found)
+        opened = found.open_slide(opened.path) if opened else slide_for(found)
     viewer = _new_viewer("Predict" if opened else "Train")
     if opened:
         add_slide(viewer, opened)
@@ -77,15 +78,11 @@ def dock(viewer: napari.Viewer, name: str) -> Any:
 
 def slide_for(result: Result, viewer: napari.Viewer | None = None) -> Slide:
     """Return a result's slide: from where it was, or else an open slide with the same content."""
-    candidates = [open_slide(result.slide)] if Path(result.slide).is_file() else []
-    for slide in [*candidates, *map(slide_of, viewer.layers if viewer else [])]:
-        if slide and slide.fingerprint == result.fingerprint:
-            return _at_mpp_of(result, slide)
+    shown = filter(None, map(slide_of, viewer.layers if viewer else []))
+    for path in (None, *(slide.path for slide in shown)):
+        with suppress(SlideError):
+            return result.open_slide(path)
     raise InputError(f"The result's slide {result.slide} has moved or changed. Open the slide first.")
-
-
-def _at_mpp_of(result: Result, slide: Slide) -> Slide:
-    return slide if slide.mpp == result.mpp else open_slide(slide.path, result.mpp)
 
 
 def _result_folder(folder: Path, slide: Slide | None) -> Path:

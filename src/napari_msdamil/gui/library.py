@@ -1,25 +1,18 @@
 """What is remembered from one day to the next: recent models, folders of results, and settings."""
 
 import json
-import os
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from napari.utils.events import EventEmitter
-from platformdirs import user_data_path
 
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import atomic_file, data_folder
 
 T = TypeVar("T", list[Any], dict[str, Any])
 MOST_REMEMBERED = 50
 remembered = EventEmitter(type_name="remembered")
 """Fires when a model has become the first of `known_models`."""
-
-
-def data_folder() -> Path:
-    """Where the user's work goes by default. Unlike the cache, it cannot be made again."""
-    return Path(os.environ.get("MSDAMIL_DATA") or user_data_path("napari-msdamil", appauthor=False))
 
 
 def dated(folder: Path, name: str) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import QTimer
@@ -12,6 +13,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui import review_work as work
+from napari_msdamil.gui.compare_state import scores_saved
 from napari_msdamil.gui.controls import Dock, button, menu_button, page, row, tip
 from napari_msdamil.gui.export import ExportButton
 from napari_msdamil.gui.launch import dock
@@ -20,10 +22,11 @@ from napari_msdamil.gui.models import ModelChooser, about_model
 from napari_msdamil.gui.review_case import CaseView
 from napari_msdamil.gui.review_folder import ResultsChooser
 from napari_msdamil.gui.review_list import WorklistPanel
+from napari_msdamil.gui.review_rows import summary
 from napari_msdamil.gui.review_verdict import VerdictPanel
 from napari_msdamil.gui.sources import slide_sources
 from napari_msdamil.gui.worker import JobPanel
-from napari_msdamil.workflows.review_list import Entry, classes_of
+from napari_msdamil.workflows.review_list import Entry, classes_of, read_entry
 
 NEXT_KEY, PREVIOUS_KEY = "J", "K"
 PAUSE_MS = 20
@@ -40,15 +43,18 @@ class ReviewWidget(Dock):
         self.export_button = ExportButton(self.jobs, self._exported)
         self._finishers.layout().addWidget(self.export_button)
         self.tabs = QTabWidget()
-        self.tabs.addTab(page(self.models, self.results, self._starters, self.worklist), "Worklist")
+        actions = row(self._starters, self.worklist.order)
+        self.tabs.addTab(page(self.models, self.results, actions, self.worklist), "Worklist")
         self.tabs.addTab(self.case, "Inspect")
-        self.tabs.tabBar().setToolTip(tip("All the cases, or the open one's regions and maps."))
+        self.tabs.setTabToolTip(0, tip("The model, the folder of results, and all its cases."))
+        self.tabs.setTabToolTip(1, tip("The open case's maps, hot spots and drawn regions."))
         self.add(self.tabs, self.jobs, self.verdict, row(self._steppers, self._finishers))
         self.column.setStretchFactor(self.tabs, 1)
         self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._open_current)
         self.worklist.chosen.connect(self._pause.start)  # a held key skips the cases that it passes
         self.worklist.changed.connect(self._update)
         self.verdict.saved.connect(self.worklist.put)
+        scores_saved.connect(self._compared)
         self.results.picked.connect(self.open)
         self.jobs.finished.connect(self._update)
         self._update()
@@ -68,7 +74,7 @@ class ReviewWidget(Dock):
         )
         self.previous_button = button("◀", "The case before.", partial(self.worklist.step, -1), PREVIOUS_KEY)
         self.next_button = button("Next ▶", "The next case.", partial(self.worklist.step, 1), NEXT_KEY)
-        self._starters = row(self.add_button, self.predict_button, self.worklist.order)
+        self._starters = row(self.add_button, self.predict_button)
         self._steppers, self._finishers = (
             row(self.previous_button, self.next_button),
             row(self.retrain_button),
@@ -85,8 +91,8 @@ class ReviewWidget(Dock):
     def add_slides(self, paths: Sequence[Path]) -> None:
         self.jobs.run(partial(work.add, self.results.folder, partial(gather, paths)), self._loaded)
 
-    def predict_cohort(self, cases: Sequence[Case]) -> None:
-        """Go to the worklist of these cases, and fill it with the chosen model."""
+    def predict_cohort(self, cases: Sequence[Case], model: Path) -> None:
+        """Go to the worklist of these cases, and fill it."""
 
         def start(loaded: work.Loaded) -> None:
             self._loaded(loaded)
@@ -94,6 +100,7 @@ class ReviewWidget(Dock):
 
         if self.jobs.busy:
             raise InputError("The Review widget is busy. Wait for it, or press Cancel there.")
+        self.models.open(model)
         self.jobs.run(partial(work.resume, cases), start)
 
     def _add_training(self) -> None:
@@ -137,10 +144,15 @@ class ReviewWidget(Dock):
         if replacing and QMessageBox.question(self, "Predict all", REPLACE) != QMessageBox.StandardButton.Yes:
             return
         self.jobs.run(partial(work.predict_all, model, folder, replacing), self._loaded, self._happened)
+        self._update()
 
     def _happened(self, event: object) -> None:
         if isinstance(event, Entry):
             self.worklist.renew(event)
+
+    def _compared(self, event: Any) -> None:
+        if entry := self.worklist.model.at(event.folder):
+            self.worklist.renew(read_entry(entry.folder, entry.case))
 
     def _retrain(self) -> None:
         job = partial(work.retrain, self.models.require(), self.results.folder, models_folder())
@@ -156,6 +168,7 @@ class ReviewWidget(Dock):
     def _update(self) -> None:
         entries = self.worklist.model.rows
         self.predict_button.setEnabled(bool(entries))
+        self.worklist.counts.setText(summary(entries, advise=not self.jobs.busy))
         self._steppers.setEnabled(bool(entries))
         self.retrain_button.setEnabled(any(entry.corrected for entry in entries))
         self.export_button.setEnabled(any(entry.result for entry in entries))

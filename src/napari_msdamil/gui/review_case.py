@@ -23,6 +23,7 @@ class CaseView(Inspector):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__(viewer, HINT)
         self._own: list[Slide] = []
+        self.setMinimumWidth(1)  # as a tab that was never shown, it asks for more than it needs
 
     def open(self, entry: Entry) -> Entry:
         """Show a case, and return its row as it is on disk now, which another window may have changed."""

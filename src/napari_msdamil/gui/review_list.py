@@ -6,7 +6,7 @@ from qtpy.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import QHeaderView, QWidget
 
 from napari_msdamil.gui.controls import Text, combo, stack
-from napari_msdamil.gui.review_rows import ORDERS, WIDTHS, Worklist, summary
+from napari_msdamil.gui.review_rows import ORDERS, WIDTHS, Worklist
 from napari_msdamil.gui.review_thumbnails import SIDE
 from napari_msdamil.gui.table import Table
 from napari_msdamil.workflows.review_list import Entry
@@ -15,7 +15,9 @@ COUNT_MS = 200
 
 
 class WorklistPanel(QWidget):
-    """`chosen` fires when the `current` case is another, or has a new result. The owner places `order`."""
+    """`chosen` fires when the `current` case is another, or has a new result. The owner places `order`,
+    and writes `counts` when the rows have `changed`.
+    """
 
     chosen, changed = Signal(), Signal()
 
@@ -33,12 +35,11 @@ class WorklistPanel(QWidget):
         )
         self.order.addItems(list(ORDERS))
         stack(self, self.table, self.counts)
-        self._count = QTimer(self, singleShot=True, interval=COUNT_MS, timeout=self._recount)
+        self._count = QTimer(self, singleShot=True, interval=COUNT_MS, timeout=self.changed.emit)
         self.order.activated.connect(self._sort)
         self.model.thumbnails.arrived.connect(self.table.viewport().update)
         self.table.selectionModel().selectionChanged.connect(self.chosen)
         self.table.doubleClicked.connect(self.chosen)
-        self._recount()
 
     @property
     def current(self) -> Entry | None:
@@ -64,7 +65,7 @@ class WorklistPanel(QWidget):
             with QSignalBlocker(self):
                 self.table.selectRow(self.model.places[before.folder])
             self._announce(before)
-        self._recount()
+        self.changed.emit()
 
     def renew(self, entry: Entry) -> None:
         """Take a case's new result."""
@@ -80,9 +81,7 @@ class WorklistPanel(QWidget):
 
     def _with_review(self, entry: Entry) -> Entry:
         """A job read `entry` a while ago, so the review in the table may be the later one."""
-        if entry.folder not in self.model.places:
-            return entry
-        review = self.model.rows[self.model.places[entry.folder]].review
+        review = listed.review if (listed := self.model.at(entry.folder)) else None
         if not (review and entry.result and review.fingerprint == entry.result.fingerprint):
             return entry
         return entry if entry.review and entry.review.time > review.time else replace(entry, review=review)
@@ -101,7 +100,3 @@ class WorklistPanel(QWidget):
         self.model.order_by(ORDERS[self.order.currentText()])
         self.table.clearSelection()
         self.table.scrollToTop()
-
-    def _recount(self) -> None:
-        self.counts.setText(summary(self.model.rows))
-        self.changed.emit()

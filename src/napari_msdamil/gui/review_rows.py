@@ -21,8 +21,8 @@ TITLES = (
     ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
     ("✓", "Your verdict on this prediction."),
 )
-WIDTHS = (82, 72, 72, 34, 18, 40, 22)
-PREDICTION, UNFAMILIAR = 2, 4
+WIDTHS = (82, 74, 74, 36, 16, 38, 20)
+PREDICTION, CONFIDENCE, UNFAMILIAR = 2, 3, 4
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
 ORDERS: dict[str, Callable[[Entry], Any]] = {
     "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
@@ -57,6 +57,9 @@ class Worklist(RowModel):
             return WARNING
         return tip(_details(entry)) if role == Role.ToolTipRole else None
 
+    def at(self, folder: Path) -> Entry | None:
+        return self.rows[self.places[folder]] if folder in self.places else None
+
     def put(self, entry: Entry) -> None:
         if (row := self.places.get(entry.folder)) is not None:
             self.rows[row] = entry
@@ -79,22 +82,21 @@ class Worklist(RowModel):
         self.places = {entry.folder: row for row, entry in enumerate(self.rows)}
 
 
-def summary(entries: list[Entry]) -> str:
-    """Count what there is to review, and say what to do next."""
+def summary(entries: list[Entry], *, advise: bool = True) -> str:
+    """Count what there is to review, and perhaps say what to do next."""
     if not entries:
         return "Add slides, or open a folder of results."
     results = [each.result for each in entries if each.result]
     waiting = sum(not each.result and each.status == WAITING for each in entries)
     counts = {
+        "not predicted yet": waiting,
         "unlike the label": sum(each.wrong for each in entries),
         "failed": len(entries) - len(results) - waiting,
         "reviewed": sum(each.agrees is not None for each in entries),
         "corrected": sum(bool(each.corrected) for each in entries),
     }
     parts = [counted(len(entries), "slide"), *(f"{n:,} {name}" for name, n in counts.items() if n)]
-    text = (
-        ", ".join(parts) + "." + f" Press Predict all for the {waiting:,} without a result." * bool(waiting)
-    )
+    text = ", ".join(parts) + "." + " Press Predict all." * bool(waiting and advise)
     return text + " The results are from several models." * (len({each.model for each in results}) > 1)
 
 
@@ -121,7 +123,7 @@ def _value(entry: Entry, column: int) -> Any:
 
 def _text(value: str | float | None, column: int) -> str:
     if isinstance(value, float):
-        return f"{min(100 * value, 99):.0f}" if TITLES[column][0] == "%" else f"{value:.2f}"
+        return f"{value:.2f}" if column != CONFIDENCE else ">99" if value > 0.99 else f"{100 * value:.0f}"
     return value or ""
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from qtpy.QtCore import QSignalBlocker, QTimer, Signal
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QTextEdit, QWidget
 
 from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError, explain
@@ -45,7 +45,7 @@ class VerdictPanel(QWidget):
         self.label.setEditable(True)
         self.label.setInsertPolicy(self.label.InsertPolicy.NoInsert)
         self.label.setCompleter(None)
-        self.note = QPlainTextEdit(placeholderText="Note", tabChangesFocus=True)
+        self.note = QTextEdit(placeholderText="Note", acceptRichText=False, tabChangesFocus=True)
         self.note.setToolTip(tip("Your note on this slide. It is saved as you type."))
         self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 16)
         choices = row(self.agree, self.disagree, "Label", self.label)

@@ -8,9 +8,10 @@ from typing import Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.imports import load_torch
-from napari_msdamil.gui.library import data_folder, dated, recall, recent
+from napari_msdamil.gui.library import dated, recall, recent
 from napari_msdamil.gui.review_folder import RECENT
 from napari_msdamil.gui.train_work import check_writable, save_model
 from napari_msdamil.storage.result import result_path

@@ -10,8 +10,9 @@ from qtpy.QtGui import QRegularExpressionValidator
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import data_folder
 from napari_msdamil.gui.controls import Text, button, folded, stack, tip
-from napari_msdamil.gui.library import data_folder, memorise, recall
+from napari_msdamil.gui.library import memorise, recall
 from napari_msdamil.methods.settings import CHOICES, RANGES, Settings
 
 DEVICES = ("auto", "cpu", "cuda", "mps")

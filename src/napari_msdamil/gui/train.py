@@ -110,14 +110,14 @@ class TrainWidget(Dock):
             self.curves.add(event)
 
     def _trained(self, done: tuple[Path, str]) -> None:
-        folder, summary = done
+        self._model, summary = done
         self.jobs.say("")
         self.outcome.setText(summary)
         self._next.show()
-        remember(folder)
+        remember(self._model)
 
     def _review(self) -> None:
-        dock(self.viewer, "Review").predict_cohort(unify(self.cohort.model.rows))
+        dock(self.viewer, "Review").predict_cohort(unify(self.cohort.model.rows), self._model)
 
     def _evaluate(self, **options: Any) -> None:
         self._start(partial(train_work.evaluate, **options), self._evaluated)

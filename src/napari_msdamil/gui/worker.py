@@ -27,6 +27,8 @@ POLL_MS = 50
 SECONDS_TO_STOP = 10
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
+SECONDS_PER_STEP = 0.3
+"""Any repaint redraws napari's whole window, which takes a core from the work where there is no GPU."""
 Handler = Callable[[Any], object]
 
 
@@ -79,8 +81,7 @@ class JobPanel(QWidget):
         super().__init__()
         self.stage, self.message, self.error = Text(), Text(), Text()
         self.error.setStyleSheet(ERROR_STYLE)
-        self.bar = QProgressBar()
-        self.bar.setTextVisible(False)
+        self.bar = QProgressBar(maximum=200, textVisible=False)
         self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
         self._running = row(self.bar, self.cancel_button)
         stack(self, self.stage, self._running, self.error, self.message)
@@ -90,7 +91,8 @@ class JobPanel(QWidget):
         self._last: Job | None = None
         self._handlers: tuple[Handler, Handler | None] | None = None
         self._notes: dict[str, None] = {}
-        self._let_go = 0.0
+        self._step: Step | None = None
+        self._let_go = self._next_step = 0.0
         self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
 
     @property
@@ -112,6 +114,7 @@ class JobPanel(QWidget):
         self.destroyed.connect(self._job.progress.cancel)
         self.say("")
         self._show_step(Step("Starting", 0, 0, 0))
+        self._next_step = 0.0
         self._set_running(True)
         self._job.start()
 
@@ -147,18 +150,18 @@ class JobPanel(QWidget):
             return
         if self._was_open and not self._is_open():
             self.cancel()
-        ended, step = not job.is_alive(), None
+        ended = not job.is_alive()
         for _ in range(len(job.events)):
             if isinstance(event := job.events.popleft(), Step):
-                step = event
+                self._step = event
             elif not job.cancelled:
                 self.attempt(self._handle, event)
         if job is not self._job:
             return
         if ended or (job.cancelled and monotonic() > self._let_go):
             self._end(job)
-        elif step and not job.cancelled:
-            self._show_step(step)
+        elif self._step and not job.cancelled and monotonic() > self._next_step:
+            self._show_step(self._step)
 
     def _handle(self, event: object) -> None:
         if isinstance(event, Note):
@@ -180,10 +183,10 @@ class JobPanel(QWidget):
         self.finished.emit()
 
     def _show_step(self, step: Step) -> None:
+        self._step, self._next_step = None, monotonic() + SECONDS_PER_STEP
         left = step.seconds_left if step.seconds > 1 else None
         self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
-        self.bar.setMaximum(200 if step.total else 0)
-        self.bar.setValue(round(200 * min(step.done / (step.total or 1), 1)))
+        self.bar.setValue(round(self.bar.maximum() * min(step.done / (step.total or 1), 1)))
 
     def _set_running(self, running: bool) -> None:
         self._running.setVisible(running)
