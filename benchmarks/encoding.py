@@ -1,103 +1,132 @@
-"""Slide to features, side by side with LazySlide, and the memory of a whole prediction.
+"""Slide to features, side by side with LazySlide and TIAToolbox.
 
-    python benchmarks/encoding.py SLIDE [--lazyslide PEER_VENV/bin/python] [--model MODEL]
+    python benchmarks/encoding.py SLIDE [--encoder NAME] [--lazyslide PYTHON] [--tiatoolbox PYTHON]
 
-Every row is a process of its own with an empty cache and the same ResNet50 weights. The clock runs from
-opening the file to the last feature, tissue detection included; imports and loading the network are
-start-up. Peak memory needs Linux or macOS.
+Every row is a process of its own, with an empty cache, the same weights, and 224 px patches at 0.5 µm/px. The
+clock runs from opening the file to the last feature, tissue detection included. Imports and loading the
+network are start-up.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from time import perf_counter
 
-ENCODER = "resnet50.a1_in1k"
+from measures import peak_gb
+
+DEFAULT = "resnet50.a1_in1k"
 
 
-def ours(slide, scales):
+def ours(slide, encoder, scales="0.5"):
     import napari_msdamil as msd
     from napari_msdamil.workflows.embed import Tools
 
-    settings = msd.Settings(encoder=ENCODER, scales=scales)
+    settings = msd.Settings(encoder=encoder, scales=scales, device="cpu")
     assert Tools.load(settings, msd.Progress()).encoder
     return lambda: msd.embed(slide, settings)[0]
 
 
-def lazyslide(slide, _):
+def alone(slide, encoder):
+    """The same encoder and threads, on 400 patches that are already in memory."""
+    import napari_msdamil as msd
+    from napari_msdamil.encoding.threads import in_threads
+    from napari_msdamil.workflows.embed import Tools
+
+    tools = Tools.load(msd.Settings(encoder=encoder, device="cpu"), msd.Progress())
+    patches, encode = tools.survey(msd.Case(Path(slide)), msd.Progress()).overview, tools.encoder
+    batches = [patches[patches.sample(encode.batch)]] * (400 // encode.batch)
+    list(in_threads(encode, iter(batches[:8])))
+    return lambda: sum(len(features) for _, features in in_threads(encode, iter(batches)))
+
+
+def lazyslide(slide, encoder):
     import lazyslide as zs
     import timm
     import wsidata
 
-    timm.create_model(ENCODER, pretrained=True)
+    timm.create_model(encoder, pretrained=True)
 
     def run():
         wsi = wsidata.open_wsi(slide, store=os.environ["MSDAMIL_CACHE"] + "/store.zarr")
         zs.pp.find_tissues(wsi)
         zs.pp.tile_tissues(wsi, 224, mpp=0.5)
-        zs.tl.feature_extraction(wsi, ENCODER, device="cpu")
+        zs.tl.feature_extraction(wsi, encoder, device="cpu")
         return len(wsi["tiles"])
 
     return run
 
 
-def predict(slide, folder):
-    """Prints the first prediction's time; the row is the second's, from the cache."""
-    import numpy as np
+def tiatoolbox(slide, encoder):
+    import timm
+    import zarr
+    from tiatoolbox.models.architecture.vanilla import TimmBackbone
+    from tiatoolbox.models.engine.deep_feature_extractor import DeepFeatureExtractor
 
-    import napari_msdamil as msd
+    model = TimmBackbone("resnet18", pretrained=False)
+    model.feat_extract = timm.create_model(encoder, pretrained=True, num_classes=0)
+    engine, out = DeepFeatureExtractor(model, batch_size=32), Path(os.environ["MSDAMIL_CACHE"]) / "out"
+    patches = {"patch_input_shape": (224, 224), "stride_shape": (224, 224), "patch_mode": False}
+    scale = [{"units": "mpp", "resolution": 0.5}]
 
-    model = msd.load_model(folder)
-    msd.predict(model, slide)
-    return lambda: sum(
-        int(np.isfinite(each.values).sum()) for each in msd.predict(model, slide).attention.values()
-    )
+    def run():
+        saved = engine.run(
+            [Path(slide)], input_resolutions=scale, save_dir=out, output_type="zarr", **patches
+        )
+        return zarr.open(*saved.values(), mode="r")["coordinates"].shape[0]
+
+    return run
 
 
-def child(job, slide, option):
+def child(job, *arguments):
     began = perf_counter()
-    run = {"ours": ours, "lazyslide": lazyslide, "predict": predict}[job](slide, option)
+    run = {each.__name__: each for each in (ours, alone, lazyslide, tiatoolbox)}[job](*arguments)
     ready = perf_counter()
-    patches = run()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(
-        json.dumps(
-            {"patches": patches, "seconds": perf_counter() - ready, "before": ready - began, "peak": peak}
-        )
-    )
+    row = {"patches": run(), "seconds": perf_counter() - ready, "start": ready - began, "peak": peak_gb()}
+    print(json.dumps(row))
 
 
-def measure(title, python, *arguments):
+def measure(title, *arguments, python=sys.executable, **environment):
+    """Print a row, and return its patches a second."""
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"MSDAMIL_CACHE": cache}
-        printed = subprocess.check_output(
-            [python, __file__, "--child", *arguments], env=environment, text=True
+        done = subprocess.run(
+            [python, __file__, "--child", *map(str, arguments)],
+            env=os.environ | environment | {"MSDAMIL_CACHE": cache},
+            text=True,
+            capture_output=True,
         )
-    row = json.loads(printed.splitlines()[-1])
-    row["rate"] = row["patches"] / row["seconds"]
-    text = "{patches} patches in {seconds:.1f} s, {rate:.1f}/s, after {before:.1f} s".format(**row)
-    print(f"{title:28}{text}, peak {row['peak'] / 1e9:.2f} GB", flush=True)
-    return row
+    if done.returncode:
+        sys.exit(done.stderr)
+    row = json.loads(done.stdout.splitlines()[-1])
+    rate = row["patches"] / row["seconds"]
+    text = "{patches} patches in {seconds:.1f} s, start-up {start:.1f} s, peak {peak:.1f} GB".format(**row)
+    print(f"  {title:24}{rate:6.1f}/s  {text}", flush=True)
+    return rate
+
+
+def against_peers(slide, encoder, pythons):
+    """`pythons` has the Python of each peer's environment, or None."""
+    print(encoder, flush=True)
+    rates = {"ours": measure("ours", "ours", slide, encoder)}
+    if encoder == DEFAULT:
+        for isa in ("AVX512_CORE", "AVX2"):
+            rates[isa] = measure(f"ours, {isa}", "ours", slide, encoder, ONEDNN_MAX_CPU_ISA=isa)
+    peers = [measure(name, name, slide, encoder, python=python) for name, python in pythons.items() if python]
+    for name, rate in rates.items() if peers else ():
+        print(f"  {name}: {rate / max(peers):.1f}x the faster peer", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("slide")
+    parser.add_argument("--encoder", default=DEFAULT)
     parser.add_argument("--lazyslide", help="the Python of a venv with lazyslide")
-    parser.add_argument("--model", help="a model's folder")
-    args = parser.parse_args()
-    one = measure("one scale", sys.executable, "ours", args.slide, "0.5")
-    if args.lazyslide:
-        peer = measure("LazySlide", args.lazyslide, "lazyslide", args.slide, "")
-        print(f"{one['rate'] / peer['rate']:.1f}x LazySlide's patches a second")
-    two = measure("two scales", sys.executable, "ours", args.slide, "0.5,1.0")
-    print(f"two scales cost {two['seconds'] / one['seconds']:.2f}x one")
-    if args.model:
-        measure("predict, then predict again", sys.executable, "predict", args.slide, args.model)
+    parser.add_argument("--tiatoolbox", help="the Python of a venv with tiatoolbox")
+    given = parser.parse_args()
+    against_peers(given.slide, given.encoder, {"lazyslide": given.lazyslide, "tiatoolbox": given.tiatoolbox})
 
 
 if __name__ == "__main__":
