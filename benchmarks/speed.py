@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py WORK [PART...] --lazyslide PYTHON --tiatoolbox PYTHON --napari-wsi PYTHON
 
-Each peer is the Python of its own venv, and is left out if not given. The parts `viewing` and `widgets` need a
-display. WORK keeps the generated inputs, about 10 GB.
+Each peer is the Python of its own venv, and is left out if not given. The parts `viewing` and `widgets` need
+a display. WORK keeps the generated inputs, about 10 GB.
 """
 
 import argparse
