@@ -17,7 +17,7 @@ ROOM = 0.1
 KINDS = {
     "arrays/*/*.zarr": "features, tissue and masks",
     "encoders/*": "compiled encoders",
-    "checkpoints/*": "unfinished training",
+    "checkpoints/*": "training checkpoints",
     "damage/*": "lists of damaged tiles",
     "samples/*": "sample slides",
     "runs/*": "temporary files",

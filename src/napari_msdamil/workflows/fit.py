@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from napari_msdamil.cohort.splits import Fold
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
@@ -47,8 +46,6 @@ def fit(
         results.update(outcome[1])
 
     each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
-    if checkpoints:
-        remove(checkpoints)
     model = _model(dataset, _joined([each for k in sorted(kept) for each in kept[k]]), results, settings)
     model.folds = [{member.view: member.weight for member in kept[k]} for k in sorted(kept)]
     model.training = _training(dataset, folds, results)
@@ -105,7 +102,7 @@ def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], 
 
 
 def _checkpoints(dataset: Dataset, folds: Sequence[Fold], settings: Settings) -> Path | None:
-    """Return a folder named after everything that the run depends on."""
+    """Return a folder named after all that the run depends on. It outlasts the run, whose save may fail."""
     if not settings.reads_pixels:
         return None
     slides = [
