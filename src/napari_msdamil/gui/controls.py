@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QKeySequence, QResizeEvent, QShortcut
 from qtpy.QtWidgets import (
     QComboBox,
@@ -159,10 +159,10 @@ class Dock(QScrollArea):
             self.column.addWidget(part)
 
     def changeEvent(self, event: QEvent) -> None:
-        """napari closes a widget by taking it from its parent, and leaves the rest to Python."""
+        """napari closes a widget by taking it from its parent, after which it would live on unseen."""
         super().changeEvent(event)
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            QTimer.singleShot(0, FREEZER.sweep)
+            self.deleteLater()
 
     def sizeHint(self) -> QSize:
         return QSize(DOCK_WIDTH, 2000)  # napari gives a dock no more height than it asks for

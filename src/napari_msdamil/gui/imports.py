@@ -52,10 +52,6 @@ class ImportFreezer:
             gc.unfreeze()
             self._modules = 0
 
-    def sweep(self) -> None:
-        self.stop()
-        gc.collect()
-
     def _collected(self, phase: str, info: dict[str, int]) -> None:
         if phase == "stop" and len(sys.modules) > self._modules + MODULES_PER_FREEZE:
             self._modules = len(sys.modules)
