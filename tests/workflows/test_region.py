@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from results import CLASSES, outputs_of, small_result
 from scipy.special import expit
 from toys import toy_slide
@@ -40,10 +42,6 @@ def test_a_stored_result_answers_for_a_region_as_the_model_does(toy_model, slide
 
 
 def test_so_does_an_ensemble_of_tumor_and_stroma(toy_cohort, tiny_encoder, slide, tmp_path):
-    from dataclasses import replace
-
-    from PIL import Image
-
     halves = np.repeat(np.uint8([[TUMOR, STROMA, 0]]), 2, 0).repeat(56, 0).repeat(56, 1)
     Image.fromarray(halves).save(tmp_path / "m.png")
     cases = [replace(case, mask=tmp_path / "m.png") for case in toy_cohort]
@@ -55,6 +53,15 @@ def test_so_does_an_ensemble_of_tumor_and_stroma(toy_cohort, tiny_encoder, slide
     for corners in ([(0, 0), (0, 440), (200, 440), (200, 0)], [(0, 0), (0, 200), (440, 200), (440, 0)]):
         regions = regions_map([corners], slide)
         assert_same(predict_region(whole, regions), msd.predict(model, slide, regions=regions, mask=mask))
+
+
+def test_so_do_the_paper_s_bags_of_concentric_patches(toy_cohort, tiny_encoder, slide):
+    settings = {"finetune": 1, "folds": 2, "epochs": 1, "alpha": 0.1, "regions": 2}
+    model = msd.train(toy_cohort, encoder=tiny_encoder, **settings)
+    regions = regions_map([SHAPES["triangle over the glass"]], slide)
+    assert_same(
+        predict_region(msd.predict(model, slide), regions), msd.predict(model, slide, regions=regions)
+    )
 
 
 def test_a_region_pools_its_own_patches_alone(slide):

@@ -17,7 +17,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.look import MASK, Look, View, look_of, views_of
 from napari_msdamil.gui.warm_up import finish_warming_up
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.colours import MASK_COLOURS, MASK_NAMES  # noqa: F401
+from napari_msdamil.storage.colours import MASK_COLOURS
 from napari_msdamil.storage.result import Result
 
 RECORD, OWNER, ROLE = "msdamil", "msdamil_slide", "msdamil_role"
