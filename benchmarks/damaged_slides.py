@@ -3,6 +3,7 @@
 Each is opened, viewed, searched for tissue and read whole, in a process that must not crash, hang or grow.
 What is read must equal the intact slide, apart from the tiles that are reported as damaged. Pixels may
 differ unnoticed only where the format has no checksum, and then only in the tiles whose bytes were hit.
+Nor has the index of a MIRAX slide a checksum, so a changed number in it can move an image.
 """
 
 import argparse
@@ -47,7 +48,7 @@ WRITERS = {
     "image.png": lambda path, pixels: Image.fromarray(pixels).save(path),
     "image.jpg": lambda path, pixels: Image.fromarray(pixels).save(path),
 }
-SOUND = {"refused", "intact", "damaged tiles left out", "changed within the tiles hit"}
+SOUND = {"refused", "intact", "damaged tiles left out", "changed within the tiles hit", "moved by an index"}
 
 
 def damage(data: bytes, rng: random.Random) -> bytes:
@@ -63,7 +64,7 @@ def whole(slide: Slide) -> np.ndarray:
     return slide.pyramid.read((0, 0), slide.shape, (1, 1))
 
 
-def outcome(path: Path, intact: Slide, expected: np.ndarray) -> str:
+def outcome(path: Path, hit: Path, intact: Slide, expected: np.ndarray) -> str:
     try:
         slide = open_slide(path)
         with warnings.catch_warnings(action="ignore"):
@@ -74,7 +75,7 @@ def outcome(path: Path, intact: Slide, expected: np.ndarray) -> str:
     except InputError as error:
         return "refused" if path.name in str(error) else "refused without the file's name"
     if slide.shape != intact.shape or slide.mpp not in (intact.mpp, None):
-        return f"read as {slide.shape} at {slide.mpp}"
+        return "moved by an index" if hit.name == "Index.dat" else f"read as {slide.shape} at {slide.mpp}"
     changed, level = cv2.absdiff(found, expected).max(axis=2) > 0, intact.source.levels[0]
     tiles = {(0, *each) for each in np.unique(np.argwhere(changed) // level.tile, axis=0).tolist()} - damaged
     if tiles:
@@ -106,7 +107,7 @@ def main() -> None:
             hit = rng.choice(sorted(each for each in copy.rglob("*") if each.is_file()))
             hit.write_bytes(damage(hit.read_bytes(), rng))
             faulthandler.dump_traceback_later(SECONDS, exit=True)
-            outcomes[what := outcome(copy / name, *intact[name])] += 1
+            outcomes[what := outcome(copy / name, hit, *intact[name])] += 1
             if what not in SOUND or arguments.verbose:
                 print(f"file {index}, {hit.relative_to(copy)}: {what}")
             shutil.rmtree(copy)

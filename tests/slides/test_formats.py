@@ -183,13 +183,16 @@ def test_the_bits_in_use_of_16_are_found(tmp_path, bits):
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png"])
-def test_an_icc_profile_is_applied(tmp_path, name):
+def test_an_icc_profile_is_applied(tmp_path, name, monkeypatch):
     linear = imagecodecs.cms_profile(
         "rgb", whitepoint=[0.3127, 0.329, 1], primaries=[0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1], gamma=1
     )
     Image.fromarray(PIXELS).save(tmp_path / name, icc_profile=linear)
     srgb = (255 * (1.055 * (PIXELS / 255) ** (1 / 2.4) - 0.055)).round().astype(np.uint8)
-    assert error_of(open_slide(tmp_path / name), srgb) < 1
+    first = whole(open_slide(tmp_path / name))
+    assert cv2.absdiff(first, srgb).mean() < 1
+    monkeypatch.setattr("napari_msdamil.slides.icc.COLOURS_BEFORE_TABLE", 0)
+    np.testing.assert_array_equal(whole(open_slide(tmp_path / name)), first)
     Image.fromarray(PIXELS).save(tmp_path / name, icc_profile=b"not a profile")
     slide = open_slide(tmp_path / name)
     assert error_of(slide) == 0 and "ICC profile" in slide.decoder.problem

@@ -1,12 +1,7 @@
-"""From stored pixels to 8-bit sRGB on white glass."""
-
-import io
-from collections.abc import Callable
-from functools import lru_cache
+"""From stored pixels to 8-bit RGB on white glass."""
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms
 
 from napari_msdamil.slides.source import WHITE
 
@@ -15,8 +10,6 @@ BLACK, RINGING = 3, 48
 """Unscanned areas are at most this bright, and JPEG leaves up to this much within 16 px of their border."""
 SQUARE, LINE = 24, 96
 """In level-0 pixels. Black that holds no such square or line is pigment."""
-
-Convert = Callable[[np.ndarray], np.ndarray]
 
 
 def depth_of(brightest: int) -> int:
@@ -41,9 +34,10 @@ def on_white(pixels: np.ndarray) -> np.ndarray:
 def unscanned(rgb: np.ndarray, downsample: float) -> np.ndarray | None:
     """Return which pixels a scanner or converter filled with black, or None if there are none."""
     stride = max(2, round(8 / downsample))
-    if rgb[::stride, ::stride, 1].min() > BLACK:
+    sample = rgb[::stride, ::stride]
+    if sample[..., 0].min() > BLACK or cv2.countNonZero(_black(sample)) < min(4, sample.size // 3):
         return None
-    black = cv2.inRange(rgb, (0, 0, 0), (BLACK,) * 3)
+    black = _black(rgb)
     if black.all():
         return black > 0
     side, cores = max(4, round(SQUARE / downsample)), np.zeros_like(black)
@@ -51,24 +45,9 @@ def unscanned(rgb: np.ndarray, downsample: float) -> np.ndarray | None:
         cores |= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderValue=0)
     if not cores.any():
         return None
-    cores = cv2.dilate(cores, np.ones((33, 33), np.uint8)) & cv2.inRange(rgb, (0, 0, 0), (RINGING,) * 3)
+    cores = cv2.dilate(cores, np.ones((33, 33), np.uint8)) & _black(rgb, RINGING)
     return cv2.dilate(cores, np.ones((3, 3), np.uint8)) > 0
 
 
-@lru_cache(maxsize=16)
-def to_srgb(profile: bytes) -> Convert | None:
-    """Return a function that applies an ICC profile, or None where that would change next to nothing."""
-    try:
-        theirs = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        intent = ImageCms.Intent(ImageCms.getDefaultIntent(theirs))
-        transform = ImageCms.buildTransform(theirs, ImageCms.createProfile("sRGB"), "RGB", "RGB", intent)
-    except (OSError, ValueError, ImageCms.PyCMSError) as error:
-        raise ValueError(f"its ICC profile cannot be used ({error})") from error
-
-    def convert(rgb: np.ndarray) -> np.ndarray:
-        image = Image.fromarray(rgb)
-        transform.transform.apply(image.getim(), image.getim())
-        return np.asarray(image)
-
-    lattice = np.ascontiguousarray(np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, -1).T[None], np.uint8)
-    return convert if cv2.absdiff(convert(lattice), lattice).max() > 2 else None
+def _black(rgb: np.ndarray, most: int = BLACK) -> np.ndarray:
+    return cv2.inRange(rgb, (0, 0, 0), (most, most, most))

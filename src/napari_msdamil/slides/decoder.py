@@ -9,7 +9,9 @@ import numpy as np
 
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import atomic_file, cache_folder
-from napari_msdamil.slides.colour import Convert, depth_of, eight_bit, on_white, to_srgb, unscanned
+from napari_msdamil.core.runs import hold
+from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanned
+from napari_msdamil.slides.icc import ToSrgb, to_srgb
 from napari_msdamil.slides.identity import Identity
 from napari_msdamil.slides.source import WHITE, Index, Source
 
@@ -27,7 +29,7 @@ class Decoder:
     def __init__(self, source: Source, path: Path) -> None:
         self.source, self.path, self.identity, self.problem = source, path, Identity(source), ""
         self.token = object()  # names its tiles in the shared store, which must not keep the file open
-        self._convert: Convert | None = None
+        self._convert: ToSrgb | None = None
         try:
             self._convert = to_srgb(source.profile) if source.profile and source.brightfield else None
         except ValueError as error:
@@ -52,7 +54,8 @@ class Decoder:
 
     @property
     def _record(self) -> Path:
-        return cache_folder() / "damage" / f"{self.identity.stamp}.json"
+        hold(path := cache_folder() / "damage" / f"{self.identity.stamp}.json")
+        return path
 
     def __call__(self, index: Index) -> np.ndarray:
         """Return RGB uint8 pixels, white where nothing was scanned."""

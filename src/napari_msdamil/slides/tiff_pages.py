@@ -10,6 +10,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from napari_msdamil.slides.handles import SharedFile
 from napari_msdamil.slides.jpeg import decode_jpeg, jpeg_head
+from napari_msdamil.slides.jpeg2000 import check_jpeg2000
 from napari_msdamil.slides.source import LeftToOpenSlide, Level
 
 BAND = 32
@@ -83,9 +84,10 @@ def is_palette(page: tifffile.TiffPage) -> bool:
 def _left_out(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return which tiles the writer left out: they have no length, and no bytes of their own lie there."""
     empty = counts == 0
-    if empty.any():
-        empty &= (starts == 0) | np.isin(starts, starts[~empty]) | (starts >= (starts + counts).max())
-    return empty
+    if not empty.any():
+        return empty
+    unowned = (starts == 0) | np.isin(starts, starts[~empty]) | (starts >= (starts + counts).max())
+    return empty & (unowned[empty].all() and starts[~empty].all())  # else the list itself is damaged
 
 
 def _check_pixels(page: tifffile.TiffPage) -> None:
@@ -118,4 +120,11 @@ def _decoder(page: tifffile.TiffPage | tifffile.TiffFrame, tile: tuple[int, int]
         head = jpeg_head(rgb=first.photometric == PHOTOMETRIC.RGB, tables=page.jpegtables)
         return lambda data, _: decode_jpeg(head, data, tile)
     decode = partial(first.decode, jpegtables=page.jpegtables)
-    return lambda data, index: decode(data, index)[0][0]
+    is_jpeg2000 = first.compression in (COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB)
+
+    def by_tifffile(data: bytes, index: int) -> np.ndarray:
+        if is_jpeg2000:
+            check_jpeg2000(data, tile)
+        return decode(data, index)[0][0]
+
+    return by_tifffile

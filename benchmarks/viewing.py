@@ -1,0 +1,117 @@
+"""Time opening, jumping and panning in a napari window, with our reader and with napari-wsi's.
+
+Each reader runs in a fresh process, on the same views. `--peer` is the Python of an environment that has
+napari and napari-wsi. Needs a display: xvfb-run -a -s "-screen 0 1920x1200x24" python benchmarks/viewing.py
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+ZOOMS = (1.0, 0.5, 0.27, 0.1)
+"""In screen pixels per level-0 pixel."""
+JUMPS, PANS, PAN = 8, 8, 200
+CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
+
+
+def reader(name: str) -> Callable:
+    if name == "ours":
+        from napari_msdamil.gui.reader import get_reader
+        from napari_msdamil.slides import levels  # noqa: F401
+
+        return get_reader
+    import napari_wsi.backends.openslide  # noqa: F401
+    from napari_wsi.reader import wsi_reader_openslide
+
+    return wsi_reader_openslide
+
+
+def measure(name: str, path: str, places: np.ndarray, clock: Callable[[], float]) -> dict[str, float]:
+    """Return milliseconds. Slicing is the time in which the layer fetches the pixels of a view."""
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    get_reader, viewer = reader(name), napari.Viewer()
+    viewer.window.resize(1920, 1150)
+    canvas, camera, sliced = viewer.window._qt_viewer.canvas.native, viewer.scene.camera, []
+
+    def frame() -> float:
+        sliced.clear()
+        QApplication.processEvents()
+        canvas.repaint()
+        return 1000 * sum(sliced)
+
+    viewer.add_image(np.zeros((8, 8, 3), np.uint8))  # napari's own first-time costs are no reader's
+    frame()
+    viewer.layers.clear()
+    began = clock()
+    layer = viewer.add_layer(napari.layers.Layer.create(*get_reader(path)(path)[0]))
+    frame()
+    times, refresh = {"first frame": 1000 * (clock() - began)}, layer.set_view_slice
+
+    def timed_slice() -> None:
+        began = clock()
+        refresh()
+        sliced.append(clock() - began)
+
+    def move(place: np.ndarray, zoom: float) -> float:
+        camera.center, camera.zoom = layer.data_to_world(place), zoom / layer.scale[0]
+        return frame()
+
+    layer.set_view_slice = timed_slice
+    for zoom, some in zip(ZOOMS, np.split(places, len(ZOOMS)), strict=True):
+        times[f"jump at zoom {zoom}"] = statistics.mean(move(place, zoom) for place in some)
+        steps = (some[-1] + np.array([0, step * PAN / zoom]) for step in range(1, PANS + 1))
+        times[f"pan at zoom {zoom}"] = statistics.mean(move(place, zoom) for place in steps)
+    return times
+
+
+def tissue_places(path: str) -> list[list[float]]:
+    import napari_msdamil as msd
+
+    slide = msd.open_slide(path)
+    cells = np.argwhere((tissue := msd.tissue(slide)).values)
+    return (np.random.default_rng(0).choice(cells, JUMPS * len(ZOOMS)) * tissue.cell / slide.mpp).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slide")
+    parser.add_argument("--peer", help="the Python that has napari-wsi")
+    parser.add_argument("--clock", choices=CLOCKS, default="wall")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--reader", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.reader:
+        print(
+            json.dumps(
+                measure(given.reader, given.slide, np.array(json.load(sys.stdin)), CLOCKS[given.clock])
+            )
+        )
+        return
+    places, pythons = (
+        json.dumps(tissue_places(given.slide)),
+        {"ours": sys.executable, "napari-wsi": given.peer},
+    )
+    runs = {name: [] for name, python in pythons.items() if python}
+    for name in [*runs] * given.repeats:
+        command = [pythons[name], __file__, given.slide, "--reader", name, "--clock", given.clock]
+        done = subprocess.run(command, input=places, stdout=subprocess.PIPE, text=True, check=True)
+        runs[name].append(json.loads(done.stdout.splitlines()[-1]))
+    table = {
+        what: {f"{name} ms": round(statistics.median(run[what] for run in runs[name]), 1) for name in runs}
+        for what in runs["ours"][0]
+    }
+    for row in table.values() if given.peer else ():
+        row["ratio"] = round(row["napari-wsi ms"] / max(row["ours ms"], 0.1), 1)
+    print(json.dumps(table, indent=1))
+
+
+if __name__ == "__main__":
+    main()
