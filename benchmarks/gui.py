@@ -123,7 +123,7 @@ def long_tables(viewer: napari.Viewer) -> None:
     step("Train table: sort", lambda: cohort.model.sort(1))
     dock(viewer, "Review")
     step("Worklist: 5,000 rows", lambda: worklist.show_entries(entries))
-    step("Worklist: sort", lambda: worklist.model.sort(3))
+    step("Worklist: sort", lambda: worklist.model.sort(2))
     step("Worklist: scroll to the end", worklist.table.scrollToBottom, after(1))
 
 

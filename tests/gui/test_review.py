@@ -152,14 +152,14 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
     with qtbot.waitSignal(panel.model.thumbnails.arrived):
         panel.show()
     cell = panel.model.index(0, 0)
-    assert [panel.model.index(0, at).data() for at in range(4)] == ["4999", "B", "<b>a", "80"]
+    assert [panel.model.index(0, at).data() for at in range(3)] == ["4999", "B\n→ <b>a", "80"]
     assert "&lt;b&gt;a: 80.0%" in cell.data(Role.ToolTipRole)
     assert summary(panel.model.rows) == "5,000 slides, 3,000 unlike the label."
     qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).toImage().pixelColor(36, 36).alpha() == 255)
     assert len(read) < 30 and threading.main_thread() not in read
 
     panel.table.selectRow(0)
-    panel.table.sortByColumn(3, Qt.SortOrder.AscendingOrder)
+    panel.table.sortByColumn(2, Qt.SortOrder.AscendingOrder)
     assert panel.current.case.slide.stem == panel.model.rows[-1].case.slide.stem == "4999"
     panel.order.setCurrentText("Doubt first")
     panel.order.activated.emit(1)

@@ -15,9 +15,12 @@ SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All fi
 
 
 class SlideChooser(QWidget):
-    """Follows the slide last opened or selected in the layer list. `changed` also fires for a new µm/px."""
+    """Follows the slide last opened or selected in the layer list. `changed` also fires for a new µm/px.
 
-    changed = Signal()
+    `result_shown` fires when an open slide has been given a result's layers.
+    """
+
+    changed, result_shown = Signal(), Signal()
 
     def __init__(self, viewer: Viewer, title: str = "Slide") -> None:
         super().__init__()
@@ -90,6 +93,8 @@ class SlideChooser(QWidget):
         self._layers = [layer for layer in self._viewer.layers if slide_of(layer)]
         for layer in self._layers:
             layer.events.units.connect(self._update)
+            layer.events.name.connect(self._rename)
+            layer.events.metadata.connect(self._announce_result)
         self.combo.blockSignals(True)
         self.combo.clear()
         self.combo.addItems([layer.name for layer in self._layers])
@@ -97,6 +102,13 @@ class SlideChooser(QWidget):
         self.combo.setCurrentIndex(next(found, len(self._layers) - 1))
         self.combo.blockSignals(False)
         self._update()
+
+    def _rename(self) -> None:
+        for index, layer in enumerate(self._layers):
+            self.combo.setItemText(index, layer.name)
+
+    def _announce_result(self) -> None:
+        self.result_shown.emit()
 
     def _update(self) -> None:
         slide = self.slide

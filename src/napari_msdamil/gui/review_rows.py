@@ -13,16 +13,15 @@ from napari_msdamil.gui.table import Role, RowModel
 from napari_msdamil.workflows.review_list import WAITING, Entry
 
 TITLES = (
-    ("Slide", "The slide. Point at a row for its details."),
-    ("Label", "The slide's label. * marks one that was corrected in review."),
-    ("Model", "The predicted class, on red where it is not the label."),
+    ("Slide", "The slide and its patient. Point at a row for its details."),
+    ("Label → model", "The label, with * if corrected, over the prediction. Red where they differ."),
     ("%", "Confidence: the probability of the predicted class."),
     ("!", "Unfamiliar: the slide is unlike those that the model was trained on."),
     ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
     ("✓", "Your verdict on this prediction."),
 )
-WIDTHS = (82, 74, 74, 36, 16, 38, 20)
-PREDICTION, CONFIDENCE, UNFAMILIAR = 2, 3, 4
+WIDTHS = (130, 96, 34, 16, 38, 20)
+PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
 ORDERS: dict[str, Callable[[Entry], Any]] = {
     "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
@@ -105,20 +104,17 @@ def _unfamiliar(entry: Entry) -> bool:
 
 
 def _value(entry: Entry, column: int) -> Any:
-    match column:
-        case 0:
-            return entry.case.slide.stem
-        case 1:
-            return entry.label and "*" * bool(entry.corrected) + entry.label
-        case 2:
-            return entry.result.prediction if entry.result else None if entry.status == WAITING else "failed"
-        case 3:
-            return entry.confidence
-        case 4:
-            return "!" if _unfamiliar(entry) else None
-        case 5:
-            return next((value for value in entry.ihc.values() if value is not None), None)
-    return {True: "✓", False: "✗", None: None}[entry.agrees]
+    """Return what a cell shows, and is sorted by."""
+    result, case = entry.result, entry.case
+    answer = result.prediction if result else "…" if entry.status == WAITING else "failed"
+    return (
+        "\n".join(filter(None, (case.slide.stem, case.patient))),
+        f"{entry.label or '–'}{'*' * bool(entry.corrected)}\n→ {answer}",
+        entry.confidence,
+        "!" if _unfamiliar(entry) else None,
+        next((value for value in entry.ihc.values() if value is not None), None),
+        {True: "✓", False: "✗", None: None}[entry.agrees],
+    )[column]
 
 
 def _text(value: str | float | None, column: int) -> str:

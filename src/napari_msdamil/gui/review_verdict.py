@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from qtpy.QtCore import QSignalBlocker, QTimer, Signal
-from qtpy.QtGui import QHideEvent
+from qtpy.QtGui import QHideEvent, QWheelEvent
 from qtpy.QtWidgets import QTextEdit, QWidget
 
 from napari_msdamil.cohort.names import folded, tidy
@@ -45,6 +45,7 @@ class VerdictPanel(QWidget):
         self.label.setEditable(True)
         self.label.setInsertPolicy(self.label.InsertPolicy.NoInsert)
         self.label.setCompleter(None)
+        self.label.wheelEvent = QWheelEvent.ignore  # or scrolling past it would relabel the slide
         self.note = QTextEdit(placeholderText="Note", acceptRichText=False, tabChangesFocus=True)
         self.note.setToolTip(tip("Your note on this slide. It is saved as you type."))
         self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 16)
@@ -52,6 +53,8 @@ class VerdictPanel(QWidget):
         stack(self, self.headline, self.about, choices, self.note, self.error)
         self.label.activated.connect(self._correct)
         self.label.lineEdit().editingFinished.connect(self._correct)
+        for entered in (self.label.activated, self.label.lineEdit().returnPressed):
+            entered.connect(self.label.clearFocus)  # so that the next key is a command, and no label
         self._typing = QTimer(self, singleShot=True, interval=TYPING_MS, timeout=self._write_note)
         self.note.textChanged.connect(lambda: self._typing.isActive() or self._typing.start())
         self.hide()
@@ -136,6 +139,8 @@ def _remarks(entry: Entry) -> list[str]:
         remarks.append("Out-of-fold: scored without training on this patient.")
     if entry.corrected:
         remarks.append(f"Corrected from {entry.case.label or 'no label'}.")
+        if entry.result and entry.corrected not in entry.result.probabilities:
+            remarks.append("The model has no such class.")
     if entry.agrees is None and entry.review and entry.review.verdicts:
         last = entry.review.verdicts[-1]
         remarks.append(

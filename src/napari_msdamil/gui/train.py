@@ -128,6 +128,7 @@ class TrainWidget(Dock):
 
     def _evaluated(self, done: tuple[Path, str]) -> None:
         self.report, summary = done
+        self.jobs.say("")
         self.outcome.setText(f"{summary}\nSaved in {self.report.parent}")
         self.report_button.show()
 

@@ -42,7 +42,20 @@ def evaluate(
 
     check_writable(out)
     done = evaluate(cases, dated(out, "evaluation"), settings, progress=progress, **options)
-    return done.report, "\n".join([done.summary(), *done.failures[:MOST_FAILURES]])
+    return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
+
+
+def _in_brief(figures: dict[str, Any]) -> str:
+    """The command line's tables are too wide for a dock."""
+    from napari_msdamil.evaluation.tables import overview
+
+    lines = [
+        f"{name}, {where}, {patients} patients"
+        + f" (unscored slides: {unscored})" * (unscored != "0")
+        + f"\n    AUC {auc}\n    Balanced accuracy {balanced}"
+        for name, where, patients, unscored, auc, balanced, *_ in overview(figures).rows
+    ]
+    return "\n".join(["On held-out patients, with 95% intervals:", *lines, *figures["notes"]])
 
 
 def save_model(model: "Model", out: Path) -> tuple[Path, str]:
