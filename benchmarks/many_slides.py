@@ -18,7 +18,6 @@ COMMANDS = {
     "embed": f"embed cohort.csv {ENCODER}",
     "train": f"train cohort.csv --out model --epochs 2 {ENCODER}",
     "predict": "predict model cohort.csv --out results",
-    "predict again": "predict model cohort.csv --out results",
     "evaluate": f"evaluate cohort.csv --out evaluation --epochs 2 {ENCODER}",
 }
 

@@ -51,6 +51,8 @@ def test_landmarks_are_kept_and_nothing_is_overwritten_unasked(run, tmp_path, ca
     assert run(pair.he, pair.ihc, "--out", out) == 2
     assert "already exists" in capsys.readouterr().err
     assert run(pair.he, pair.ihc, "--out", out, "--overwrite") == 0
+    (out / "agreement.csv").unlink()  # as after a kill
+    assert run(pair.he, pair.ihc, "--out", out) == 0
     row = pd.read_csv(out / "agreement.csv").iloc[0]
     assert (row.landmarks, row.unit, row.mirrored) == (4, "px", True)
 

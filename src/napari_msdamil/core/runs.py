@@ -33,12 +33,12 @@ def new_run_folder() -> Path:
 
 def cache_lock() -> BaseFileLock:
     """Whoever has it may hold, count or evict entries."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    return FileLock(cache_folder() / "lock")
+    return FileLock(cache_folder() / "lock")  # it makes the folder if need be
 
 
 def open_runs() -> list[Path]:
-    return [run for run in _OPEN.copy() if run.parent.parent == cache_folder()]
+    runs = cache_folder() / "runs"
+    return [run for run in _OPEN.copy() if run.parent == runs]
 
 
 @contextmanager
@@ -54,12 +54,13 @@ def working_for(runs: Sequence[Path]) -> Iterator[None]:
 
 def hold(entry: Path) -> None:
     """Mark an entry as just used, and keep it until the open runs end. Call it before reading or writing."""
+    line = os.fsencode(entry.relative_to(cache_folder())) + b"\n"
     with cache_lock():
         with suppress(OSError):
             os.utime(entry)
         for run in set(open_runs()):
             with suppress(FileNotFoundError), (run / f"holds-{HOST}-{os.getpid()}").open("ab") as file:
-                file.write(os.fsencode(entry.relative_to(cache_folder())) + b"\n")
+                file.write(line)
 
 
 def is_alive(run: Path) -> bool:

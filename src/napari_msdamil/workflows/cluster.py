@@ -1,6 +1,7 @@
 """A batch spread over dask.distributed: sending it, following it and cancelling it."""
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -69,7 +70,8 @@ def _order(run: Run, job: object, items: Sequence[object]) -> Order:
 @contextmanager
 def _connected(scheduler: str, progress: Progress) -> Iterator[Client]:
     """The client is not made dask's default, or napari's own arrays would be computed on the cluster."""
-    pool = ThreadPoolExecutor(1)
+    pool, log, quiet = ThreadPoolExecutor(1), logging.getLogger("distributed.client"), logging.Filter("none")
+    log.addFilter(quiet)  # it logs tracebacks of what is retried, or reported here
     attempt = pool.submit(
         Client, scheduler, timeout=CONNECT_SECONDS, set_as_default=False, security=KEYS.get(scheduler)
     )
@@ -84,6 +86,7 @@ def _connected(scheduler: str, progress: Progress) -> Iterator[Client]:
     finally:
         attempt.add_done_callback(lambda done: done.exception() or done.result().close())
         pool.shutdown(wait=False)
+        log.removeFilter(quiet)
 
 
 class _Batch:
@@ -152,8 +155,9 @@ class _Batch:
         while True:
             with suppress(TimeoutError):
                 future.exception(timeout=POLL_SECONDS)
-                return future.result()
+                break
             self._progress.advance(0)
+        return future.result()
 
     def _fill(self, index: int, share: float) -> None:
         more = max(min(share, 1) - self.shares[index], 0)

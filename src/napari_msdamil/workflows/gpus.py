@@ -1,14 +1,15 @@
 """A dask cluster on this machine for the length of a run, with a worker for each of its GPUs."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
@@ -55,9 +56,8 @@ def _cluster(gpus: list[str], progress: Progress) -> Iterator[str]:
         for gpu in gpus:
             own = {"CUDA_VISIBLE_DEVICES": gpu, "OMP_NUM_THREADS": str(cores), "MKL_NUM_THREADS": str(cores)}
             with (folder / "log").open("ab") as log:
-                workers.append(subprocess.Popen(command, env=os.environ | own, stdout=log, stderr=log))
-            stack.callback(workers[-1].wait)
-            stack.callback(workers[-1].terminate)
+                workers.append(psutil.Popen(command, env=os.environ | own, stdout=log, stderr=log))
+            stack.callback(_kill, workers[-1])
         while len(cluster.scheduler.workers) < len(gpus):
             if any(worker.poll() is not None for worker in workers):
                 reason = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
@@ -66,6 +66,14 @@ def _cluster(gpus: list[str], progress: Progress) -> Iterator[str]:
             time.sleep(POLL_SECONDS)
         progress.advance(len(gpus))
         yield address
+
+
+def _kill(worker: psutil.Popen) -> None:
+    """Asked to stop, a worker would first wait for its task. No write is harmed by a kill."""
+    with suppress(psutil.NoSuchProcess):
+        for process in (worker, *worker.children(recursive=True)):
+            process.kill()
+    worker.wait()
 
 
 def _command(address: str, keys: Any, folder: Path) -> list[str]:
