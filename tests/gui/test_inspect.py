@@ -57,6 +57,9 @@ def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, 
         pick(inspector.maps.kinds, f"Evidence for {name}")
         np.testing.assert_allclose(sign * on_view(viewer).data, [[-2, -2, 1, 1], [-2, -2, 1, 3]], atol=1e-5)
     assert (len(viewer.layers), list(on_view(viewer).contrast_limits)) == (5, [-5, 5])
+    viewer.layers[1].visible = True  # the mask, in napari's layer list
+    inspector.controls.opacity.setValue(30)
+    assert sum(layer.visible for layer in viewer.layers) == 3
     controls = [
         each
         for kind in (QAbstractButton, QAbstractSlider, QComboBox)

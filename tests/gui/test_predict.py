@@ -7,6 +7,7 @@ from toys import toy_slide
 import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
+from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers import show_result
 from napari_msdamil.methods.score import Score
@@ -85,6 +86,17 @@ def test_a_stopped_run_leaves_no_heatmap(viewer, predict, paused, press, qtbot, 
         press(predict.jobs.cancel_button) if stop == "cancel" else viewer.layers.pop(0)
     assert predict.jobs.message.text() == "Cancelled."
     assert [layer.name for layer in viewer.layers] == ["new"] * (stop == "cancel")
+
+
+def test_a_run_never_paints_on_the_slide_that_takes_over_its_layers(
+    viewer, predict, paused, press, qtbot, pink_slide
+):
+    press(predict.predict_button)
+    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    with qtbot.waitSignal(predict.jobs.finished):
+        hand_over(viewer, predict.slides.slide, msd.open_slide(pink_slide()))
+    assert predict.jobs.message.text() == "Cancelled."
+    assert viewer.layers[0].name == "pink" and np.isnan(viewer.layers[1].data).all()
 
 
 def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict, toy_cohort, press, tmp_path):

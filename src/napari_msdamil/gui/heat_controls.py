@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
@@ -38,13 +39,13 @@ class MapChooser(QWidget):
         legend = row(self.low, self.bar, self.high)
         legend.layout().setStretch(1, 1)
         stack(self, row("Show", self.kinds, self.scales, self.members), legend)
-        self.kinds.activated.connect(lambda: self._choose(**self.kinds.currentData()))
+        self.kinds.activated.connect(lambda: self._choose())
         self.scales.activated.connect(lambda: self._choose(scale=self.scales.currentData()))
         self.members.activated.connect(lambda: self._choose(member=self.members.currentData()))
 
-    def show_view(self, result: Result, view: View) -> None:
+    def show_view(self, result: Result, view: View, *, has_mask: bool) -> None:
         kinds = [(each.title[0].upper() + each.title[1:], each) for each in kinds_of(result)]
-        kinds += [("Tumor and stroma", View(MASK))] * bool(result.mask or view.kind == MASK)
+        kinds += [("Tumor and stroma", View(MASK))] * has_mask
         kinds += [("The slide alone", View(NOTHING))]
         fields = [(title, {"kind": each.kind, "name": each.name}) for title, each in kinds]
         _fill(self.kinds, fields, {"kind": view.kind, "name": view.name})
@@ -54,8 +55,8 @@ class MapChooser(QWidget):
         self.members.setVisible(view.kind in ENDS and len(result.members) > 1)
         self._show_legend(view)
 
-    def _choose(self, **fields: object) -> None:
-        self._look.set(wanted=replace(self._look.wanted, **fields))  # type: ignore[arg-type]
+    def _choose(self, **fields: Any) -> None:
+        self._look.set(wanted=replace(self._look.wanted, **self.kinds.currentData(), **fields))
 
     def _show_legend(self, view: View) -> None:
         keys = (

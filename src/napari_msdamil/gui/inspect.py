@@ -22,6 +22,7 @@ class Inspector(QWidget):
     def __init__(self, viewer: Viewer, hint: str = "Open a result to explore its heatmaps.") -> None:
         super().__init__()
         self._viewer, self._look = viewer, look_of(viewer)
+        self._wanted = self._look.wanted
         self._case: tuple[Slide, Result] | None = None
         self.hint, self.maps, self.hover = Text(hint), MapChooser(self._look), HoverText(viewer)
         self.region, self.gallery, self.controls = (
@@ -41,6 +42,7 @@ class Inspector(QWidget):
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_layers)
         self._look.changed.connect(self._redraw)
         viewer.layers.events.removed.connect(self._layers_changed)
+        viewer.layers.events.inserted.connect(self._layers_changed)
         self.clear()
         warm_up()
 
@@ -72,8 +74,10 @@ class Inspector(QWidget):
 
     def _redraw(self) -> None:
         if (case := self._open_case()) and layers.add_slide(self._viewer, case[0]).visible:
-            layers.redraw(self._viewer, case[1], case[0])
+            draw = layers.restyle if self._look.wanted is self._wanted else layers.redraw
+            draw(self._viewer, case[1], case[0])
             self._follow_layers()
+        self._wanted = self._look.wanted
 
     def _layers_changed(self) -> None:
         self._soon.start()
@@ -82,14 +86,12 @@ class Inspector(QWidget):
         """Name the uppermost map that can be seen, since the layer list can change that too."""
         if not (case := self._open_case()):
             return
-        view = View(NOTHING)
+        view, mask = View(NOTHING), layers.find_map(self._viewer, case[0], MASK)
         for layer in layers.layers_of(self._viewer, case[0]):
             layer.events.visible.connect(self._layers_changed)
             if layer.visible:
-                view = layer.metadata.get(
-                    layers.VIEW, View(MASK) if layer.metadata.get(layers.ROLE) == MASK else view
-                )
-        self.maps.show_view(case[1], view)
+                view = View(MASK) if layer is mask else layer.metadata.get(layers.VIEW, view)
+        self.maps.show_view(case[1], view, has_mask=mask is not None)
         self.hover.show_view(*case, view)
 
 

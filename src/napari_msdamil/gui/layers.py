@@ -164,7 +164,7 @@ def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
     return [layer for layer in layers_of(viewer, slide) if VIEW in layer.metadata]
 
 
-def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, visible: View | None = None) -> None:
+def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible: View) -> None:
     """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
     own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
     spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
@@ -173,26 +173,33 @@ def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, visible: 
         if view in own or spare:
             put_map(layer := own[view] if view in own else spare.pop(0), found, slide, view.role)
         else:
-            layer = viewer.add_layer(map_layer(found, slide, view.role, visible=view == visible, **style))
+            layer = viewer.add_layer(map_layer(found, slide, view.role, visible=view in visible, **style))
         for name, value in style.items():  # what the user set in napari's own controls stays
             if value != layer.metadata.get(STYLE, style)[name]:
                 setattr(layer, name, value)
         layer.metadata.update({VIEW: view, STYLE: style})
-        _set_visible(layer, view == visible)
+        _set_visible(layer, view in visible)
     remove_layers(viewer, spare)
 
 
+def restyle(viewer: Viewer, result: Result, slide: Slide) -> None:
+    """Draw a result's heatmaps as the window's `Look` says, and leave on view whichever are."""
+    views = {layer.metadata[VIEW]: layer.visible for layer in heat_layers(viewer, slide)}
+    maps = {view: look_of(viewer).drawn(view, result) for view in views}
+    show_heatmaps(viewer, maps, slide, *filter(views.get, views))
+
+
 def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
-    """Bring a result's layers in line with the window's `Look`, and return the one that is on view.
+    """Show the map that the window's `Look` wants, and return its layer.
 
     Besides a layer for each scale, a single one serves for evidence and for members.
     """
     look, mask = look_of(viewer), find_map(viewer, slide, MASK)
-    shown, views = look.view(result), views_of(result)
+    shown, views = look.view(result, has_mask=mask is not None), views_of(result)
     others = (shown, *(each.metadata[VIEW] for each in heat_layers(viewer, slide)))
     views += [view for view in others if view not in views and view.is_in(result)][:1]
     show_heatmaps(viewer, {view: look.drawn(view, result) for view in views}, slide, shown)
-    if mask is not None and result.mask is not None:
+    if mask is not None:
         _set_visible(mask, shown.kind == MASK)
     return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)
 
@@ -203,9 +210,10 @@ def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | Non
     base.metadata[RECORD].result, base.metadata[RECORD].folder = result, folder
     if result.mask is not None:
         show_mask(viewer, result.mask, slide)
+    elif (mask := find_map(viewer, slide, MASK)) is not None and mask.metadata.get(STALE):
+        viewer.layers.remove(mask)
     if (shown := redraw(viewer, result, slide)) is not None:
         viewer.layers.selection.active = shown
-    remove_layers(viewer, [layer for layer in layers_of(viewer, slide) if layer.metadata.get(STALE)])
     base.events.metadata()
 
 

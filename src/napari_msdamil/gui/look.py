@@ -97,11 +97,13 @@ class Look:
             memorise("heatmap", {name: getattr(self, name) for name in REMEMBERED})
         self.changed()
 
-    def view(self, result: Result) -> View:
+    def view(self, result: Result, *, has_mask: bool) -> View:
         """Return what is wanted as far as the result has it, and otherwise its most attended scale."""
         wanted, kinds = self.wanted, kinds_of(result)
-        if not kinds or wanted.kind == NOTHING or (wanted.kind == MASK and result.mask):
-            return View(MASK if result.mask and not (kinds and wanted.kind == NOTHING) else NOTHING)
+        if has_mask and (wanted.kind == MASK or not kinds):
+            return View(MASK)
+        if wanted.kind == NOTHING or not kinds:
+            return View(NOTHING)
         kind = View(wanted.kind, wanted.name)
         return replace(
             kind if kind in kinds else kinds[0],
@@ -122,7 +124,7 @@ class Look:
 
     def style(self, role: str) -> dict[str, Any]:
         """Return napari's options for a heatmap's layer."""
-        colours, limits = ensure_colormap(self.colours), (0, 1)
+        colours, limits = ensure_colormap(self.colours), (0.0, 1.0)
         if role.startswith(EVIDENCE):
             colours, limits = DIVERGING, (-EVIDENCE_LIMIT, EVIDENCE_LIMIT)
         return {"colormap": colours, "contrast_limits": limits, "opacity": self.opacity / 100}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
@@ -64,7 +63,7 @@ class PredictWidget(Dock):
         self._outputs = row(self.save_button, self.export_button)
         self.add(*inputs, self.jobs, self.scores, self.inspector, self._outputs)
         self.column.setStretchFactor(self.inspector, 1)
-        self._running: Image | None = None
+        self._running: layers.Record | None = None
         self._unshown: dict[float, Map] = {}
         self._attends = True
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._show_partial)
@@ -80,8 +79,8 @@ class PredictWidget(Dock):
 
     def _start(self) -> None:
         folder, slide, polygons = self.models.require(), self.slides.require(), self.regions.polygons()
-        self._running = layers.bring_forward(self.viewer, slide)
-        case = self._running.metadata[layers.RECORD].case or Case(slide.path)
+        record = self._running = layers.bring_forward(self.viewer, slide).metadata[layers.RECORD]
+        case = record.case or Case(slide.path)
         options = {"with_mask": self.with_mask.isChecked(), "device": self.device.currentText()}
         options["focus"] = lambda: self._on_screen
         if (look := look_of(self.viewer)).wanted.kind in (NOTHING, MASK):
@@ -93,8 +92,14 @@ class PredictWidget(Dock):
         self._show_scores()
 
     def _done(self, slide: Slide, result: Result) -> None:
-        if self._running in self.viewer.layers:
+        if self._still_open():
             layers.show_result(self.viewer, result, slide)
+
+    def _still_open(self) -> layers.Record | None:
+        """Return the running slide's record, unless its layer is gone, or has another slide or µm/px."""
+        return next(
+            filter(lambda each: each is self._running, map(layers.record_of, self.viewer.layers)), None
+        )
 
     def _look(self) -> None:
         """Keep what is on screen where the worker can read it."""
@@ -111,30 +116,26 @@ class PredictWidget(Dock):
 
     def _show_partial(self) -> None:
         attention, self._unshown = self._unshown, {}
-        if not attention or self._running is None or self._running not in self.viewer.layers:
+        if not (attention and (record := self._still_open())):
             return
-        record = self._running.metadata[layers.RECORD]
         record.result = record.folder = None
-        so_far, look = (
-            Result.of(record.slide, attention=attention, attends=self._attends),
-            look_of(self.viewer),
-        )
+        so_far = Result.of(record.slide, attention=attention, attends=self._attends)
+        look = look_of(self.viewer)
         views = sorted(views_of(so_far), key=lambda view: (view.scale != look.wanted.scale, view.scale))
         views = views[: max(1, len(layers.heat_layers(self.viewer, record.slide)))]
-        layers.show_heatmaps(
-            self.viewer, {each: look.drawn(each, so_far) for each in views}, record.slide, views[0]
-        )
+        maps = {view: look.drawn(view, so_far) for view in views}
+        layers.show_heatmaps(self.viewer, maps, record.slide, views[0])
         self._redraw.start()
 
     def _finished(self) -> None:
         """Half a heatmap, left by Cancel or an error, could pass for a whole one."""
-        if self._running is not None and (record := self._running.metadata[layers.RECORD]).result is None:
+        if (record := self._running) and record.result is None:
             layers.show_heatmaps(self.viewer, {}, record.slide)
         self._running, self._unshown = None, {}
         self._show_scores()
 
     def _layers_changed(self) -> None:
-        if self._running is not None and self._running not in self.viewer.layers:
+        if self._running and not self._still_open():
             self.jobs.cancel()
         if self.slides.layer is not None:
             self.slides.layer.events.metadata.connect(self._layers_changed)  # `show_result` fires it
@@ -156,10 +157,8 @@ class PredictWidget(Dock):
         return [record.folder or record.result] if record and record.result else []
 
     def _save(self) -> None:
-        record, out = (
-            self.slides.record,
-            QFileDialog.getExistingDirectory(self, "Save the result in a folder"),
-        )
+        record = self.slides.record
+        out = QFileDialog.getExistingDirectory(self, "Save the result in a folder")
         if not (out and record and (result := record.result)):
             return
         folder = result_path(out, record.slide.path)

@@ -12,7 +12,7 @@ def _prepare() -> None:
     da.zeros(1).compute()
     import_module("scipy.ndimage")
     # pint's own lazy registry is unusable while another thread fills it, so a whole one takes its place.
-    units = pint.UnitRegistry(on_redefinition="raise")
+    units: pint.UnitRegistry = pint.UnitRegistry(on_redefinition="raise")
     if isinstance(pint.get_application_registry().get(), pint.LazyRegistry):
         pint.set_application_registry(units)
 

@@ -47,7 +47,7 @@ class Outputs:
 
     def evidence(self, index: int) -> dict[float, Map]:
         """Return log(p / the other classes' mean p), where p is a class's probability for one patch alone."""
-        temperatures, odds = np.float32(self.temperatures)[:, None, None], []
+        temperatures, odds = np.array(self.temperatures, np.float32)[:, None, None], []
         for each in self.values:
             logs = logsumexp(calibrated(each[..., 1:], temperatures), axis=0)
             others = np.delete(logs, index, axis=1)

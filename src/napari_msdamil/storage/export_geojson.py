@@ -67,7 +67,9 @@ def mask_features(mask: Map, slide: Slide, progress: Progress) -> list[Feature]:
 
 def outline(mask: Map, value: int, progress: Progress) -> shapely.MultiPolygon:
     """Return, in (y, x) µm, the shape that holds the middles of exactly the cells with a value."""
-    padded, whole, cut = np.pad(mask.values == value, 1), [], []
+    padded = np.pad(mask.values == value, 1)
+    whole: list[shapely.Polygon] = []
+    cut: list[shapely.Polygon] = []
     for top in range(0, len(padded) - 1, BLOCK):
         for left in range(0, padded.shape[1] - 1, BLOCK):
             progress.advance(0)

@@ -1,5 +1,6 @@
 """Exporting results for other programs and for people."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -27,6 +28,8 @@ CASES, SPOTS = "reviews.csv", "hot_spots.csv"
 HOT_SPOTS = 12
 
 Source = Result | PathLike
+Job = tuple[Result | Path, Entry]
+"""A result or its folder, and its row of the worklist."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def export(
     if not formats or set(formats) - set(FORMATS):
         raise InputError(f"Choose formats among {', '.join(FORMATS)}, not {', '.join(formats) or 'none'}.")
     progress, done, rows = progress or Progress(), Exported([], []), []
-    entries, jobs = _gather(results if isinstance(results, list | tuple) else [results], Path(out), done)
+    entries, found = _gather([results] if isinstance(results, Result | str | os.PathLike) else results)
+    jobs = _by_folder(found, Path(out), done.failures)
     for path in (*jobs, *(Path(out) / name for name in (CASES, SPOTS) if "tables" in formats)):
         refuse_existing(path, overwrite=overwrite)
     for (folder, (source, entry)), share in progress.parts("Exporting", list(jobs.items())):
@@ -105,22 +109,20 @@ def _write_with_slide(
         write_report(folder / "report.html", slide, result, spots, entry.case, entry.review, entry.ihc)
 
 
-def _gather(
-    sources: Sequence[Source], out: Path, done: Exported
-) -> tuple[list[Entry], dict[Path, tuple[Result | Path, Entry]]]:
-    """Return the rows of the table, and each result with its row by the folder that it goes to."""
+def _gather(sources: Sequence[Source]) -> tuple[list[Entry], list[Job]]:
+    """Return the rows of the table, which may include cases without a result, and the results."""
     cases_in, reviews_in = cache(recorded_cases), cache(load_reviews)
     entries: list[Entry] = []
-    found: list[tuple[Result | Path, Entry]] = []
+    found: list[Job] = []
     for source in sources:
         if isinstance(source, Result):
-            entries.append(Entry(Case(Path(source.slide)), out, source if source.probabilities else None, OK))
+            entry = Entry(Case(Path(source.slide)), Path())
+            entries.append(replace(entry, result=source, status=OK) if source.probabilities else entry)
             found.append((source, entries[-1]))
         elif is_result(path := Path(source)):
             entry = read_entry(path, cases_in(path.parent).get(path))
-            entries.append(
-                replace(entry, review=entry.result and reviews_in(path.parent).get(entry.result.fingerprint))
-            )
+            review = reviews_in(path.parent).get(entry.result.fingerprint) if entry.result else None
+            entries.append(replace(entry, review=review))
             found.append((path, entries[-1]))
         elif folders := results_in(path):
             entries += (listed := read_worklist(path))
@@ -128,14 +130,19 @@ def _gather(
             found += [(each, rows.get(each) or read_entry(each, None)) for each in folders]
         else:
             raise InputError(f"{path} holds no results. Name a folder that predict or segment wrote.")
-    jobs: dict[Path, tuple[Result | Path, Entry]] = {}
+    return entries, found
+
+
+def _by_folder(found: list[Job], out: Path, failures: list[str]) -> dict[Path, Job]:
+    """Return the results by the folder that each goes to. Those that cannot be read go to `failures`."""
+    jobs: dict[Path, Job] = {}
     for source, entry in found:
         try:
             slide = (source if isinstance(source, Result) else entry.result or load_scores(source)).slide
         except InputError as error:
-            done.failures.append(str(error))
+            failures.append(str(error))
             continue
         if (folder := result_path(out, Path(slide)).with_suffix("")) in jobs:
             raise InputError(f"There are two results of {slide}. Export them to different folders.")
         jobs[folder] = source, entry
-    return entries, jobs
+    return jobs
