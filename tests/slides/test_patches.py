@@ -9,11 +9,17 @@ from toys import toy_pixels, toy_slide
 
 from napari_msdamil import Map, open_slide
 from napari_msdamil.slides.augment import restain
+from napari_msdamil.slides.damage import untouched
 from napari_msdamil.slides.grid import grid_over
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.slides.stain import TARGET_MEAN, TO_YCRCB, colour_moments, normalising_map
 from napari_msdamil.slides.tissue import find_tissue
 from napari_msdamil.slides.writer import write_slide
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return open_slide(toy_slide(tmp_path_factory.mktemp("plain") / "a.tiff", 0))
 
 
 @pytest.mark.parametrize("glass", [(244, 244, 244), (225, 222, 230)])
@@ -80,3 +86,14 @@ def test_normalisation_undoes_another_stain(data, tmp_path):
         normalised.append(cv2.transform(pixels, normalising_map(colour_moments(slide, everywhere))))
     assert TO_YCRCB @ normalised[1].mean(axis=(0, 1)) == pytest.approx(TARGET_MEAN, abs=2)
     assert cv2.absdiff(*normalised).mean() < cv2.absdiff(*both).mean() / 5
+
+
+@given(st.integers(0, 999), st.sampled_from([0.5, 0.7, 1.0, 2.0]), st.sampled_from([64, 224]))
+def test_exactly_the_patches_with_a_pixel_in_a_damaged_tile_are_dropped(plain, seed, scale, size):
+    spoilt = np.random.default_rng(seed).random((4, 6)) < 0.15
+    plain.decoder.damaged = frozenset((0, *each) for each in np.argwhere(spoilt).tolist())
+    holes = Map(np.kron(spoilt, np.ones((256, 256), bool))[:896, :1344], 0.5)
+    grid, steps = grid_over(Map(np.ones((56, 84), bool), 8), plain.extent, scale, size), np.arange(size) + 0.5
+    corners = grid.cells * grid.stride
+    clear = [not holes.at(y + steps[:, None] * scale, x + steps * scale).any() for y, x in corners]
+    np.testing.assert_array_equal(untouched(grid, plain).cells, grid.cells[clear])

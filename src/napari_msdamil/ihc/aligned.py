@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from napari_msdamil.ihc.warp import Warp
+from napari_msdamil.slides.pyramid import Pyramid
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.source import WHITE, Pair
 
@@ -26,15 +28,17 @@ class Aligned:
         """RGB dask arrays with the shapes of the H&E's levels."""
         from napari_msdamil.slides.levels import lazy_levels
 
-        return lazy_levels(self.read, self.he.shape)
+        return lazy_levels(partial(self.read, ihc=self.ihc.for_viewing), self.he.shape)
 
     def places(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
         """Return the IHC's level-0 (x, y) for each pixel that `read` would return."""
         y, x = (corner[i] + (np.arange(shape[i]) + 0.5) * step[i] - 0.5 for i in (0, 1))
         return self.warp.map_grid(x, y)
 
-    def read(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
-        """As `Pyramid.read` of the H&E, but return the IHC that lies there."""
+    def read(
+        self, corner: Pair, shape: tuple[int, int], step: Pair, ihc: Pyramid | None = None
+    ) -> np.ndarray:
+        """As `Pyramid.read` of the H&E, but return the IHC that lies there, from its own pyramid or `ihc`."""
         if 0 in shape:
             return np.zeros((*shape, 3), np.uint8)
         # A power of two, so that the pixels that are read coincide with those of a stored level.
@@ -46,7 +50,7 @@ class Aligned:
         )
         if height <= 0 or width <= 0:
             return np.full((*shape, 3), WHITE, np.uint8)
-        pixels = self.ihc.pyramid.read((top * down, left * down), (height, width), (down, down))
+        pixels = (ihc or self.ihc.pyramid).read((top * down, left * down), (height, width), (down, down))
         x, y = (x - left).astype(np.float32), (y - top).astype(np.float32)
         return cv2.remap(pixels, x, y, cv2.INTER_LINEAR, borderValue=(WHITE,) * 3)
 

@@ -102,16 +102,14 @@ def _without_dust(tissue: np.ndarray, colourfulness: np.ndarray) -> np.ndarray:
 
 
 def _pieces(cells: np.ndarray, shortest: int) -> Iterator[Piece]:
-    """Yield the largest connected pieces that are at least `shortest` cells long."""
-    left, top, width, height = cv2.boundingRect(cells)
-    if max(width, height) < shortest:
-        return
-    _, labels, facts, _ = cv2.connectedComponentsWithStats(cells[top : top + height, left : left + width])
-    long = np.flatnonzero(facts[1:, 2:4].max(axis=1) >= shortest) + 1
-    for label in long[np.argsort(-facts[long, cv2.CC_STAT_AREA], kind="stable")][:MOST_PIECES]:
-        x, y, across, down = facts[label, :4].tolist()
-        box = slice(top + y, top + y + down), slice(left + x, left + x + across)
-        yield box, labels[y : y + down, x : x + across] == label
+    """Yield the longest connected pieces that are at least `shortest` cells long."""
+    outlines, nesting = cv2.findContours(cells, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    long = [each for i, each in enumerate(outlines) if len(each) >= shortest and nesting[0, i, 3] < 0]
+    for outline in sorted(long, key=len, reverse=True)[:MOST_PIECES]:
+        (left, top, width, height), (x, y) = cv2.boundingRect(outline), outline[0, 0].tolist()
+        if max(width, height) >= shortest:
+            box = slice(top, top + height), slice(left, left + width)
+            yield box, cv2.floodFill(cells[box].copy(), None, (x - left, y - top), 2, flags=8)[1] == 2
 
 
 def _grown(cells: np.ndarray, by: int) -> np.ndarray:

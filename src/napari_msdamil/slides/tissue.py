@@ -50,8 +50,7 @@ def _balanced(pixels: np.ndarray) -> np.ndarray:
 
 
 def _stained(balanced: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(balanced)
-    darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    darkest, lightest = _extremes(balanced)
     stained = (darkest < 243) & (lightest - darkest >= 6) & (lightest >= UNSCANNED_BELOW)
     stained = stained.view(np.uint8)
     near = cv2.boxFilter(stained, -1, (5, 5), normalize=False)
@@ -62,10 +61,15 @@ def glass_colour(pixels: np.ndarray) -> np.ndarray:
     """Return the RGB of the bright, even, nearly grey part of an image, if it has one."""
     stride = max(1, max(pixels.shape) // 1024)
     pixels = np.ascontiguousarray(pixels[::stride, ::stride])
-    darkest, lightest = pixels.min(axis=-1), pixels.max(axis=-1)
+    darkest, lightest = _extremes(pixels)
     even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) <= 5
     glass = even & (darkest >= 170) & (lightest - darkest <= 20)
     scanned = glass & (darkest < 255)  # pure white is most often padding
     if scanned.sum() < max(0.005 * glass.size, 0.02 * glass.sum()):
         return np.array(DEFAULT_GLASS)
     return np.median(pixels[scanned & (darkest >= np.percentile(darkest[scanned], 75) - 3)], axis=0)
+
+
+def _extremes(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    red, green, blue = cv2.split(pixels)
+    return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
