@@ -118,3 +118,9 @@ def test_a_damaged_checkpoint_is_not_resumed(tmp_path):
     assert resume(path, layer, optimiser) == [[1, 2]]
     path.write_bytes(path.read_bytes()[:-8] + bytes(8))
     assert resume(path, layer, optimiser) == []
+
+
+def test_more_classes_than_the_limit_are_refused_before_any_slide_is_read():
+    cases = [msd.Case(f"{number}.svs", f"class {number // 2}", f"p{number}") for number in range(202)]
+    with pytest.raises(msd.InputError, match="101 classes, and the limit is 100"):
+        msd.train(cases)

@@ -11,11 +11,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from distributed import LocalCluster
+from distributed import KilledWorker, LocalCluster
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import Cancelled
+from napari_msdamil.core.eviction import in_use, set_limit
 from napari_msdamil.core.progress import Note, Step
 from napari_msdamil.methods.events import Epoch
 from napari_msdamil.workflows import cluster, gpus
@@ -80,8 +81,11 @@ def test_commands_write_the_local_files_from_relative_paths(
         assert run(*command, "--out", f"near-{file}")[0] == status
         assert Path(f"far-{file}", file).read_text() == Path(f"near-{file}", file).read_text()
     monkeypatch.setenv("MSDAMIL_CACHE", "fresh")
-    status, text = run("embed", toy_cohort[0].slide, "--scheduler", address, *settings)
-    assert status == 0 and "20 patches" in text and len(list(Path("fresh").rglob("*.zarr"))) >= 3
+    set_limit(0)
+    with in_use():  # what a worker stores is held for the command's runs
+        status, text = run("embed", toy_cohort[0].slide, "--scheduler", address, *settings)
+        assert status == 0 and "20 patches" in text and len(list(Path("fresh").rglob("*.zarr"))) >= 3
+    assert not list(Path("fresh").rglob("*.zarr"))
 
 
 def test_a_worker_that_cannot_see_a_slide_or_the_cache_says_so(address, toy_cohort, monkeypatch):
@@ -133,6 +137,17 @@ def test_a_killed_worker_loses_nothing(address, toy_model, toy_cohort, tmp_path)
     assert len(workers) == 1 and len(finished) == 12
     pd.testing.assert_frame_equal(far, msd.predict_many(toy_model, toy_cohort, tmp_path / "near"))
     assert len([msd.load_result(path) for path in (tmp_path / "far").glob("[!.]*.zarr")]) == 12
+
+
+def test_a_slide_that_kills_its_workers_fails_alone(address, toy_cohort, monkeypatch):
+    def fetch(batch, future):
+        if future.result()[0] == 1:
+            raise KilledWorker(future.key, None, 3)
+        return future.result()
+
+    monkeypatch.setattr(cluster._Batch, "_fetch", fetch)
+    outcomes = each_slide("", toy_cohort[:3], lambda case, _: int(case.patient[-1]), msd.Progress(), address)
+    assert outcomes == [0, f"{toy_cohort[1].slide}: {cluster.KILLED}", 2]
 
 
 def test_an_address_where_nothing_answers_is_named(run, toy_cohort, tmp_path, monkeypatch):

@@ -45,7 +45,7 @@ def marked(result: Result, model: Model, folds: set[int]) -> Result:
     if not folds:
         return result
     result = replace(result, model=model.fingerprint)
-    stored = model.training.get(result.fingerprint, {}).get("probabilities")
+    stored = model.training.get(result.fingerprint, {}).get("probabilities", {})
     if len(folds) > 1 or (min(folds) >= len(model.folds) and not stored):
         return result if result.trained_on else replace(result, trained_on=True, notes=[*result.notes, SEEN])
     note = OUT_OF_FOLD
