@@ -10,8 +10,11 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+import openslide
+import timm
 import torch
 from generated import generated_slide, random_weights
+from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_msdamil as msd
 from napari_msdamil.encoding.backbones import load_backbone
@@ -19,13 +22,47 @@ from napari_msdamil.methods.bags import Example
 from napari_msdamil.methods.loop import Run, run_epochs
 from napari_msdamil.methods.network import Network, new_extractor, new_predictor
 
+SIDE = 40_000
+
+
+class OpenSlidePatches(torch.utils.data.Dataset):
+    """The usual way: each of a DataLoader's workers opens the slide, and reads and normalises patches."""
+
+    def __init__(self, path):
+        self.path, self.slide = path, None
+
+    def __len__(self):
+        return (SIDE // 224) ** 2
+
+    def __getitem__(self, index):
+        self.slide = self.slide or openslide.OpenSlide(self.path)
+        row, column = divmod(index, SIDE // 224)
+        patch = self.slide.read_region((column * 224, row * 224), 0, (224, 224)).convert("RGB")
+        return normalize(to_tensor(patch), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+
+
+def plain_loop(path):
+    network, patches = timm.create_model("resnet50", num_classes=0).cuda().eval(), OpenSlidePatches(path)
+    loader = torch.utils.data.DataLoader(patches, 128, num_workers=os.cpu_count(), pin_memory=True)
+    with torch.inference_mode():
+        network(torch.zeros(128, 3, 224, 224, device="cuda"))
+        began = perf_counter()
+        count = sum(len(network(batch.cuda(non_blocking=True)).cpu()) for batch in loader)
+    return count / (perf_counter() - began)
+
 
 def throughput(work):
-    encoder, case = random_weights("resnet50", work), msd.Case(generated_slide(work / "slide.tiff", 40_000))
+    """The clock runs from opening the file to the last feature in the cache, tissue detection included."""
+    encoder, case = random_weights("resnet50", work), msd.Case(generated_slide(work / "slide.tiff", SIDE))
+    plain = plain_loop(case.slide)
+    print(f"OpenSlide with a DataLoader: {plain:.0f}/s", flush=True)
     msd.embed([generated_slide(work / "small.tiff", 4096)], encoder=encoder, scales=0.5)
-    began = perf_counter()
-    count = msd.embed([case], encoder=encoder, scales=0.5)[0]
-    print(f"Slide to features: {count} patches, {count / (perf_counter() - began):.0f}/s", flush=True)
+    for _ in range(3):
+        case.slide.touch()
+        began = perf_counter()
+        count = msd.embed([case], encoder=encoder, scales=0.5)[0]
+        rate = count / (perf_counter() - began)
+        print(f"Slide to features: {count} patches, {rate:.0f}/s, {rate / plain:.1f}x", flush=True)
     for title in ("first", "next"):
         case.slide.touch()
         began = perf_counter()

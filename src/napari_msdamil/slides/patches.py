@@ -12,7 +12,7 @@ from napari_msdamil.slides.augment import other_lab, other_zoom
 from napari_msdamil.slides.grid import Grid
 from napari_msdamil.slides.slide import Slide
 
-VERSION = 1
+VERSION = 2
 """Part of every key. Raise it with any change to the pixels that this module returns."""
 OPENING = np.ones((5, 5), np.uint8)
 
@@ -50,26 +50,38 @@ class Patches:
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         """Return RGB uint8 pixels, (n, size, size, 3)."""
-        pixels = np.empty((len(indices), self.grid.size, self.grid.size, 3), np.uint8)
-        for place, (row, column) in zip(pixels, self.grid.cells[indices].tolist(), strict=True):
-            place[:] = self._patch(row, column)
+        grid, cells = self.grid, self.grid.cells[indices]
+        if self.variant:
+            return np.stack([self._varied(row, column) for row, column in cells.tolist()])
+        corners = (cells + 0.5) * grid.stride - grid.size * grid.scale / 2
+        y, x = self.slide.require_spacing()
+        shape, step = (grid.size, grid.size), (grid.scale / y, grid.scale / x)
+        pixels = self.slide.pyramid.read_many(corners / (y, x), shape, step)
+        self._normalise(pixels.reshape(-1, grid.size, 3))
+        if self.keep is not None:
+            for place, (top, left) in zip(pixels, corners, strict=True):
+                place[:] = _masked(place, self.keep, top, left, grid.scale)
         return pixels
 
-    def _patch(self, row: int, column: int) -> np.ndarray:
+    def _varied(self, row: int, column: int) -> np.ndarray:
         size, scale = self.grid.size, self.grid.scale
-        y, x = (row + 0.5) * self.grid.stride, (column + 0.5) * self.grid.stride
-        if self.variant:
-            random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
-            y, x = (y, x) + random.uniform(-0.25, 0.25, 2) * size * scale
-            scale *= other_zoom(random)
-        top, left = y - size * scale / 2, x - size * scale / 2
+        random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
+        middle = np.add((row, column), 0.5) * self.grid.stride + random.uniform(-0.25, 0.25, 2) * size * scale
+        scale *= other_zoom(random)
+        top, left = middle - size * scale / 2
         pixels = self.slide.read((top, left), (size, size), scale)
-        if self.colour is not None:
-            pixels = cv2.transform(pixels, self.colour)
-        if self.variant:
-            pixels = other_lab(pixels, random)
+        self._normalise(pixels)
+        pixels = other_lab(pixels, random)
         if self.keep is not None:
-            steps = (np.arange(size) + 0.5) * scale
-            kept = self.keep.at(top + steps[:, None], left + steps).view(np.uint8)
-            pixels = cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))
-        return np.rot90(pixels, int(random.integers(4))) if self.variant else pixels
+            pixels = _masked(pixels, self.keep, top, left, scale)
+        return np.rot90(pixels, int(random.integers(4)))
+
+    def _normalise(self, pixels: np.ndarray) -> None:
+        if self.colour is not None:
+            cv2.transform(pixels, self.colour, pixels)
+
+
+def _masked(pixels: np.ndarray, keep: Map, top: float, left: float, scale: float) -> np.ndarray:
+    steps = (np.arange(len(pixels)) + 0.5) * scale
+    kept = keep.at(top + steps[:, None], left + steps).view(np.uint8)
+    return cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))

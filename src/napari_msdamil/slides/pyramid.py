@@ -6,12 +6,15 @@ from functools import partial
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_msdamil.slides.decoder import DamagedTile, Decoder
 from napari_msdamil.slides.source import WHITE, Index, Level, Pair
 from napari_msdamil.slides.tiles import TILES
 
 MOST_PIXELS_AT_ONCE = 4096**2
+SPARSEST = 1.25
+"""A block may have this many times the pixels that are wanted from it."""
 
 
 class Pyramid:
@@ -31,22 +34,45 @@ class Pyramid:
 
         What lies outside the slide is white.
         """
-        level, tallest, widest = 0, step[0] * 1.02, step[1] * 1.02
-        for index, (y, x) in enumerate(self.downsamples):
-            if y <= tallest and x <= widest:
-                level = index
-        return self._resampled(level, corner, shape, step)
+        return self._resampled(self._level_for(step), corner, shape, step)
+
+    def read_many(self, corners: np.ndarray, shape: tuple[int, int], step: Pair) -> np.ndarray:
+        """Return what `read` gives for each of the (n, 2) corners.
+
+        Neighbours are cut from one block, which takes a third of the calls that wait for Python's lock.
+        """
+        level, pixels = self._level_for(step), np.empty((len(corners), *shape, 3), np.uint8)
+        size, starts = self._size(level, shape, step), np.rint(corners / self.downsamples[level]).astype(int)
+        waiting = [np.arange(len(corners))] if len(corners) else []
+        while waiting:
+            rows = waiting.pop()
+            low = starts[rows].min(axis=0)
+            extent = (starts[rows].max(axis=0) - low + size).tolist()
+            if len(rows) == 1:
+                pixels[rows[0]] = self._resampled(level, corners[rows[0]].tolist(), shape, step)
+            elif math.prod(extent) > min(SPARSEST * len(rows) * math.prod(size), MOST_PIXELS_AT_ONCE):
+                waiting += np.array_split(rows, 2)[::-1]
+            else:
+                block = self._stored(level, *low.tolist(), *extent)
+                cut = sliding_window_view(block, (*size, 3))[*(starts[rows] - low).T, 0]
+                pixels[rows[0] : rows[-1] + 1] = (
+                    cut if size == shape else [_resized(each, shape) for each in cut]
+                )
+        return pixels
+
+    def _level_for(self, step: Pair) -> int:
+        fine = (y <= step[0] * 1.02 and x <= step[1] * 1.02 for y, x in self.downsamples)
+        return max((level for level, enough in enumerate(fine) if enough), default=0)
+
+    def _size(self, level: int, shape: tuple[int, int], step: Pair) -> tuple[int, int]:
+        y, x = self.downsamples[level]
+        return max(1, round(shape[0] * step[0] / y)), max(1, round(shape[1] * step[1] / x))
 
     def _resampled(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
-        y, x = self.downsamples[level]
-        height, width = max(1, round(shape[0] * step[0] / y)), max(1, round(shape[1] * step[1] / x))
-        if height * width > MOST_PIXELS_AT_ONCE and max(shape) > 1:
+        (y, x), size = self.downsamples[level], self._size(level, shape, step)
+        if math.prod(size) > MOST_PIXELS_AT_ONCE and max(shape) > 1:
             return self._halves(level, corner, shape, step)
-        pixels = self._stored(level, round(corner[0] / y), round(corner[1] / x), height, width)
-        if (height, width) == shape:
-            return pixels
-        interpolation = cv2.INTER_AREA if width >= shape[1] and height >= shape[0] else cv2.INTER_CUBIC
-        return cv2.resize(pixels, shape[::-1], interpolation=interpolation)
+        return _resized(self._stored(level, round(corner[0] / y), round(corner[1] / x), *size), shape)
 
     def _halves(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
         (y, x), (height, width), read = corner, shape, partial(self._resampled, level, step=step)
@@ -87,6 +113,13 @@ class Pyramid:
             return self._decoder.blank(index)
         (top, left, height, width), (y, x) = self._levels[level].window(row, column), self.downsamples[level]
         return self._resampled(level - 1, (top * y, left * x), (height, width), (y, x))
+
+
+def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    if pixels.shape[:2] == shape:
+        return pixels
+    shrinks = pixels.shape[0] >= shape[0] and pixels.shape[1] >= shape[1]
+    return cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 
 def _downsample(full: tuple[int, int], level: Level) -> Pair:
