@@ -48,6 +48,7 @@ WRITERS = {
     "image.png": lambda path, pixels: Image.fromarray(pixels).save(path),
     "image.jpg": lambda path, pixels: Image.fromarray(pixels).save(path),
 }
+CHECKSUMMED = ("deflate.tiff", "image.png")
 SOUND = {"refused", "intact", "damaged tiles left out", "changed within the tiles hit", "moved by an index"}
 
 
@@ -76,10 +77,14 @@ def outcome(path: Path, hit: Path, intact: Slide, expected: np.ndarray) -> str:
         return "refused" if path.name in str(error) else "refused without the file's name"
     if slide.shape != intact.shape or slide.mpp not in (intact.mpp, None):
         return "moved by an index" if hit.name == "Index.dat" else f"read as {slide.shape} at {slide.mpp}"
-    changed, level = cv2.absdiff(found, expected).max(axis=2) > 0, intact.source.levels[0]
+    changed, level = cv2.absdiff(found, expected).max(axis=2) > 0, slide.source.levels[0]
     tiles = {(0, *each) for each in np.unique(np.argwhere(changed) // level.tile, axis=0).tolist()} - damaged
     if tiles:
-        return "changed within the tiles hit" if len(tiles) <= 2 else f"changed in {len(tiles)} tiles"
+        return (
+            "changed within the tiles hit"
+            if len(tiles) <= 2 and hit.name not in CHECKSUMMED
+            else f"changed in {len(tiles)} tiles"
+        )
     return "damaged tiles left out" if damaged else "intact"
 
 

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QMessageBox
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_msdamil.core.maps import STROMA, TUMOR
 from napari_msdamil.gui.layers import MASK, add_slide, find_map
 from napari_msdamil.gui.segment import SegmentWidget
 from napari_msdamil.gui.segment_strokes import STROKES
+from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.workflows.segment import segment
 
@@ -89,9 +90,16 @@ def test_strokes_are_needed_and_are_not_dropped_unasked(viewer, widget, press, p
         assert (find_map(viewer, slide, STROKES) is not None) == kept
 
 
-def test_an_imported_mask_is_measured(viewer, widget, qtbot, pink_slide, tmp_path):
+def test_an_imported_mask_is_measured_and_exported(
+    viewer, widget, qtbot, pink_slide, tmp_path, monkeypatch, choose
+):
     add_slide(viewer, open_slide(pink_slide()))
     Image.fromarray(np.array([[TUMOR, STROMA, STROMA, STROMA]] * 3, np.uint8)).save(tmp_path / "m.png")
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         widget.import_mask(tmp_path / "m.png")
     assert (widget.legend.areas[STROMA].text(), widget.legend.ratio.text()) == ("0.090 mm²", "0.25")
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
+        choose(widget.export_button, "Hot spots and masks")
+    exported = read_mask(next(widget.export_button.folder.rglob("*.geojson")), widget.chooser.slide)
+    assert np.array_equal(exported.values, find_map(viewer, widget.chooser.slide, MASK).data)

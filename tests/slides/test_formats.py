@@ -131,6 +131,12 @@ def test_a_series_is_one_slide_by_its_folder_or_any_file(tmp_path):
         gather([tmp_path / "t.csv"])
 
 
+def test_dicom_files_need_no_extension(tmp_path):
+    paths = [path.rename(path.with_suffix("")) for path in files.write_dicom(tmp_path, PIXELS)]
+    (case,) = gather([tmp_path])
+    assert case.slide == paths[0] and error_of(open_slide(case.slide), step=4) < 2.5
+
+
 def test_a_batch_folder_has_each_slide_once_and_no_result(tmp_path):
     first, second = (files.write_dicom(tmp_path / "flat", PIXELS, series=each)[0] for each in ("1.2", "1.3"))
     image, result = (files.write_zarr(tmp_path / name, PIXELS) for name in ("a.ome.zarr", "result.zarr"))

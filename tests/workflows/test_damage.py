@@ -53,6 +53,14 @@ def test_a_tile_whose_length_is_lost_is_damaged_not_glass(tmp_path):
     assert slide.damaged == {(0, 0, 2)}
 
 
+@pytest.mark.parametrize("filling", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "noise"])
+def test_damage_inside_a_jpeg_2000_tile_is_found(tmp_path, filling):
+    path = write_slide(tmp_path / "a.tif", toy_pixels(0), 0.5, downsamples=(1,), compression="jpeg2000")
+    slide = msd.open_slide(slide_files.spoil(path, [TILE_0_2], filling=lambda count: filling(count // 2)))
+    assert not msd.tissue(slide).values[:16, 32:48].any()
+    assert slide.damaged == {(0, 0, 2)}
+
+
 def test_openslide_goes_on_after_a_damaged_tile(tmp_path):
     path = slide_files.write_mirax(tmp_path / "a.mrxs", toy_pixels(0))
     with (tmp_path / "a/Data0000.dat").open("r+b") as file:

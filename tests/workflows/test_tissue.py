@@ -30,7 +30,7 @@ def test_a_correction_is_used_by_all_analysis_and_by_copies(slide, toy_model, tm
     after = msd.predict(toy_model, shutil.copy(slide, tmp_path / "copy.tif"))
     assert (before.prediction, after.prediction) == ("dotted", "plain")
     assert np.isnan(after.attention[0.5].values[:2, :2]).all() and "corrected" in " ".join(after.notes)
-    assert np.count_nonzero(mask[:56, :56]) > 3000 and not msd.segment(slide).values[:56, :56].any()
+    assert (mask[:56, :56] > 0).mean() > 0.9 and not msd.segment(slide).values[:56, :56].any()
     training = Tools.load(toy_model.settings, msd.Progress()).survey(msd.Case(slide), msd.Progress())
     assert len(training.views["whole"][0]) == 12
     assert msd.tissue(slide, mpp=1).values[:60, :60].sum() == 60 * 60 - 56 * 56

@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.slides.formats import SUFFIXES, is_slide
+from napari_msdamil.slides.formats import SUFFIXES, is_dicom_slide, is_slide
 from napari_msdamil.slides.ome_zarr import image_folder
 from napari_msdamil.slides.series import main_files
 
@@ -36,7 +36,7 @@ def slides_among(paths: Sequence[Path]) -> list[Path]:
     slides = [
         p for p in paths if is_slide(p) and not (p.suffix.lower() == ".jpg" and p.stem.startswith(stems))
     ]
-    dicom = list(filter(_is_dicom, slides))
+    dicom = list(filter(is_dicom_slide, slides))
     main = main_files(dicom[0].parent) if dicom else {}
     return sorted({main.get(path, path) for path in slides})
 
@@ -44,7 +44,7 @@ def slides_among(paths: Sequence[Path]) -> list[Path]:
 def series_in(folder: Path) -> Path | None:
     """Return the file that stands for a folder which holds one DICOM series and no other slide."""
     slides = slides_among(visible(folder))
-    return slides[0] if len(slides) == 1 and _is_dicom(slides[0]) else None
+    return slides[0] if len(slides) == 1 and is_dicom_slide(slides[0]) else None
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -59,9 +59,5 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _subfolder(slide: Path, folder: Path) -> str | None:
     parts = slide.relative_to(folder).parts
-    is_own_folder = len(parts) == 2 and _is_dicom(slide) and series_in(slide.parent)
+    is_own_folder = len(parts) == 2 and is_dicom_slide(slide) and series_in(slide.parent)
     return None if len(parts) <= 1 or is_own_folder else parts[0]
-
-
-def _is_dicom(path: Path) -> bool:
-    return path.suffix.lower() == ".dcm"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from napari_msdamil.cohort.case import Case
@@ -13,6 +14,7 @@ from napari_msdamil.cohort.table import listed, read_cohort
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.slides.formats import main_path
+from napari_msdamil.slides.series import main_files
 
 
 def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
@@ -24,8 +26,11 @@ def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
     if missing := [str(path) for path in given if not path.exists()]:
         raise InputError(listed("There is no such file or folder:", missing))
     found: dict[Path, Case] = {}
+    listing = cache(main_files)
     for path in given:
-        for case in read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(main_path(path))]:
+        for case in (
+            read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(main_path(path, listing))]
+        ):
             found.setdefault(case.slide.resolve(), case)
     names = Counter(case.name for case in found.values())
     return unify(

@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from napari_msdamil.cohort.folders import may_hold_slides, series_in, visible
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.slides.formats import is_slide, main_path
+from napari_msdamil.slides.series import main_files
 
 SEARCH_DEPTH, SEARCH_FOLDERS = 3, 2000
 FEATURE_SUFFIXES = (".h5", ".pt")
@@ -22,7 +23,7 @@ class Locator:
     """Finds files from a table's folder, whatever the letter case, the slashes and the extension."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._listing = folder, cache(main_files)
         self._indexes: dict[Path, Index] = {}
 
     def find(self, text: str) -> Path:
@@ -31,9 +32,9 @@ class Locator:
         if written.suffix.lower() in FEATURE_SUFFIXES:
             written = written.with_suffix("")
         try:
-            found = _files(self._follow(written))
+            found = self._files(self._follow(written))
             if not found and len(written.parts) == 1:
-                found = _files(self._below.get(folded(written.name), []))
+                found = self._files(self._below.get(folded(written.name), []))
         except OSError as error:
             raise InputError(f"{text} cannot be read: {error.strerror}") from error
         if not found:
@@ -43,7 +44,7 @@ class Locator:
         return found[0]
 
     def _follow(self, written: Path) -> list[Path]:
-        if _files([self._folder / written]):
+        if self._files([self._folder / written]):
             return [self._folder / written]
         found = [self._folder]
         for part in written.parts:
@@ -80,8 +81,11 @@ class Locator:
                     index[name] += paths
         return index
 
-
-def _files(paths: Iterable[Path]) -> list[Path]:
-    """Return the distinct files among paths, where a DICOM series' folder and all its files are one slide."""
-    found = (series_in(path) if may_hold_slides(path) else main_path(path) for path in paths if path.exists())
-    return list({path.resolve(): path for path in found if path}.values())
+    def _files(self, paths: Iterable[Path]) -> list[Path]:
+        """Return the distinct files among paths. A DICOM series' folder and files are all one slide."""
+        found = (
+            series_in(path) if may_hold_slides(path) else main_path(path, self._listing)
+            for path in paths
+            if path.exists()
+        )
+        return list({path.resolve(): path for path in found if path}.values())

@@ -26,11 +26,11 @@ def hand_brush(viewer: Viewer, layer: Labels, label: int, screen_pixels: int) ->
 
 def on_edit(layer: Labels, keep: Callable[[Labels], object]) -> None:
     """Call `keep` after each change of the values. Undo has no event of its own, so they are hashed."""
-    kept = zlib.crc32(np.ascontiguousarray(layer.data))
+    kept = _checksum(layer)
 
     def check() -> None:
         nonlocal kept
-        if kept != (now := zlib.crc32(np.ascontiguousarray(layer.data))):
+        if kept != (now := _checksum(layer)):
             try:
                 keep(layer)
                 kept = now
@@ -39,3 +39,7 @@ def on_edit(layer: Labels, keep: Callable[[Labels], object]) -> None:
 
     for event in (layer.events.paint, layer.events.set_data):
         event.connect(lambda: QTimer.singleShot(0, check))
+
+
+def _checksum(layer: Labels) -> int:
+    return zlib.crc32(np.ascontiguousarray(layer.data).data)

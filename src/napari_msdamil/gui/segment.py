@@ -1,6 +1,7 @@
 """The Segment widget: a tumor/stroma mask, its areas, and correcting it with a few strokes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from napari import Viewer
@@ -13,8 +14,18 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.controls import Dock, Text, button, row
+from napari_msdamil.gui.export import ExportButton
 from napari_msdamil.gui.imports import load_torch
-from napari_msdamil.gui.layers import MASK, RECORD, bring_forward, find_map, record_of, show_mask, slide_layer
+from napari_msdamil.gui.layers import (
+    MASK,
+    RECORD,
+    bring_forward,
+    find_map,
+    map_of,
+    record_of,
+    show_mask,
+    slide_layer,
+)
 from napari_msdamil.gui.segment_drafts import unsaved_strokes
 from napari_msdamil.gui.segment_files import SegmenterFiles
 from napari_msdamil.gui.segment_legend import Legend
@@ -26,6 +37,7 @@ from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.result import Result
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
@@ -53,9 +65,9 @@ class SegmentWidget(Dock):
         self.jobs = JobPanel(self.segment_button, self.import_button)
         self.files = SegmenterFiles(self.viewer, self.jobs)
         self.tissue = TissuePanel(self.viewer, self.chooser)
-        self.add(
-            self.chooser, self.tissue, Text(NOTICE), row(self.segment_button, self.import_button), self.legend
-        )
+        self.export_button = ExportButton(self.jobs, self._to_export)
+        masks = row(self.segment_button, self.import_button, self.export_button)
+        self.add(self.chooser, self.tissue, Text(NOTICE), masks, self.legend)
         self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files, self.jobs)
         self.column.addStretch()
         self._filling: Labels | None = None
@@ -65,6 +77,7 @@ class SegmentWidget(Dock):
             layers.inserted,
             layers.removed,
             self.chooser.changed,
+            self.chooser.result_shown,
             self.files.replaced,
             self.tissue.changed,
             self.jobs.finished,
@@ -84,6 +97,10 @@ class SegmentWidget(Dock):
     def _ask_import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a mask", "", MASK_FILES)[0]:
             self.jobs.attempt(self.import_mask, Path(name))
+
+    def _to_export(self) -> list[Result]:
+        mask = map_of(find_map(self.viewer, slide := self.chooser.require(), MASK))
+        return [Result.of(slide, mask=replace(mask, values=mask.values.copy()))]
 
     def _restore_strokes(self) -> None:
         slide = self.chooser.slide
@@ -168,12 +185,13 @@ class SegmentWidget(Dock):
         slide = self.chooser.slide
         layer = find_map(self.viewer, slide, MASK) if slide else None
         made_by = None if layer is None else layer.metadata.get(MADE_BY)
+        self.export_button.setEnabled(layer is not None and made_by != UNFINISHED)
         if slide is None or layer is None or made_by == UNFINISHED:
             self.legend.show_areas(None)
             self.state.setText(
                 "" if layer is None or self.jobs.busy else "The mask is unfinished. Press Segment."
             )
             return
-        self.legend.show_areas(areas(Map(layer.data, float(layer.scale[0]))))
+        self.legend.show_areas(areas(map_of(layer)))
         outdated = made_by is not None and made_by != self._maker(correction_key(slide.fingerprint))
         self.state.setText("This mask is from an earlier segmenter or tissue mask. Press Segment." * outdated)

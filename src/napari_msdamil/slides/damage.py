@@ -67,9 +67,13 @@ def scan(decoder: Decoder, progress: Progress) -> frozenset[Index]:
     if found != decoder.damaged:
         _FINDS.append(decoder.identity.stamp)
     decoder.record(frozenset(found))
-    if found:
-        progress.emit(Note(f"{decoder.path}: {damage_note(len(found))}"))
+    tell_damage(decoder, progress)
     return decoder.damaged
+
+
+def tell_damage(decoder: Decoder, progress: Progress) -> None:
+    if decoder.damaged:
+        progress.emit(Note(f"{decoder.path}: {damage_note(len(decoder.damaged))}"))
 
 
 def damage_note(count: int) -> str:

@@ -1,5 +1,6 @@
 """Which reader opens a path. A file's content decides, not its name."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from napari_msdamil.slides.ome_zarr import ZarrSource, image_folder
@@ -16,18 +17,28 @@ SUFFIXES = (
 
 
 def is_slide(path: Path) -> bool:
-    """Tell a file by its name, and an OME-Zarr folder by its attributes."""
+    """Tell a file by its name, unless it has no extension, and an OME-Zarr folder by its attributes."""
+    if (suffix := path.suffix.lower()) == ".zarr":
+        return image_folder(path) is not None
+    return (suffix in SUFFIXES and not path.is_dir()) or is_dicom_slide(path)
+
+
+def is_dicom_slide(path: Path) -> bool:
+    """DICOM files often have no extension, or are named by a dotted number."""
     suffix = path.suffix.lower()
-    return (suffix in SUFFIXES and not path.is_dir()) or (
-        suffix == ".zarr" and image_folder(path) is not None
+    return suffix == ".dcm" or (
+        not suffix.strip(".0123456789") and path.name != "DICOMDIR" and is_dicom(path)
     )
 
 
-def main_path(path: Path) -> Path:
-    """Return the path that stands for a slide. That of a DICOM series is the file of its finest level."""
+def main_path(path: Path, listing: Callable[[Path], dict[Path, Path]] = main_files) -> Path:
+    """Return the path that stands for a slide. That of a DICOM series is the file of its finest level.
+
+    For many paths pass a cached `main_files` as `listing`, so that each folder is read once.
+    """
     if not path.is_dir():
-        return main_files(path.parent).get(path, path) if is_dicom(path) else path
-    found = set(main_files(path).values())
+        return listing(path.parent).get(path, path) if is_dicom(path) else path
+    found = set(listing(path).values())
     return found.pop() if len(found) == 1 else path
 
 

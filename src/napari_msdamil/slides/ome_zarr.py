@@ -46,9 +46,10 @@ class ZarrSource:
         units = self._yx([MICRONS_PER_UNIT.get(axis.get("unit"), 0.0) for axis in image["axes"]])
         y, x = np.multiply(sizes[0], units) * self._yx(_scale(image) or [1] * len(self._axes))
         self.spacing: Pair | None = (float(y), float(x)) if y and x else None
-        self._sizes = dict(zip(self._axes, self._arrays[0].shape, strict=True))
+        channels = dict(zip(self._axes, self._arrays[0].shape, strict=True)).get("c")
+        coloured = channels == 3 or (channels == 4 and self._arrays[0].dtype == np.uint8)
         names = [str(each.get("label")) for each in attributes.get("omero", {}).get("channels", [])]
-        self.brightfield = self._sizes.get("c") in (3, 4) and not names_fluorophore(names)
+        self.brightfield = coloured and not names_fluorophore(names)
 
     def files(self) -> list[Path]:
         found = (

@@ -54,10 +54,11 @@ class TiffSource:
         return [self._path]
 
     def tile(self, level: int, row: int, column: int) -> np.ndarray | None:
-        planes = [page.tile(self._file(), row, column) for page in self._pages[level]]
-        if len(planes) == 1:
-            return planes[0]
-        return None if any(plane is None for plane in planes) else np.concatenate(planes, axis=-1)
+        pages, file = self._pages[level], self._file()
+        planes = [pixels for page in pages if (pixels := page.tile(file, row, column)) is not None]
+        if len(planes) < len(pages):
+            return None
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
 
 
 def _levels(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:

@@ -18,7 +18,7 @@ from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.inference import Runner
 from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask, windows
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
-from napari_msdamil.slides.damage import despite_damage, without_damage
+from napari_msdamil.slides.damage import despite_damage, tell_damage, without_damage
 from napari_msdamil.slides.patches import VERSION
 from napari_msdamil.slides.slide import Slide, as_slide
 
@@ -41,6 +41,7 @@ def segment(
     """
     opened, loaded, chosen = as_slide(slide, mpp), load_segmenter(segmenter), choose_device(device)
     report, key = progress or Progress(), opened.key
+    tell_damage(opened.decoder, report)
 
     def compute() -> np.ndarray:
         mask, tissue, runner = loaded.strokes(opened).values, tissue_cells(opened), Runner(loaded, chosen)

@@ -17,7 +17,7 @@ from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.corrections import correction_path
-from napari_msdamil.slides.damage import damage_note, despite_damage, scan, untouched
+from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell_damage, untouched
 from napari_msdamil.slides.grid import Grid, grid_over
 from napari_msdamil.slides.patches import VERSION, Patches
 from napari_msdamil.slides.regions import read_regions, within
@@ -79,6 +79,7 @@ def survey(
     if settings.reads_pixels and not slide.decoder.scanned:  # training cannot start again at a damaged tile
         scan(slide.decoder, progress)
     tissue = cached_tissue(slide)
+    tell_damage(slide.decoder, progress)
     plain = _patches(slide, tissue, settings)
     if not plain:
         raise SlideError(
