@@ -10,6 +10,8 @@ from napari_msdamil.gui.compare import open_compare
 from napari_msdamil.gui.compare_panes import DAB, DISAGREEMENT, IHC
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.alignment import aligned_sections
+from napari_msdamil.storage.result import load_result, results_in
+from napari_msdamil.storage.review_ihc import load_agreements
 
 SPOT = np.array([260.0, 150.0])
 
@@ -64,15 +66,22 @@ def test_scores_slider_flip_and_saving(viewer, qtbot, compared, press, tmp_path,
     with qtbot.waitSignal(widget.compared, timeout=60_000):
         widget.stains.choose(other)
     assert float(widget.table.item(0, 1).text().split()[0]) < -0.9
+    widget.look.disagreement.click()
     assert widget.panes.layer(DISAGREEMENT).data.astype(bool).sum() > widget.comparison.cells / 2
     assert aligned_sections(folder) == {"CD20": pair.ihc, "CD3": other}
+    assert load_agreements(folder) == pytest.approx({"CD20": 1, "CD3": -1}, abs=0.1)
 
     for name, button in (("figure", widget.save.figure_button), ("table", widget.save.table_button)):
         monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, name=name: (str(tmp_path / name), ""))
         press(button, widget.jobs)
     assert cv2.imread(str(tmp_path / "figure.png")).shape[1] > 3000
     assert list(pd.read_csv(tmp_path / "table.csv").marker) == ["CD20"] * 3 + ["CD3"] * 3
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "saved"))
+    press(widget.save.result_button, widget.jobs)
+    (saved,) = results_in(tmp_path / "saved")
+    assert load_result(saved).fingerprint == result.fingerprint and len(aligned_sections(saved)) == 2
 
+    widget.look.dab.click()
     assert widget.panes.layer(DAB).data.any()
     with qtbot.waitSignal(widget.compared, timeout=60_000):
         widget.slider.setValue(120)

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QHeaderView, QInputDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
-from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.names import folded, unify
 from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import InputError
@@ -163,7 +163,8 @@ class CohortPanel(QWidget):
 def count_classes(cases: Sequence[Case]) -> str:
     if not cases:
         return "Add slides, each with a label and a patient. Or try File > Open Sample > MS-DA-MIL."
-    cases = unify(cases)
+    if len(spellings := {case.label or "" for case in cases}) > len(set(map(folded, spellings))):
+        cases = unify(cases)
     slides, patients = Counter(case.label for case in cases), patients_per_class(cases)
     lines = [
         f"{name}: {counted(slides[name], 'slide')} of {counted(n, 'patient')}" for name, n in patients.items()

@@ -111,8 +111,7 @@ class LookControls(QWidget):
         if (ihc := self._panes.layer(IHC)) is not None:
             ihc.opacity = self.opacity.value() / 100 if overlay else 1.0
         for role, box in ((DAB, self.dab), (DISAGREEMENT, self.disagreement)):
-            if (layer := self._panes.layer(role)) is not None and layer.visible != box.isChecked():
-                layer.visible = box.isChecked()
+            self._panes.set_visible(role, box.isChecked())
         self._panes.set_side_by_side(not overlay)
 
 

@@ -9,7 +9,7 @@ from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import QObject, QTimer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers import OWNER, ROLE, add_slide, find_map, show_map, slide_layer_data
+from napari_msdamil.gui.layers import OWNER, ROLE, add_slide, remove_layers, show_map, slide_layer_data
 from napari_msdamil.ihc.agreement import DAB_ONLY, MAP_ONLY
 from napari_msdamil.ihc.aligned import Aligned
 from napari_msdamil.ihc.marker import dab_level
@@ -32,6 +32,7 @@ class Panes(QObject):
         super().__init__(parent)
         self._viewer, self._grid = viewer, viewer.canvas.grid
         self._side_by_side = True
+        self._offered: dict[str, tuple[Slide, Map]] = {}
         self._before: dict[str, Any] | None = None
         self._later = QTimer(self, singleShot=True, interval=0, timeout=self.arrange)
         events = viewer.layers.events
@@ -46,8 +47,8 @@ class Panes(QObject):
         return self._viewer.add_layer(layer)
 
     def clear(self) -> None:
-        for layer in self._own():
-            self._viewer.layers.remove(layer)
+        self._offered.clear()
+        remove_layers(self._viewer, self._own())
         self.arrange()
 
     def show_ihc(self, aligned: Aligned, marker: str) -> None:
@@ -58,10 +59,18 @@ class Panes(QObject):
         self.add(Image(levels if len(levels) > 1 else levels[0], **options), aligned.he, IHC, RIGHT)
 
     def show_dab(self, he: Slide, dab: Map, threshold: float) -> None:
-        self._show_labels(he, replace(dab, values=dab.values >= dab_level(threshold)), DAB, RIGHT)
+        self._offer(he, replace(dab, values=dab.values >= dab_level(threshold)), DAB)
 
     def show_disagreement(self, he: Slide, found: Map) -> None:
-        self._show_labels(he, found, DISAGREEMENT, LEFT)
+        self._offer(he, found, DISAGREEMENT)
+
+    def set_visible(self, role: str, wanted: bool) -> None:
+        """Show or hide DAB or the disagreement. A layer is slow to add, so none is before it is wanted."""
+        if (layer := self.layer(role)) is None:
+            if wanted and role in self._offered:
+                self._add_labels(role)
+        elif layer.visible != wanted:
+            layer.visible = wanted
 
     def set_side_by_side(self, wanted: bool) -> None:
         self._side_by_side = wanted
@@ -88,7 +97,8 @@ class Panes(QObject):
             self._grid.shape, self._grid.spacing, self._grid.stride = (1, 2), 4, stride
             self._grid.enabled = crosshair.visible = True
             crosshair.color = "black"
-        self._grid.stride = stride
+        elif self._grid.stride != stride:
+            self._grid.stride = stride
 
     def _join(self) -> None:
         if self._before is not None:
@@ -96,13 +106,17 @@ class Panes(QObject):
             self._grid.update(self._before)
             self._before = None
 
-    def _show_labels(self, he: Slide, found: Map, role: str, pane: int) -> None:
-        if find_map(self._viewer, he, role) is None:
-            colours = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | COLOURS[role])
-            look = {"colormap": colours, "opacity": 0.8, "visible": False}
-            layer = show_map(self._viewer, found, he, role, **look, **({} if he.mpp else {"units": None}))
-            layer.metadata[PANE] = pane
-        show_map(self._viewer, found, he, role).editable = False
+    def _offer(self, he: Slide, found: Map, role: str) -> None:
+        self._offered[role] = he, found
+        if self.layer(role) is not None:
+            show_map(self._viewer, found, he, role).editable = False
+
+    def _add_labels(self, role: str) -> None:
+        he, found = self._offered[role]
+        colours = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | COLOURS[role])
+        look = {"colormap": colours, "opacity": 0.8} | ({} if he.mpp else {"units": None})
+        layer = show_map(self._viewer, found, he, role, **look)
+        layer.metadata[PANE], layer.editable = RIGHT if role == DAB else LEFT, False
 
     def _own(self) -> list[Layer]:
         return [layer for layer in self._viewer.layers if PANE in layer.metadata]

@@ -16,19 +16,20 @@ MODULES_PER_FREEZE = 100
 
 
 def load_torch(progress: Progress) -> None:
-    """Call first in a job that needs torch.
+    """Call first in a job that needs torch."""
+    if "torch" not in sys.modules:
+        progress.start("Loading PyTorch", 0)
+        _load_libraries()
+    import_module("torch")  # waits, if another job is importing it
+    progress.advance(0)
 
-    Python holds the GIL while it loads a shared library, but not during a call to `dlopen` through ctypes.
-    """
-    if "torch" in sys.modules:
-        return
-    progress.start("Loading PyTorch", 0)
+
+def _load_libraries() -> None:
+    """Python holds the GIL while it loads a shared library, but not while ctypes calls `dlopen`."""
     if sys.platform == "linux" and (spec := find_spec("torch")) and spec.origin:
         for name, visibility in LIBRARIES.items():
             path = Path(spec.origin).with_name("lib") / name
             ctypes.CDLL(None).dlopen(os.fsencode(path), os.RTLD_NOW | getattr(os, visibility))
-    import_module("torch")
-    progress.advance(0)
 
 
 class ImportFreezer:

@@ -129,7 +129,7 @@ class ReviewWidget(Dock):
     def _open_current(self) -> None:
         """A note that could not be saved keeps its case open."""
         if (entry := self.worklist.current) and self.verdict.finish():
-            self.jobs.error.setText("")
+            self.jobs.say("")
             if not self.jobs.attempt(self._open, entry):
                 self.verdict.show_entry(None)
                 self.case.clear()
@@ -139,7 +139,7 @@ class ReviewWidget(Dock):
         self.verdict.show_entry(entry, classes_of([entry]))
 
     def _predict_all(self) -> None:
-        model, folder = self.models.require(), self.results.folder
+        model, folder = self.models.require(), self.results.require()
         replacing = bool(self.worklist.models() - {about_model(model)[0]})
         if replacing and QMessageBox.question(self, "Predict all", REPLACE) != QMessageBox.StandardButton.Yes:
             return
@@ -155,7 +155,7 @@ class ReviewWidget(Dock):
             self.worklist.renew(read_entry(entry.folder, entry.case))
 
     def _retrain(self) -> None:
-        job = partial(work.retrain, self.models.require(), self.results.folder, models_folder())
+        job = partial(work.retrain, self.models.require(), self.results.require(), models_folder())
         self.jobs.run(job, self._retrained)
 
     def _retrained(self, model: Path) -> None:

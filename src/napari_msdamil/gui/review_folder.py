@@ -5,6 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui.controls import add_folders, button, combo, row, stack
 from napari_msdamil.gui.library import add_recent, recent
 
@@ -24,6 +25,11 @@ class ResultsChooser(QWidget):
         stack(self, row("Results", self.combo, self.open_button))
         self.combo.activated.connect(lambda: self.picked.emit(self.combo.currentData()))
         self.show_folder(None)
+
+    def require(self) -> Path:
+        if self.folder is None:
+            raise InputError("Add slides first.")
+        return self.folder
 
     def show_folder(self, folder: Path | None) -> None:
         self.folder = folder

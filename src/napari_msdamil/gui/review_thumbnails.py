@@ -10,7 +10,7 @@ from qtpy.QtGui import QImage, QPixmap
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.worker import POLL_MS, Job
+from napari_msdamil.gui.job import POLL_MS, Job
 from napari_msdamil.slides.slide import open_slide
 
 SIDE = 36

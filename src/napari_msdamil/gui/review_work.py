@@ -64,8 +64,8 @@ def predict_all(model: Path, folder: Path, overwrite: bool, progress: Progress) 
         CompareJob(folder, overwrite=True)(case, share)
         progress.emit(read_entry(result_path(folder, case.slide), case))
 
-    cases = [entry.case for entry in read_worklist(folder)]
-    options = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
+    cases = [entry.case for entry in read_worklist(folder) if entry.case.slide != entry.folder]
+    options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
     predict_many(load_model(model), cases, folder, progress=Progress(listen), **options)
     stained = [each.case for each in read_worklist(folder) if each.result and each.case.ihc.keys() - each.ihc]
     each_slide("Comparing with IHC", stained, compare, progress)

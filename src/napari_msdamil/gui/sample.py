@@ -4,6 +4,7 @@ from typing import Any
 
 from napari import current_viewer
 
+from napari_msdamil.core.eviction import keep_until_exit
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.demo.cohort import make_cohort, make_unseen
 from napari_msdamil.gui.launch import dock
@@ -12,7 +13,8 @@ from napari_msdamil.gui.reader import read_slide
 
 
 def sample_slide() -> list[Any]:
-    case = make_unseen(cache_folder() / "samples" / "unseen")
+    keep_until_exit(folder := cache_folder() / "samples" / "unseen")
+    case = make_unseen(folder)
     data, options, kind = read_slide(str(case.slide))[0]
     options["metadata"][RECORD].case = case
     return [(data, options, kind)]
@@ -22,6 +24,6 @@ def sample_cohort() -> list[Any]:
     """Open the unseen slide, and fill the Train widget's table with the cohort."""
     layers = sample_slide()
     if viewer := current_viewer():
-        folder = cache_folder() / "samples" / "cohort"
+        keep_until_exit(folder := cache_folder() / "samples" / "cohort")
         dock(viewer, "Train").cohort.load(lambda progress: make_cohort(folder, progress=progress))
     return layers

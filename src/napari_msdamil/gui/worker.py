@@ -1,75 +1,24 @@
-"""Long work in a thread, shown with a progress bar and a Cancel button.
+"""A job shown with a progress bar, its messages and a Cancel button."""
 
-napari's generator workers swallow `RuntimeError`, which is what torch raises, so this is a plain thread.
-It never touches Qt: its events wait in a queue, and it does no harm if the window is gone.
-"""
-
-import atexit
-import logging
-import threading
-from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from time import monotonic
 from typing import Any
-from weakref import WeakSet
 
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import ERROR_STYLE, Text, button, row, stack
 from napari_msdamil.gui.imports import FREEZER
+from napari_msdamil.gui.job import POLL_MS, Job, report
 
-POLL_MS = 50
-SECONDS_TO_STOP = 10
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
 SECONDS_PER_STEP = 0.3
 """Any repaint redraws napari's whole window, which takes a core from the work where there is no GPU."""
 Handler = Callable[[Any], object]
-
-
-class Job(threading.Thread):
-    """Runs `work` once the job before it has stopped, and keeps its value or its error's message."""
-
-    def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
-        super().__init__(daemon=True)
-        self.events: deque[Any] = deque()
-        self.progress, self._work, self._after = Progress(self.events.append), work, after
-        self.value: object = None
-        self.error, self.cancelled = "", False
-        JOBS.add(self)
-
-    def run(self) -> None:
-        if self._after:
-            self._after.join()
-            self._after = None
-        try:
-            self.value = self._work(self.progress)
-        except Cancelled:
-            self.cancelled = True
-        except Exception as error:
-            self.error = _report(error)
-        finally:
-            del self._work  # and with it any slide or model that it holds
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        self.progress.cancel()
-
-
-JOBS: WeakSet[Job] = WeakSet()
-
-
-@atexit.register
-def stop_jobs() -> None:
-    """Python can crash if it ends while a thread is inside torch."""
-    for job in list(JOBS):
-        job.cancel()
-        job.join(SECONDS_TO_STOP)
 
 
 class JobPanel(QWidget):
@@ -141,7 +90,7 @@ class JobPanel(QWidget):
         try:
             action(*arguments)
         except Exception as error:
-            self.error.setText(_report(error))
+            self.error.setText(report(error))
             return False
         return True
 
@@ -206,9 +155,3 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def _report(error: Exception) -> str:
-    if not isinstance(error, InputError):
-        logging.getLogger(__name__).error("The work failed", exc_info=error)
-    return explain(error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +52,11 @@ class Entry:
         """The probability that the model gives to other classes than the label."""
         if not (self.result and self.label):
             return None
-        return sum(p for name, p in self.result.probabilities.items() if folded(name) != folded(self.label))
+        return sum(p for name, p in self.result.probabilities.items() if _differ(name, self.label))
 
     @cached_property
     def wrong(self) -> bool:
-        return bool(self.result and self.label and folded(self.result.prediction or "") != folded(self.label))
+        return bool(self.result and self.label and _differ(self.result.prediction, self.label))
 
     @property
     def agrees(self) -> bool | None:
@@ -80,7 +80,10 @@ def read_worklist(results: PathLike, progress: Progress | None = None) -> list[E
 
 
 def read_entry(folder: Path, case: Case | None, failure: str | None = None) -> Entry:
-    """Return one result's row, without its review. A result from segmenting alone counts as none."""
+    """Return one result's row, without its review. A result from segmenting alone counts as none.
+
+    Without a case, a damaged result names no slide, so its folder stands in for one.
+    """
     try:
         result = load_scores(folder) if folder.exists() else None
     except InputError as error:
@@ -100,6 +103,11 @@ def review_table(entries: Sequence[Entry]) -> pd.DataFrame:
     outcomes = [each.result or each.status for each in entries]
     scores = prediction_rows([each.case for each in entries], outcomes, classes_of(entries))
     return pd.concat([scores, pd.DataFrame(map(_review_row, entries))], axis=1)
+
+
+@lru_cache(maxsize=4096)
+def _differ(first: str, second: str) -> bool:
+    return folded(first) != folded(second)
 
 
 def _review_row(entry: Entry) -> dict[str, Any]:

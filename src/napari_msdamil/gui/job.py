@@ -1,0 +1,65 @@
+"""Work in a thread.
+
+napari's generator workers swallow `RuntimeError`, which is what torch raises, so this is a plain thread.
+It never touches Qt: its events wait in a queue, and it does no harm if the window is gone.
+"""
+
+import atexit
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from napari_msdamil.core.errors import Cancelled, InputError, explain
+from napari_msdamil.core.progress import Progress
+
+POLL_MS = 50
+SECONDS_TO_STOP = 10
+
+
+class Job(threading.Thread):
+    """Runs `work` once the job before it has stopped, and keeps its value or its error's message."""
+
+    def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
+        super().__init__(daemon=True)
+        self.events: deque[Any] = deque()
+        self.progress, self._work, self._after = Progress(self.events.append), work, after
+        self.value: object = None
+        self.error, self.cancelled = "", False
+        JOBS.add(self)
+
+    def run(self) -> None:
+        if self._after:
+            self._after.join()
+            self._after = None
+        try:
+            self.value = self._work(self.progress)
+        except Cancelled:
+            self.cancelled = True
+        except Exception as error:
+            self.error = report(error)
+        finally:
+            del self._work  # and with it any slide or model that it holds
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.progress.cancel()
+
+
+JOBS: WeakSet[Job] = WeakSet()
+
+
+@atexit.register
+def stop_jobs() -> None:
+    """Python can crash if it ends while a thread is inside torch."""
+    for job in list(JOBS):
+        job.cancel()
+        job.join(SECONDS_TO_STOP)
+
+
+def report(error: Exception) -> str:
+    if not isinstance(error, InputError):
+        logging.getLogger(__name__).error("The work failed", exc_info=error)
+    return explain(error)
