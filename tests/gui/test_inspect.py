@@ -47,8 +47,8 @@ def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, 
     assert heat.data.shape == (16, 32) and tuple(heat.data_to_world((15.5, 31.5))) == (224, 448)
     viewer.cursor.position = (50, 50)
     first, second = inspector.hover.text().split("\n")
-    assert re.fullmatch(r"Stroma · Attention: 6\.[23]% at 20x, <0\.001% at 10x", first)
-    assert second == f"For {CLASSES[0]}: -2.0 at 20x, -2.0 at 10x"
+    assert re.fullmatch(r"Stroma · Attention: 20x 6\.[23]%, 10x <0\.001%", first)
+    assert second == f"For {CLASSES[0]}: 20x -2.0, 10x -2.0"
     np.testing.assert_array_equal(result.attention[0.5].values, before)
 
     inspector.controls.smooth.click()

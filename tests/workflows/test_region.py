@@ -11,6 +11,7 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
+from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.slides.regions import regions_map
 from napari_msdamil.workflows.region import predict_region, scores_from
 
@@ -84,6 +85,14 @@ def test_evidence_is_the_calibrated_answer_for_one_patch_whatever_its_attention(
     assert second.probabilities[CLASSES[0]] == pytest.approx(expit(-0.5))
     with pytest.raises(msd.InputError, match="no class 'x'"):
         result.evidence("x")
+
+
+@pytest.mark.parametrize("pooling", ["attention", "mean"])
+def test_an_ensemble_s_heatmap_fills_in_while_one_member_has_seen_nothing(pooling):
+    seen, unseen = (outputs_of({0.5: [[0, 0]]}, {0.5: [[1, 1]]}, pooling=pooling) for _ in range(2))
+    seen.values[0][:, 1] = unseen.values[0][:] = np.nan
+    so_far = mean_maps([seen.heat(0), unseen.heat(0)], of_attention=seen.attends)
+    np.testing.assert_allclose(so_far[0.5].values, [[0 if seen.attends else 1, np.nan]], atol=1e-6)
 
 
 def test_a_patch_that_favours_none_of_three_classes_has_no_evidence(slide):

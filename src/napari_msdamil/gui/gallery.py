@@ -36,7 +36,7 @@ class Gallery(QWidget):
         self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setMinimumHeight(SIDE + 30)
+        self.list.setMinimumHeight(SIDE + 24)
         self.list.setToolTip(tip("The most attended regions. Click one to go there."))
         self.list.itemClicked.connect(self._fly)
         self.list.itemActivated.connect(self._fly)

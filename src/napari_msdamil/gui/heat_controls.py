@@ -64,7 +64,7 @@ class MapChooser(QWidget):
         )
         low, high = ENDS.get(view.kind, (" &nbsp; ".join(keys) if view.kind == MASK else "", ""))
         self.low.setText(low)
-        self.high.setText(high)
+        self.high.setText(high + f" (top {self._look.top}%)" * (view.kind in ENDS and self._look.top < 100))
         self.bar.clear()
         if view.kind in ENDS:
             colours = np.uint8(self._look.style(view.role)["colormap"].map(np.linspace(0, 1, 64)) * 255)
@@ -86,13 +86,10 @@ class HeatControls(QWidget):
             "per_bag", "Scale within bags", "As in the paper: stretch each random bag of 100 regions to 0..1."
         )
         self._figures = QLabel(), QLabel()
-        rows = [row("Opacity", self.opacity, self._figures[0]), row("Top", self.top, self._figures[1])]
-        rows.append(row("Colours", self.colours))
-        for each in rows:
-            each.findChild(QLabel).setFixedWidth(55)
         for figure in self._figures:
-            figure.setFixedWidth(40)
-        stack(self, *rows, row(self.smooth, self.per_bag)).addStretch()
+            figure.setFixedWidth(38)
+        sliders = row("Opacity", self.opacity, self._figures[0], "Top", self.top, self._figures[1])
+        stack(self, sliders, row("Colours", self.colours), row(self.smooth, self.per_bag)).addStretch()
         self.layout().setContentsMargins(4, 6, 4, 4)
         look.changed.connect(self._follow)
         self._follow()

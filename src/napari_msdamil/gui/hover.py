@@ -52,7 +52,7 @@ class HoverText(QLabel):
         evidence = view.maps(result) if View(EVIDENCE, view.name) in kinds_of(result) else {}
         parts = (("Attention", self._weights, _share), (f"For {view.name}", evidence, "{:+.1f}".format))
         lines = [
-            f"{title}: " + ", ".join(f"{shown(value)} at {magnification(scale)}" for scale, value in values)
+            f"{title}: " + ", ".join(f"{magnification(scale)} {shown(value)}" for scale, value in values)
             for title, maps, shown in parts
             if (values := _values_at(maps, point))
         ]

@@ -54,7 +54,7 @@ class PredictWidget(Dock):
         inputs = (self.models, self.slides, self.regions, advanced, row(self.with_mask, self.predict_button))
         self.jobs, self.scores = JobPanel(*inputs), ScorePanel()
         self.inspector = Inspector(
-            self.viewer, "Press Predict to see the diagnosis, and where the model looked."
+            self.viewer, "Press Predict to see the slide's class, and where the model looked."
         )
         self.save_button = button(
             "Save result…", "Save a folder that opens again by drag and drop.", self._save

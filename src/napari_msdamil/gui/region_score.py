@@ -21,7 +21,7 @@ from napari_msdamil.storage.result import Result
 from napari_msdamil.storage.wording import headline
 from napari_msdamil.workflows.region import predict_region
 
-HINT = "Draw around some tissue to score it alone."
+HINT = "Draw around some tissue."
 
 
 class RegionScore(QWidget):

@@ -7,9 +7,7 @@ import pint
 
 
 def _prepare() -> None:
-    import dask.array as da
-
-    da.zeros(1).compute()
+    import_module("dask.array").zeros(1).compute()
     import_module("scipy.ndimage")
     # pint's own lazy registry is unusable while another thread fills it, so a whole one takes its place.
     units: pint.UnitRegistry = pint.UnitRegistry(on_redefinition="raise")
@@ -22,6 +20,7 @@ _THREAD = threading.Thread(target=_prepare, name="msdamil warm-up")
 
 def warm_up() -> None:
     if _THREAD.ident is None:
+        import_module("dask.array")  # not in the thread: SciPy fails if it sees this half imported
         _THREAD.start()
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.pooling import calibrated, pool
+from napari_msdamil.methods.pooling import calibrated, logsumexp, pool
 from napari_msdamil.slides.grid import Grid
 
 
@@ -70,7 +69,9 @@ def mean_maps(members: Sequence[dict[float, Map]], *, of_attention: bool) -> dic
     """Average the members where they have values. Attention logits first lose their arbitrary offsets."""
     if len(members) == 1:
         return members[0]
-    offsets = [logsumexp(known_values(maps)) if of_attention else 0.0 for maps in members]
+    offsets = [
+        logsumexp(known) if of_attention and known.size else 0.0 for known in map(known_values, members)
+    ]
 
     def mean(scale: float) -> np.ndarray:
         stack = [maps[scale].values - offset for maps, offset in zip(members, offsets, strict=True)]

@@ -6,10 +6,19 @@ A patch's outputs are a row of 1 + classes: its attention logit, then its class 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp, softmax
 
 BAG = 100
 """Regions in one of the paper's bags."""
+
+
+def logsumexp(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """SciPy's looks into torch, and fails while another thread is importing that."""
+    top = values.max(axis=axis, keepdims=True).astype(np.float64)
+    return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    return logits - logsumexp(logits)[..., None]
 
 
 def slide_score(bag_logits: np.ndarray) -> np.ndarray:
@@ -32,18 +41,18 @@ def pool(outputs: Sequence[np.ndarray], pooling: str, *, in_bags: bool) -> np.nd
     if pooling == "log-mean":
         return slide_score(everything[:, 1:])
     if pooling == "mean":
-        return log_softmax(logsumexp(log_softmax(everything[:, 1:], axis=1), axis=0))
+        return log_softmax(logsumexp(log_softmax(everything[:, 1:]), axis=0))
     bags = [everything]
     if in_bags:
         regions = len(outputs[0])
         by_scale = everything.reshape(len(outputs), regions, -1)
         bags = [np.concatenate(by_scale[:, bag]) for bag in random_bags(regions, regions)]
-    return slide_score(np.array([softmax(bag[:, 0]) @ bag[:, 1:] for bag in bags]))
+    return slide_score(np.array([np.exp(log_softmax(bag[:, 0])) @ bag[:, 1:] for bag in bags]))
 
 
 def calibrated(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
     """Return log-probabilities along the last axis."""
-    return log_softmax(logits / temperature, axis=-1)
+    return log_softmax(logits / temperature)
 
 
 def combine(probabilities: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:

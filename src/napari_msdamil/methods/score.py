@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
+from napari_msdamil.methods.pooling import logsumexp
 
 
 @dataclass(eq=False, kw_only=True)
@@ -44,7 +44,7 @@ class Score:
         """Each patch's share of the attention."""
         if not (known := known_values(self.attention)).size:
             return {}
-        total = logsumexp(known.astype(float))
+        total = logsumexp(known)
         return {
             scale: replace(each, values=np.exp(each.values - total)) for scale, each in self.attention.items()
         }
