@@ -9,8 +9,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tiny import tiny_cohort, tiny_encoder
-
 MSDAMIL = [sys.executable, "-c", "from napari_msdamil.cli import main; main()"]
 READ = [sys.executable, "-c", "import napari_msdamil as msd; msd.read_cohort('cohort.csv')"]
 ENCODER = "--encoder test_resnet.safetensors --augment 0"
@@ -33,6 +31,6 @@ def measure(command, folder):
 
 for size in map(int, sys.argv[1:] or (500, 5000)):
     with tempfile.TemporaryDirectory() as work:
-        tiny_encoder(Path(work)), tiny_cohort(Path(work), size)
+        subprocess.run([sys.executable, Path(__file__).with_name("tiny.py"), work, str(size)], check=True)
         for name, command in ({"read": READ} | {n: MSDAMIL + c.split() for n, c in COMMANDS.items()}).items():
             print(f"{size:6} slides  {name:14}{measure(command, Path(work))}", flush=True)

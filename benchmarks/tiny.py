@@ -1,5 +1,8 @@
 """Tiny synthetic slides and a tiny encoder, for runs in which the bookkeeping is all that counts."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import timm
 import torch
@@ -26,3 +29,7 @@ def tiny_cohort(folder, count):
         rows.append(f"slides/{index}.tiff,{label},p{index}")
     (folder / "cohort.csv").write_text("\n".join(rows))
     return folder / "cohort.csv"
+
+
+if __name__ == "__main__":
+    tiny_encoder(Path(sys.argv[1])), tiny_cohort(Path(sys.argv[1]), int(sys.argv[2]))
