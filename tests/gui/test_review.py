@@ -89,6 +89,7 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
         with qtbot.waitSignal(review.jobs.finished, timeout=300_000):
             choose(review.export_button, "Tables")
         rows = pd.read_csv(next(out.rglob("reviews.csv"))).dropna(subset="corrected_label")
+        assert rows["earlier_verdict"].item() == "agreed with an earlier model's dotted"
         assert rows[["label", "corrected_label", "note"]].values.tolist() == [
             ["plain", "dotted", "'=many dots"]
         ]

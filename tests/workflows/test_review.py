@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.storage.model import load_model
 from napari_msdamil.storage.review import change_review
 from napari_msdamil.workflows.predict_many import predict_many
 from napari_msdamil.workflows.review import apply_reviews, retrain
+from napari_msdamil.workflows.review_add import add_cases
 from napari_msdamil.workflows.review_list import read_worklist, review_table
 
 
@@ -47,6 +49,18 @@ def test_a_correction_follows_its_slide_to_a_new_name(reviewed, toy_cohort, tmp_
         ("dotted", False),
         ("dotted", True),
     ]
+
+
+def test_a_moved_slide_takes_over_its_row_and_result(toy_model, toy_cohort, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    case = replace(toy_cohort[1], slide=shutil.copy(toy_cohort[1].slide, old / "a.tiff"))
+    predict_many(toy_model, [case], out := tmp_path / "results")
+    (before,) = read_worklist(out)
+    new = old.rename(tmp_path / "new").resolve() / "a.tiff"
+    add_cases(out, [Case(new)])
+    (after,) = read_worklist(out)
+    assert (after.case.slide, after.label, after.confidence) == (new, "dotted", before.confidence)
+    assert after.result.open_slide().path == new
 
 
 def test_retraining_says_that_labels_were_corrected(reviewed, toy_model, toy_cohort, tmp_path, run):

@@ -39,7 +39,7 @@ class Job(threading.Thread):
         except Cancelled:
             self.cancelled = True
         except Exception as error:
-            self.error = report(error)
+            self.error = "" if self.cancelled else report(error)
         finally:
             del self._work  # and with it any slide or model that it holds
 
@@ -56,6 +56,7 @@ def stop_jobs() -> None:
     """Python can crash if it ends while a thread is inside torch."""
     for job in list(JOBS):
         job.cancel()
+    for job in list(JOBS):
         job.join(SECONDS_TO_STOP)
 
 

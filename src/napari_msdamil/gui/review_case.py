@@ -8,7 +8,6 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui import layers
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.inspect import Inspector
-from napari_msdamil.gui.launch import slide_for
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.result import load_result
 from napari_msdamil.storage.review import load_review
@@ -31,7 +30,9 @@ class CaseView(Inspector):
             raise InputError(f"{entry.case.slide.name} has no result: {entry.status}")
         result = load_result(entry.folder)
         review = load_review(entry.folder.parent, result, entry.case.label)
-        slide = slide_for(result, self._viewer)
+        if not entry.case.slide.exists():
+            raise InputError(f"{entry.case.slide} is missing. If it has moved, add it from its new place.")
+        slide = result.open_slide(entry.case.slide)
         self._take_layers(slide).case = entry.case
         layers.show_result(self._viewer, result, slide, entry.folder)
         self.show_case(slide, result)

@@ -141,11 +141,8 @@ def _remarks(entry: Entry) -> list[str]:
         remarks.append(f"Corrected from {entry.case.label or 'no label'}.")
         if entry.result and entry.corrected not in entry.result.probabilities:
             remarks.append("The model has no such class.")
-    if entry.agrees is None and entry.review and entry.review.verdicts:
-        last = entry.review.verdicts[-1]
-        remarks.append(
-            f"You {'agreed' if last.agrees else 'disagreed'} with an earlier model's {last.prediction}."
-        )
+    if entry.earlier_verdict:
+        remarks.append(f"You {entry.earlier_verdict}.")
     elif entry.agrees is not None and entry.label and entry.agrees == entry.wrong:
         remarks.append("If the label is wrong, correct it.")
     return remarks

@@ -15,7 +15,8 @@ from napari_msdamil.gui.library import dated, recall, recent
 from napari_msdamil.gui.review_folder import RECENT
 from napari_msdamil.gui.train_work import check_writable, save_model
 from napari_msdamil.storage.result import result_path
-from napari_msdamil.storage.review_cases import record_cases, recorded_cases
+from napari_msdamil.storage.review_cases import recorded_cases
+from napari_msdamil.workflows.review_add import add_cases
 from napari_msdamil.workflows.review_list import Entry, read_entry, read_worklist
 
 
@@ -32,7 +33,7 @@ def load(folder: Path, progress: Progress) -> Loaded:
 def add(folder: Path | None, find: Callable[[], Sequence[Case]], progress: Progress) -> Loaded:
     """Add cases to a folder of results, or to a new one."""
     cases, folder = find(), folder or dated(data_folder() / "results", "results")
-    record_cases(folder, cases)
+    add_cases(folder, cases, progress)
     return load(folder, progress)
 
 

@@ -1,18 +1,19 @@
 """A job shown with a progress bar, its messages and a Cancel button."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import islice
 from time import monotonic
 from typing import Any
 
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import ERROR_STYLE, Text, button, row, stack
 from napari_msdamil.gui.imports import FREEZER
-from napari_msdamil.gui.job import POLL_MS, Job, report
+from napari_msdamil.gui.job import POLL_MS, Job, report, stop_jobs
 
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
@@ -58,6 +59,7 @@ class JobPanel(QWidget):
         self.cancel()
         hide_triton_from_mesa()
         FREEZER.start()
+        _stop_jobs_on_quit()
         self._job = self._last = Job(work, self._last)
         self._handlers, self._was_open = (on_done, on_event), self._is_open()
         self.destroyed.connect(self._job.progress.cancel)
@@ -149,6 +151,12 @@ class JobPanel(QWidget):
         while top.parentWidget():
             top = top.parentWidget()
         return top.isVisible()
+
+
+@cache
+def _stop_jobs_on_quit() -> None:
+    """By the time of `atexit`, the pools of threads that a job uses are gone."""
+    QCoreApplication.instance().aboutToQuit.connect(stop_jobs)
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,7 @@
 """The cases that a folder of results was made for: their labels, patients and files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,15 @@ from napari_msdamil.storage.version import FORMAT, check_format
 FILE = "cases.json"
 
 
-def record_cases(results: PathLike, cases: Sequence[Case]) -> None:
-    """Add cases to the folder's record. A slide given without a label or patient keeps its earlier row."""
+def record_cases(results: PathLike, cases: Sequence[Case], forget: Container[Path] = ()) -> None:
+    """Add cases to the folder's record, and take out the slides in `forget`.
+
+    A slide given without a label or patient keeps its earlier row.
+    """
     path = Path(results) / FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{FILE}.lock")):
-        rows = {case.slide: case for case in recorded_cases(results).values()}
+        rows = {case.slide: case for case in recorded_cases(results).values() if case.slide not in forget}
         for case in cases:
             if (slide := case.slide.resolve()) not in rows or case.label or case.patient:
                 rows[slide] = case

@@ -62,6 +62,14 @@ class Entry:
     def agrees(self) -> bool | None:
         return self.review.verdict_on(self.result) if self.review and self.result else None
 
+    @property
+    def earlier_verdict(self) -> str | None:
+        """The latest verdict in words, if it was on another prediction than the present one."""
+        if self.agrees is not None or not (self.review and self.review.verdicts):
+            return None
+        last = self.review.verdicts[-1]
+        return f"{VERDICTS[last.agrees]}d with an earlier model's {last.prediction}"
+
 
 def read_worklist(results: PathLike, progress: Progress | None = None) -> list[Entry]:
     """Return the folder's recorded cases in their order, and then any other results in it."""
@@ -114,6 +122,7 @@ def _review_row(entry: Entry) -> dict[str, Any]:
     return {
         "corrected_label": entry.corrected,
         "verdict": VERDICTS[entry.agrees],
+        "earlier_verdict": entry.earlier_verdict,
         "note": entry.review and entry.review.note,
         "reviewed": entry.review and entry.review.time,
     } | {f"spearman_{marker}": value for marker, value in entry.ihc.items()}
