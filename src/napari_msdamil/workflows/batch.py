@@ -8,6 +8,7 @@ from typing import TypeVar
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.eviction import in_use
+from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.core.progress import Note, Progress
 
 T = TypeVar("T")
@@ -74,3 +75,5 @@ def _or_reason(job: Callable[[Case, Progress], R], case: Case, progress: Progres
         return job(case, progress)
     except SlideError as error:
         return str(error)
+    finally:
+        release_freed_memory()

@@ -25,7 +25,7 @@ from napari_msdamil.workflows.segment import segment
 
 TABLE = "areas.csv"
 COLUMNS = ["slide", "patient", "label", "tumor_mm2", "stroma_mm2", "other_mm2", "tumor_stroma_ratio"]
-COLUMNS += ["within", "mask", "status"]
+COLUMNS += ["within", "mask", "status", "damaged_tiles"]
 
 
 def segment_many(
@@ -65,6 +65,7 @@ def segment_many(
             "within": "roi" if case.roi else "slide",
             "mask": "imported" if case.mask else maker,
             "status": OK,
+            "damaged_tiles": len(slide.damaged),
         }
 
     progress = progress or Progress()
@@ -75,6 +76,6 @@ def segment_many(
         | ({"status": outcome} if isinstance(outcome, str) else outcome)
         for case, outcome in zip(cases, outcomes, strict=True)
     ]
-    frame = pd.DataFrame(rows, columns=COLUMNS)
+    frame = pd.DataFrame(rows, columns=COLUMNS).astype({"damaged_tiles": "Int64"})
     write_table(frame, table)
     return frame
