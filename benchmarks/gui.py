@@ -106,7 +106,7 @@ def review(viewer: napari.Viewer) -> None:
     FIGURES["Open a case and draw it"] = {
         "first": times[0],
         "median": np.median(times),
-        "most": max(times[1:]),
+        "most": round(max(times[1:]), 2),
     }
     FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, CASES + 1, 20)}
     viewer.layers.clear()

@@ -24,7 +24,7 @@ from napari_msdamil.storage.review import load_reviews
 from napari_msdamil.workflows.predict_many import predict_many
 from napari_msdamil.workflows.review_list import Entry
 
-LIBRARY_POOLS = re.compile("zarr_io|asyncio_")
+FIXED_POOLS = re.compile("zarr_io|asyncio_")
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_from_an_empty_napari_to_the_export_with_nothing_left_behind(viewer, who
 
     def none_of_ours_is_left():
         assert [
-            each.name for each in set(threading.enumerate()) - threads if not LIBRARY_POOLS.match(each.name)
+            each.name for each in set(threading.enumerate()) - threads if not FIXED_POOLS.match(each.name)
         ] == []
         assert [each for each in QApplication.allWidgets() if "msdamil" in type(each).__module__] == []
 

@@ -47,7 +47,7 @@ def test_add_select_train_and_predict(
     assert predict.scores.headline.text().startswith("dotted"), predict.jobs.error.text()
     base, fine, coarse = viewer.layers
     assert (fine.name, coarse.name) == ("attention 0.5 µm/px · unseen", "attention 1 µm/px · unseen")
-    assert fine.colorbar.visible and coarse.colorbar.visible
+    assert predict.inspector.maps.high.text() == "most attended"
     assert np.isfinite(fine.data).sum() == 16 and np.isfinite(coarse.data).sum() == 4
     for layer, side in ((fine, 224), (coarse, 448)):
         last = np.argwhere(np.isfinite(layer.data))[-1]

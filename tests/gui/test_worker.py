@@ -103,6 +103,13 @@ def test_closing_the_window_cancels(qtbot, panel):
     assert panel.message.text() == "Cancelled."
 
 
+def test_deleting_the_panel_cancels(qtbot):
+    threads = set(threading.enumerate())
+    (panel := JobPanel()).run(forever, print)
+    panel.deleteLater()
+    qtbot.waitUntil(lambda: set(threading.enumerate()) <= threads)
+
+
 CLOSED_MID_RUN = """
 import sys, napari
 from qtpy.QtCore import QTimer

@@ -20,7 +20,7 @@ TITLES = (
     ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
     ("✓", "Your verdict on this prediction."),
 )
-WIDTHS = (130, 96, 34, 16, 38, 20)
+WIDTHS = (124, 96, 34, 16, 44, 20)
 PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
 ORDERS: dict[str, Callable[[Entry], Any]] = {

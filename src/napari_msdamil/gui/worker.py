@@ -1,10 +1,11 @@
 """A job shown with a progress bar, its messages and a Cancel button."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from time import monotonic
 from typing import Any
+from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
@@ -40,6 +41,8 @@ class JobPanel(QWidget):
         self._job: Job | None = None
         self._last: Job | None = None
         self._handlers: tuple[Handler, Handler | None] | None = None
+        self._started: WeakSet[Job] = WeakSet()
+        self.destroyed.connect(partial(_cancel_all, self._started))
         self._notes: dict[str, None] = {}
         self._step: Step | None = None
         self._let_go = self._next_step = 0.0
@@ -62,7 +65,7 @@ class JobPanel(QWidget):
         _stop_jobs_on_quit()
         self._job = self._last = Job(work, self._last)
         self._handlers, self._was_open = (on_done, on_event), self._is_open()
-        self.destroyed.connect(self._job.progress.cancel)
+        self._started.add(self._job)
         self.say("")
         self._show_step(Step("Starting", 0, 0, 0))
         self._next_step = 0.0
@@ -151,6 +154,11 @@ class JobPanel(QWidget):
         while top.parentWidget():
             top = top.parentWidget()
         return top.isVisible()
+
+
+def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:
+    for job in list(jobs):
+        job.cancel()
 
 
 @cache
