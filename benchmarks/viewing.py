@@ -34,6 +34,7 @@ def reader(name: str) -> Callable:
 
 def measure(name: str, path: str, places: np.ndarray, clock: Callable[[], float]) -> dict[str, float]:
     """Return milliseconds. Slicing is the time in which the layer fetches the pixels of a view."""
+    import dask.array as da
     import napari
     from qtpy.QtWidgets import QApplication
 
@@ -47,7 +48,10 @@ def measure(name: str, path: str, places: np.ndarray, clock: Callable[[], float]
         canvas.repaint()
         return 1000 * sum(sliced)
 
-    viewer.add_image(np.zeros((8, 8, 3), np.uint8))  # napari's own first-time costs are no reader's
+    viewer.add_image(
+        da.zeros((8, 8, 3), dtype=np.uint8)
+    )  # napari's and dask's first-time costs are no reader's
+    viewer.canvas.overlays.scale_bar.visible = True  # our reader turns it on, so both get one
     frame()
     viewer.layers.clear()
     began = clock()

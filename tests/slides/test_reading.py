@@ -20,6 +20,12 @@ def noise(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="module")
+def smooth(tmp_path_factory):
+    path = tmp_path_factory.mktemp("smooth") / "a.tiff"
+    return open_slide(write_slide(path, SMOOTH[:1300, :1100], 0.5, compression=None))
+
+
 @pytest.mark.parametrize("name", ["CMU-1-Small-Region.svs", "tcga-cr-7395-01a-01-ts1.svs"])
 def test_pixels_equal_openslides_on_real_aperio_files(data, name):
     path = data / "formats" / "aperio" / name
@@ -115,3 +121,16 @@ def test_a_truncated_file_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-5000])
     with pytest.raises(InputError, match=r"cut\.tiff.*truncated"):
         open_slide(path)
+
+
+@given(
+    st.integers(0, 1),
+    *[st.slices(1200).filter(lambda each: (each.step or 1) > 0)] * 2,
+    st.sampled_from([slice(None), slice(1, 3)]),
+)
+def test_naparis_way_of_slicing_equals_dasks(smooth, level, rows, columns, channels):
+    for index in ((rows, columns, channels), np.s_[rows.start : rows.stop, columns.start : columns.stop]):
+        part = smooth.levels[level][index]
+        np.testing.assert_array_equal(np.asarray(part), part.compute())
+        if level == 0 and part.size:
+            np.testing.assert_array_equal(np.asarray(part), SMOOTH[:1300, :1100][index])
