@@ -105,7 +105,7 @@ def review(viewer: napari.Viewer) -> None:
         memory.append(psutil.Process().memory_info().rss // 2**20)
     FIGURES["Open a case and draw it"] = {
         "first": times[0],
-        "median": np.median(times),
+        "median": round(np.median(times), 2),
         "most": round(max(times[1:]), 2),
     }
     FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, CASES + 1, 20)}

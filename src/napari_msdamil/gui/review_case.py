@@ -5,6 +5,7 @@ from dataclasses import replace
 from napari import Viewer
 
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.gui import layers
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.inspect import Inspector
@@ -36,6 +37,7 @@ class CaseView(Inspector):
         self._take_layers(slide).case = entry.case
         layers.show_result(self._viewer, result, slide, entry.folder)
         self.show_case(slide, result)
+        release_freed_memory()
         return replace(read_entry(entry.folder, entry.case), review=review if review.time else None)
 
     def _take_layers(self, slide: Slide) -> layers.Record:

@@ -59,4 +59,5 @@ def read_cases(path: Path) -> list[Case]:
 
 def _case(row: dict[str, Any]) -> Case:
     files: dict[str, Any] = {name: Path(row[name]) for name in ("roi", "mask") if row[name]}
-    return Case(**row | files | {"ihc": {marker: Path(file) for marker, file in row["ihc"].items()}})
+    files["ihc"] = {marker: Path(file) for marker, file in row["ihc"].items()}
+    return Case(**row | files)
