@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product, zip_longest
+from itertools import chain, product, repeat
 from typing import Any
 
 import dask.array as da
@@ -58,8 +58,8 @@ class _Array(da.Array):
     def __getitem__(self, index: Any) -> da.Array:
         part = super().__getitem__(index)
         if self.level and isinstance(index, tuple) and all(isinstance(each, slice) for each in index):
-            whole = zip_longest(self.shape, index, fillvalue=slice(None))
-            rows, columns, channels = (range(side)[each] for side, each in whole)
+            whole = zip(map(range, self.shape), chain(index, repeat(slice(None))), strict=False)
+            rows, columns, channels = (side[each] for side, each in whole)
             if part.size and (rows.step, columns.step, channels) == (1, 1, range(3)):
                 part = _Array(part.dask, part.name, part.chunks, meta=part)
                 part.window = partial(self.level.window, rows, columns)
