@@ -62,7 +62,7 @@ class Encoder:
             )
         else:
             network = fold_batch_norm(network) if isinstance(network, ResNet) else network
-            network.to(device, dtype, memory_format=torch.channels_last)
+            network.to(device, dtype).to(memory_format=torch.channels_last)
         if isinstance(network, VisionTransformer) and device.type == "cpu" and has_onednn():
             pack_transformer(network)
         self._network, self._scaling, self._stage = network, scaling.to(device), stage

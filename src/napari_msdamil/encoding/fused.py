@@ -85,11 +85,13 @@ class Dense(nn.Module):
 
 def pack_transformer(network: VisionTransformer) -> None:
     """Give the attention and MLP of each block oneDNN's kernels, in place."""
-    for each in list(network.modules()):
-        if type(each) is Attention:
+    modules: list[Any] = list(network.modules())
+    for each in modules:
+        kind = type(each)
+        if kind is Attention:
             each.qkv, each.proj = Dense(each.qkv), Dense(each.proj)
             each.fused_attn = False  # torch's own kernel multiplies with MKL, at a third of the speed on AMD
-        elif type(each) is Mlp and type(each.act) is nn.GELU and each.act.approximate == "none":
+        elif kind is Mlp and type(each.act) is nn.GELU and each.act.approximate == "none":
             each.fc1, each.act, each.fc2 = Dense(each.fc1, gelu=True), nn.Identity(), Dense(each.fc2)
 
 

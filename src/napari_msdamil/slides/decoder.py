@@ -14,6 +14,7 @@ from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanne
 from napari_msdamil.slides.icc import ToSrgb, to_srgb
 from napari_msdamil.slides.identity import Identity
 from napari_msdamil.slides.source import WHITE, Index, Source
+from napari_msdamil.slides.tiles import TILES
 
 
 class DamagedTile(SlideError):
@@ -28,7 +29,7 @@ class Decoder:
 
     def __init__(self, source: Source, path: Path) -> None:
         self.source, self.path, self.identity, self.problem = source, path, Identity(source), ""
-        self.token = object()  # names its tiles in the shared store, which must not keep the file open
+        self.token = TILES.token_of(self)
         self._convert: ToSrgb | None = None
         try:
             self._convert = to_srgb(source.profile) if source.profile and source.brightfield else None

@@ -23,7 +23,7 @@ class _Level:
     dtype, ndim = np.dtype(np.uint8), 3
 
     def __init__(self, read: Read, shape: tuple[int, int], step: int) -> None:
-        self._read, self._step, self._token = read, step, object()
+        self._read, self._step, self._token = read, step, TILES.token_of(self)
         self.shape = (max(1, round(shape[0] / step)), max(1, round(shape[1] / step)), 3)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
