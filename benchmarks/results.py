@@ -18,7 +18,7 @@ import numpy as np
 from qtpy.QtWidgets import QApplication
 
 import napari_msdamil as msd
-from napari_msdamil.gui import layers
+from napari_msdamil.gui import result_layers
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.look import EVIDENCE, View, look_of
@@ -62,7 +62,7 @@ def measure(slide: Slide, folder: Path) -> None:
     small = msd.open_slide(
         write_slide(folder / "small.tif", np.full((900, 900, 3), (230, 150, 200), np.uint8), 0.5)
     )
-    layers.show_result(viewer, made_up(small), small)
+    result_layers.show_result(viewer, made_up(small), small)
     timed("Save", lambda: result.save(path))
     timed("Load", lambda: msd.load_result(path))
     timed("Load the scores 5,000 times", lambda: all(load_scores(path) for _ in range(5000)))
@@ -71,7 +71,7 @@ def measure(slide: Slide, folder: Path) -> None:
     timed("Score a region of 2 x 2 mm", lambda: msd.predict_region(result, msd.regions_map([square], slide)))
     timed(
         "Show it in place of another case",
-        lambda: (hand_over(viewer, small, slide), layers.show_result(viewer, result, slide)),
+        lambda: (hand_over(viewer, small, slide), result_layers.show_result(viewer, result, slide)),
     )
     look = look_of(viewer)
     timed("Show the top 10%", lambda: look.set(top=10))

@@ -116,3 +116,12 @@ def test_a_refused_pair_has_no_score_until_landmarks_are_clicked(viewer, qtbot, 
     press(widget.compare_button, widget.jobs)
     assert "from 4 landmarks" in widget.summary.text() and widget.scores.isVisible()
     np.testing.assert_allclose(widget.comparison.aligned.warp.map_points([SPOT]), [SPOT], atol=3)
+
+
+def test_the_chosen_row_is_the_only_map_on_view(viewer, compared, tmp_path):
+    pair = write_pair(tmp_path)
+    widget = compared(pair.he, pair.ihc, marker_result(pair))
+    for row, role in ((1, "tumor/stroma"), (0, "attention 0.5 µm/px")):
+        widget.table.selectRow(row)
+        maps = [each for each in viewer.layers if each.name.startswith(("tumor/stroma", "attention"))]
+        assert [each.name for each in maps if each.visible] == [f"{role} · he0"]

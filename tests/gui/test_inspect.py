@@ -9,7 +9,7 @@ from scipy.special import expit
 from toys import toy_slide
 
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
-from napari_msdamil.gui import layers
+from napari_msdamil.gui import result_layers
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.regions import save_drawn_regions
@@ -19,7 +19,7 @@ from napari_msdamil.slides.slide import open_slide
 @pytest.fixture
 def predict(viewer, tmp_path, qtbot):
     slide, widget = open_slide(toy_slide(tmp_path / "s.tif", 0, dotted=True)), dock(viewer, "Predict")
-    layers.show_result(viewer, small_result(slide, mask=Map(np.uint8([[STROMA, TUMOR]]), 224)), slide)
+    result_layers.show_result(viewer, small_result(slide, mask=Map(np.uint8([[STROMA, TUMOR]]), 224)), slide)
     qtbot.waitUntil(lambda: widget.inspector.gallery.list.count() == 8, timeout=30_000)
     return widget
 
@@ -104,7 +104,7 @@ def test_the_next_case_takes_over_the_layers_and_leaves_nothing_of_the_last(
     first, second = predict.slides.slide, open_slide(pink_slide(shape=(448, 896)))
     before = set(viewer.layers)
     hand_over(viewer, first, second)
-    layers.show_result(viewer, small_result(second, "mean"), second)
+    result_layers.show_result(viewer, small_result(second, "mean"), second)
     assert set(viewer.layers) < before
     names = ["pink", *(f"evidence for {CLASSES[1]} {scale} µm/px · pink" for scale in (0.5, 1))]
     assert [layer.name for layer in viewer.layers] == names

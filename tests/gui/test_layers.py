@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui import layers
+from napari_msdamil.gui import layers, result_layers
 from napari_msdamil.gui.look import View, look_of
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
@@ -45,12 +45,14 @@ def test_a_result_has_one_colour_scale_and_replaces_the_one_before(viewer, pink_
     members = {view: Score(attention={0.5: attention[0.5]}) for view in ("tumor", "stroma")}
     mask = Map(np.array([[0, 1], [2, 3]], np.uint8), 8)
     look_of(viewer).set(wanted=View(scale=0.5, member="tumor"))
-    layers.show_result(viewer, Result.of(slide, attention=attention, members=members, mask=mask), slide)
+    result_layers.show_result(
+        viewer, Result.of(slide, attention=attention, members=members, mask=mask), slide
+    )
     assert len(viewer.layers) == 5
     np.testing.assert_array_equal(viewer.layers["attention 0.5 µm/px (tumor) · pink"].data, [[0, 1, NAN]])
 
     look_of(viewer).set(wanted=View())
-    layers.show_result(viewer, Result.of(slide, attention=attention, mask=mask), slide)
+    result_layers.show_result(viewer, Result.of(slide, attention=attention, mask=mask), slide)
     base, labels, fine, coarse = viewer.layers
     np.testing.assert_array_equal(fine.data, [[0, 0.25, NAN]])
     np.testing.assert_array_equal(labels.data, mask.values)

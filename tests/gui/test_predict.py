@@ -9,7 +9,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import show_result
+from napari_msdamil.gui.result_layers import show_result
 from napari_msdamil.methods.score import Score
 from napari_msdamil.storage.result import Result
 

@@ -19,8 +19,11 @@ from napari_msdamil.gui.compare_save import SaveButtons
 from napari_msdamil.gui.compare_state import Compared
 from napari_msdamil.gui.controls import Dock, Text, button, row, stack, tip
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import bring_forward, record_of, show_result
+from napari_msdamil.gui.layers import bring_forward, record_of
+from napari_msdamil.gui.look import MASK
+from napari_msdamil.gui.result_layers import show_only, show_result
 from napari_msdamil.gui.worker import JobPanel
+from napari_msdamil.ihc.comparison import MASK as TUMOR_MASK
 from napari_msdamil.ihc.comparison import Comparison
 from napari_msdamil.ihc.marker import THRESHOLD, THRESHOLDS
 from napari_msdamil.ihc.warp import Warp
@@ -63,7 +66,7 @@ class CompareWidget(Dock):
         self._threshold_label = QLabel(f"{THRESHOLD:.2f}")
         self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._rescore)
         self.slider.valueChanged.connect(self._threshold_moved)
-        self.table.itemSelectionChanged.connect(self._show_disagreement)
+        self.table.itemSelectionChanged.connect(self._show_row)
         self.save = SaveButtons(self.jobs, lambda: self.state)
         scores, threshold = QWidget(), row("DAB from", self.slider, self._threshold_label)
         stack(scores, self.look, threshold, self.table, self.summary, self.save)
@@ -118,7 +121,7 @@ class CompareWidget(Dock):
         )
         self.summary.setText(" ".join([comparison.describe(), *notes]))
         self.table.fill(comparison.agreements)
-        self._show_disagreement()
+        self._show_row()
         self.panes.show_dab(comparison.aligned.he, comparison.dab, self.threshold)
         self.look.apply()
         self.scores.show()
@@ -126,11 +129,11 @@ class CompareWidget(Dock):
             self._pause.start()
         self.compared.emit()
 
-    def _show_disagreement(self) -> None:
+    def _show_row(self) -> None:
         if found := self.comparison:
-            agreements = list(found.agreements.values())
-            selected = agreements[min(self.table.currentRow(), len(agreements) - 1)]
-            self.panes.show_disagreement(found.aligned.he, selected.disagreement)
+            name = list(found.agreements)[min(self.table.currentRow(), len(found.agreements) - 1)]
+            self.panes.show_disagreement(found.aligned.he, found.agreements[name].disagreement)
+            show_only(self.viewer, found.aligned.he, MASK if name == TUMOR_MASK else name)
 
     def _threshold_moved(self) -> None:
         self._threshold_label.setText(f"{self.threshold:.2f}")

@@ -5,8 +5,9 @@ from napari import Viewer
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui import layers
-from napari_msdamil.gui.layers import BLANK, MASK, OWNER, ROLE, STALE, VIEW
+from napari_msdamil.gui.layers import MASK, OWNER, ROLE, STALE, VIEW
 from napari_msdamil.gui.regions import outline_width
+from napari_msdamil.gui.result_layers import BLANK
 from napari_msdamil.slides.slide import Slide
 
 PROBE = "scored region"

@@ -4,7 +4,7 @@ from napari import Viewer
 from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
-from napari_msdamil.gui import layers
+from napari_msdamil.gui import layers, result_layers
 from napari_msdamil.gui.controls import Text, page, stack, tip
 from napari_msdamil.gui.gallery import Gallery
 from napari_msdamil.gui.heat_controls import HeatControls, MapChooser
@@ -17,7 +17,7 @@ from napari_msdamil.storage.result import Result
 
 
 class Inspector(QWidget):
-    """Give it a case after `layers.show_result`. It takes whatever height is left. `hint` is for no case."""
+    """Give it a case after `show_result`. It takes whatever height is left. `hint` is for no case."""
 
     def __init__(self, viewer: Viewer, hint: str = "Open a result to explore its heatmaps.") -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class Inspector(QWidget):
 
     def _redraw(self) -> None:
         if (case := self._open_case()) and layers.add_slide(self._viewer, case[0]).visible:
-            draw = layers.restyle if self._look.wanted is self._wanted else layers.redraw
+            draw = result_layers.restyle if self._look.wanted is self._wanted else result_layers.redraw
             draw(self._viewer, case[1], case[0])
             self._follow_layers()
         self._wanted = self._look.wanted

@@ -10,8 +10,9 @@ import napari
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.gui.layers import RECORD, add_slide, show_result, slide_of
+from napari_msdamil.gui.layers import RECORD, add_slide, slide_of
 from napari_msdamil.gui.library import remember
+from napari_msdamil.gui.result_layers import show_result
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.result import Result, find_result, is_result, load_result, results_in
 from napari_msdamil.storage.review_cases import recorded_cases

@@ -21,6 +21,7 @@ from napari_msdamil.gui.inspect import Inspector
 from napari_msdamil.gui.look import MASK, NOTHING, View, look_of, views_of
 from napari_msdamil.gui.models import ModelChooser
 from napari_msdamil.gui.regions import RegionChooser
+from napari_msdamil.gui.result_layers import BLANK, heat_layers, show_heatmaps, show_result
 from napari_msdamil.gui.scores import ScorePanel
 from napari_msdamil.gui.settings import DEVICE_TIP, DEVICES
 from napari_msdamil.gui.worker import JobPanel
@@ -85,15 +86,15 @@ class PredictWidget(Dock):
         options["focus"] = lambda: self._on_screen
         if (look := look_of(self.viewer)).wanted.kind in (NOTHING, MASK):
             look.set(wanted=View())
-        if not layers.heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
-            layers.show_heatmaps(self.viewer, {View("heatmap"): layers.BLANK}, slide, View("heatmap"))
+        if not heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
+            show_heatmaps(self.viewer, {View("heatmap"): BLANK}, slide, View("heatmap"))
         work = partial(_predict, folder, self.encoder.text().strip(), slide, case, polygons, options)
         self.jobs.run(work, partial(self._done, slide), self._on_event)
         self._show_scores()
 
     def _done(self, slide: Slide, result: Result) -> None:
         if self._still_open():
-            layers.show_result(self.viewer, result, slide)
+            show_result(self.viewer, result, slide)
 
     def _still_open(self) -> layers.Record | None:
         """Return the running slide's record, unless its layer is gone, or has another slide or µm/px."""
@@ -122,15 +123,15 @@ class PredictWidget(Dock):
         so_far = Result.of(record.slide, attention=attention, attends=self._attends)
         look = look_of(self.viewer)
         views = sorted(views_of(so_far), key=lambda view: (view.scale != look.wanted.scale, view.scale))
-        views = views[: max(1, len(layers.heat_layers(self.viewer, record.slide)))]
+        views = views[: max(1, len(heat_layers(self.viewer, record.slide)))]
         maps = {view: look.drawn(view, so_far) for view in views}
-        layers.show_heatmaps(self.viewer, maps, record.slide, views[0])
+        show_heatmaps(self.viewer, maps, record.slide, views[0])
         self._redraw.start()
 
     def _finished(self) -> None:
         """Half a heatmap, left by Cancel or an error, could pass for a whole one."""
         if (record := self._running) and record.result is None:
-            layers.show_heatmaps(self.viewer, {}, record.slide)
+            show_heatmaps(self.viewer, {}, record.slide)
         self._running, self._unshown = None, {}
         self._show_scores()
 

@@ -36,16 +36,16 @@ def read_result(path: str) -> list[Any]:
     """Show the result over its slide, with its scores in Predict. Without a window, return the layers."""
     from napari import current_viewer
 
-    from napari_msdamil.gui import layers
+    from napari_msdamil.gui import layers, result_layers
     from napari_msdamil.gui.launch import dock, slide_for
 
     result, viewer = load_result(path), current_viewer()
     slide = slide_for(result, viewer)
     if viewer is None:
-        maps = ({} if result.mask is None else {layers.MASK: result.mask}) | layers.heatmaps_of(result)
+        maps = ({} if result.mask is None else {layers.MASK: result.mask}) | result_layers.heatmaps_of(result)
         made = (layers.map_layer(found, slide, role).as_layer_data_tuple() for role, found in maps.items())
         return [layers.slide_layer_data(slide), *made]
-    layers.show_result(viewer, result, slide, Path(path))
+    result_layers.show_result(viewer, result, slide, Path(path))
     if result.probabilities:
         dock(viewer, "Predict")
     return [(None,)]  # napari's sign that there is nothing more to add

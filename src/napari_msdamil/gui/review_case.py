@@ -6,7 +6,7 @@ from napari import Viewer
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.memory import release_freed_memory
-from napari_msdamil.gui import layers
+from napari_msdamil.gui import layers, result_layers
 from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.inspect import Inspector
 from napari_msdamil.slides.slide import Slide
@@ -35,7 +35,7 @@ class CaseView(Inspector):
             raise InputError(f"{entry.case.slide} is missing. If it has moved, add it from its new place.")
         slide = result.open_slide(entry.case.slide)
         self._take_layers(slide).case = entry.case
-        layers.show_result(self._viewer, result, slide, entry.folder)
+        result_layers.show_result(self._viewer, result, slide, entry.folder)
         self.show_case(slide, result)
         release_freed_memory()
         return replace(read_entry(entry.folder, entry.case), review=review if review.time else None)

@@ -26,6 +26,7 @@ from napari_msdamil.gui.layers import (
     show_mask,
     slide_layer,
 )
+from napari_msdamil.gui.result_layers import show_only
 from napari_msdamil.gui.segment_drafts import unsaved_strokes
 from napari_msdamil.gui.segment_files import SegmenterFiles
 from napari_msdamil.gui.segment_legend import Legend
@@ -174,6 +175,8 @@ class SegmentWidget(Dock):
         active, strokes = layers.selection.active, find_map(self.viewer, slide, STROKES)
         layer = show_mask(self.viewer, mask, slide)
         layer.metadata[MADE_BY], layer.visible = made_by, base.visible
+        if base.visible:
+            show_only(self.viewer, slide, MASK)
         if strokes is not None and layers.index(strokes) < layers.index(layer):
             layers.move(layers.index(layer), layers.index(strokes))
         if active is not None and not record_of(active):
