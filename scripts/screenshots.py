@@ -1,8 +1,9 @@
-"""Take the manual's pictures of the widgets, on the output of `msdamil demo --no-gui`.
+"""Take the manual's pictures by following its tutorial, on the output of `msdamil demo --no-gui`.
 
 xvfb-run -a -s "-screen 0 1366x768x24" python scripts/screenshots.py msdamil-demo
 """
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,46 +13,58 @@ import napari
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
-from napari_msdamil.gui import library
-from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.launch import dock, open_viewer
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 def wait(done: Callable[[], bool] = lambda: True) -> None:
     loop = QEventLoop()
-    timer = QTimer(interval=300, timeout=lambda: done() and loop.quit())
+    timer = QTimer(interval=500, timeout=lambda: done() and loop.quit())
     timer.start()
     loop.exec()
 
 
+def finish(jobs) -> None:
+    wait(lambda: not jobs.busy)
+    if jobs.error.text():
+        sys.exit(jobs.error.text())
+
+
 def save(viewer: napari.Viewer, name: str) -> None:
-    wait()
+    wait(), wait()
     picture = Image.fromarray(viewer.window.screenshot(flash=False, canvas_only=False)).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
+    picture.quantize(256, Image.Quantize.FASTOCTREE).save(IMAGES / f"{name}.png", optimize=True)
 
 
 def main(demo: Path) -> None:
-    IMAGES.mkdir(exist_ok=True)
-    viewer = napari.Viewer()
-    viewer.window.resize(1366, 728)
-    predict, train = dock(viewer, "Predict"), dock(viewer, "Train")
-    wait()
-    predict.slides.open(demo / "synthetic-unseen" / "synthetic-unseen.tif")
+    unseen = demo / "synthetic-unseen"
+    viewer = open_viewer(unseen / "synthetic-unseen.tif", None)
+    train = dock(viewer, "Train")
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
-    wait(lambda: not train.cohort.jobs.busy)
+    finish(train.cohort.jobs)
     train.train_button.click()
     wait(lambda: sum(map(len, train.curves.runs.values())) > 30 or not train.jobs.busy)
-    save(viewer, "train.png")
-    train.jobs.cancel()
-    dock(viewer, "Predict").models.open(demo / "synthetic-model")
-    predict.predict_button.click()
-    wait(lambda: not predict.jobs.busy)
-    save(viewer, "predict.png")
+    save(viewer, "train")
+    finish(train.jobs)
+
+    for name, start in (
+        ("Predict", lambda widget: widget.predict_button.click()),
+        ("Segment", lambda widget: widget.segment_button.click()),
+        ("Compare", lambda widget: widget.stains.choose(next((unseen / "ihc").glob("*.tif")))),
+    ):
+        start(widget := dock(viewer, name))
+        finish(widget.jobs)
+        save(viewer, name.lower())
+
+    viewer.layers.clear()
+    dock(viewer, "Train").review_button.click()
+    finish((review := dock(viewer, "Review")).jobs)
+    review.worklist.table.selectRow(2)
+    save(viewer, "review")
     viewer.close()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
-        library.user_data_path = lambda *_, **__: Path(home)
+    with tempfile.TemporaryDirectory() as os.environ["MSDAMIL_DATA"]:
         main(Path(sys.argv[1]))
