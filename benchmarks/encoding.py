@@ -21,26 +21,13 @@ from measures import peak_gb
 DEFAULT = "resnet50.a1_in1k"
 
 
-def ours(slide, encoder, scales="0.5"):
+def ours(slide, encoder):
     import napari_msdamil as msd
     from napari_msdamil.workflows.embed import Tools
 
-    settings = msd.Settings(encoder=encoder, scales=scales, device="cpu")
+    settings = msd.Settings(encoder=encoder, scales=0.5, device="cpu")
     assert Tools.load(settings, msd.Progress()).encoder
     return lambda: msd.embed(slide, settings)[0]
-
-
-def alone(slide, encoder):
-    """The same encoder and threads, on 400 patches that are already in memory."""
-    import napari_msdamil as msd
-    from napari_msdamil.encoding.threads import in_threads
-    from napari_msdamil.workflows.embed import Tools
-
-    tools = Tools.load(msd.Settings(encoder=encoder, device="cpu"), msd.Progress())
-    patches, encode = tools.survey(msd.Case(Path(slide)), msd.Progress()).overview, tools.encoder
-    batches = [patches[patches.sample(encode.batch)]] * (400 // encode.batch)
-    list(in_threads(encode, iter(batches[:8])))
-    return lambda: sum(len(features) for _, features in in_threads(encode, iter(batches)))
 
 
 def lazyslide(slide, encoder):
@@ -83,7 +70,7 @@ def tiatoolbox(slide, encoder):
 
 def child(job, *arguments):
     began = perf_counter()
-    run = {each.__name__: each for each in (ours, alone, lazyslide, tiatoolbox)}[job](*arguments)
+    run = {each.__name__: each for each in (ours, lazyslide, tiatoolbox)}[job](*arguments)
     ready = perf_counter()
     row = {"patches": run(), "seconds": perf_counter() - ready, "start": ready - began, "peak": peak_gb()}
     print(json.dumps(row))

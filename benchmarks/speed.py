@@ -13,7 +13,7 @@ from pathlib import Path
 from time import perf_counter
 
 import tifffile
-from encoding import DEFAULT, against_peers, measure
+from encoding import DEFAULT, against_peers
 from generated import random_weights
 
 HERE = Path(__file__).resolve().parent
@@ -66,10 +66,7 @@ def features():
 
 
 def pipeline():
-    slides = {"0.5 µm/px": slide(18_000), "0.25 µm/px": slide(36_000, 0.25)}
-    for title, path in (slides | {"JPEG 2000": as_jpeg2000(slide(18_000))}).items():
-        alone = measure("the encoder alone", "alone", path, DEFAULT)
-        print(f"  {measure(title, 'ours', path, DEFAULT) / alone:.0%} of the encoder alone", flush=True)
+    run("pipeline.py", slide(18_000), slide(36_000, 0.25), as_jpeg2000(slide(18_000)))
 
 
 def again():
