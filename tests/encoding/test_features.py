@@ -13,8 +13,10 @@ from napari_msdamil import InputError, Map, Progress, open_slide
 from napari_msdamil.encoding import cache
 from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
+from napari_msdamil.encoding.encoder import Encoder, like_tissue
 from napari_msdamil.encoding.features import feature_key, sampled_features, stream_features
+from napari_msdamil.encoding.fused import Convolution
+from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.slides.grid import grid_over
 from napari_msdamil.slides.patches import Patches
 from napari_msdamil.slides.tissue import find_tissue
@@ -166,3 +168,21 @@ def test_every_kind_of_network_keeps_its_features(name):
     encoder = Encoder(Backbone(name, name, network, (0.5,) * 3, (0.5,) * 3), size, None, CPU, torch.float32)
     np.testing.assert_allclose(encoder(pixels), expected, rtol=2e-3, atol=1e-3)
     np.testing.assert_array_equal(encoder(pixels[1:2])[0], encoder(pixels)[1])
+
+
+@pytest.mark.parametrize("fault", ["missing", "wrong"])
+def test_a_kernel_that_fails_its_trial_is_not_used(monkeypatch, fault):
+    real = Convolution.forward
+
+    def faulty(*arguments):
+        if fault == "missing":
+            raise RuntimeError("no such kernel")
+        return real(*arguments).flip(1)
+
+    monkeypatch.setattr(Convolution, "forward", faulty)
+    network = timm.create_model("resnet18", num_classes=0, zero_init_last=False).eval().requires_grad_(False)
+    backbone, pixels = Backbone(fault, fault, network, (0.0,) * 3, (1.0,) * 3), like_tissue(64)[None]
+    expected = network(torch.tensor(pixels / 255).permute(0, 3, 1, 2).float())
+    np.testing.assert_allclose(
+        frozen_encoder(backbone, 64, None, CPU, "fp32")(pixels), expected, rtol=2e-3, atol=1e-3
+    )

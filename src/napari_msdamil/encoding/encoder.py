@@ -3,8 +3,6 @@
 import copy
 import threading
 from contextlib import nullcontext
-from functools import lru_cache
-from time import perf_counter
 
 import cv2
 import numpy as np
@@ -15,15 +13,12 @@ from torch import nn
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.cache import remembered
-from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.encoding.fused import can_fuse, fold_batch_norm, fuse, has_onednn, pack_transformer
 from napari_msdamil.encoding.replay import Replay
 
 VERSION = 2
 """Part of every feature's key. Raise it with any change to the arithmetic."""
 BATCH = {"cpu": 4, "mps": 32, "cuda": 128}
-LEAST_COSINE = 0.995
 
 
 class Scaling(nn.Module):
@@ -45,17 +40,27 @@ class Scaling(nn.Module):
 
 
 class Encoder:
-    """Call it on uint8 patches from any thread. `stage` reads an earlier stage in place of the last."""
+    """Call it on uint8 patches from any thread. `stage` reads an earlier stage in place of the last.
+
+    Unless it is `tuned`, it runs timm's own layers one by one.
+    """
 
     def __init__(
-        self, backbone: Backbone, size: int, stage: int | None, device: torch.device, dtype: torch.dtype
+        self,
+        backbone: Backbone,
+        size: int,
+        stage: int | None,
+        device: torch.device,
+        dtype: torch.dtype,
+        tuned: bool = True,
     ) -> None:
         self.device, self.dtype, self.batch = device, dtype, BATCH[device.type]
-        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype))
+        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), tuned)
         if stage is not None and not 0 <= stage < len(getattr(backbone.network, "feature_info", ())):
             raise InputError(f"The encoder {backbone.name} has no stage {stage}.")
         network, scaling = copy.deepcopy(backbone.network), Scaling(backbone)
-        self._fused = can_fuse(network, device)
+        self._fused = tuned and can_fuse(network, device)
+        transformer = tuned and isinstance(network, VisionTransformer)
         if self._fused:
             network = fuse(
                 network, scaling(torch.from_numpy(like_tissue(size)[None])), self.batch, device, dtype
@@ -63,10 +68,10 @@ class Encoder:
         else:
             network = fold_batch_norm(network) if isinstance(network, ResNet) else network
             network.to(device, dtype).to(memory_format=torch.channels_last)
-        if isinstance(network, VisionTransformer) and device.type == "cpu" and has_onednn():
+        if transformer and device.type == "cpu" and has_onednn():
             pack_transformer(network)
         self._network, self._scaling, self._stage = network, scaling.to(device), stage
-        self._replayed = device.type == "cuda" and (self._fused or isinstance(network, VisionTransformer))
+        self._replayed = device.type == "cuda" and (self._fused or transformer)
         self._replays: dict[int, Replay] = {}
         self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
 
@@ -108,39 +113,7 @@ class Encoder:
         return maps[0].float().mean((2, 3)).half()
 
 
-@lru_cache(maxsize=2)
-def frozen_encoder(
-    backbone: Backbone, size: int, stage: int | None, device: torch.device, precision: str = "auto"
-) -> Encoder:
-    """Return the encoder in reduced precision if, tried once on this machine, that is faster and agrees."""
-    dtype = fast_dtype(device) if precision == "auto" else torch.float32
-    encoder = Encoder(backbone, size, stage, device, dtype)
-    if dtype == torch.float32:
-        return encoder
-
-    def full() -> Encoder:
-        return Encoder(backbone, size, stage, device, torch.float32)
-
-    verdict = remembered(digest("precision", encoder.key), lambda: np.array([_better(encoder, full(), size)]))
-    return encoder if verdict[0] else full()
-
-
 def like_tissue(size: int) -> np.ndarray:
     """Return a patch of noise with the colour and grain of H&E."""
     noise = np.random.default_rng(0).normal((190, 130, 180), 45, (size // 4, size // 4, 3)).clip(0, 255)
     return cv2.resize(noise.astype(np.uint8), (size, size))
-
-
-def trial(encoder: Encoder, size: int) -> tuple[np.ndarray, float]:
-    """Return the features of one batch of tissue-like noise, and the seconds that a patch takes."""
-    pixels = np.stack([like_tissue(size)] * encoder.batch)
-    encoder(pixels)
-    began = perf_counter()
-    features = encoder(pixels).astype(np.float32)
-    return features, (perf_counter() - began) / len(pixels)
-
-
-def _better(reduced: Encoder, full: Encoder, size: int) -> bool:
-    (features, seconds), (truth, full_seconds) = trial(reduced, size), trial(full, size)
-    cosine = torch.cosine_similarity(torch.from_numpy(features[0]), torch.from_numpy(truth[0]), dim=0)
-    return bool(cosine >= LEAST_COSINE) and seconds < 1.2 * full_seconds

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from timm.layers import Mlp
-from timm.models import VGG, ResNet, VisionTransformer
+from timm.models import VGG, ResNet
 from timm.models.resnet import BasicBlock, Bottleneck
 from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
@@ -83,7 +83,7 @@ class Dense(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *self._after)
 
 
-def pack_transformer(network: VisionTransformer) -> None:
+def pack_transformer(network: nn.Module) -> None:
     """Give the attention and MLP of each block oneDNN's kernels, in place."""
     modules: list[Any] = list(network.modules())
     for each in modules:

@@ -14,8 +14,9 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.encoding.encoder import Encoder, frozen_encoder
+from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import sampled_features, stream_features
+from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.methods.bags import FAST_BAG
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter

@@ -10,8 +10,8 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding import cache
-from napari_msdamil.encoding.encoder import trial
 from napari_msdamil.encoding.features import feature_key
+from napari_msdamil.encoding.trial import trial
 from napari_msdamil.methods.bags import FAST_BAG, FAST_BAGS_A_STEP, FAST_LEAST_BAGS, MOST_BAGS, TURN_BELOW
 from napari_msdamil.methods.pooling import BAG
 from napari_msdamil.methods.settings import Settings
