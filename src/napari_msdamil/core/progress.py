@@ -32,6 +32,14 @@ class Note:
     text: str
 
 
+def redraw_pause(seconds: float) -> float:
+    """Return how long to wait before showing more, this long after the user last acted.
+
+    Any repaint redraws napari's whole window, which takes a core from the work where there is no GPU.
+    """
+    return min(0.3 + seconds / 5, 3.0)
+
+
 class Progress:
     """Passes a workflow's events to a listener, and stops the workflow once `cancel` is called."""
 

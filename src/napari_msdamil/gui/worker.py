@@ -10,7 +10,7 @@ from weakref import WeakSet
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.core.progress import Note, Progress, Step, redraw_pause
 from napari_msdamil.core.triton import hide_triton_from_mesa
 from napari_msdamil.gui.controls import ERROR_STYLE, Text, button, row, stack
 from napari_msdamil.gui.imports import FREEZER
@@ -18,8 +18,6 @@ from napari_msdamil.gui.job import POLL_MS, Job, report, stop_jobs
 
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
-SECONDS_PER_STEP = 0.3
-"""Any repaint redraws napari's whole window, which takes a core from the work where there is no GPU."""
 Handler = Callable[[Any], object]
 
 
@@ -137,7 +135,7 @@ class JobPanel(QWidget):
         self.finished.emit()
 
     def _show_step(self, step: Step) -> None:
-        self._step, self._next_step = None, monotonic() + SECONDS_PER_STEP
+        self._step, self._next_step = None, monotonic() + redraw_pause(step.seconds)
         left = step.seconds_left if step.seconds > 1 else None
         self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
         self.bar.setValue(round(self.bar.maximum() * min(step.done / (step.total or 1), 1)))

@@ -10,7 +10,7 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.eviction import in_use
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Progress, redraw_pause
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.features import (
     Batch,
@@ -34,7 +34,6 @@ from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.segment import segment
 from napari_msdamil.workflows.survey import Survey, survey
 
-REDRAW_SECONDS = 0.3
 ROWS_AT_ONCE = 2048
 
 
@@ -108,11 +107,13 @@ def _outputs(
     outputs = {
         m.view: [each for each, part in zip(filled, parts, strict=True) if part.member is m] for m in members
     }
-    drawn = 0.0
+    drawn, moved, view = 0.0, monotonic(), None
     stream = _from_pixels if tools.settings.reads_pixels else _from_features
     for batch, values in stream(parts, tools, focus, progress):
         filled[batch.part][:, batch.rows] = values
-        if focus and monotonic() - drawn > REDRAW_SECONDS:
+        if focus and (box := focus()) != view:
+            moved, view = monotonic(), box
+        if focus and monotonic() - drawn > redraw_pause(monotonic() - moved):
             leading = int(sum(each[..., 1:].nansum(dim=(0, 1)) for each in filled).argmax())  # type: ignore[union-attr]
             progress.emit(Partial(mean_heatmap(members, heatmaps(members, outputs, found.grids, leading))))
             drawn = monotonic()
