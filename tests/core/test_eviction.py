@@ -69,10 +69,10 @@ def test_few_writes_look_at_the_whole_cache(monkeypatch, held):
     seen, entries = [], eviction.entries
     monkeypatch.setattr(eviction, "entries", lambda: seen.extend(found := entries()) or found)
     eviction.set_limit(40_000)
-    (cache_folder() / "encoders").mkdir()
+    (cache_folder() / "damage").mkdir()
     with eviction.in_use() if held else open(os.devnull):  # noqa: PTH123
         for number in range(400):
-            cache.hold(path := cache_folder() / "encoders" / str(number))
+            cache.hold(path := cache_folder() / "damage" / str(number))
             eviction.added(path.write_bytes(bytes(500)))
     assert len(seen) < 15 * 400
     assert 35_000 < sum(each.size for each in entries()) <= 40_000
@@ -80,7 +80,7 @@ def test_few_writes_look_at_the_whole_cache(monkeypatch, held):
 
 def test_clearing_spares_all_that_the_user_made(run, tmp_path):
     store("a")
-    ours = ["encoders/net.bin", "checkpoints/key/fold", "samples/unseen/synthetic.txt"]
+    ours = ["damage/slide.json", "checkpoints/key/fold", "samples/unseen/synthetic.txt"]
     users = [*ours, "arrays/a/a.zarr/zarr.json", "msdamil-cache/notes.txt"]
     users += ["msdamil-cache/samples/cohort/synthetic.txt", "msdamil-cache/samples/cohort/my-labels.csv"]
     for age, path in enumerate(
@@ -90,7 +90,7 @@ def test_clearing_spares_all_that_the_user_made(run, tmp_path):
         path.write_bytes(bytes(2000))
         os.utime(path, (age, age))
     text = run("cache")[1]
-    assert "of at most 50.0 GB" in text and "2.0 kB  compiled encoders" in text
+    assert "of at most 50.0 GB" in text and "2.0 kB  lists of damaged tiles" in text
     assert ": 0 bytes of at most 2.0 TB" in run("cache", "--clear", "--limit", "2TB")[1]
     assert not kept() and not any((cache_folder() / name).exists() for name in ours)
     assert all((tmp_path / name).exists() for name in users)

@@ -8,7 +8,8 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.chooser import SlideChooser
 from napari_msdamil.gui.launch import PLUGIN, dock, open_viewer
 from napari_msdamil.gui.reader import get_reader
-from napari_msdamil.slides.slide import SUFFIXES, open_slide
+from napari_msdamil.slides.formats import SUFFIXES
+from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.result import Result
 
 

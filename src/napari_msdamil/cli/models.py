@@ -81,8 +81,8 @@ def predict(
 
     cases = gather(inputs, mpp)
     from napari_msdamil.storage.model import load_model
-    from napari_msdamil.storage.tables import FLAGS, OK
-    from napari_msdamil.workflows.predict_many import TABLE, predict_many
+    from napari_msdamil.storage.tables import FLAGS, OK, PREDICTIONS
+    from napari_msdamil.workflows.predict_many import predict_many
 
     loaded = load_model(model, encoder)
     with progress_bars() as progress:
@@ -101,7 +101,6 @@ def predict(
     for row in scored.head(ROWS_SHOWN).to_dict("records"):
         flags = "".join(f", {name.replace('_', ' ')}" for name in FLAGS if row[name])
         typer.echo(f"{row['slide']}: {row['prediction']} ({row['p_' + row['prediction']]:.2f}){flags}")
-    typer.echo(
-        f"Scored {len(scored)} of {len(rows)} slides, {sum(scored['unfamiliar'])} unfamiliar: {out / TABLE}"
-    )
+    unfamiliar = sum(scored["unfamiliar"])
+    typer.echo(f"Scored {len(scored)} of {len(rows)} slides, {unfamiliar} unfamiliar: {out / PREDICTIONS}")
     raise typer.Exit(SOME_FAILED if len(scored) < len(rows) else 0)

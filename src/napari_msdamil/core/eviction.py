@@ -16,7 +16,6 @@ ROOM = 0.1
 """An eviction frees this share of the limit, so that the next is far off."""
 KINDS = {
     "arrays/*/*.zarr": "features, tissue and masks",
-    "encoders/*": "compiled encoders",
     "checkpoints/*": "training checkpoints",
     "damage/*": "lists of damaged tiles",
     "samples/*": "sample slides",

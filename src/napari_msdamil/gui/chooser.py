@@ -9,7 +9,8 @@ from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.controls import Text, button, combo, row, stack, tip
 from napari_msdamil.gui.layers import Record, add_slide, bring_forward, record_of, slide_of
-from napari_msdamil.slides.slide import PLAUSIBLE_MPP, SUFFIXES, Slide, open_slide
+from napari_msdamil.slides.formats import SUFFIXES
+from napari_msdamil.slides.slide import PLAUSIBLE_MPP, Slide, open_slide
 
 SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All files (*)"
 

@@ -54,9 +54,7 @@ class Patches:
         if self.variant:
             return np.stack([self._varied(row, column) for row, column in cells.tolist()])
         corners = (cells + 0.5) * grid.stride - grid.size * grid.scale / 2
-        y, x = self.slide.require_spacing()
-        shape, step = (grid.size, grid.size), (grid.scale / y, grid.scale / x)
-        pixels = self.slide.pyramid.read_many(corners / (y, x), shape, step)
+        pixels = self.slide.read_many(corners, (grid.size, grid.size), grid.scale)
         self._normalise(pixels.reshape(-1, grid.size, 3))
         if self.keep is not None:
             for place, (top, left) in zip(pixels, corners, strict=True):

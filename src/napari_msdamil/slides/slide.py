@@ -11,7 +11,6 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.decoder import Decoder
-from napari_msdamil.slides.formats import SUFFIXES as SUFFIXES
 from napari_msdamil.slides.formats import main_path, open_source
 from napari_msdamil.slides.pyramid import Pyramid
 from napari_msdamil.slides.source import Index, Pair, Source
@@ -91,8 +90,19 @@ class Slide:
 
     def read(self, origin: Pair, shape: tuple[int, int], scale: float) -> np.ndarray:
         """Return `shape` RGB pixels at `scale` µm/px from `origin`, (y, x) in µm; white off the slide."""
-        y, x = self.require_spacing()
-        return self.pyramid.read((origin[0] / y, origin[1] / x), shape, (scale / y, scale / x))
+        return self.pyramid.read(self._pixels(*origin), shape, self._pixels(scale, scale))
+
+    def read_many(self, origins: np.ndarray, shape: tuple[int, int], scale: float) -> np.ndarray:
+        """As `read`, for (n, 2) origins."""
+        return self.pyramid.read_many(origins / self.require_spacing(), shape, self._pixels(scale, scale))
+
+    def picture(self, origin: Pair, shape: tuple[int, int], scale: float) -> np.ndarray:
+        """As `read`, but to look at: a damaged tile is no error."""
+        return self.for_viewing.read(self._pixels(*origin), shape, self._pixels(scale, scale))
+
+    def _pixels(self, y: float, x: float) -> Pair:
+        spacing = self.require_spacing()
+        return y / spacing[0], x / spacing[1]
 
     def thumbnail(self, longest: int) -> tuple[np.ndarray, float]:
         """Return the slide at most `longest` px long, and the level-0 pixels in each of its pixels."""

@@ -41,15 +41,9 @@ def spot_views(slide: Slide, spot: Spot, maps: Mapping[float, Map]) -> dict[floa
     """Return a patch of RGB pixels around the spot at each of the maps' scales, the finest first."""
     size, (y, x) = round(maps[min(maps)].cell / min(maps)), spot.centre
     return {
-        scale: picture(slide, (y - size * scale / 2, x - size * scale / 2), (size, size), scale)
+        scale: slide.picture((y - size * scale / 2, x - size * scale / 2), (size, size), scale)
         for scale in sorted(maps)
     }
-
-
-def picture(slide: Slide, origin: tuple[float, float], shape: tuple[int, int], scale: float) -> np.ndarray:
-    """As `Slide.read`, but to look at: a damaged tile is no error."""
-    y, x = slide.require_spacing()
-    return slide.for_viewing.read((origin[0] / y, origin[1] / x), shape, (scale / y, scale / x))
 
 
 def magnification(scale: float) -> str:

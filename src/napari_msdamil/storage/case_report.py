@@ -23,7 +23,7 @@ from napari_msdamil.evaluation.summary import corrected_text, with_interval
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.spots import magnification, picture, spot_views
+from napari_msdamil.slides.spots import magnification, spot_views
 from napari_msdamil.storage import colours
 from napari_msdamil.storage.hot_spots import HotSpot
 from napari_msdamil.storage.result import Result
@@ -100,7 +100,7 @@ def _overview(slide: Slide, result: Result) -> Map:
         high = np.minimum(high, corners.max(axis=0) + found.cell + margin)
     cell, origin = float((high - low).max() / LONGEST), (float(low[0]), float(low[1]))
     height, width = (max(1, round(side / cell)) for side in high - low)
-    return Map(picture(slide, origin, (height, width), cell), cell, origin)
+    return Map(slide.picture(origin, (height, width), cell), cell, origin)
 
 
 def _panels(plain: Map, result: Result) -> Iterator[Panel]:

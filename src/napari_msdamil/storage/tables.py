@@ -1,6 +1,7 @@
 """Tables that the product writes for people to open."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from napari_msdamil.cohort.sheet import write_sheet
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.storage.result import Result
 
-OK = "ok"
+OK, PREDICTIONS = "ok", "predictions.csv"
 FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
 
 
@@ -19,6 +20,12 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     """Write CSV, TSV or xlsx atomically. In CSV and TSV, text such as =1+1 gains a leading apostrophe."""
     cells = frame.astype(object).where(frame.notna(), None)
     write_sheet([list(frame.columns), *cells.itertuples(index=False, name=None)], path)
+
+
+def read_predictions(folder: Path) -> pd.DataFrame:
+    """Return the cells of a folder's predictions.csv as text, indexed by the slides' names."""
+    rows = pd.read_csv(folder / PREDICTIONS, dtype=str, keep_default_na=False)
+    return rows.set_index(rows["slide"].str.lstrip("'").rename(None))
 
 
 def prediction_rows(

@@ -23,7 +23,7 @@ from napari_msdamil.evaluation.report import render, summary
 from napari_msdamil.evaluation.study import AREA, EXTERNAL, INTERNAL, Sample, Study
 from napari_msdamil.evaluation.summary import corrected_text
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.storage.tables import OK, write_table
+from napari_msdamil.storage.tables import OK, PREDICTIONS, write_table
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.estimate import Estimate, estimate
 from napari_msdamil.workflows.evaluate_cohorts import NO_LABEL, Plan, make_plan
@@ -31,7 +31,7 @@ from napari_msdamil.workflows.evaluate_runs import Run, carry_out, list_runs
 from napari_msdamil.workflows.gpus import scheduled
 
 METRICS, REPORT = "metrics.json", "report.html"
-TABLES = {INTERNAL: "predictions.csv", EXTERNAL: "external_predictions.csv"}
+TABLES = {INTERNAL: PREDICTIONS, EXTERNAL: "external_predictions.csv"}
 READY = ".finished-evaluation"
 MOST_REPEATS = 100
 

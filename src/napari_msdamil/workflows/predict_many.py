@@ -18,7 +18,7 @@ from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.storage.model import Model
 from napari_msdamil.storage.result import Result, is_result, load_result, models_in, result_path
 from napari_msdamil.storage.review_cases import record_cases
-from napari_msdamil.storage.tables import prediction_rows, write_table
+from napari_msdamil.storage.tables import PREDICTIONS, prediction_rows, read_predictions, write_table
 from napari_msdamil.workflows.batch import each_slide
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.gpus import scheduled
@@ -26,8 +26,6 @@ from napari_msdamil.workflows.mistakes import slim
 from napari_msdamil.workflows.out_of_fold import held_out_in, marked, unseeing
 from napari_msdamil.workflows.predict import predict
 from napari_msdamil.workflows.survey import open_case
-
-TABLE = "predictions.csv"
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,8 @@ def predict_many(
         outcomes = each_slide("Predicting", cases, job, progress, scheduler, out=out, finished=finished)
     rows = _rows(cases, outcomes, model)
     earlier = None if overwrite else _earlier_rows(out, model)
-    kept = [] if earlier is None else [earlier[~earlier["slide"].str.lstrip("'").isin(rows["slide"])]]
-    write_table(pd.concat([each.astype(object) for each in (*kept, rows)]), out / TABLE)
+    kept = [] if earlier is None else [earlier[~earlier.index.isin(rows["slide"])]]
+    write_table(pd.concat([each.astype(object) for each in (*kept, rows)]), out / PREDICTIONS)
     return rows
 
 
@@ -133,10 +131,10 @@ def _rows(cases: Sequence[Case], outcomes: Sequence[Result | str], model: Model)
 def _earlier_rows(out: Path, model: Model) -> pd.DataFrame | None:
     """Return the table's rows, or None if it is another model's or someone has added to it."""
     empty = _rows([], [], model)
-    if not (out / TABLE).exists():
+    if not (out / PREDICTIONS).exists():
         return empty
-    with suppress(ValueError):
-        rows = pd.read_csv(out / TABLE, dtype=str, keep_default_na=False)
+    with suppress(ValueError, KeyError):
+        rows = read_predictions(out)
         if list(rows.columns) == list(empty.columns) and rows["model"].eq(_name(model)).all():
             return rows
     return None

@@ -18,7 +18,7 @@ from napari_msdamil.storage.result import Result, load_scores, results_in
 from napari_msdamil.storage.review import Review, load_reviews
 from napari_msdamil.storage.review_cases import recorded_cases
 from napari_msdamil.storage.review_ihc import load_agreements
-from napari_msdamil.storage.tables import OK, prediction_rows
+from napari_msdamil.storage.tables import OK, prediction_rows, read_predictions
 
 WAITING = "not predicted yet"
 VERDICTS = {True: "agree", False: "disagree", None: None}
@@ -131,7 +131,6 @@ def _review_row(entry: Entry) -> dict[str, Any]:
 def _failures(results: Path) -> dict[str, str]:
     """Return by name why slides have no score, if predictions.csv is there to say it."""
     with suppress(OSError, ValueError, KeyError):
-        rows = pd.read_csv(results / "predictions.csv", dtype=str, keep_default_na=False)
-        failed = rows[rows["status"] != OK]
-        return dict(zip(failed["slide"].str.lstrip("'"), failed["status"], strict=True))
+        status = read_predictions(results)["status"]
+        return dict(status[status != OK].items())
     return {}
