@@ -91,7 +91,8 @@ def test_single_scale_methods_take_the_first_scale(toy_cohort, quick, dotted, me
 
 
 def test_three_scales_three_unequal_classes(toy_cohort, quick, tmp_path):
-    blue = np.full((448, 448, 3), (120, 120, 220), np.uint8)
+    grain = np.random.default_rng(0).integers(-25, 25, (112, 112, 1)).repeat(4, 0).repeat(4, 1)
+    blue = np.add(grain, (120, 120, 220)).astype(np.uint8)  # without detail it would be ink
     rare = [
         msd.Case(write_slide(tmp_path / f"{i}.tiff", blue + i, 0.5), "blue", f"rare{i}") for i in range(3)
     ]
