@@ -16,7 +16,7 @@ from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.fused import can_fuse, fold_batch_norm, fuse, has_onednn, pack_transformer
 from napari_msdamil.encoding.replay import Replay
 
-VERSION = 2
+VERSION = 3
 """Part of every feature's key. Raise it with any change to the arithmetic."""
 BATCH = {"cpu": 4, "mps": 32, "cuda": 128}
 

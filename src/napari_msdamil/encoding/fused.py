@@ -148,6 +148,5 @@ def _sensitive(network: nn.Module) -> list[nn.Module]:
     """Return a ResNet's cheap first layers, where bfloat16 would lose faint texture on a large offset."""
     if not isinstance(network, ResNet):
         return []
-    block = network.get_submodule("layer1.0")
-    narrow = [block.conv1, block.conv2] if isinstance(block, Bottleneck) else []
-    return [*network.conv1.modules(), *narrow]
+    narrow = isinstance(network.get_submodule("layer1.0"), Bottleneck)
+    return [*network.conv1.modules(), *(network.get_submodule("layer1").modules() if narrow else ())]
