@@ -7,7 +7,7 @@ from torch.nn import functional
 
 SCALE = 1.0
 """The µm/px of the pixels that go in."""
-STRIDE, COARSEST_STRIDE = 4, 16
+STRIDE = 4
 CLASSES = 4
 STAGES, WIDTH = (64, 128, 256), 64
 BACKBONE = "resnet18.tv_in1k"

@@ -1,8 +1,6 @@
 """Aperio, OME and generic TIFF, parsed by tifffile and decoded tile by tile."""
 
-import logging
 import re
-from contextvars import ContextVar
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,14 +9,12 @@ import tifffile
 
 from napari_msdamil.slides.handles import Reopened, SharedFile
 from napari_msdamil.slides.source import MICRONS_PER_UNIT, Pair, names_fluorophore
+from napari_msdamil.slides.tiff_log import ignored, logs
 from napari_msdamil.slides.tiff_pages import Page, is_palette
 
 MICRONS_PER_TIFF_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
 PHOTOGRAPH = re.compile(r"^(label|macro|overview)([ _]image)?( \d+x\d+.*| -offset.*)?\s*$", re.I | re.M)
 """The names and descriptions that scanners and converters give to pictures of the glass slide."""
-
-_parsing = ContextVar("parsing", default=False)
-logging.getLogger("tifffile").addFilter(lambda record: not _parsing.get())  # we check what matters ourselves
 
 
 class TiffSource:
@@ -26,12 +22,8 @@ class TiffSource:
 
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, Reopened(path, SharedFile)
-        token = _parsing.set(True)
-        try:
-            with tifffile.TiffFile(path) as file:
-                self._parse(file)
-        finally:
-            _parsing.reset(token)
+        with logs(ignored), tifffile.TiffFile(path) as file:
+            self._parse(file)
 
     def _parse(self, file: tifffile.TiffFile) -> None:
         if not file.pages:

@@ -12,6 +12,7 @@ from napari_msdamil.slides.handles import SharedFile
 from napari_msdamil.slides.jpeg import decode_jpeg, jpeg_head
 from napari_msdamil.slides.jpeg2000 import check_jpeg2000
 from napari_msdamil.slides.source import LeftToOpenSlide, Level
+from napari_msdamil.slides.tiff_log import logs, raised
 
 BAND = 32
 """Uncompressed pixels are read this many rows at a time, since many programs write them as one strip."""
@@ -125,6 +126,7 @@ def _decoder(page: tifffile.TiffPage | tifffile.TiffFrame, tile: tuple[int, int]
     def by_tifffile(data: bytes, index: int) -> np.ndarray:
         if is_jpeg2000:
             check_jpeg2000(data, tile)
-        return decode(data, index)[0][0]
+        with logs(raised):
+            return decode(data, index)[0][0]
 
     return by_tifffile
