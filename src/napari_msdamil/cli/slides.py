@@ -68,7 +68,7 @@ def tissue(
 ) -> None:
     """Measure, write or correct the tissue mask that all analysis of a slide uses."""
     from napari_msdamil.core.files import atomic_file, refuse_existing
-    from napari_msdamil.slides.corrections import as_png, correction_path
+    from napari_msdamil.slides.corrections import as_png, is_corrected
     from napari_msdamil.slides.slide import open_slide
     from napari_msdamil.workflows import tissue as masks
 
@@ -83,5 +83,5 @@ def tissue(
     if out:
         with atomic_file(out) as draft:
             draft.write_bytes(as_png(found.values))
-    how = "corrected" if correction_path(opened.fingerprint).is_file() else "as found"
+    how = "corrected" if is_corrected(opened.fingerprint) else "as found"
     typer.echo(f"{found.values.sum() * found.cell**2 / 1e6:.3f} mm² of tissue, {how}.")

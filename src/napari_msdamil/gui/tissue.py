@@ -15,7 +15,7 @@ from napari_msdamil.gui.controls import Text, button, row, stack
 from napari_msdamil.gui.layers import bring_forward, find_map, show_map, slide_layer
 from napari_msdamil.gui.painting import ERASER, hand_brush, on_edit
 from napari_msdamil.gui.worker import JobPanel
-from napari_msdamil.slides.corrections import correction_path, save_correction
+from napari_msdamil.slides.corrections import is_corrected, save_correction
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.tissue import reset_tissue, tissue
 
@@ -76,7 +76,7 @@ class TissuePanel(QWidget):
 
     def _reset(self) -> None:
         slide = self._chooser.require()
-        if _is_corrected(slide):
+        if is_corrected(slide.fingerprint):
             answer = QMessageBox.question(self, "Tissue", "Delete your corrections of this slide's tissue?")
             if answer != QMessageBox.StandardButton.Yes:
                 return
@@ -88,8 +88,4 @@ class TissuePanel(QWidget):
 
     def _describe(self) -> None:
         slide = self._chooser.slide
-        self.state.setText(CORRECTED if slide and _is_corrected(slide) else "")
-
-
-def _is_corrected(slide: Slide) -> bool:
-    return correction_path(slide.fingerprint).is_file()
+        self.state.setText(CORRECTED if slide and is_corrected(slide.fingerprint) else "")

@@ -14,6 +14,10 @@ def correction_path(fingerprint: str) -> Path:
     return data_folder() / "tissue" / f"{fingerprint}.png"
 
 
+def is_corrected(fingerprint: str) -> bool:
+    return correction_path(fingerprint).is_file()
+
+
 def correction_key(fingerprint: str) -> str:
     """Return a hash of the slide's corrected mask, or "" if it has none."""
     path = correction_path(fingerprint)

@@ -89,7 +89,7 @@ def predict(
     if mask is None and with_mask:
         mask = segment(slide, device=device, progress=progress)
     notes = [*found.notes, *_differences(model, found)]
-    trained_on = slide.fingerprint in model.fingerprints
+    trained_on = slide.fingerprint in model.training
     if trained_on:
         notes.append("The model was trained on this slide, so its score says nothing about new patients.")
     blank = Result.of(

@@ -16,7 +16,7 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
-from napari_msdamil.slides.corrections import correction_path
+from napari_msdamil.slides.corrections import is_corrected
 from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell_damage, untouched
 from napari_msdamil.slides.grid import Grid, grid_over
 from napari_msdamil.slides.patches import VERSION, Patches
@@ -122,7 +122,7 @@ def survey(
 
 def _notes(slide: Slide) -> list[str]:
     notes = [damage_note(len(slide.damaged))] if slide.damaged else []
-    if correction_path(slide.fingerprint).is_file():
+    if is_corrected(slide.fingerprint):
         notes.append("The tissue mask was corrected by the user.")
     if slide.decoder.problem:
         notes.append(f"The slide's colours are as stored, since {slide.decoder.problem}.")

@@ -5,7 +5,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.imported import read_tissue
-from napari_msdamil.slides.corrections import correction_path, save_correction
+from napari_msdamil.slides.corrections import correction_path, is_corrected, save_correction
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.slides.tissue import CELL, blank_cells
 
@@ -23,7 +23,7 @@ def correct_tissue(
     `mask` may be the path of an image of the whole slide, or of a GeoJSON file.
     """
     opened = as_slide(slide, mpp)
-    if not overwrite and correction_path(opened.fingerprint).is_file():
+    if not overwrite and is_corrected(opened.fingerprint):
         raise InputError(
             f"{opened.path} already has a corrected tissue mask. To replace it, pass --overwrite."
         )
