@@ -21,8 +21,8 @@ from sklearn.preprocessing import StandardScaler
 import napari_msdamil as msd
 from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.demo.cohort import make_cohort
-from napari_msdamil.workflows.dataset import prepare
-from napari_msdamil.workflows.fit import fit
+from napari_msdamil.workflows.train.dataset import prepare
+from napari_msdamil.workflows.train.fit import fit
 
 
 def lead_over_chance(network, scale, entries):

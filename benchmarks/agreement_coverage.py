@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 import napari_msdamil as msd
-from napari_msdamil.ihc.agreement import agree
+from napari_msdamil.ihc.agreement.measures import agree
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from sections import smooth_field

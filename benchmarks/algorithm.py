@@ -16,10 +16,10 @@ from torch.nn.functional import cross_entropy
 import napari_msdamil as msd
 from napari_msdamil.encoding.backbones import load_backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.methods.bags import Example
-from napari_msdamil.methods.loop import Run, new_adversary, run_epochs
-from napari_msdamil.methods.network import Network, new_extractor, new_predictor
-from napari_msdamil.methods.stages import stage_two
+from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.training.bags import Example
+from napari_msdamil.methods.training.loop import Run, new_adversary, run_epochs
+from napari_msdamil.methods.training.stages import stage_two
 
 DEVICE = choose_device()
 BAGS = 1 if DEVICE.type == "cpu" else 30

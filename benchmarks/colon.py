@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import napari_msdamil as msd
-from napari_msdamil.evaluation.summary import describe, held_out
-from napari_msdamil.workflows.batch import each_slide
+from napari_msdamil.evaluation.metrics.summary import describe, held_out
+from napari_msdamil.workflows.batch.runner import each_slide
 
 IHC = {"serial_sections/[CKp]*.jpg": 0.5, "formats/ome-tiff/OS-2*": None}
 """The serial sections state no µm/px, and are read as the model's finest scale."""

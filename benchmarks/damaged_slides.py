@@ -25,10 +25,10 @@ from PIL import Image
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.slides.damage import scan
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.tissues.mask import cached_tissue
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import slide_files

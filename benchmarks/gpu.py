@@ -18,9 +18,9 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_msdamil as msd
 from napari_msdamil.encoding.backbones import load_backbone
-from napari_msdamil.methods.bags import Example
-from napari_msdamil.methods.loop import Run, run_epochs
-from napari_msdamil.methods.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.training.bags import Example
+from napari_msdamil.methods.training.loop import Run, run_epochs
 
 SIDE = 40_000
 

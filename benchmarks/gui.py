@@ -21,8 +21,8 @@ import numpy as np
 import psutil
 from qtpy.QtCore import QEventLoop, QTimer
 
+from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.launch import WIDGETS, dock
-from napari_msdamil.gui.worker import JobPanel
 
 CASES, ROWS = 100, 5000
 FIGURES: dict[str, dict[str, float]] = {}

@@ -7,7 +7,7 @@ import sys
 
 import napari_msdamil as msd
 from napari_msdamil.core.progress import Note
-from napari_msdamil.methods.events import Epoch
+from napari_msdamil.methods.training.events import Epoch
 
 cases = msd.read_cohort(sys.argv[1])
 few = [case for label in ("carcinoma", "other") for case in [c for c in cases if c.label == label][:4]]

@@ -10,9 +10,9 @@ import numpy as np
 import typer
 
 import napari_msdamil as msd
-from napari_msdamil.ihc.landmarks import STIFF
-from napari_msdamil.ihc.registration import AlignmentError
-from napari_msdamil.ihc.warp import fit_bent
+from napari_msdamil.ihc.registration.align import AlignmentError
+from napari_msdamil.ihc.registration.landmarks import STIFF
+from napari_msdamil.ihc.registration.warp import fit_bent
 from napari_msdamil.slides.writer import write_slide
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

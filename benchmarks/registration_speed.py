@@ -16,8 +16,8 @@ import tifffile
 import typer
 
 import napari_msdamil as msd
-from napari_msdamil.ihc.aligned import Aligned
-from napari_msdamil.ihc.warp import Warp
+from napari_msdamil.ihc.registration.aligned import Aligned
+from napari_msdamil.ihc.registration.warp import Warp
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from sections import GLASS, restained

@@ -19,7 +19,7 @@ from tiatoolbox.tools.registration import wsi_registration as tia
 
 import napari_msdamil as msd
 from napari_msdamil.ihc.stains import stained
-from napari_msdamil.slides.tissue import glass_colour
+from napari_msdamil.tissues.detection import glass_colour
 
 LONGEST = 1250
 

@@ -18,19 +18,19 @@ import numpy as np
 from qtpy.QtWidgets import QApplication
 
 import napari_msdamil as msd
-from napari_msdamil.gui import result_layers
-from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.look import EVIDENCE, View, look_of
+from napari_msdamil.gui.layers import results as result_layers
+from napari_msdamil.gui.layers.handover import hand_over
+from napari_msdamil.gui.layers.look import EVIDENCE, View, look_of
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.segmentation.masks import blank_mask
-from napari_msdamil.slides.grid import grid_over
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.tissue import find_tissue
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.result import load_scores
+from napari_msdamil.storage.results.result import load_scores
+from napari_msdamil.tissues.detection import find_tissue
+from napari_msdamil.tissues.grid import grid_over
 from napari_msdamil.workflows.export import FORMATS
-from napari_msdamil.workflows.region import scores_from
+from napari_msdamil.workflows.predict.region import scores_from
 
 
 def timed(title: str, act: Callable[[], object]) -> None:

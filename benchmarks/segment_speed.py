@@ -38,7 +38,7 @@ def whole_slide(name: str, path: Path) -> str:
 
 def update(path: Path) -> str:
     """Paint ten strokes in a screen full of tissue, and time the first new block and the last on screen."""
-    from napari_msdamil.workflows.segment import tissue_cells
+    from napari_msdamil.workflows.segment.slide import tissue_cells
 
     slide, rng = msd.open_slide(path), np.random.default_rng(0)
     tissue, strokes, refine = tissue_cells(slide), blank_mask(slide), msd.refine

@@ -13,7 +13,7 @@ from safetensors import safe_open
 import napari_msdamil as msd
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 from napari_msdamil.segmentation.segmenter import STARTER
-from napari_msdamil.workflows.segment_strokes import refine
+from napari_msdamil.workflows.segment.strokes import refine
 
 STROKE_LENGTH, STROKE_WIDTH = 100, 12  # µm
 

@@ -20,12 +20,12 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.splits import patient_folds, site_folds
-from napari_msdamil.slides.augment import recompress, restain
-from napari_msdamil.slides.stain import colour_moments
-from napari_msdamil.slides.tissue import find_tissue
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.workflows.dataset import prepare
-from napari_msdamil.workflows.fit import fit
+from napari_msdamil.tissues.augment import recompress, restain
+from napari_msdamil.tissues.detection import find_tissue
+from napari_msdamil.tissues.stain import colour_moments
+from napari_msdamil.workflows.train.dataset import prepare
+from napari_msdamil.workflows.train.fit import fit
 
 
 def resized(pixels, factor):

@@ -16,7 +16,7 @@ from generated import generated_slide
 from measures import peak_gb
 
 import napari_msdamil as msd
-from napari_msdamil.encoding import cache
+from napari_msdamil.cache import arrays as cache
 from napari_msdamil.encoding.features import feature_key
 from napari_msdamil.workflows.embed import Tools, training_parts
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from napari_msdamil.methods.outputs import Outputs
-from napari_msdamil.slides.grid import Grid
-from napari_msdamil.storage.result import Result
-from napari_msdamil.workflows.region import scores_from
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.tissues.grid import Grid
+from napari_msdamil.workflows.predict.region import scores_from
 
 CLASSES = ["<b>$bad$", "=1+1"]
 

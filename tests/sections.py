@@ -9,7 +9,7 @@ from skimage.color import hed_from_rgb, rgb_from_hed
 from napari_msdamil.core.maps import STROMA, TUMOR, Map, blank_map
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.results.result import Result
 
 GLASS = 243
 

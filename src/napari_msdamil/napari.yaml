@@ -8,19 +8,19 @@ contributions:
       python_name: napari_msdamil.gui.reader:get_reader
     - id: napari-msdamil.train
       title: Train a slide classifier
-      python_name: napari_msdamil.gui.train:TrainWidget
+      python_name: napari_msdamil.gui.train.widget:TrainWidget
     - id: napari-msdamil.predict
       title: Predict a slide
-      python_name: napari_msdamil.gui.predict:PredictWidget
+      python_name: napari_msdamil.gui.predict.widget:PredictWidget
     - id: napari-msdamil.segment
       title: Segment tumor and stroma
-      python_name: napari_msdamil.gui.segment:SegmentWidget
+      python_name: napari_msdamil.gui.segment.widget:SegmentWidget
     - id: napari-msdamil.compare
       title: Compare with IHC
-      python_name: napari_msdamil.gui.compare:CompareWidget
+      python_name: napari_msdamil.gui.compare.widget:CompareWidget
     - id: napari-msdamil.review
       title: Review a cohort's results
-      python_name: napari_msdamil.gui.review:ReviewWidget
+      python_name: napari_msdamil.gui.review.widget:ReviewWidget
     - id: napari-msdamil.sample_slide
       title: Open a synthetic slide
       python_name: napari_msdamil.gui.sample:sample_slide

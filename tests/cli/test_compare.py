@@ -4,8 +4,8 @@ import pytest
 from sections import marker_result, write_pair
 
 from napari_msdamil.cli import main
-from napari_msdamil.storage.alignment import aligned_sections
-from napari_msdamil.storage.result import load_result, result_path
+from napari_msdamil.storage.results.alignment import aligned_sections
+from napari_msdamil.storage.results.result import load_result, result_path
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.workflows import predict_many
+from napari_msdamil.workflows.predict import many as predict_many
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.result import Result, load_result, result_path
-from napari_msdamil.workflows.segment_strokes import refine
+from napari_msdamil.storage.results.result import Result, load_result, result_path
+from napari_msdamil.workflows.segment.strokes import refine
 
 
 def run(*arguments):

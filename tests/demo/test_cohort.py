@@ -9,7 +9,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import GLASS, STROMA, TUMOR
 from napari_msdamil.demo.cohort import make_cohort
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.slides.tissue import find_tissue
+from napari_msdamil.tissues.detection import find_tissue
 
 
 @pytest.fixture(scope="module")

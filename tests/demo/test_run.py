@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from napari_msdamil.cli import app
 from napari_msdamil.demo.run import run_demo
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.storage.result import load_result, results_in
+from napari_msdamil.storage.results.result import load_result, results_in
 
 
 def test_the_demo_runs_twice_and_without_a_display_writes_a_picture(tmp_path, tiny_encoder, monkeypatch):

@@ -20,7 +20,7 @@ from napari_msdamil.core.drafts import remove
 from napari_msdamil.demo.run import run_demo
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.review import change_review
+from napari_msdamil.storage.results.review import change_review
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

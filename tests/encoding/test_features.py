@@ -10,16 +10,16 @@ from safetensors.torch import load_file, save_file
 from toys import toy_slide
 
 from napari_msdamil import InputError, Map, Progress, open_slide
-from napari_msdamil.encoding import cache
+from napari_msdamil.cache import arrays as cache
+from napari_msdamil.encoding.accelerate.fused import Convolution
 from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
 from napari_msdamil.encoding.features import feature_key, sampled_features, stream_features
-from napari_msdamil.encoding.fused import Convolution
 from napari_msdamil.encoding.trial import frozen_encoder
-from napari_msdamil.slides.grid import grid_over
-from napari_msdamil.slides.patches import Patches
-from napari_msdamil.slides.tissue import find_tissue
+from napari_msdamil.tissues.detection import find_tissue
+from napari_msdamil.tissues.grid import grid_over
+from napari_msdamil.tissues.patches import Patches
 
 CPU = torch.device("cpu")
 

@@ -7,11 +7,11 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.evaluation import papers
 from napari_msdamil.evaluation.confounding import area_baseline
+from napari_msdamil.evaluation.experiment import AREA, Mistake, Sample, Study
 from napari_msdamil.evaluation.figures import figures_of
-from napari_msdamil.evaluation.report import render
-from napari_msdamil.evaluation.study import AREA, Mistake, Sample, Study
+from napari_msdamil.evaluation.report import papers
+from napari_msdamil.evaluation.report.page import render
 
 CLASSES = ["$x^$", "<b>pCR</b>"]
 RUNS = {

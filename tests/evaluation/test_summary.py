@@ -7,10 +7,10 @@ from sklearn import metrics
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.evaluation.confounding import site_warning
-from napari_msdamil.evaluation.intervals import Bootstrap
-from napari_msdamil.evaluation.metrics import measure
-from napari_msdamil.evaluation.patients import Patients, by_patient
-from napari_msdamil.evaluation.summary import describe, held_out
+from napari_msdamil.evaluation.metrics.classification import measure
+from napari_msdamil.evaluation.metrics.intervals import Bootstrap
+from napari_msdamil.evaluation.metrics.patients import Patients, by_patient
+from napari_msdamil.evaluation.metrics.summary import describe, held_out
 
 
 def cohort(labels, patients=None):

@@ -3,9 +3,9 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_msdamil.core.triton import hide_triton_from_mesa
-from napari_msdamil.gui.drafts import write_drafts
-from napari_msdamil.gui.imports import FREEZER
-from napari_msdamil.gui.job import stop_jobs
+from napari_msdamil.gui.common.drafts import write_drafts
+from napari_msdamil.gui.common.imports import FREEZER
+from napari_msdamil.gui.common.job import stop_jobs
 from napari_msdamil.gui.launch import dock, has_display
 from napari_msdamil.slides.writer import write_slide
 

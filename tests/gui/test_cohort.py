@@ -4,11 +4,11 @@ from qtpy.QtCore import Qt
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import read_cohort
-from napari_msdamil.gui.cohort import CohortPanel
 from napari_msdamil.gui.launch import PLUGIN, dock
-from napari_msdamil.gui.regions import polygons_in
-from napari_msdamil.slides.regions import read_regions, regions_map
+from napari_msdamil.gui.layers.regions import polygons_in
+from napari_msdamil.gui.train.cohort import CohortPanel
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.tissues.regions import read_regions, regions_map
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QFileDialog
 from sections import marker_result, restained, tissue, turned, write_pair
 
-from napari_msdamil.gui.compare import open_compare
-from napari_msdamil.gui.compare_panes import DAB, DISAGREEMENT, IHC
+from napari_msdamil.gui.compare.panes import DAB, DISAGREEMENT, IHC
+from napari_msdamil.gui.compare.widget import open_compare
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.alignment import aligned_sections
-from napari_msdamil.storage.result import load_result, results_in
-from napari_msdamil.storage.review_ihc import load_agreements
+from napari_msdamil.storage.results.agreement import load_agreements
+from napari_msdamil.storage.results.alignment import aligned_sections
+from napari_msdamil.storage.results.result import load_result, results_in
 
 SPOT = np.array([260.0, 150.0])
 

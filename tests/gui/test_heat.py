@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.heat import scale_per_bag, scale_per_slide, smoothed, strongest
+from napari_msdamil.gui.layers.heat import scale_per_bag, scale_per_slide, smoothed, strongest
 
 
 def test_one_bag_scales_the_weights_across_scales():

@@ -9,10 +9,10 @@ from scipy.special import expit
 from toys import toy_slide
 
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
-from napari_msdamil.gui import result_layers
-from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.regions import save_drawn_regions
+from napari_msdamil.gui.layers import results as result_layers
+from napari_msdamil.gui.layers.handover import hand_over
+from napari_msdamil.gui.layers.regions import save_drawn_regions
 from napari_msdamil.slides.slide import open_slide
 
 

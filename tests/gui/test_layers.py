@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui import layers, result_layers
-from napari_msdamil.gui.look import View, look_of
+from napari_msdamil.gui.layers import results as result_layers
+from napari_msdamil.gui.layers import slides as layers
+from napari_msdamil.gui.layers.look import View, look_of
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.results.result import Result
 
 NAN = np.nan
 

@@ -7,11 +7,11 @@ from toys import toy_slide
 import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
-from napari_msdamil.gui.handover import hand_over
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.result_layers import show_result
+from napari_msdamil.gui.layers.handover import hand_over
+from napari_msdamil.gui.layers.results import show_result
 from napari_msdamil.methods.score import Score
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.results.result import Result
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def predict(viewer, toy_model, tmp_path):
 @pytest.fixture
 def paused(monkeypatch):
     """Replace the workflow with one that shows one cell, then goes on until `.set()` makes it fail."""
-    from napari_msdamil.workflows.predict import Partial
+    from napari_msdamil.workflows.predict.slide import Partial
 
     fail = threading.Event()
 
@@ -37,7 +37,7 @@ def paused(monkeypatch):
             progress.advance(0)
         raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
 
-    monkeypatch.setattr("napari_msdamil.workflows.predict.predict", workflow)
+    monkeypatch.setattr("napari_msdamil.workflows.predict.slide.predict", workflow)
     return fail
 
 

@@ -5,12 +5,12 @@ from npe2 import PluginManifest
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.chooser import SlideChooser
+from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.launch import PLUGIN, dock, open_viewer
 from napari_msdamil.gui.reader import get_reader
-from napari_msdamil.slides.formats import SUFFIXES
+from napari_msdamil.slides.readers.formats import SUFFIXES
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.results.result import Result
 
 
 def save_result(path, folder, mpp=None):

@@ -12,17 +12,17 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.gui.imports import FREEZER
+from napari_msdamil.gui.common.imports import FREEZER
+from napari_msdamil.gui.common.table import Role
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import slide_of
-from napari_msdamil.gui.review_list import WorklistPanel
-from napari_msdamil.gui.review_rows import summary
-from napari_msdamil.gui.table import Role
+from napari_msdamil.gui.layers.slides import slide_of
+from napari_msdamil.gui.review.rows import summary
+from napari_msdamil.gui.review.worklist import WorklistPanel
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.result import Result
-from napari_msdamil.storage.review import load_reviews
-from napari_msdamil.workflows.predict_many import predict_many
-from napari_msdamil.workflows.review_list import Entry
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.review import load_reviews
+from napari_msdamil.workflows.predict.many import predict_many
+from napari_msdamil.workflows.review.worklist import Entry
 
 FIXED_POOLS = re.compile("zarr_io|asyncio_")
 
@@ -145,7 +145,7 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
 
     read, slide = [], open_slide(pink_slide())
     monkeypatch.setattr(
-        "napari_msdamil.gui.review_thumbnails.open_slide",
+        "napari_msdamil.gui.review.thumbnails.open_slide",
         lambda path: read.append(threading.current_thread()) or slide,
     )
     qtbot.addWidget(panel := WorklistPanel())

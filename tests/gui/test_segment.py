@@ -5,12 +5,12 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_msdamil.core.maps import STROMA, TUMOR
-from napari_msdamil.gui.layers import MASK, add_slide, find_map
-from napari_msdamil.gui.segment import SegmentWidget
-from napari_msdamil.gui.segment_strokes import STROKES
+from napari_msdamil.gui.layers.slides import MASK, add_slide, find_map
+from napari_msdamil.gui.segment.strokes import STROKES
+from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.workflows.segment import segment
+from napari_msdamil.workflows.segment.slide import segment
 
 
 @pytest.fixture

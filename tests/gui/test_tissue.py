@@ -5,11 +5,11 @@ from toys import toy_pixels, toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import TUMOR
-from napari_msdamil.gui.drafts import write_drafts
-from napari_msdamil.gui.layers import add_slide, find_map, slide_of
-from napari_msdamil.gui.segment import SegmentWidget
-from napari_msdamil.gui.segment_strokes import STROKES
-from napari_msdamil.gui.tissue import TISSUE
+from napari_msdamil.gui.common.drafts import write_drafts
+from napari_msdamil.gui.layers.slides import add_slide, find_map, slide_of
+from napari_msdamil.gui.segment.strokes import STROKES
+from napari_msdamil.gui.segment.tissue import TISSUE
+from napari_msdamil.gui.segment.widget import SegmentWidget
 
 
 def opened(viewer, path):

@@ -7,9 +7,9 @@ from qtpy.QtCore import Qt
 from toys import toy_slide
 
 from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.gui.common.library import known_models
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.library import known_models
-from napari_msdamil.gui.settings import SettingsForm
+from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
 

@@ -7,8 +7,8 @@ import pytest
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Note
-from napari_msdamil.gui.controls import button
-from napari_msdamil.gui.worker import JobPanel
+from napari_msdamil.gui.common.controls import button
+from napari_msdamil.gui.common.worker import JobPanel
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_deleting_the_panel_cancels(qtbot):
 CLOSED_MID_RUN = """
 import sys, napari
 from qtpy.QtCore import QTimer
-from napari_msdamil.gui.imports import load_torch
+from napari_msdamil.gui.common.imports import load_torch
 from napari_msdamil.gui.launch import dock
 
 viewer = napari.Viewer()

@@ -5,8 +5,8 @@ from sections import smooth_field
 from sklearn.metrics import f1_score, roc_auc_score
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.ihc import bootstrap
-from napari_msdamil.ihc.agreement import DAB_ONLY, MAP_ONLY, agree, positive_share
+from napari_msdamil.ihc.agreement import bootstrap
+from napari_msdamil.ihc.agreement.measures import DAB_ONLY, MAP_ONLY, agree, positive_share
 
 
 def marker(rng, side=36):

@@ -3,7 +3,7 @@ import pytest
 from sections import GLASS, beside, restained, tissue, turned, write_pair
 
 import napari_msdamil as msd
-from napari_msdamil.ihc.registration import AlignmentError
+from napari_msdamil.ihc.registration.align import AlignmentError
 from napari_msdamil.slides.writer import write_slide
 
 

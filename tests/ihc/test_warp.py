@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_msdamil.ihc.aligned import Aligned
-from napari_msdamil.ihc.warp import Warp, fit_bent
+from napari_msdamil.ihc.registration.aligned import Aligned
+from napari_msdamil.ihc.registration.warp import Warp, fit_bent
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from napari_msdamil.methods.adversary import DomainPredictor, beta, lambda_at
-from napari_msdamil.methods.attention import Predictor, attention
 from napari_msdamil.methods.ensemble import performance_weights
-from napari_msdamil.methods.network import Network
-from napari_msdamil.methods.objective import Batch, step_loss
-from napari_msdamil.methods.pooling import combine, pool, slide_score
-from napari_msdamil.methods.scoring import fit_temperature
+from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, lambda_at
+from napari_msdamil.methods.networks.attention import Predictor, attention
+from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.pooling.base import combine, pool, slide_score
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.training.objective import Batch, step_loss
+from napari_msdamil.methods.training.scoring import fit_temperature
 
 TWO_BAGS = torch.tensor([[1, 1, 1, 0, 0], [0, 0, 0, 1, 1]]).bool()
 

@@ -3,15 +3,15 @@ import pytest
 import torch
 
 from napari_msdamil import Progress, Settings
-from napari_msdamil.methods.adversary import DomainPredictor
-from napari_msdamil.methods.bags import Example, spread_bag
-from napari_msdamil.methods.extractors import rooted
 from napari_msdamil.methods.familiarity import fit_spreads, unfamiliar_aspects
-from napari_msdamil.methods.lean import class_lean
-from napari_msdamil.methods.loop import Run
-from napari_msdamil.methods.objective import forgiving
-from napari_msdamil.methods.scoring import bag_outputs, slide_logits
-from napari_msdamil.methods.stages import train_network
+from napari_msdamil.methods.networks.adversary import DomainPredictor
+from napari_msdamil.methods.networks.extractors import rooted
+from napari_msdamil.methods.training.bags import Example, spread_bag
+from napari_msdamil.methods.training.lean import class_lean
+from napari_msdamil.methods.training.loop import Run
+from napari_msdamil.methods.training.objective import forgiving
+from napari_msdamil.methods.training.scoring import bag_outputs, slide_logits
+from napari_msdamil.methods.training.stages import train_network
 
 
 def slides(seed, marked, count=40):

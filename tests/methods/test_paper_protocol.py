@@ -10,12 +10,12 @@ from napari_msdamil import Progress, Settings
 from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.core.keys import random_from
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
-from napari_msdamil.methods.bags import Example, epoch_steps, with_turns
-from napari_msdamil.methods.events import Epoch
-from napari_msdamil.methods.extractors import Tuned
-from napari_msdamil.methods.loop import Run, new_adversary, run_epochs
-from napari_msdamil.methods.network import Network, new_predictor
-from napari_msdamil.methods.spool import Spool
+from napari_msdamil.methods.networks.extractors import Tuned
+from napari_msdamil.methods.networks.network import Network, new_predictor
+from napari_msdamil.methods.training.bags import Example, epoch_steps, with_turns
+from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.methods.training.loop import Run, new_adversary, run_epochs
+from napari_msdamil.methods.training.spool import Spool
 
 PAPER = Settings(method="da-mil", preset="paper", epochs=3, precision="fp32").resolved()
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 from napari_msdamil import InputError, open_slide
 from napari_msdamil.cohort.inputs import gather
-from napari_msdamil.slides.handles import MOST_OPEN
+from napari_msdamil.slides.readers.handles import MOST_OPEN
 from napari_msdamil.slides.writer import write_slide
 
 SEEDS = np.random.default_rng(0).integers(90, 240, (12, 16, 3), np.uint8)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import napari_msdamil as msd
-from napari_msdamil.storage.review import load_review
-from napari_msdamil.storage.review_cases import recorded_cases
+from napari_msdamil.storage.results.cases import recorded_cases
+from napari_msdamil.storage.results.review import load_review
 
 FOLDER = Path(__file__).with_name("format1")
 

@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 
 import napari_msdamil as msd
 from napari_msdamil.encoding.backbones import load_backbone, recorded_backbone
-from napari_msdamil.methods.checkpoint import resume, save_checkpoint
-from napari_msdamil.storage.model import settings_of
+from napari_msdamil.methods.training.checkpoint import resume, save_checkpoint
+from napari_msdamil.storage.models.model import settings_of
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from toys import toy_slide
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.hot_spots import hot_spots
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.hot_spots import hot_spots
-from napari_msdamil.storage.result import load_result, load_scores
+from napari_msdamil.storage.results.result import load_result, load_scores
 
 
 @pytest.fixture(scope="module")

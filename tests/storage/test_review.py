@@ -7,9 +7,9 @@ import pytest
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.storage.result import Result, result_path
-from napari_msdamil.storage.review import change_review, load_review, load_reviews
-from napari_msdamil.storage.review_cases import record_cases, recorded_cases
+from napari_msdamil.storage.results.cases import record_cases, recorded_cases
+from napari_msdamil.storage.results.result import Result, result_path
+from napari_msdamil.storage.results.review import change_review, load_review, load_reviews
 
 RESULT = Result(slide="a.svs", fingerprint="../f", mpp=0.5, model="first", probabilities={"a": 0.9, "b": 0.1})
 

@@ -1,6 +1,6 @@
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.storage.result import Result
-from napari_msdamil.storage.tables import prediction_rows, write_table
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.tables import prediction_rows, write_table
 
 
 def test_predictions_keep_ids_and_reasons_and_run_no_formula(tmp_path):

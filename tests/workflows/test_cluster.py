@@ -14,14 +14,14 @@ import torch
 from distributed import KilledWorker, LocalCluster
 
 import napari_msdamil as msd
+from napari_msdamil.cache.eviction import in_use, set_limit
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import Cancelled
-from napari_msdamil.core.eviction import in_use, set_limit
 from napari_msdamil.core.progress import Note, Step
-from napari_msdamil.methods.events import Epoch
-from napari_msdamil.workflows import cluster, gpus
-from napari_msdamil.workflows.batch import each_slide
-from napari_msdamil.workflows.predict_many import Finished
+from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.workflows.batch import cluster, gpus
+from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.predict.many import Finished
 
 QUICK = {"folds": 3, "epochs": 5, "augment": 0, "normalise": False}
 NO_DASHBOARD = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}

@@ -5,8 +5,8 @@ import pytest
 from sections import marker_result, tissue, write_pair
 
 import napari_msdamil as msd
-from napari_msdamil.ihc.figure import draw_figure
-from napari_msdamil.storage.alignment import aligned_sections, load_alignment, save_alignment
+from napari_msdamil.exports.ihc_figure import draw_figure
+from napari_msdamil.storage.results.alignment import aligned_sections, load_alignment, save_alignment
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from PIL import Image
 from toys import toy_slide
 
 import napari_msdamil as msd
-from napari_msdamil.methods.events import Epoch
+from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.workflows.survey import survey
 
 HALVES = np.array([[1, 1, 0], [2, 2, 0]], np.uint8)

@@ -14,9 +14,9 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
-from napari_msdamil.storage.result import result_path
-from napari_msdamil.storage.review import change_review
-from napari_msdamil.storage.review_cases import record_cases
+from napari_msdamil.storage.results.cases import record_cases
+from napari_msdamil.storage.results.result import result_path
+from napari_msdamil.storage.results.review import change_review
 from napari_msdamil.workflows.export import export
 
 NOTE = "=cmd() <script>alert(1)</script>"
@@ -60,7 +60,7 @@ def test_geojson_is_in_level_0_pixels_and_the_mask_reads_back(results, tmp_path)
 
 
 def test_another_library_finds_each_cell_over_its_patch(results, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_msdamil.storage.export_zarr.CHUNK", 100)
+    monkeypatch.setattr("napari_msdamil.exports.ome_zarr.CHUNK", 100)
     (folder,) = export(results, tmp_path / "out", formats=["maps"]).folders
 
     def at(name, row, column, level=0):

@@ -12,7 +12,7 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import blank_map
-from napari_msdamil.storage.result import result_path
+from napari_msdamil.storage.results.result import result_path
 
 QUICK = {"folds": 3, "epochs": 2, "augment": 0, "normalise": False}
 

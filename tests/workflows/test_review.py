@@ -5,12 +5,12 @@ import pytest
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.storage.model import load_model
-from napari_msdamil.storage.review import change_review
-from napari_msdamil.workflows.predict_many import predict_many
-from napari_msdamil.workflows.review import apply_reviews, retrain
-from napari_msdamil.workflows.review_add import add_cases
-from napari_msdamil.workflows.review_list import read_worklist, review_table
+from napari_msdamil.storage.models.model import load_model
+from napari_msdamil.storage.results.review import change_review
+from napari_msdamil.workflows.predict.many import predict_many
+from napari_msdamil.workflows.review.add import add_cases
+from napari_msdamil.workflows.review.corrections import apply_reviews, retrain
+from napari_msdamil.workflows.review.worklist import read_worklist, review_table
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from napari_msdamil.segmentation import masks
 from napari_msdamil.segmentation.segmenter import STARTER, Segmenter, load_segmenter
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.workflows.segment import segment
-from napari_msdamil.workflows.segment_strokes import refine
+from napari_msdamil.workflows.segment.slide import segment
+from napari_msdamil.workflows.segment.strokes import refine
 
 
 @pytest.fixture

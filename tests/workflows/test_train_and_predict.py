@@ -8,13 +8,13 @@ from toys import toy_pixels, toy_slide
 import napari_msdamil as msd
 from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.core.errors import Cancelled
-from napari_msdamil.methods.events import Epoch
+from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.workflows.dataset import prepare
-from napari_msdamil.workflows.estimate import estimate
-from napari_msdamil.workflows.fit import fit
-from napari_msdamil.workflows.predict import Partial
+from napari_msdamil.workflows.predict.slide import Partial
 from napari_msdamil.workflows.survey import survey
+from napari_msdamil.workflows.train.dataset import prepare
+from napari_msdamil.workflows.train.estimate import estimate
+from napari_msdamil.workflows.train.fit import fit
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def cache(
     """Show where the cache lies and what it holds, set its size limit, or clear it."""
     from rich.filesize import decimal
 
-    from napari_msdamil.core import eviction
+    from napari_msdamil.cache import eviction
     from napari_msdamil.core.files import cache_folder
 
     size = None if limit is None else _parse_size(limit)

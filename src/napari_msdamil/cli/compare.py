@@ -41,9 +41,9 @@ def compare(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Align IHC sections to their H&E, and measure how attention agrees with the marker."""
-    from napari_msdamil.ihc.marker import THRESHOLD
-    from napari_msdamil.storage.alignment_tables import read_landmarks
-    from napari_msdamil.workflows.compare_cohort import TABLE, CompareJob, compare_cohort
+    from napari_msdamil.ihc.agreement.marker import THRESHOLD
+    from napari_msdamil.storage.results.agreement_table import read_landmarks
+    from napari_msdamil.workflows.compare.cohort import TABLE, CompareJob, compare_cohort
 
     cases, pairs = _cases(he, ihc or [], result, mpp), read_landmarks(landmarks) if landmarks else None
     job = CompareJob(
@@ -63,7 +63,7 @@ def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | Non
     from napari_msdamil.cohort.inputs import gather
     from napari_msdamil.cohort.sheet import is_table
     from napari_msdamil.slides.slide import open_slide
-    from napari_msdamil.storage.result import find_result
+    from napari_msdamil.storage.results.result import find_result
 
     if is_table(he) != (not sections):
         raise InputError(f"{he}: give an H&E slide and its IHC sections, or a cohort table alone.")
@@ -78,9 +78,9 @@ def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | Non
 
 
 def _report(table: "pd.DataFrame") -> None:
-    from napari_msdamil.ihc.bootstrap import Estimate
-    from napari_msdamil.storage.alignment_tables import FIGURES
-    from napari_msdamil.storage.tables import OK
+    from napari_msdamil.ihc.agreement.bootstrap import Estimate
+    from napari_msdamil.storage.results.agreement_table import FIGURES
+    from napari_msdamil.storage.results.tables import OK
 
     for (slide, marker), rows in table.groupby(["slide", "marker"], sort=False):
         typer.echo(f"{slide} and {marker}")

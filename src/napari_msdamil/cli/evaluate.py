@@ -36,7 +36,7 @@ def evaluate(
     """Cross-validate methods, and write metrics.json, their predictions and report.html."""
     cases = reviewed_cases(cohort, mpp, reviews)
     others = reviewed_cases(external, mpp, reviews) if external else []
-    from napari_msdamil.workflows.evaluate import evaluate
+    from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
     with progress_bars() as progress:
         evaluation = evaluate(

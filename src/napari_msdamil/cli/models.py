@@ -51,8 +51,8 @@ def train(
 ) -> None:
     """Train a model, and show how it does on patients that it has not seen."""
     cases = reviewed_cases(cohort, mpp, reviews)
-    from napari_msdamil.storage.model import check_target
-    from napari_msdamil.workflows.train import train
+    from napari_msdamil.storage.models.model import check_target
+    from napari_msdamil.workflows.train.model import train
 
     check_target(out, overwrite=overwrite)
     with progress_bars() as progress:
@@ -80,9 +80,9 @@ def predict(
     from napari_msdamil.cohort.inputs import gather
 
     cases = gather(inputs, mpp)
-    from napari_msdamil.storage.model import load_model
-    from napari_msdamil.storage.tables import FLAGS, OK, PREDICTIONS
-    from napari_msdamil.workflows.predict_many import predict_many
+    from napari_msdamil.storage.models.model import load_model
+    from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
+    from napari_msdamil.workflows.predict.many import predict_many
 
     loaded = load_model(model, encoder)
     with progress_bars() as progress:

@@ -28,8 +28,8 @@ def retrain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model again, with the labels that were corrected in review."""
-    from napari_msdamil.storage.model import check_target
-    from napari_msdamil.workflows.review import retrain
+    from napari_msdamil.storage.models.model import check_target
+    from napari_msdamil.workflows.review.corrections import retrain
 
     check_target(out, overwrite=overwrite)
     with progress_bars() as progress:

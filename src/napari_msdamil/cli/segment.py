@@ -26,8 +26,8 @@ def segment(
     from napari_msdamil.cohort.inputs import gather
 
     cases = gather(inputs, mpp)
-    from napari_msdamil.storage.tables import OK
-    from napari_msdamil.workflows.segment_many import TABLE, segment_many
+    from napari_msdamil.storage.results.tables import OK
+    from napari_msdamil.workflows.segment.many import TABLE, segment_many
 
     with progress_bars() as progress:
         rows = segment_many(

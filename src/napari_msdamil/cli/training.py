@@ -52,7 +52,7 @@ def reviewed_cases(cohort: Path, mpp: float | None, reviews: Path | None) -> lis
     cases = gather([cohort], mpp)
     if reviews is None:
         return cases
-    from napari_msdamil.workflows.review import apply_reviews
+    from napari_msdamil.workflows.review.corrections import apply_reviews
 
     return apply_reviews(cases, reviews)
 

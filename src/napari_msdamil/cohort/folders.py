@@ -6,9 +6,9 @@ from pathlib import Path
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.slides.formats import SUFFIXES, is_dicom_slide, is_slide
-from napari_msdamil.slides.ome_zarr import image_folder
-from napari_msdamil.slides.series import main_files
+from napari_msdamil.slides.readers.formats import SUFFIXES, is_dicom_slide, is_slide
+from napari_msdamil.slides.readers.ome_zarr import image_folder
+from napari_msdamil.slides.readers.series import main_files
 
 
 def visible(folder: Path) -> list[Path]:

@@ -13,8 +13,8 @@ from napari_msdamil.cohort.sheet import is_table
 from napari_msdamil.cohort.table import listed, read_cohort
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.slides.formats import main_path
-from napari_msdamil.slides.series import main_files
+from napari_msdamil.slides.readers.formats import main_path
+from napari_msdamil.slides.readers.series import main_files
 
 
 def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:

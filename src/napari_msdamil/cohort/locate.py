@@ -9,8 +9,8 @@ from pathlib import Path
 from napari_msdamil.cohort.folders import may_hold_slides, series_in, visible
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.slides.formats import is_slide, main_path
-from napari_msdamil.slides.series import main_files
+from napari_msdamil.slides.readers.formats import is_slide, main_path
+from napari_msdamil.slides.readers.series import main_files
 
 SEARCH_DEPTH, SEARCH_FOLDERS = 3, 2000
 FEATURE_SUFFIXES = (".h5", ".pt")

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from napari_msdamil.cache.eviction import SAMPLE_STAMP as STAMP
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import read_cohort, write_cohort
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.eviction import SAMPLE_STAMP as STAMP
 from napari_msdamil.core.files import PathLike, atomic_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.demo.anatomy import plan_tissue

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.result import Result
+from napari_msdamil.storage.results.result import Result
 
 
 def save_picture(slide: Slide, result: Result, path: Path) -> None:

@@ -9,9 +9,9 @@ from napari_msdamil.demo.cohort import make_cohort, make_unseen
 from napari_msdamil.demo.picture import save_picture
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.result import result_path
-from napari_msdamil.workflows.predict import predict
-from napari_msdamil.workflows.train import train
+from napari_msdamil.storage.results.result import result_path
+from napari_msdamil.workflows.predict.slide import predict
+from napari_msdamil.workflows.train.model import train
 
 
 @dataclass(frozen=True)

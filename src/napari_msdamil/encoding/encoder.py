@@ -12,9 +12,15 @@ from torch import nn
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest
+from napari_msdamil.encoding.accelerate.fused import (
+    can_fuse,
+    fold_batch_norm,
+    fuse,
+    has_onednn,
+    pack_transformer,
+)
+from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.fused import can_fuse, fold_batch_norm, fuse, has_onednn, pack_transformer
-from napari_msdamil.encoding.replay import Replay
 
 VERSION = 3
 """Part of every feature's key. Raise it with any change to the arithmetic."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_msdamil.cache import arrays as cache
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding import cache
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.threads import in_threads
-from napari_msdamil.slides.grid import BLOCK
-from napari_msdamil.slides.patches import Patches
+from napari_msdamil.tissues.grid import BLOCK
+from napari_msdamil.tissues.patches import Patches
 
 Box = tuple[float, float, float, float]
 """Top, left, bottom and right, in µm."""

@@ -7,9 +7,9 @@ from time import perf_counter
 import numpy as np
 import torch
 
+from napari_msdamil.cache.arrays import remembered
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.cache import remembered
 from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.encoding.encoder import VERSION, Encoder, like_tissue
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_msdamil.evaluation.intervals import Bootstrap
-from napari_msdamil.evaluation.patients import by_patient, scored
-from napari_msdamil.evaluation.spread import over_folds, over_repeats
-from napari_msdamil.evaluation.study import AREA, INTERNAL, Sample, Study
-from napari_msdamil.evaluation.summary import arrange, held_out
+from napari_msdamil.evaluation.experiment import AREA, INTERNAL, Sample, Study
+from napari_msdamil.evaluation.metrics.intervals import Bootstrap
+from napari_msdamil.evaluation.metrics.patients import by_patient, scored
+from napari_msdamil.evaluation.metrics.spread import over_folds, over_repeats
+from napari_msdamil.evaluation.metrics.summary import arrange, held_out
 
 
 def figures_of(study: Study) -> dict[str, Any]:

@@ -10,12 +10,12 @@ import napari
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.gui.layers import RECORD, add_slide, slide_of
-from napari_msdamil.gui.library import remember
-from napari_msdamil.gui.result_layers import show_result
+from napari_msdamil.gui.common.library import remember
+from napari_msdamil.gui.layers.results import show_result
+from napari_msdamil.gui.layers.slides import RECORD, add_slide, slide_of
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.storage.result import Result, find_result, is_result, load_result, results_in
-from napari_msdamil.storage.review_cases import recorded_cases
+from napari_msdamil.storage.results.cases import recorded_cases
+from napari_msdamil.storage.results.result import Result, find_result, is_result, load_result, results_in
 
 PLUGIN = "napari-msdamil"
 WIDGETS = ("Train", "Predict", "Segment", "Compare", "Review")
@@ -43,7 +43,9 @@ def launch_review(results: Path) -> None:
 def launch_demo(case: Case, model: Path, result: Path) -> None:
     """Open napari on the demo's result beside its IHC section, and return when it is closed."""
     viewer = open_viewer(case.slide, result)
-    from napari_msdamil.gui.compare import open_compare  # needs the Qt that `open_viewer` has checked for
+    from napari_msdamil.gui.compare.widget import (
+        open_compare,  # needs the Qt that `open_viewer` has checked for
+    )
 
     remember(model)
     record = viewer.layers[0].metadata[RECORD]

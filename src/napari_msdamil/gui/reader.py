@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.folders import series_in
-from napari_msdamil.slides.formats import is_slide
-from napari_msdamil.slides.ome_zarr import image_folder
+from napari_msdamil.slides.readers.formats import is_slide
+from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.result import is_result, load_result
+from napari_msdamil.storage.results.result import is_result, load_result
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
@@ -24,7 +24,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
 def read_slide(path: str) -> list[Any]:
     from napari import current_viewer
 
-    from napari_msdamil.gui.layers import show_scale_bar, slide_layer_data
+    from napari_msdamil.gui.layers.slides import show_scale_bar, slide_layer_data
 
     slide = open_slide(path)
     if viewer := current_viewer():
@@ -36,8 +36,9 @@ def read_result(path: str) -> list[Any]:
     """Show the result over its slide, with its scores in Predict. Without a window, return the layers."""
     from napari import current_viewer
 
-    from napari_msdamil.gui import layers, result_layers
     from napari_msdamil.gui.launch import dock, slide_for
+    from napari_msdamil.gui.layers import results as result_layers
+    from napari_msdamil.gui.layers import slides as layers
 
     result, viewer = load_result(path), current_viewer()
     slide = slide_for(result, viewer)

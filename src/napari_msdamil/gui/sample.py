@@ -4,11 +4,11 @@ from typing import Any
 
 from napari import current_viewer
 
-from napari_msdamil.core.eviction import keep_until_exit
+from napari_msdamil.cache.eviction import keep_until_exit
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.demo.cohort import make_cohort, make_unseen
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import RECORD
+from napari_msdamil.gui.layers.slides import RECORD
 from napari_msdamil.gui.reader import read_slide
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from skimage.color import hdx_from_rgb, hed_from_rgb
 
-from napari_msdamil.slides.tissue import UNSCANNED_BELOW, tissue_in
+from napari_msdamil.tissues.detection import UNSCANNED_BELOW, tissue_in
 
 PALE_GAIN = 1.7
 COUNTERSTAIN = 0.65 * hdx_from_rgb[:, 0]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from napari_msdamil.methods.network import Network
+from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.outputs import Outputs
-from napari_msdamil.slides.grid import Grid
+from napari_msdamil.tissues.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.methods.extractors import rooted
+from napari_msdamil.methods.networks.extractors import rooted
 
 Signature = dict[str, np.ndarray]
 """A vector for each aspect of a slide: its tissue's mean features, and its stain."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.pooling import calibrated, logsumexp, pool
-from napari_msdamil.slides.grid import Grid
+from napari_msdamil.methods.pooling.base import calibrated, logsumexp, pool
+from napari_msdamil.tissues.grid import Grid
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
-from napari_msdamil.methods.pooling import logsumexp
+from napari_msdamil.methods.pooling.base import logsumexp
 
 
 @dataclass(eq=False, kw_only=True)

@@ -11,14 +11,14 @@ import tifffile
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
-from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.masks import blank_mask
-from napari_msdamil.slides.plain import open_image
-from napari_msdamil.slides.regions import draw, read_annotations, read_regions
+from napari_msdamil.slides.readers.plain import open_image
+from napari_msdamil.slides.readers.source import MAX_TILE_PIXELS
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.source import MAX_TILE_PIXELS
-from napari_msdamil.slides.tissue import CELL as TISSUE_CELL
-from napari_msdamil.slides.tissue import blank_cells
+from napari_msdamil.tissues.detection import CELL as TISSUE_CELL
+from napari_msdamil.tissues.detection import blank_cells
+from napari_msdamil.tissues.mask import cached_tissue
+from napari_msdamil.tissues.regions import draw, read_annotations, read_regions
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
 GEOJSON = (".geojson", ".json")

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_msdamil.core.maps import GLASS, TUMOR
+from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
 from napari_msdamil.encoding.device import fast_dtype
-from napari_msdamil.encoding.fused import fold_batch_norm
 from napari_msdamil.segmentation.masks import ALIGN, CELL, Window
 from napari_msdamil.segmentation.network import SCALE, STRIDE, Network, enlarge
 from napari_msdamil.segmentation.refine import REACH, likeness, offset, tempered

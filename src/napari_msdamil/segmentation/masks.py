@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.tissue import blank_cells
+from napari_msdamil.tissues.detection import blank_cells
 
 CELL = 4.0
 BLOCK = 192

@@ -1,1 +1,1 @@
-"""File to pixels: readers, the pyramid, tissue, the patch grid and stain."""
+"""File to pixels: a slide, its pyramid and its readers."""

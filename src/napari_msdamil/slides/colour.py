@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_msdamil.slides.source import WHITE
+from napari_msdamil.slides.readers.source import WHITE
 
 DEPTHS = (8, 10, 12, 14, 16)
 BLACK, RINGING = 3, 48

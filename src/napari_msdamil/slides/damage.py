@@ -11,9 +11,8 @@ import numpy as np
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.slides.decoder import DamagedTile, Decoder
-from napari_msdamil.slides.grid import Grid
+from napari_msdamil.slides.readers.source import Index
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.slides.source import Index
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -88,18 +87,6 @@ def without_damage(area: Map, slide: Slide) -> Map:
     for top, left, bottom, right in holes(slide):
         values[slice(*np.searchsorted(ys, (top, bottom))), slice(*np.searchsorted(xs, (left, right)))] = 0
     return Map(values, area.cell, area.origin)
-
-
-def untouched(grid: Grid, slide: Slide) -> Grid:
-    """Return the patches that have no pixel in a damaged tile."""
-    if not slide.damaged:
-        return grid
-    touched, reach = np.zeros(grid.shape, bool), (grid.size - 1) * grid.scale / 2
-    ys, xs = Map(touched, grid.stride).centres()
-    for top, left, bottom, right in holes(slide):
-        rows = slice(*np.searchsorted(ys, (top - reach, bottom + reach)))
-        touched[rows, slice(*np.searchsorted(xs, (left - reach, right + reach)))] = True
-    return grid.take(np.flatnonzero(~touched[*grid.cells.T]))
 
 
 def holes(slide: Slide) -> Iterator[tuple[float, float, float, float]]:

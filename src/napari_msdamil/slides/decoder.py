@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import atomic_file, cache_folder
-from napari_msdamil.core.runs import hold
 from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanned
 from napari_msdamil.slides.icc import ToSrgb, to_srgb
 from napari_msdamil.slides.identity import Identity
-from napari_msdamil.slides.source import WHITE, Index, Source
+from napari_msdamil.slides.readers.source import WHITE, Index, Source
 from napari_msdamil.slides.tiles import TILES
 
 

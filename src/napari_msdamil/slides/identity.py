@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_msdamil.core.keys import digest
-from napari_msdamil.slides.handles import version_of
-from napari_msdamil.slides.source import Source
+from napari_msdamil.slides.readers.handles import version_of
+from napari_msdamil.slides.readers.source import Source
 
 PIECE, PIECES = 2**16, 64
 

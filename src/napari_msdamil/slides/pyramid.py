@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_msdamil.slides.decoder import DamagedTile, Decoder
-from napari_msdamil.slides.source import WHITE, Index, Level, Pair
+from napari_msdamil.slides.readers.source import WHITE, Index, Level, Pair
 from napari_msdamil.slides.tiles import TILES
 
 MOST_PIXELS_AT_ONCE = 4096**2

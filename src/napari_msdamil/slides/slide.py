@@ -11,9 +11,9 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.decoder import Decoder
-from napari_msdamil.slides.formats import main_path, open_source
 from napari_msdamil.slides.pyramid import Pyramid
-from napari_msdamil.slides.source import Index, Pair, Source
+from napari_msdamil.slides.readers.formats import main_path, open_source
+from napari_msdamil.slides.readers.source import Index, Pair, Source
 
 if TYPE_CHECKING:
     import dask.array as da

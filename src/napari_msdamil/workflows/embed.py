@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_msdamil.cache.eviction import in_use, is_over_limit
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
-from napari_msdamil.core.eviction import in_use, is_over_limit
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
@@ -17,13 +17,13 @@ from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
-from napari_msdamil.methods.bags import FAST_BAG
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.training.bags import FAST_BAG
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.damage import despite_damage
-from napari_msdamil.slides.patches import Patches
-from napari_msdamil.workflows.batch import each_slide
-from napari_msdamil.workflows.gpus import scheduled
+from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.workflows.batch.gpus import scheduled
+from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.survey import Survey, open_case, survey
 
 Wanted = tuple[Patches, np.ndarray]

@@ -12,16 +12,23 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, refuse_existing
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.storage import export_geojson as geojson
-from napari_msdamil.storage.case_report import write_report
-from napari_msdamil.storage.export_tables import SPOT_COLUMNS, patch_table, spot_rows
-from napari_msdamil.storage.export_zarr import write_maps
-from napari_msdamil.storage.hot_spots import HotSpot, hot_spots
-from napari_msdamil.storage.result import Result, is_result, load_result, load_scores, result_path, results_in
-from napari_msdamil.storage.review import load_reviews
-from napari_msdamil.storage.review_cases import recorded_cases
-from napari_msdamil.storage.tables import OK, write_table
-from napari_msdamil.workflows.review_list import Entry, read_entry, read_worklist, review_table
+from napari_msdamil.exports import geojson
+from napari_msdamil.exports.case_report import write_report
+from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
+from napari_msdamil.exports.ome_zarr import write_maps
+from napari_msdamil.exports.tables import SPOT_COLUMNS, patch_table, spot_rows
+from napari_msdamil.storage.results.cases import recorded_cases
+from napari_msdamil.storage.results.result import (
+    Result,
+    is_result,
+    load_result,
+    load_scores,
+    result_path,
+    results_in,
+)
+from napari_msdamil.storage.results.review import load_reviews
+from napari_msdamil.storage.results.tables import OK, write_table
+from napari_msdamil.workflows.review.worklist import Entry, read_entry, read_worklist, review_table
 
 FORMATS = ("report", "geojson", "maps", "tables")
 CASES, SPOTS = "reviews.csv", "hot_spots.csv"

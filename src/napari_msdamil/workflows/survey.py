@@ -5,26 +5,26 @@ from functools import partial
 
 import numpy as np
 
+from napari_msdamil.cache.arrays import remembered
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.cache import remembered
-from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.corrections import is_corrected
-from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell_damage, untouched
-from napari_msdamil.slides.grid import Grid, grid_over
-from napari_msdamil.slides.patches import VERSION, Patches
-from napari_msdamil.slides.regions import read_regions, within
+from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell_damage
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.slides.stain import colour_moments, normalising_map
-from napari_msdamil.slides.tissue import CELL
-from napari_msdamil.workflows.segment import segment
+from napari_msdamil.tissues.detection import CELL
+from napari_msdamil.tissues.grid import Grid, grid_over, untouched
+from napari_msdamil.tissues.mask import cached_tissue
+from napari_msdamil.tissues.patches import VERSION, Patches
+from napari_msdamil.tissues.regions import read_regions, within
+from napari_msdamil.tissues.stain import colour_moments, normalising_map
+from napari_msdamil.workflows.segment.slide import segment
 
 MOST_ENLARGED = 1.5
 SIGNATURE_PATCHES = 64

@@ -3,11 +3,11 @@
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
-from napari_msdamil.encoding.tissue import cached_tissue
 from napari_msdamil.segmentation.imported import read_tissue
 from napari_msdamil.slides.corrections import correction_path, is_corrected, save_correction
 from napari_msdamil.slides.slide import Slide, as_slide
-from napari_msdamil.slides.tissue import CELL, blank_cells
+from napari_msdamil.tissues.detection import CELL, blank_cells
+from napari_msdamil.tissues.mask import cached_tissue
 
 
 def tissue(slide: Slide | PathLike, *, mpp: float | None = None) -> Map:

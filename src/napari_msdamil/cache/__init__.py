@@ -1,0 +1,1 @@
+"""Arrays that can be made again, their size limit, and which of them are in use."""

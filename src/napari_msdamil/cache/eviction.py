@@ -1,0 +1,167 @@
+"""The cache's size limit. A running total spares each write a look at the whole cache."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass
+from functools import cache
+from pathlib import Path
+
+from napari_msdamil.cache.leases import Run, cache_lock, held_by, hold, is_alive, new_run_folder, working_for
+from napari_msdamil.core.drafts import DRAFT, is_abandoned, remove
+from napari_msdamil.core.files import atomic_file, cache_folder
+
+DEFAULT_LIMIT = 50 * 10**9
+ROOM = 0.1
+"""An eviction frees this share of the limit, so that the next is far off."""
+KINDS = {
+    "arrays/*/*.zarr": "features, tissue and masks",
+    "checkpoints/*": "training checkpoints",
+    "damage/*": "lists of damaged tiles",
+    "samples/*": "sample slides",
+    "runs/*": "temporary files",
+}
+SAMPLE_STAMP = "synthetic.txt"
+"""The file that is written last into a folder of sample slides."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    kind: str
+    size: int
+    used: float
+
+
+@dataclass
+class _Tally:
+    """The cache's `size`, that `after` the last eviction, and the run that held most of what stayed."""
+
+    size: int
+    after: int
+    holder: str
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """No process evicts or clears what this one holds within the block. It also serves as a decorator."""
+    run = Run()
+    try:
+        with working_for([run.folder]):
+            yield
+    finally:
+        run.close()
+        with suppress(OSError):
+            added(0)
+
+
+@cache
+def keep_until_exit(entry: Path) -> Run:
+    run = Run()
+    with working_for([run.folder]):
+        hold(entry)
+    return run
+
+
+def added(size: int) -> None:
+    """Count bytes that were written into the cache, and evict the least recently used if it is too large."""
+    with cache_lock():
+        if tally := _read_tally():
+            tally.size += size
+            _write_tally(tally)
+            waits = tally.size <= (1 + ROOM) * tally.after and is_alive(
+                cache_folder() / "runs" / tally.holder
+            )
+            if tally.size <= limit() or waits:
+                return
+    shrink(limit())
+
+
+def shrink(most: int) -> int:
+    """Evict what no run holds until the cache is well within `most` bytes. Returns the bytes that stay."""
+    trash = new_run_folder()
+    with cache_lock():
+        found = entries()
+        holds = {run.name: held_by(run) for run in cache_folder().glob("runs/*") if is_alive(run)}
+        held, size = set().union(*holds.values()), sum(each.size for each in found)
+        aim = size if 0 < size <= most else (1 - ROOM) * most
+        for index, each in enumerate(sorted(found, key=lambda each: (not _is_litter(each), each.used))):
+            if each.path not in held and (size > aim or not most or _is_litter(each)):
+                size -= each.size if _move(each.path, trash / str(index)) else 0
+        shares = {run: sum(each.size for each in found if each.path in own) for run, own in holds.items()}
+        _write_tally(_Tally(size, size, max(shares, key=shares.__getitem__, default="")))
+    remove(trash)
+    return size
+
+
+def entries() -> list[Entry]:
+    """Return all that may be evicted or cleared, once no run holds it."""
+    found = []
+    for pattern, kind in KINDS.items():
+        for path in cache_folder().glob(pattern):
+            with suppress(FileNotFoundError):
+                if is_abandoned(path) if DRAFT.fullmatch(path.name) else not _has_users_files(path):
+                    found.append(Entry(path, kind, size_of(path), path.lstat().st_mtime))
+    return found
+
+
+def size_of(path: Path) -> int:
+    size = 0
+    with suppress(FileNotFoundError):
+        for each in (path, *path.rglob("*")):
+            size += 0 if each.is_dir() else each.lstat().st_size
+    return size
+
+
+def limit() -> int:
+    try:
+        return int((cache_folder() / "limit").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return DEFAULT_LIMIT
+
+
+def set_limit(size: int) -> None:
+    """The limit lies in the cache, so it holds for every process and machine that shares it."""
+    with atomic_file(cache_folder() / "limit") as draft:
+        draft.write_text(str(size), encoding="ascii")
+    shrink(size)
+
+
+def is_over_limit() -> bool:
+    tally = _read_tally()
+    return tally is not None and tally.size > limit()
+
+
+def _is_litter(entry: Entry) -> bool:
+    return entry.path.parent.name == "runs" or bool(DRAFT.fullmatch(entry.path.name))
+
+
+def _has_users_files(path: Path) -> bool:
+    """People open the sample slides, and may save their own work among them."""
+    if path.parent.name != "samples":
+        return False
+    drawn = (path / SAMPLE_STAMP).stat().st_mtime_ns
+    return any(each.lstat().st_mtime_ns > drawn for each in path.rglob("*") if not each.is_dir())
+
+
+def _move(path: Path, place: Path) -> bool:
+    """An entry vanishes in one step. On a disk too full even for that, it is deleted where it lies."""
+    try:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(place)
+    except OSError:
+        remove(path)
+    return not path.exists()
+
+
+def _read_tally() -> _Tally | None:
+    try:
+        size, after, holder = json.loads((cache_folder() / "size").read_bytes())
+        return _Tally(int(size), int(after), str(holder))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _write_tally(tally: _Tally) -> None:
+    with suppress(OSError):  # a tally that is cut short is counted anew
+        (cache_folder() / "size").write_text(json.dumps(astuple(tally)), encoding="ascii")

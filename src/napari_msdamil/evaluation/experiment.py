@@ -1,0 +1,65 @@
+"""What an evaluation found, slide by slide, before any metric is taken."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.evaluation.metrics.patients import scored
+
+INTERNAL, EXTERNAL = "internal", "external"
+AREA = "Tissue area alone"
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A slide that a model got wrong, and its most attended patches as (µm/px, JPEG)."""
+
+    case: Case
+    prediction: str
+    probability: float
+    patches: Sequence[tuple[float, bytes]]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The internal or the external cases, and their scores.
+
+    `scores` has (repeats, slides, classes) under the name of each run and under `AREA`, NaN where there
+    is no score. `folds` is (repeats, slides): the fold that tested each internal slide, from 1.
+    """
+
+    cases: Sequence[Case]
+    scores: Mapping[str, np.ndarray]
+    mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
+    folds: np.ndarray | None = None
+
+    @cached_property
+    def common(self) -> np.ndarray:
+        """Which slides every run scored. Runs are compared on these alone."""
+        return np.all([scored(each) for each in self.scores.values()], axis=0)
+
+    def compared(self, *names: str) -> np.ndarray:
+        """Return the runs' scores on the common slides, one after another as repeats."""
+        return np.where(self.common[:, None], np.concatenate([self.scores[name] for name in names]), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`runs` has the settings of each method at its scales and with its encoder, under a unique name."""
+
+    classes: Sequence[str]
+    positive: str | None
+    seed: int
+    by_site: bool
+    runs: Mapping[str, Mapping[str, Any]]
+    samples: Mapping[str, Sample]
+    notes: Sequence[str] = ()
+
+
+def magnification(scales: Sequence[float]) -> str:
+    """Return scales as the papers write them, where 10x is 1.0 µm/px."""
+    return ", ".join(f"{10 / scale:.3g}x" for scale in sorted(scales, reverse=True))

@@ -1,0 +1,1 @@
+"""Metrics of held-out patients, with their intervals."""

@@ -1,0 +1,93 @@
+"""GeoJSON as QuPath writes it: annotations in (x, y) level-0 pixels from the slide's corner.
+
+Like QuPath, we crop a slide that has bounds when we open it, so the two corners are the same.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from contourpy import contour_generator
+from PIL.ImageColor import getrgb
+
+from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.exports.colours import EVIDENCE_COLOURS, MASK_COLOURS
+from napari_msdamil.exports.hot_spots import HotSpot
+from napari_msdamil.slides.slide import Slide
+
+CLASSES = {TUMOR: "Tumor", STROMA: "Stroma", OTHER: "Other"}
+BLOCK = 1024
+
+Feature = dict[str, Any]
+
+
+def write_features(path: Path, features: Sequence[Feature]) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False))
+
+
+def annotation(shape: shapely.Geometry, slide: Slide, **properties: Any) -> Feature:
+    """Return a shape in (y, x) µm as an annotation."""
+    pixels = shapely.transform(shape, lambda yx: (yx / slide.require_spacing())[:, ::-1].round(2))
+    geometry = json.loads(shapely.to_geojson(pixels))
+    return {"type": "Feature", "geometry": geometry, "properties": {"objectType": "annotation"} | properties}
+
+
+def hot_spot_features(spots: Sequence[HotSpot], slide: Slide, prediction: str) -> list[Feature]:
+    def feature(spot: HotSpot) -> Feature:
+        square = shapely.Point(spot.place.centre).buffer(spot.place.side / 2, cap_style="square")
+        figures = {"Rank": spot.rank, "Scale µm/px": spot.place.scale, "Attention": spot.attention}
+        figures[f"Evidence for {prediction}"] = spot.evidence
+        return annotation(
+            square & shapely.box(0, 0, *slide.extent),
+            slide,
+            name=f"Hot spot {spot.rank}",
+            classification=_class("Hot spot", EVIDENCE_COLOURS[-1]),
+            measurements={name: value for name, value in figures.items() if value is not None},
+        )
+
+    return list(map(feature, spots))
+
+
+def mask_features(mask: Map, slide: Slide, progress: Progress) -> list[Feature]:
+    """Return one annotation for each compartment that the mask has."""
+    features = []
+    for value, name in CLASSES.items():
+        parts = shapely.get_parts(outline(mask, value, progress) & shapely.box(0, 0, *slide.extent))
+        if len(parts := parts[shapely.area(parts) > 0]):
+            classification = _class(name, MASK_COLOURS[value])
+            features.append(annotation(shapely.multipolygons(parts), slide, classification=classification))
+    return features
+
+
+def outline(mask: Map, value: int, progress: Progress) -> shapely.MultiPolygon:
+    """Return, in (y, x) µm, the shape that holds the middles of exactly the cells with a value."""
+    padded = np.pad(mask.values == value, 1)
+    whole: list[shapely.Polygon] = []
+    cut: list[shapely.Polygon] = []
+    for top in range(0, len(padded) - 1, BLOCK):
+        for left in range(0, padded.shape[1] - 1, BLOCK):
+            progress.advance(0)
+            for polygon in _polygons(padded[top : top + BLOCK + 1, left : left + BLOCK + 1], (top, left)):
+                (whole if all(side % BLOCK for side in polygon.bounds) else cut).append(polygon)
+    joined = shapely.multipolygons(shapely.simplify([*whole, *shapely.get_parts(shapely.union_all(cut))], 0))
+    return shapely.transform(
+        joined or shapely.MultiPolygon(), lambda yx: (yx - 0.5) * mask.cell + mask.origin
+    )
+
+
+def _polygons(block: np.ndarray, corner: tuple[int, int]) -> Iterator[shapely.Polygon]:
+    if block.any():
+        found = contour_generator(z=block.astype(float), fill_type="OuterOffset").filled(0.5, 2)
+        for points, starts in zip(*found, strict=True):
+            shell, *holes = np.split(points[:, ::-1] + corner, starts[1:-1])
+            yield shapely.Polygon(shell, holes)
+
+
+def _class(name: str, colour: str) -> dict[str, Any]:
+    return {"name": name, "color": list(getrgb(colour))}

@@ -1,0 +1,48 @@
+"""A result's most attended regions, for the gallery and for exports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.colours import MASK_NAMES
+from napari_msdamil.exports.wording import percent
+from napari_msdamil.slides.spots import Spot, top_spots
+from napari_msdamil.storage.results.result import Result
+
+
+@dataclass(frozen=True)
+class HotSpot:
+    """`attention` is the patch's share of the slide's, and `evidence` is for the predicted class."""
+
+    rank: int
+    place: Spot
+    attention: float | None
+    evidence: float | None
+    compartment: str
+
+    @property
+    def caption(self) -> str:
+        weight = percent(self.attention) if self.attention is not None else f"{self.place.value:+.1f}"
+        return " · ".join(filter(None, (f"#{self.rank}", weight, self.compartment)))
+
+
+def hot_spots(result: Result, count: int) -> list[HotSpot]:
+    """Without attention, these are the regions that speak most for the predicted class."""
+    weights, evidence = result.weights if result.attends else {}, result.evidence()
+
+    def described(rank: int, spot: Spot) -> HotSpot:
+        share, odds = (float(of[spot.scale].at(*spot.centre)) if of else None for of in (weights, evidence))
+        (name,) = compartments(result.mask, [spot.centre], spot.side) if result.mask else [""]
+        return HotSpot(rank, spot, share, odds, name)
+
+    return [described(*each) for each in enumerate(top_spots(result.attention, count), 1)]
+
+
+def compartments(mask: Map, centres: ArrayLike, side: float) -> list[str]:
+    """Name the commonest tissue, at 64 points, in each square around (y, x) µm; "" where all is glass."""
+    steps, (y, x) = (np.arange(8) - 3.5) * side / 8, np.transpose(centres)[..., None, None]
+    found = mask.at(y + steps[:, None], x + steps)
+    counts = [np.zeros(len(found)), *((found == value).sum(axis=(1, 2)) for value in MASK_NAMES)]
+    return np.array(["", *MASK_NAMES.values()])[np.argmax(counts, axis=0)].tolist()

@@ -1,0 +1,171 @@
+"""A job shown with a progress bar, its messages and a Cancel button."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import islice
+from time import monotonic
+from typing import Any
+from weakref import WeakSet
+
+from qtpy.QtCore import QCoreApplication, QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QWidget
+
+from napari_msdamil.core.progress import Note, Progress, Step, redraw_pause
+from napari_msdamil.core.triton import hide_triton_from_mesa
+from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, row, stack
+from napari_msdamil.gui.common.imports import FREEZER
+from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
+
+SECONDS_TO_LET_GO = 0.5
+MOST_NOTES = 6
+Handler = Callable[[Any], object]
+
+
+class JobPanel(QWidget):
+    """Runs one job at a time, and shows its progress, notes and error. `locked` are disabled meanwhile."""
+
+    finished = Signal()
+
+    def __init__(self, *locked: QWidget) -> None:
+        super().__init__()
+        self.stage, self.message, self.error = Text(), Text(), Text()
+        self.error.setStyleSheet(ERROR_STYLE)
+        self.bar = QProgressBar(maximum=200, textVisible=False)
+        self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
+        self._running = row(self.bar, self.cancel_button)
+        stack(self, self.stage, self._running, self.error, self.message)
+        self._running.hide()
+        self._locked = locked
+        self._job: Job | None = None
+        self._last: Job | None = None
+        self._handlers: tuple[Handler, Handler | None] | None = None
+        self._started: WeakSet[Job] = WeakSet()
+        self.destroyed.connect(partial(_cancel_all, self._started))
+        self._notes: dict[str, None] = {}
+        self._step: Step | None = None
+        self._let_go = self._next_step = 0.0
+        self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def run(
+        self, work: Callable[[Progress], object], on_done: Handler, on_event: Handler | None = None
+    ) -> None:
+        """Call `work` in a thread, in place of any running job. The handlers run in the GUI's thread.
+
+        `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
+        """
+        self.cancel()
+        hide_triton_from_mesa()
+        FREEZER.start()
+        _stop_jobs_on_quit()
+        self._job = self._last = Job(work, self._last)
+        self._handlers, self._was_open = (on_done, on_event), self._is_open()
+        self._started.add(self._job)
+        self.say("")
+        self._show_step(Step("Starting", 0, 0, 0))
+        self._next_step = 0.0
+        self._set_running(True)
+        self._job.start()
+
+    def cancel(self) -> None:
+        """Stop the job. One that is deep in an import or a long step is left to stop unseen."""
+        if self._job and not self._job.cancelled:
+            self._job.cancel()
+            self._let_go = monotonic() + SECONDS_TO_LET_GO
+            self.stage.setText("Cancelling…")
+
+    def say(self, text: str) -> None:
+        """Show this message in place of all earlier ones."""
+        self.error.setText("")
+        self._notes = dict.fromkeys([text] if text else [])
+        self.message.setText(text)
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+        more = [f"and {len(self._notes) - MOST_NOTES:,} more"] * (len(self._notes) > MOST_NOTES)
+        self.message.setText("\n".join([*islice(self._notes, MOST_NOTES), *more]))
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> bool:
+        """Call `action` now and return whether it worked. An error is shown as a job's would be."""
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.error.setText(report(error))
+            return False
+        return True
+
+    def _poll(self) -> None:
+        if (job := self._job) is None:
+            return
+        if self._was_open and not self._is_open():
+            self.cancel()
+        ended = not job.is_alive()
+        for _ in range(len(job.events)):
+            if isinstance(event := job.events.popleft(), Step):
+                self._step = event
+            elif not job.cancelled:
+                self.attempt(self._handle, event)
+        if job is not self._job:
+            return
+        if ended or (job.cancelled and monotonic() > self._let_go):
+            self._end(job)
+        elif self._step and not job.cancelled and monotonic() > self._next_step:
+            self._show_step(self._step)
+
+    def _handle(self, event: object) -> None:
+        if isinstance(event, Note):
+            self.note(event.text)
+        elif self._handlers and (on_event := self._handlers[1]):
+            on_event(event)
+
+    def _end(self, job: Job) -> None:
+        value, handlers = job.value, self._handlers
+        self._job = self._handlers = job.value = None
+        self.stage.setText("")
+        self._set_running(False)
+        if job.cancelled:
+            self.say("Cancelled.")
+        elif job.error:
+            self.error.setText(job.error)
+        elif handlers:
+            self.attempt(handlers[0], value)
+        self.finished.emit()
+
+    def _show_step(self, step: Step) -> None:
+        self._step, self._next_step = None, monotonic() + redraw_pause(step.seconds)
+        left = step.seconds_left if step.seconds > 1 else None
+        self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
+        self.bar.setValue(round(self.bar.maximum() * min(step.done / (step.total or 1), 1)))
+
+    def _set_running(self, running: bool) -> None:
+        self._running.setVisible(running)
+        for control in self._locked:
+            control.setEnabled(not running)
+        (self._timer.start if running else self._timer.stop)()
+
+    def _is_open(self) -> bool:
+        """Whether napari's window is still there, with this panel in it."""
+        top = self
+        while top.parentWidget():
+            top = top.parentWidget()
+        return top.isVisible()
+
+
+def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:
+    for job in list(jobs):
+        job.cancel()
+
+
+@cache
+def _stop_jobs_on_quit() -> None:
+    """By the time of `atexit`, the pools of threads that a job uses are gone."""
+    QCoreApplication.instance().aboutToQuit.connect(stop_jobs)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

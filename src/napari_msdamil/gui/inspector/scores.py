@@ -1,0 +1,57 @@
+"""A slide's result in words and figures."""
+
+from html import escape
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel, QWidget
+
+from napari_msdamil.exports.wording import headline, percent, warnings_of
+from napari_msdamil.gui.common.controls import Text, stack
+from napari_msdamil.methods.score import Score
+from napari_msdamil.slides.spots import magnification
+from napari_msdamil.storage.results.result import Result
+
+
+class ScorePanel(QWidget):
+    """Takes no room without a score."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.headline, self.flags, self.notes, self.table = Text(), Text(), Text(), QLabel()
+        self.headline.setStyleSheet("font-size: 15pt; font-weight: bold")
+        self.flags.setStyleSheet("color: black; background: #f2c230; padding: 4px")
+        self.table.setTextFormat(Qt.TextFormat.RichText)
+        self.table.setWordWrap(True)
+        stack(self, self.headline, self.flags, self.table, self.notes)
+
+    def show_result(self, result: Result | None) -> None:
+        self.setVisible(bool(result and result.prediction))
+        if result and result.prediction:
+            self.headline.setText(headline(result))
+            self.flags.setText("\n".join(warnings_of(result)))
+            self.notes.setText("\n".join(result.notes))
+            self.table.setText(score_table(result))
+
+
+def score_table(result: Result) -> str:
+    """Return HTML with a row for the model, and one for each member of an ensemble."""
+    members = result.members if len(result.members) > 1 else {}
+    scores: dict[str, Score] = {"Ensemble" if members else "Probability": result} | members
+    lines = [_line(name, _probabilities(score), _shares(score)) for name, score in scores.items()]
+    return f"<table cellspacing='0' cellpadding='1'>{''.join(lines)}</table>"
+
+
+def _probabilities(score: Score) -> str:
+    return " · ".join(f"{name} {percent(p)}" for name, p in score.probabilities.items())
+
+
+def _shares(score: Score) -> str:
+    shares = score.shares if score.attends and len(score.attention) > 1 else {}
+    return " · ".join(f"{percent(share)} at {magnification(scale)}" for scale, share in shares.items())
+
+
+def _line(name: str, probabilities: str, shares: str) -> str:
+    rows = {name: probabilities, "Attention": shares}.items()
+    return "".join(
+        f"<tr><td><b>{escape(a)}</b>&nbsp;&nbsp;</td><td>{escape(b)}</td></tr>" for a, b in rows if b
+    )

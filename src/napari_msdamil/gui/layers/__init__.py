@@ -1,0 +1,1 @@
+"""Slides, maps and regions as napari layers."""

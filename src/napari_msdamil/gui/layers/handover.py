@@ -1,0 +1,45 @@
+"""Going from slide to slide in the same layers, since napari is slow to add or remove one."""
+
+import numpy as np
+from napari import Viewer
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.gui.layers import slides as layers
+from napari_msdamil.gui.layers.regions import outline_width
+from napari_msdamil.gui.layers.results import BLANK
+from napari_msdamil.gui.layers.slides import MASK, OWNER, ROLE, STALE, VIEW
+from napari_msdamil.slides.slide import Slide
+
+PROBE = "scored region"
+"""The role of the Shapes layer that asks for a region's score."""
+
+
+def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
+    """Close `old` and give its layers, emptied, to `new`. A slide with strokes or regions stays open."""
+    base, own = layers.slide_layer(viewer, old), layers.layers_of(viewer, old)
+    maps = [each for each in own if VIEW in each.metadata or each.metadata.get(ROLE) in (MASK, PROBE)]
+    if base is None or base is layers.slide_layer(viewer, new) or len(own) > 1 + len(maps):
+        return
+    if layers.layers_of(viewer, new) or not (base.multiscale and old.spacing and new.spacing):
+        layers.remove_layers(viewer, own)
+        return
+    options = layers.slide_layer_data(new)[1]
+    for layer in maps:
+        role = layer.metadata[ROLE]
+        if role == PROBE:
+            layer.data, layer.name = [], layers.layer_name(new, role)
+            layer.metadata[OWNER], layer.current_edge_width = (
+                options["metadata"][OWNER],
+                outline_width(new),
+            )
+        else:
+            layers.put_map(layer, Map(np.zeros((1, 1)), 1.0) if role == MASK else BLANK, new, role)
+            layer.metadata[STALE] = True
+    base.visible = False  # or napari would read the new slide through the old one's window, at each step
+    base.data = new.levels
+    for name in ("scale", "translate", "metadata", "name"):
+        setattr(base, name, options[name])
+    base.corner_pixels = np.array([(0, 0), np.subtract(new.levels[-1].shape[:2], 1)])
+    base.visible = True
+    base.events.units()  # slide choosers listen to this
+    viewer.fit_to_view(layers=[base])

@@ -1,0 +1,102 @@
+"""A result's heatmaps and mask as layers, of which one is on view."""
+
+from pathlib import Path
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Image, Layer
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.gui.layers.look import MASK, Look, View, look_of, views_of
+from napari_msdamil.gui.layers.slides import (
+    RECORD,
+    STALE,
+    STYLE,
+    VIEW,
+    bring_forward,
+    find_map,
+    layers_of,
+    map_layer,
+    put_map,
+    remove_layers,
+    show_mask,
+)
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.results.result import Result
+
+BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
+
+
+def heatmaps_of(result: Result) -> dict[str, Map]:
+    """Return a result's own heatmaps by role, as they are drawn by default."""
+    return {view.role: Look().drawn(view, result) for view in views_of(result)}
+
+
+def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
+    return [layer for layer in layers_of(viewer, slide) if VIEW in layer.metadata]
+
+
+def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible: View) -> None:
+    """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
+    own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
+    spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
+    for view, found in maps.items():
+        style = look_of(viewer).style(view.role)
+        if view in own or spare:
+            put_map(layer := own[view] if view in own else spare.pop(0), found, slide, view.role)
+        else:
+            layer = viewer.add_layer(map_layer(found, slide, view.role, visible=view in visible, **style))
+        for name, value in style.items():  # what the user set in napari's own controls stays
+            if value != layer.metadata.get(STYLE, style)[name]:
+                setattr(layer, name, value)
+        layer.metadata.update({VIEW: view, STYLE: style})
+        _set_visible(layer, view in visible)
+    remove_layers(viewer, spare)
+
+
+def restyle(viewer: Viewer, result: Result, slide: Slide) -> None:
+    """Draw a result's heatmaps as the window's `Look` says, and leave on view whichever are."""
+    views = {layer.metadata[VIEW]: layer.visible for layer in heat_layers(viewer, slide)}
+    maps = {view: look_of(viewer).drawn(view, result) for view in views}
+    show_heatmaps(viewer, maps, slide, *filter(views.get, views))
+
+
+def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
+    """Show the map that the window's `Look` wants, and return its layer.
+
+    Besides a layer for each scale, a single one serves for evidence and for members.
+    """
+    look, mask = look_of(viewer), find_map(viewer, slide, MASK)
+    shown, views = look.view(result, has_mask=mask is not None), views_of(result)
+    others = (shown, *(each.metadata[VIEW] for each in heat_layers(viewer, slide)))
+    views += [view for view in others if view not in views and view.is_in(result)][:1]
+    show_heatmaps(viewer, {view: look.drawn(view, result) for view in views}, slide, shown)
+    if mask is not None:
+        _set_visible(mask, shown.kind == MASK)
+    return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)
+
+
+def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | None = None) -> None:
+    """Show a result in place of any other. `folder` is where it is saved."""
+    base = viewer.layers.selection.active = bring_forward(viewer, slide)
+    base.metadata[RECORD].result, base.metadata[RECORD].folder = result, folder
+    if result.mask is not None:
+        show_mask(viewer, result.mask, slide)
+    elif (mask := find_map(viewer, slide, MASK)) is not None and mask.metadata.get(STALE):
+        viewer.layers.remove(mask)
+    if (shown := redraw(viewer, result, slide)) is not None:
+        viewer.layers.selection.active = shown
+    base.events.metadata()
+
+
+def show_only(viewer: Viewer, slide: Slide, role: str) -> None:
+    """Put one of a slide's maps on view, if it has a layer. Laid over each other, none could be read."""
+    if (shown := find_map(viewer, slide, role)) is not None:
+        for layer in (*heat_layers(viewer, slide), find_map(viewer, slide, MASK)):
+            if layer is not None:
+                _set_visible(layer, layer is shown)
+
+
+def _set_visible(layer: Layer, visible: bool) -> None:
+    if layer.visible != visible:  # napari rebuilds its scene even if nothing changes
+        layer.visible = visible

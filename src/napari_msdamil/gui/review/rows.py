@@ -1,0 +1,136 @@
+"""The worklist as the model of a table view."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtGui import QColor
+
+from napari_msdamil.gui.common.controls import counted, tip
+from napari_msdamil.gui.common.table import Role, RowModel
+from napari_msdamil.gui.review.thumbnails import Thumbnails
+from napari_msdamil.workflows.review.worklist import WAITING, Entry
+
+TITLES = (
+    ("Slide", "The slide and its patient. Point at a row for its details."),
+    ("Label → model", "The label, with * if corrected, over the prediction. Red where they differ."),
+    ("%", "Confidence: the probability of the predicted class."),
+    ("!", "Unfamiliar: the slide is unlike those that the model was trained on."),
+    ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
+    ("✓", "Your verdict on this prediction."),
+)
+WIDTHS = (124, 96, 34, 16, 44, 20)
+PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
+WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
+ORDERS: dict[str, Callable[[Entry], Any]] = {
+    "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
+    "Doubt first": lambda each: (not each.result, not _unfamiliar(each), each.confidence or 0),
+    "Unreviewed first": lambda each: (not each.result, each.agrees is not None),
+    "By name": lambda each: each.case.name.casefold(),
+}
+
+
+class Worklist(RowModel):
+    """Sorting moves the selection with its row. Rows that change keep their place until the next sort."""
+
+    rows: list[Entry]
+
+    def __init__(self) -> None:
+        super().__init__(TITLES)
+        self.thumbnails = Thumbnails(self)
+        self.places: dict[Path, int] = {}
+        """Each result folder's row."""
+        self.modelReset.connect(self._find_places)
+        self.layoutChanged.connect(self._find_places)
+
+    def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
+        entry, column = self.rows[index.row()], index.column()
+        if role == Role.DisplayRole:
+            return _text(_value(entry, column), column)
+        if role == Role.DecorationRole and column == 0:
+            return self.thumbnails.get(entry.case.slide)
+        if role == Role.BackgroundRole and column == PREDICTION and entry.wrong:
+            return WRONG
+        if role == Role.BackgroundRole and column == UNFAMILIAR and _unfamiliar(entry):
+            return WARNING
+        return tip(_details(entry)) if role == Role.ToolTipRole else None
+
+    def at(self, folder: Path) -> Entry | None:
+        return self.rows[self.places[folder]] if folder in self.places else None
+
+    def put(self, entry: Entry) -> None:
+        if (row := self.places.get(entry.folder)) is not None:
+            self.rows[row] = entry
+            self.dataChanged.emit(self.index(row, 0), self.index(row, len(TITLES) - 1))
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        if column >= 0:
+            backwards = order == Qt.SortOrder.DescendingOrder
+            self.order_by(lambda each: (((v := _value(each, column)) is None) != backwards, v), backwards)
+
+    def order_by(self, key: Callable[[Entry], Any], backwards: bool = False) -> None:
+        self.layoutAboutToBeChanged.emit()
+        order = sorted(range(len(self.rows)), key=lambda row: key(self.rows[row]), reverse=backwards)
+        self.rows, places = [self.rows[row] for row in order], {row: at for at, row in enumerate(order)}
+        for old in self.persistentIndexList():
+            self.changePersistentIndex(old, self.index(places[old.row()], old.column()))
+        self.layoutChanged.emit()
+
+    def _find_places(self) -> None:
+        self.places = {entry.folder: row for row, entry in enumerate(self.rows)}
+
+
+def summary(entries: list[Entry], *, advise: bool = True) -> str:
+    """Count what there is to review, and perhaps say what to do next."""
+    if not entries:
+        return "Add slides, or open a folder of results."
+    results = [each.result for each in entries if each.result]
+    waiting = sum(not each.result and each.status == WAITING for each in entries)
+    counts = {
+        "not predicted yet": waiting,
+        "unlike the label": sum(each.wrong for each in entries),
+        "failed": len(entries) - len(results) - waiting,
+        "reviewed": sum(each.agrees is not None for each in entries),
+        "corrected": sum(bool(each.corrected) for each in entries),
+    }
+    parts = [counted(len(entries), "slide"), *(f"{n:,} {name}" for name, n in counts.items() if n)]
+    text = ", ".join(parts) + "." + " Press Predict all." * bool(waiting and advise)
+    return text + " The results are from several models." * (len({each.model for each in results}) > 1)
+
+
+def _unfamiliar(entry: Entry) -> bool:
+    return bool(entry.result and entry.result.unfamiliar)
+
+
+def _value(entry: Entry, column: int) -> Any:
+    """Return what a cell shows, and is sorted by."""
+    result, case = entry.result, entry.case
+    answer = result.prediction if result else "…" if entry.status == WAITING else "failed"
+    return (
+        "\n".join(filter(None, (case.slide.stem, case.patient))),
+        f"{entry.label or '–'}{'*' * bool(entry.corrected)}\n→ {answer}",
+        entry.confidence,
+        "!" if _unfamiliar(entry) else None,
+        next((value for value in entry.ihc.values() if value is not None), None),
+        {True: "✓", False: "✗", None: None}[entry.agrees],
+    )[column]
+
+
+def _text(value: str | float | None, column: int) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}" if column != CONFIDENCE else ">99" if value > 0.99 else f"{100 * value:.0f}"
+    return value or ""
+
+
+def _details(entry: Entry) -> str:
+    lines = [entry.case.name, f"Patient: {entry.case.patient or 'unknown'}"]
+    lines.append(
+        f"Label: {entry.label or 'none'}" + f", corrected from {entry.case.label}" * bool(entry.corrected)
+    )
+    if entry.result:
+        lines += [f"{name}: {p:.1%}" for name, p in entry.result.probabilities.items()]
+    else:
+        lines.append(entry.status)
+    lines += [f"Spearman with {marker}: {each:.2f}" for marker, each in entry.ihc.items() if each is not None]
+    return "\n".join([*lines, entry.review.note if entry.review else ""]).strip()

@@ -1,0 +1,91 @@
+"""The tissue mask as a layer to paint on. Each edit is saved at once, and all analysis uses it."""
+
+from contextlib import suppress
+from functools import partial
+
+from napari import Viewer
+from napari.layers import Labels
+from napari.utils.colormaps import DirectLabelColormap
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QMessageBox, QWidget
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.gui.common.chooser import SlideChooser
+from napari_msdamil.gui.common.controls import Text, button, row, stack
+from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.layers.painting import ERASER, hand_brush, on_edit
+from napari_msdamil.gui.layers.slides import bring_forward, find_map, show_map, slide_layer
+from napari_msdamil.slides.corrections import is_corrected, save_correction
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.workflows.tissue import reset_tissue, tissue
+
+TISSUE, COLOUR, BRUSH_SCREEN_PIXELS = "tissue", "#2fb8ff", 40
+CORRECTED = "The corrected tissue is saved. Train, Predict and Segment use it from their next run."
+
+
+class TissuePanel(QWidget):
+    """`changed` fires once the chosen slide's corrected mask has been saved or deleted."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: Viewer, chooser: SlideChooser) -> None:
+        super().__init__()
+        self._viewer, self._chooser, self.state = viewer, chooser, Text()
+        self.show_button = button("Show", "Show what counts as tissue.", partial(self._press, None))
+        self.add_button = button("Add", "Paint tissue that was missed.", partial(self._press, 1))
+        self.remove_button = button("Remove", "Paint over what is not tissue.", partial(self._press, ERASER))
+        self.reset_button = button(
+            "Reset", "Go back to the tissue as it was found.", lambda: self.jobs.attempt(self._reset)
+        )
+        buttons = self.show_button, self.add_button, self.remove_button, self.reset_button
+        self.jobs = JobPanel(*buttons)
+        stack(self, row("Tissue", *buttons), self.state, self.jobs)
+        for event in (chooser.changed, self.changed):
+            event.connect(self._describe)
+        self._describe()
+
+    def _press(self, label: int | None) -> None:
+        self.jobs.attempt(self._show, label)
+
+    def _show(self, label: int | None) -> None:
+        slide = self._chooser.require()
+        if (layer := find_map(self._viewer, slide, TISSUE)) is not None:
+            self._present(layer, slide, label)
+        else:
+            self.jobs.run(lambda _: tissue(slide), partial(self._add, slide, label))
+
+    def _add(self, slide: Slide, label: int | None, found: Map) -> None:
+        if slide_layer(self._viewer, slide) is None or self._chooser.slide is not slide:  # gone meanwhile
+            return
+        colours = DirectLabelColormap(color_dict={None: COLOUR, 0: "transparent"})
+        layer = show_map(self._viewer, found, slide, TISSUE, colormap=colours, opacity=0.35)
+        on_edit(layer, partial(self._save, slide))
+        self._present(layer, slide, label)
+
+    def _present(self, layer: Labels, slide: Slide, label: int | None) -> None:
+        bring_forward(self._viewer, slide)
+        layer.visible = True
+        if label is not None:
+            hand_brush(self._viewer, layer, label, BRUSH_SCREEN_PIXELS)
+
+    def _save(self, slide: Slide, layer: Labels) -> None:
+        """The layer outlives this panel, so the mask is saved before any of the panel is touched."""
+        save_correction(slide.fingerprint, layer.data)
+        with suppress(RuntimeError):
+            self.changed.emit()
+
+    def _reset(self) -> None:
+        slide = self._chooser.require()
+        if is_corrected(slide.fingerprint):
+            answer = QMessageBox.question(self, "Tissue", "Delete your corrections of this slide's tissue?")
+            if answer != QMessageBox.StandardButton.Yes:
+                return
+            reset_tissue(slide)
+            self.changed.emit()
+        if (layer := find_map(self._viewer, slide, TISSUE)) is not None:
+            self._viewer.layers.remove(layer)
+        self._show(None)
+
+    def _describe(self) -> None:
+        slide = self._chooser.slide
+        self.state.setText(CORRECTED if slide and is_corrected(slide.fingerprint) else "")

@@ -1,0 +1,1 @@
+"""How a map of the H&E agrees with the marker."""

@@ -1,0 +1,1 @@
+"""Aligning an IHC section to its H&E."""

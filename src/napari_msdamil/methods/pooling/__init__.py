@@ -1,0 +1,1 @@
+"""How a slide's patches become its score."""

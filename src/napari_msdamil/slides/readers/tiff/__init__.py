@@ -1,0 +1,1 @@
+"""Aperio, OME and generic TIFF."""

@@ -1,0 +1,197 @@
+"""`Model`: a weighted list of members, and its folder. The folder holds no names, paths or patient IDs."""
+
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
+from napari_msdamil.core.keys import digest
+from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
+from napari_msdamil.evaluation.metrics.summary import describe
+from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.methods.familiarity import Spread
+from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.networks.seeding import seeded
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.storage.models.facts import FACTS_FILE, opened_facts
+from napari_msdamil.storage.version import FORMAT
+
+WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
+FACTS = ("classes", "held_out", "notes", "treatment", "folds", "training")
+MOST_FEATURES = 2**16
+SCORING = ("method", "scales", "normalise", "stage", "reads_pixels")
+"""The settings that an answer depends on."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Model:
+    """`encoder` has the backbone's `name` and `hash`, and `folds` the weight of each view in each fold kept.
+
+    `training` has, by each training slide's fingerprint, the `fold` that held it out, from 0, and that fold's
+    `probabilities` by view and for `all`. `treatment` counts those slides by where their regions and masks
+    came from. `failures` and `encoder_source` may name files, so they are not saved.
+    """
+
+    classes: list[str]
+    members: list[Member]
+    settings: Settings
+    encoder: dict[str, str]
+    spreads: dict[str, Spread] = field(default_factory=dict)
+    segmenter: Segmenter | None = None
+    held_out: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    treatment: dict[str, dict[str, int]] = field(default_factory=dict)
+    folds: list[dict[str, float]] = field(default_factory=list)
+    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    encoder_source: str | None = None
+    loaded: Backbone | None = field(default=None, repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        weights = [member.weight for member in self.members]
+        scoring = (
+            [getattr(self.settings, name) for name in SCORING],
+            self.segmenter and self.segmenter.fingerprint,
+        )
+        return digest(self.classes, self.encoder["hash"], weights, scoring, *self._arrays().values())
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return list(self.training)
+
+    @cached_property
+    def fold_models(self) -> list["Model"]:
+        """Each kept fold's networks, as a model of their own."""
+        left = {each.view: zip(each.networks, each.alphas, strict=True) for each in self.members}
+
+        def member(view: str, weight: float) -> Member:
+            network, alpha = next(left[view])
+            return Member(view, weight, [network], [alpha])
+
+        return [
+            replace(self, members=[member(*each) for each in fold.items()], folds=[fold], training={})
+            for fold in self.folds
+        ]
+
+    def backbone(self) -> Backbone:
+        """Once it is loaded it stays with the model, so that a cluster's workers need no weights."""
+        name, hashed, size = self.encoder["name"], self.encoder["hash"], self.settings.patch_size
+        self.loaded = self.loaded or recorded_backbone(name, hashed, size, self.encoder_source)
+        return self.loaded
+
+    def summary(self) -> str:
+        """Return what the model is and how it did on held-out patients, as plain text."""
+        settings = self.settings
+        scales = ", ".join(f"{scale:g}" for scale in settings.scales or ())
+        lines = [f"{settings.method} ({settings.preset}) on {self.encoder['name']} at {scales} µm/px"]
+        if settings.recipe.adversary:
+            alphas = sorted({alpha for member in self.members for alpha in member.alphas})
+            lines[0] += ", α " + ", ".join(f"{alpha:g}" for alpha in alphas)
+        if len(self.members) > 1:
+            lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
+        return "\n".join([*lines, describe(self.held_out), *self.notes])
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model's folder. Only another model is ever overwritten."""
+        check_target(folder, overwrite=overwrite)
+        settings = replace(self.settings, encoder=self.encoder["name"], segmenter=None, device="auto")
+        members = [
+            {"view": each.view, "weight": each.weight, "alphas": list(each.alphas)} for each in self.members
+        ]
+        facts = {
+            "format": FORMAT,
+            "encoder": self.encoder,
+            "members": members,
+            "settings": settings.recorded(),
+        }
+        facts |= {name: getattr(self, name) for name in FACTS}
+        with atomic_folder(folder) as draft:
+            (draft / WEIGHTS_FILE).write_bytes(save(self._arrays()))
+            if self.segmenter:
+                self.segmenter.save(draft / SEGMENTER_FILE)
+            text = json.dumps(facts | {"fingerprint": self.fingerprint}, indent=1, ensure_ascii=False)
+            (draft / FACTS_FILE).write_text(text, encoding="utf-8")
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {
+            f"{member.view}.{index}.{name}": tensor.cpu().contiguous().numpy()
+            for member in self.members
+            for index, network in enumerate(member.networks)
+            for name, tensor in network.state_dict().items()
+        }
+        for aspect, spread in self.spreads.items():
+            arrays |= {
+                f"spread.{aspect}.{name}": np.ascontiguousarray(each) for name, each in vars(spread).items()
+            }
+        return dict(sorted(arrays.items()))
+
+
+def check_target(folder: PathLike, *, overwrite: bool) -> None:
+    """Raise unless a model may be written there."""
+    names = {each.name for each in Path(folder).glob("*")} - {FACTS_FILE, WEIGHTS_FILE, SEGMENTER_FILE}
+    if Path(folder).is_file() or not all(name.startswith((".DS_Store", "._")) for name in names):
+        raise InputError(f"{folder} holds something other than a model. Choose a new or empty folder.")
+    refuse_existing(folder, overwrite=overwrite)
+
+
+def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
+    """Open a model's folder. `encoder` says where its backbone's weights are, if they are local."""
+    folder = Path(folder)
+    with opened_facts(folder) as (facts, settings):
+        arrays = load_file(folder / WEIGHTS_FILE)
+        spreads = {
+            each: Spread(**_under(arrays, f"spread.{each}."))
+            for each in {name.split(".")[0] for name in _under(arrays, "spread.")}
+        }
+        model = Model(
+            members=[],
+            settings=settings,
+            encoder=facts["encoder"],
+            spreads=dict(sorted(spreads.items())),
+            segmenter=load_segmenter(folder / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
+            encoder_source=None if encoder is None else str(encoder),
+            **{name: facts[name] for name in FACTS},
+        )
+        for member in facts["members"]:
+            states = [_under(arrays, f"{member['view']}.{index}.") for index in range(len(member["alphas"]))]
+            model.members.append(Member(networks=[_network(model, state) for state in states], **member))
+        if model.fingerprint != facts["fingerprint"]:
+            raise ValueError("its weights, classes or settings have changed since it was saved")
+        model.summary()
+    return model
+
+
+def settings_of(folder: PathLike, encoder: PathLike | None = None) -> Settings:
+    """Return the settings that train a saved model again, with its own encoder and segmenter."""
+    with opened_facts(Path(folder)) as (facts, settings):
+        return replace(
+            settings,
+            encoder=str(encoder or recorded_source(facts["encoder"]["name"], facts["encoder"]["hash"])),
+            segmenter=str(Path(folder) / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
+        )
+
+
+def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)}
+
+
+def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
+    settings = model.settings
+    source = model.backbone() if settings.reads_pixels else state["extractors.0.mean"].size
+    if isinstance(source, int) and source > MOST_FEATURES:
+        raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
+    with seeded():
+        extractors = [new_extractor(settings, source) for _ in settings.scales or ()]
+        predictor = new_predictor(settings, extractors[0].width, len(model.classes))
+    network = Network(extractors, predictor, settings)
+    network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
+    return network.eval()

@@ -1,0 +1,77 @@
+"""The table of agreement with IHC, and tables of landmarks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.ihc.agreement.comparison import Comparison
+from napari_msdamil.ihc.agreement.measures import positive_share
+from napari_msdamil.ihc.registration.landmarks import MOST
+from napari_msdamil.storage.results.tables import OK
+
+FIGURES = ("spearman", "auc", "dice")
+COLUMNS = (
+    *("slide", "patient", "label", "marker", "ihc", "map", "status"),
+    *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high")),
+    *("dab_threshold", "positive_share", "positive_cells", "map_threshold", "cells"),
+    *("cell", "block", "alignment_error", "unit", "matched", "mirrored", "landmarks", "pieces_left_out"),
+)
+LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
+
+
+def agreement_rows(case: Case, marker: str, outcome: Comparison | str) -> list[dict[str, Any]]:
+    """Return a row for each map. An outcome that is text is the reason why there is no score."""
+    who = {"slide": case.name, "patient": case.patient, "label": case.label, "marker": marker}
+    who["ihc"] = str(case.ihc[marker] if isinstance(outcome, str) else outcome.aligned.ihc.path)
+    if isinstance(outcome, str):
+        return [who | {"status": outcome}]
+    common, rows = who | _settings(outcome), []
+    for name, found in outcome.agreements.items():
+        row = {
+            "map": name,
+            "status": found.note or OK,
+            "map_threshold": found.threshold,
+            "block": found.block,
+        }
+        for figure in FIGURES:
+            each = getattr(found, figure)
+            row |= {figure: each.value, f"{figure}_low": each.low, f"{figure}_high": each.high}
+        rows.append(common | row)
+    return rows
+
+
+def agreement_table(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    counts = dict.fromkeys(("positive_cells", "cells", "landmarks", "pieces_left_out"), "Int64")
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(counts).round(4)
+
+
+def read_landmarks(path: PathLike) -> np.ndarray:
+    """Return the (n, 2, 2) pairs of a CSV file."""
+    try:
+        return pd.read_csv(path, nrows=MOST + 1)[LANDMARK_COLUMNS].to_numpy(float).reshape(-1, 2, 2)
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{path}: landmarks need the number columns {', '.join(LANDMARK_COLUMNS)}."
+        ) from error
+
+
+def _settings(comparison: Comparison) -> dict[str, Any]:
+    warp, shares = comparison.aligned.warp, comparison.positive()
+    return {
+        "dab_threshold": comparison.threshold,
+        "positive_share": positive_share(shares),
+        "positive_cells": (shares.values >= positive_share(shares)).sum(),
+        "cells": comparison.cells,
+        "cell": comparison.tissue.cell,
+        "alignment_error": comparison.error,
+        "unit": comparison.unit,
+        "matched": warp.matched or None,
+        "mirrored": warp.mirrored,
+        "landmarks": len(warp.landmarks),
+        "pieces_left_out": len(warp.lost),
+    }

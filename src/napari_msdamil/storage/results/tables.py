@@ -1,0 +1,53 @@
+"""Tables that the product writes for people to open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.sheet import write_sheet
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.storage.results.result import Result
+
+OK, PREDICTIONS = "ok", "predictions.csv"
+FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write CSV, TSV or xlsx atomically. In CSV and TSV, text such as =1+1 gains a leading apostrophe."""
+    cells = frame.astype(object).where(frame.notna(), None)
+    write_sheet([list(frame.columns), *cells.itertuples(index=False, name=None)], path)
+
+
+def read_predictions(folder: Path) -> pd.DataFrame:
+    """Return the cells of a folder's predictions.csv as text, indexed by the slides' names."""
+    rows = pd.read_csv(folder / PREDICTIONS, dtype=str, keep_default_na=False)
+    return rows.set_index(rows["slide"].str.lstrip("'").rename(None))
+
+
+def prediction_rows(
+    cases: Sequence[Case], outcomes: Sequence[Result | str], classes: Sequence[str]
+) -> pd.DataFrame:
+    """Return the rows of predictions.csv. An outcome that is text is the reason why there is no score."""
+    scores = [f"p_{name}" for name in classes]
+    rows = [
+        {"slide": case.name, "patient": case.patient, "label": case.label} | _answer(outcome)
+        for case, outcome in zip(unify(cases, classes), outcomes, strict=True)
+    ]
+    columns = ["slide", "patient", "label", "prediction", *scores, "status", *FLAGS, "damaged_tiles"]
+    return pd.DataFrame(rows, columns=columns).astype({"damaged_tiles": "Int64"})
+
+
+def _answer(outcome: Result | str) -> dict[str, Any]:
+    if isinstance(outcome, str):
+        return {"status": outcome}
+    return {
+        "prediction": outcome.prediction,
+        **{f"p_{name}": float(p) for name, p in outcome.probabilities.items()},
+        "status": OK,
+        **{flag: bool(getattr(outcome, flag)) for flag in FLAGS},
+        "damaged_tiles": outcome.damaged,
+    }

@@ -1,0 +1,1 @@
+"""Where the tissue is, and the patches that are cut from it."""

@@ -1,0 +1,85 @@
+"""The pixels that a model sees: a grid's patches after colour normalisation, masking and augmentation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from napari_msdamil.core.keys import digest, random_from
+from napari_msdamil.core.maps import Map
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.tissues.augment import other_lab, other_zoom
+from napari_msdamil.tissues.grid import Grid
+
+VERSION = 2
+"""Part of every key. Raise it with any change to the pixels that this module returns."""
+OPENING = np.ones((5, 5), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """`colour` is a 3x4 affine map of RGB, and all outside the boolean map `keep` is filled black.
+
+    `variant` 0 is the slide as it is. Every other is a fixed, random imitation of another laboratory.
+    """
+
+    slide: Slide
+    grid: Grid
+    colour: np.ndarray | None = None
+    keep: Map | None = None
+    variant: int = 0
+
+    def __len__(self) -> int:
+        return len(self.grid)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with anything that changes the pixels."""
+        grid = self.grid
+        place = float(grid.scale), grid.size, float(grid.stride), grid.cells
+        return digest(VERSION, self.slide.key, *place, self.colour, self.keep, self.variant)
+
+    def take(self, indices: np.ndarray) -> "Patches":
+        return replace(self, grid=self.grid.take(indices))
+
+    def sample(self, count: int) -> np.ndarray:
+        """Return the sorted indices of at most `count` patches: always the same ones for this slide."""
+        order = random_from(self.slide.fingerprint, self.variant).permutation(len(self))
+        return np.sort(order[:count])
+
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        """Return RGB uint8 pixels, (n, size, size, 3)."""
+        grid, cells = self.grid, self.grid.cells[indices]
+        if self.variant:
+            return np.stack([self._varied(row, column) for row, column in cells.tolist()])
+        corners = (cells + 0.5) * grid.stride - grid.size * grid.scale / 2
+        pixels = self.slide.read_many(corners, (grid.size, grid.size), grid.scale)
+        self._normalise(pixels.reshape(-1, grid.size, 3))
+        if self.keep is not None:
+            for place, (top, left) in zip(pixels, corners, strict=True):
+                place[:] = _masked(place, self.keep, top, left, grid.scale)
+        return pixels
+
+    def _varied(self, row: int, column: int) -> np.ndarray:
+        size, scale = self.grid.size, self.grid.scale
+        random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
+        middle = np.add((row, column), 0.5) * self.grid.stride + random.uniform(-0.25, 0.25, 2) * size * scale
+        scale *= other_zoom(random)
+        top, left = middle - size * scale / 2
+        pixels = self.slide.read((top, left), (size, size), scale)
+        self._normalise(pixels)
+        pixels = other_lab(pixels, random)
+        if self.keep is not None:
+            pixels = _masked(pixels, self.keep, top, left, scale)
+        return np.rot90(pixels, int(random.integers(4)))
+
+    def _normalise(self, pixels: np.ndarray) -> None:
+        if self.colour is not None:
+            cv2.transform(pixels, self.colour, pixels)
+
+
+def _masked(pixels: np.ndarray, keep: Map, top: float, left: float, scale: float) -> np.ndarray:
+    steps = (np.arange(len(pixels)) + 0.5) * scale
+    kept = keep.at(top + steps[:, None], left + steps).view(np.uint8)
+    return cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))

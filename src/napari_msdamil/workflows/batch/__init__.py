@@ -1,0 +1,1 @@
+"""A job for each slide or fold, here or on a cluster."""

@@ -1,0 +1,1 @@
+"""Checking maps against IHC."""

@@ -1,0 +1,173 @@
+"""Comparing every IHC section of some cases, into a folder of results, figures and one table."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.files import refuse_existing
+from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.exports.ihc_figure import save_figure
+from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold
+from napari_msdamil.ihc.agreement.marker import THRESHOLD
+from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.slides.slide import Slide, as_slide, open_slide
+from napari_msdamil.storage.results.agreement import save_agreement
+from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table
+from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
+from napari_msdamil.storage.results.result import (
+    Result,
+    is_result,
+    load_result,
+    load_scores,
+    result_path,
+    results_in,
+)
+from napari_msdamil.storage.results.tables import write_table
+from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.compare.pair import compare
+
+TABLE = "agreement.csv"
+
+
+@dataclass(frozen=True)
+class CompareJob:
+    """Compares one case. Its result is looked for in `results`, which is only read, or else in `out`.
+
+    With `segment`, a case that has no tumor mask gets the starter segmenter's.
+    """
+
+    out: Path
+    results: Path | None = None
+    threshold: float = THRESHOLD
+    landmarks: np.ndarray | None = None
+    segment: bool = False
+    device: str = "auto"
+    seed: int = 0
+    overwrite: bool = False
+    _listed: dict[Path, dict[str, list[Path]]] = field(default_factory=dict, init=False, repr=False)
+
+    def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
+        try:
+            he, source, result = self._open(case)
+            mask = self._mask(case, he, result, progress)
+        except InputError as error:  # one damaged result or mask must not stop the other cases
+            raise SlideError(str(error)) from error
+        earlier = self._find(self.out, he)
+        folder = earlier or result_path(self.out, he.path)
+        is_there = folder == source or bool(earlier and not self.overwrite and _holds(earlier, result))
+        if not is_there:  # else an interrupted run may have drawn the figure
+            for path in (folder, figure_path(self.out, he)):
+                refuse_existing(path, overwrite=self.overwrite)
+        outcomes = {
+            marker: self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
+            for marker, share in progress.parts("Stains", list(case.ihc))
+        }
+        if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
+            if not is_there:
+                result.save(folder, overwrite=self.overwrite)
+            for marker, comparison in done.items():
+                save_alignment(folder, comparison.aligned, marker)
+                save_agreement(folder, marker, comparison)
+            save_figure(figure_path(self.out, he), done, result.attention)
+        return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
+
+    def _find(self, folder: Path, he: Slide) -> Path | None:
+        """Do what `find_result` does, but read a folder once for all cases."""
+        if folder not in self._listed:
+            self._listed[folder] = {}
+            for path in (folder, *results_in(folder)):
+                with suppress(InputError):
+                    self._listed[folder].setdefault(load_scores(path).fingerprint, []).append(path)
+        found, own = self._listed[folder].get(he.fingerprint, []), result_path(folder, he.path)
+        for path in () if found else filter(is_result, (folder, own)):
+            load_scores(path)  # says why it cannot be read
+        return own if own in found else next(iter(found), None)
+
+    def _open(self, case: Case) -> tuple[Slide, Path | None, Result]:
+        """Return the H&E at its result's µm/px, the result's folder if it has one, and the result."""
+        he = open_slide(case.slide, case.mpp)
+        source = self._find(self.results or self.out, he)
+        if self.results and source is None:
+            raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
+        result = load_result(source) if source else Result.of(he)
+        if case.mpp and result.mpp and case.mpp != result.mpp:
+            raise SlideError(f"{he.path}: its result was made at {result.mpp} µm/px, not {case.mpp}.")
+        return as_slide(he, result.mpp), source, result
+
+    def _mask(self, case: Case, he: Slide, result: Result, progress: Progress) -> Map | None:
+        if case.mask:
+            return read_mask(case.mask, he)
+        if result.mask is None and self.segment:
+            from napari_msdamil.workflows.segment.slide import segment
+
+            return segment(he, device=self.device, progress=progress)
+        return None
+
+    def _compare(
+        self,
+        he: Slide,
+        path: Path,
+        result: Result,
+        mask: Map | None,
+        saved: list[Path | None],
+        progress: Progress,
+    ) -> Comparison | str:
+        try:
+            ihc = open_slide(path)
+            warp = best_alignment(saved, he, ihc)
+            options: dict[str, Any] = {
+                "landmarks": self.landmarks,
+                "threshold": self.threshold,
+                "seed": self.seed,
+            }
+            return compare(he, ihc, result, mask=mask, warp=warp, progress=progress, **options)
+        except SlideError as error:
+            progress.emit(Note(str(error)))
+            return str(error)
+
+
+def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | None = None) -> pd.DataFrame:
+    """Compare the cases that have an IHC section, then write and return the table."""
+    progress, stained = progress or Progress(), [case for case in cases if case.ihc]
+    check_threshold(job.threshold)
+    if not stained:
+        raise InputError("No case has an IHC section. Name them in a column ihc or ihc_<marker>.")
+    if job.landmarks is not None and sum(len(case.ihc) for case in stained) > 1:
+        raise InputError("Landmarks belong to one pair of slides. Compare that pair alone.")
+    if job.results and not job.results.is_dir():
+        raise InputError(f"{job.results}: there is no such folder of results.")
+    if job.out.is_file():
+        raise InputError(f"{job.out} is a file, not a folder.")
+    refuse_existing(job.out / TABLE, overwrite=job.overwrite)
+    if len(stained) < len(cases):
+        progress.emit(Note(f"{len(cases) - len(stained)} of {len(cases)} slides have no IHC section."))
+    rows = []
+    for case, outcome in zip(stained, each_slide("Comparing", stained, job, progress), strict=True):
+        if isinstance(outcome, str):
+            rows += [row for marker in case.ihc for row in agreement_rows(case, marker, outcome)]
+        else:
+            rows += outcome
+    table = agreement_table(rows)
+    write_table(table, job.out / TABLE)
+    return table
+
+
+def _holds(folder: Path, result: Result) -> bool:
+    there = load_scores(folder)
+    return (there.model, there.inputs, there.probabilities) == (
+        result.model,
+        result.inputs,
+        result.probabilities,
+    )
+
+
+def figure_path(out: Path, he: Slide) -> Path:
+    return result_path(out, he.path).with_suffix(".ihc.png")

@@ -1,0 +1,77 @@
+"""Aligning an IHC section to its H&E, and measuring how attention agrees with the marker."""
+
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold, gather_maps
+from napari_msdamil.ihc.agreement.marker import THRESHOLD
+from napari_msdamil.ihc.registration.align import align
+from napari_msdamil.ihc.registration.landmarks import align_by_landmarks
+from napari_msdamil.ihc.registration.warp import Warp
+from napari_msdamil.ihc.section import Section
+from napari_msdamil.slides.damage import despite_damage
+from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.storage.results.result import Result
+
+
+@despite_damage
+def register(
+    he: Slide | PathLike,
+    ihc: Slide | PathLike,
+    *,
+    landmarks: ArrayLike | None = None,
+    progress: Progress | None = None,
+) -> Warp:
+    """Return the map from the H&E's level-0 (x, y) to the IHC's. Neither slide needs a µm/px.
+
+    Raises `AlignmentError`, an `InputError`, if no fit can be trusted. `landmarks` then rescue it:
+    four or more pairs as (n, 2, 2), each the (x, y) on the H&E and on the IHC.
+    """
+    progress = progress or Progress()
+    return _align(*_sections(as_slide(he), as_slide(ihc), progress), landmarks, progress)
+
+
+@despite_damage
+def compare(
+    he: Slide | PathLike,
+    ihc: Slide | PathLike,
+    result: Result | None = None,
+    *,
+    mask: Map | None = None,
+    warp: Warp | None = None,
+    landmarks: ArrayLike | None = None,
+    threshold: float = THRESHOLD,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Score the result's attention, the tumor mask and nuclear density against the IHC's DAB.
+
+    `mask` replaces the result's. The slides are registered, unless `warp` is given and no `landmarks` are.
+    """
+    progress, threshold, he = progress or Progress(), check_threshold(threshold), as_slide(he)
+    if result is not None:
+        if result.fingerprint != he.fingerprint:
+            raise InputError(f"{he.path}: the result belongs to another slide, {result.slide}.")
+        he = he if result.mpp == he.mpp else as_slide(he, result.mpp)
+        mask = result.mask if mask is None else mask
+    if mask is not None:
+        he.require_spacing()
+    sections = _sections(he, as_slide(ihc), progress)
+    if warp is None or landmarks is not None:
+        warp = _align(*sections, landmarks, progress)
+    maps = gather_maps(*sections, warp, result.attention if result else {}, mask, progress)
+    return replace(maps, seed=seed).scored(threshold, progress)
+
+
+def _sections(he: Slide, ihc: Slide, progress: Progress) -> tuple[Section, Section]:
+    first, second = (Section(slide) for slide, _ in progress.parts("Finding tissue", (he, ihc)))
+    return first, second
+
+
+def _align(he: Section, ihc: Section, landmarks: ArrayLike | None, progress: Progress) -> Warp:
+    return align(he, ihc, progress) if landmarks is None else align_by_landmarks(he, ihc, landmarks)

@@ -1,0 +1,184 @@
+"""Cross-validation and external validation of one or more methods, written to a folder."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cache.eviction import in_use
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import find_class
+from napari_msdamil.core.drafts import remove
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.evaluation.confounding import site_warning
+from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Sample, Study
+from napari_msdamil.evaluation.figures import figures_of
+from napari_msdamil.evaluation.metrics.summary import corrected_text
+from napari_msdamil.evaluation.report.page import render, summary
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.storage.results.tables import OK, PREDICTIONS, write_table
+from napari_msdamil.workflows.batch.gpus import scheduled
+from napari_msdamil.workflows.embed import Tools, as_cases
+from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
+from napari_msdamil.workflows.evaluate.runs import Run, carry_out, list_runs
+from napari_msdamil.workflows.train.estimate import Estimate, estimate
+
+METRICS, REPORT = "metrics.json", "report.html"
+TABLES = {INTERNAL: PREDICTIONS, EXTERNAL: "external_predictions.csv"}
+READY = ".finished-evaluation"
+MOST_REPEATS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The content of metrics.json and of each cohort's predictions, and why some slides have no score."""
+
+    metrics: dict[str, Any]
+    predictions: dict[str, pd.DataFrame]
+    failures: list[str]
+    report: Path
+
+    def summary(self) -> str:
+        return summary(self.metrics)
+
+
+@in_use()
+def evaluate(
+    cohort: Sequence[Case] | PathLike,
+    out: PathLike,
+    settings: Settings | None = None,
+    *,
+    methods: Sequence[str] = (),
+    encoders: Sequence[str] = (),
+    external: Sequence[Case] | PathLike | None = None,
+    by_site: bool = False,
+    repeats: int = 1,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Score each patient by a model that never saw them, and write metrics, predictions and a report.
+
+    Each of `methods` runs with each of `encoders` on the same folds. `by_site` leaves out each site in
+    turn. Repeat r adds r to the seed of the folds and of training. `options` are fields of `Settings`.
+    """
+    progress, out, settings = progress or Progress(), Path(out), replace(settings or Settings(), **options)
+    if not 1 <= repeats <= MOST_REPEATS:
+        raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
+    _move_in(out)
+    for name in (METRICS, REPORT, *TABLES.values()):
+        refuse_existing(out / name, overwrite=overwrite)
+    cases, others = as_cases(cohort), as_cases(external or [])
+    with scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler:
+        wanted = list_runs(replace(settings, scheduler=scheduler), methods, encoders)
+        plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
+        wanted = {name: replace(each, folds=len(plan.splits[0])) for name, each in wanted.items()}
+        out.mkdir(parents=True, exist_ok=True)
+        _look_ahead(list(wanted.values()), plan, progress)
+        runs = carry_out(wanted, plan, progress)
+    progress.start("Writing the report", 1)
+    positive = find_class(settings.positive, plan.classes) if settings.positive else None
+    samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
+    described = {name: each.recorded() for name, each in wanted.items()}
+    study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
+    predictions = {where: _predictions(where, study, runs) for where in samples}
+    evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
+    _write(evaluation, render(study, evaluation.metrics, evaluation.failures))
+    progress.advance()
+    return evaluation
+
+
+def _look_ahead(wanted: Sequence[Settings], plan: Plan, progress: Progress) -> None:
+    """Find a wrong encoder before the first run and not after it, and say how long slow presets take."""
+    for settings in reversed(wanted):
+        Tools.load(settings, progress)
+    if wanted[0].reads_pixels and not wanted[0].scheduler:
+        cohort = plan.cohorts[INTERNAL]
+        costs = [estimate(cohort.take(cohort.usable), each, progress) for each in wanted]
+        seconds = len(plan.splits) * sum(each.seconds for each in costs)
+        progress.emit(Note(str(Estimate(seconds, max(each.bytes for each in costs)))))
+
+
+def _sample(where: str, plan: Plan, runs: Mapping[str, Run]) -> Sample:
+    columns = [f"p_{name}" for name in plan.classes]
+    scores = {
+        name: np.array([rows[columns] for rows in run.rows[where]], float) for name, run in runs.items()
+    }
+    return Sample(
+        plan.cohorts[where].cases,
+        scores | {AREA: plan.area_scores(where)},
+        {name: run.mistakes[where] for name, run in runs.items()},
+        plan.tested_in() if where == INTERNAL else None,
+    )
+
+
+def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
+    notes = [
+        site_warning(plan.cohorts[INTERNAL].cases),
+        *(note for run in runs.values() for note in run.notes),
+    ]
+    for where, cohort in plan.cohorts.items():
+        if unlabelled := sum(case.label is None for case in cohort.cases):
+            notes.append(f"Slides without a label, left out of the {where} figures: {unlabelled}.")
+        if corrected := sum(case.corrected for case in cohort.cases):
+            notes.append(f"In the {where} cohort, {corrected_text(corrected)}")
+    for name, run in runs.items():
+        if EXTERNAL in run.rows and (count := run.rows[EXTERNAL][0]["unfamiliar"].eq(True).sum()):
+            notes.append(f"External slides that are unfamiliar to {name}: {count}. They count all the same.")
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def _predictions(where: str, study: Study, runs: Mapping[str, Run]) -> pd.DataFrame:
+    sample, frames = study.samples[where], []
+    several_encoders = len({each["encoder"] for each in study.runs.values()}) > 1
+    for name, run in runs.items():
+        settings = study.runs[name]
+        for repeat, rows in enumerate(run.rows[where]):
+            more: dict[str, Any] = {}
+            if sample.folds is not None:
+                more["fold"] = pd.Series(sample.folds[repeat], dtype="Int64").replace(0, pd.NA)
+            if any(case.site for case in sample.cases):
+                more["site"] = [case.site for case in sample.cases]
+            if len(runs) > 1 or len(run.rows[where]) > 1:
+                scales = ",".join(map(str, settings["scales"]))
+                more |= {"method": settings["method"], "scales": scales, "repeat": repeat + 1}
+            if several_encoders:
+                more["encoder"] = settings["encoder"]
+            frames.append(rows.assign(**more))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _failures(predictions: Mapping[str, pd.DataFrame]) -> list[str]:
+    reasons = (status for rows in predictions.values() for status in rows["status"])
+    return [reason for reason in dict.fromkeys(reasons) if reason not in (OK, NO_LABEL)]
+
+
+def _write(evaluation: Evaluation, page: str) -> None:
+    """Write every file in full before the first replaces an earlier one."""
+    out = evaluation.report.parent
+    texts = {METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False), REPORT: page}
+    with atomic_folder(out / READY) as draft:
+        for name, text in texts.items():
+            (draft / name).write_text(text, "utf-8", "backslashreplace")
+        for where, rows in evaluation.predictions.items():
+            write_table(rows, draft / TABLES[where])
+    _move_in(out)
+
+
+def _move_in(out: Path) -> None:
+    """Put a finished evaluation's files in place, also after a kill. With metrics.json, all agree."""
+    ready, names = out / READY, (REPORT, *TABLES.values(), METRICS)
+    if (ready / REPORT).exists():
+        for name in (METRICS, TABLES[EXTERNAL]):
+            (out / name).unlink(missing_ok=True)
+    for name in names:
+        with suppress(FileNotFoundError):
+            (ready / name).replace(out / name)
+    remove(ready)

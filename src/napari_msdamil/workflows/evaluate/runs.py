@@ -1,0 +1,130 @@
+"""The runs of an evaluation: each is one method at its scales with one encoder, on the plan's folds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnification
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.storage.models.model import Model
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.tables import prediction_rows
+from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.evaluate.cohorts import Cohort, Plan
+from napari_msdamil.workflows.predict.slide import predict
+from napari_msdamil.workflows.survey import open_case
+from napari_msdamil.workflows.train.dataset import Dataset, prepare
+from napari_msdamil.workflows.train.fit import fit
+from napari_msdamil.workflows.train.mistakes import mistakes, slim, worst
+
+NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
+
+Outcomes = dict[int, Result | str]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """For each cohort, every repeat's rows of predictions and the first repeat's worst errors."""
+
+    rows: dict[str, list[pd.DataFrame]]
+    mistakes: dict[str, list[Mistake]]
+    notes: list[str]
+
+
+def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Settings]:
+    """Return each run's settings under its name. A method with one scale has a run at each scale."""
+    runs, encoders = {}, list(dict.fromkeys(encoders))
+    for encoder in encoders or (settings.encoder,):
+        for method in methods or [settings.method]:
+            own = replace(settings, method=method, encoder=encoder)
+            scales = _all_scales(own)
+            for chosen in [scales] if own.recipe.multi_scale else [(each,) for each in sorted(scales)[::-1]]:
+                name = f"{method} {magnification(chosen)}" + (f" on {encoder}" if len(encoders) > 1 else "")
+                runs[name] = replace(own, scales=chosen).resolved()
+    return runs
+
+
+def _all_scales(settings: Settings) -> tuple[float, ...]:
+    """MS-DA-MIL's baselines are tried at each of its scales; ECDEDL's methods have a scale of their own."""
+    method = settings.method if settings.recipe.pooling == "mean" else "ms-da-mil"
+    return replace(settings, method=method).resolved().scales or ()
+
+
+def carry_out(wanted: Mapping[str, Settings], plan: Plan, progress: Progress) -> dict[str, Run]:
+    runs = {}
+    for number, (name, settings) in enumerate(wanted.items(), 1):
+        progress.emit(Note(f"Run {number} of {len(wanted)}: {name}"))
+        runs[name] = _run(name, settings, plan, _named(f"Run {number}", len(wanted), progress))
+    return runs
+
+
+def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
+    internal = plan.cohorts[INTERNAL]
+    dataset = prepare(internal.take(internal.usable), settings, progress)
+    run = Run({where: [] for where in plan.cohorts}, {}, [])
+    for repeat, folds in enumerate(plan.splits):
+        named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
+        model, found = _cross_validate(
+            dataset, internal, folds, replace(settings, seed=settings.seed + repeat), named
+        )
+        for view in set(settings.recipe.views) - {member.view for member in model.members}:
+            run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
+        for where, cohort in plan.cohorts.items():
+            outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else found)
+            ordered = [outcomes.get(at, NO_MEMBER.format(case.slide)) for at, case in enumerate(cohort.cases)]
+            run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
+            if repeat == 0:
+                run.mistakes[where] = mistakes(cohort.cases, outcomes)
+    return run
+
+
+def _cross_validate(
+    dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Settings, progress: Progress
+) -> tuple[Model, Outcomes]:
+    """Fit on the shared folds, less the slides that this run could not encode."""
+    why = {case.slide: reason for case, reason in dataset.failures}
+    failed: Outcomes = {at: why[case.slide] for at, case in enumerate(cohort.cases) if case.slide in why}
+    kept = [at for at in cohort.usable if at not in failed]
+    position = {at: own for own, at in enumerate(kept)}
+
+    def within(part: np.ndarray) -> np.ndarray:
+        return np.array([position[at] for at in part if at in position], int)
+
+    own_folds = [Fold(within(fold.train), within(fold.validation), within(fold.test)) for fold in folds]
+    model, results = fit(dataset, own_folds, settings, progress)
+    return model, failed | {kept[own]: result for own, result in results.items()}
+
+
+def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
+    """Only the worst errors need their maps, so those are scored again and no others are kept."""
+
+    def whole(case: Case, share: Progress) -> Result:
+        slide, regions, mask = open_case(case, model.settings)
+        return predict(model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share)
+
+    def scored(stage: str, indices: list[int], job: Callable[[Case, Progress], Result]) -> Outcomes:
+        found = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)
+        return dict(zip(indices, found, strict=True))
+
+    outcomes = scored("External slides", cohort.usable, lambda case, share: slim(whole(case, share)))
+    wrong = worst(cohort.cases, outcomes)
+    return outcomes | (scored("External errors", wrong, whole) if wrong else {})
+
+
+def _named(name: str, among: int, progress: Progress) -> Progress:
+    """Return a progress whose stages and learning curves carry a name, if it is one among several."""
+
+    def listen(event: object) -> None:
+        if isinstance(event, Step):
+            event = replace(event, stage=f"{name}: {event.stage}")
+        elif isinstance(event, Epoch):
+            event = replace(event, run=f"{name}: {event.run}")
+        progress.emit(event)
+
+    return Progress(listen) if among > 1 else progress

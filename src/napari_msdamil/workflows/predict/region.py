@@ -1,0 +1,73 @@
+"""Scores from stored outputs, of a whole slide or of a part of it. Neither the model nor torch is needed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.outputs import Outputs, mean_maps
+from napari_msdamil.methods.pooling.base import combine
+from napari_msdamil.methods.score import Score
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.tissues.grid import Grid, grid_over
+from napari_msdamil.tissues.regions import within
+
+
+def scores_from(blank: Result, classes: Sequence[str], outputs: Mapping[str, Outputs]) -> Result:
+    """Fill in a result's probabilities and maps from each member's outputs, by view."""
+    each = {view: found.probabilities() for view, found in outputs.items()}
+    combined = combine(list(each.values()), [found.weight for found in outputs.values()])
+    members = {
+        view: Score(
+            probabilities=dict(zip(classes, each[view].tolist(), strict=True)),
+            attention=found.heat(int(combined.argmax())),
+            attends=found.attends,
+            outputs=found,
+        )
+        for view, found in outputs.items()
+    }
+    attends = all(member.attends for member in members.values())
+    return replace(
+        blank,
+        probabilities=dict(zip(classes, combined.tolist(), strict=True)),
+        attention=mean_maps([member.attention for member in members.values()], of_attention=attends),
+        attends=attends,
+        members=members,
+    )
+
+
+def predict_region(result: Result, regions: Map) -> Result:
+    """Return the answer for the scored tissue within the boolean map `regions`, as `predict` would."""
+    if not result.all_outputs:
+        raise InputError(f"The result of {result.slide} has no scores of patches. Predict the slide first.")
+    parts = {view: _part(each.outputs, regions) for view, each in result.members.items() if each.outputs}
+    if not (present := {view: part for view, part in parts.items() if all(map(len, part.grids))}):
+        raise InputError("The region holds too little of the tissue that was scored.")
+    return scores_from(replace(result, inputs=""), list(result.probabilities), present)
+
+
+def _part(outputs: Outputs, regions: Map) -> Outputs:
+    area = regions if outputs.tissue is None else within(_around(outputs.tissue, regions), regions)
+    return replace(outputs.take([_rows(grid, area, outputs.slivers) for grid in outputs.grids]), tissue=area)
+
+
+def _rows(grid: Grid, area: Map, slivers: bool) -> np.ndarray:
+    """Return the patches that a grid laid over `area` alone would have too."""
+    height, width = np.multiply(grid.shape, grid.stride)
+    wanted = np.zeros(grid.shape, bool)
+    wanted[*grid_over(area, (height, width), grid.stride, 1, slivers=slivers).cells.T] = True
+    return np.flatnonzero(wanted[*grid.cells.T])
+
+
+def _around(tissue: Map, regions: Map) -> Map:
+    """Return the part of a map that spans `regions`, so that a small region of a large slide is quick."""
+    window = []
+    for axis, centres in enumerate(tissue.centres()):
+        used = regions.centres()[axis][regions.values.any(axis=1 - axis)]
+        low, high = (used[0] - regions.cell, used[-1] + regions.cell) if len(used) else (0, 0)
+        first = min(int(np.searchsorted(centres, low)), len(centres) - 1)
+        window.append(slice(first, np.searchsorted(centres, high) + 1))
+    y, x = (corner + part.start * tissue.cell for corner, part in zip(tissue.origin, window, strict=True))
+    return Map(tissue.values[*window], tissue.cell, (y, x))

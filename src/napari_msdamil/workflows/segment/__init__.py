@@ -1,0 +1,1 @@
+"""Tumor and stroma masks."""

@@ -1,0 +1,117 @@
+"""Training every fold, and joining the folds into a model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_msdamil.cache.leases import hold
+from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.files import cache_folder
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.evaluation.confounding import site_warning
+from napari_msdamil.evaluation.metrics.summary import held_out
+from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.storage.models.model import Model
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.workflows.batch.runner import each_item
+from napari_msdamil.workflows.train.dataset import Dataset, domain_of
+from napari_msdamil.workflows.train.fold import FoldJob, Trained, spreads_of
+
+
+def fit(
+    dataset: Dataset, folds: Sequence[Fold], settings: Settings, progress: Progress
+) -> tuple[Model, dict[int, Result]]:
+    """Return the model, and the out-of-fold result of each case that has one, by its index.
+
+    `settings` may differ from the dataset's in whatever does not change its patches, such as the seed.
+    """
+    settings = settings.resolved()
+    checkpoints = _checkpoints(dataset, folds, settings)
+    jobs = [FoldJob(f"fold {k}", dataset, fold, settings, checkpoints) for k, fold in enumerate(folds, 1)]
+    kept: dict[int, list[Member]] = {}
+    results: dict[int, Result] = {}
+
+    def keep(number: int, outcome: Trained | SlideError) -> None:
+        if isinstance(outcome, SlideError):
+            raise InputError(f"{jobs[number].name}: {outcome}")
+        if settings.ensemble or not number:
+            kept[number] = outcome[0]
+        results.update(outcome[1])
+
+    each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
+    model = _model(dataset, _joined([each for k in sorted(kept) for each in kept[k]]), results, settings)
+    model.folds = [{member.view: member.weight for member in kept[k]} for k in sorted(kept)]
+    model.training = _training(dataset, folds, results)
+    return model, results
+
+
+def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
+    """A slide that no fold tests gets a number that no fold has."""
+    numbers, records = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}, {}
+    for index, fingerprint in enumerate(dataset.fingerprints):
+        scores = {"all": results[index], **results[index].members} if index in results else {}
+        probabilities = {view: list(score.probabilities.values()) for view, score in scores.items()}
+        records[fingerprint] = {"fold": numbers.get(index, len(folds)), "probabilities": probabilities}
+    return dict(sorted(records.items()))
+
+
+def _joined(members: list[Member]) -> list[Member]:
+    """Merge the folds' members of each view."""
+    total, joined = sum(member.weight for member in members), []
+    for view in dict.fromkeys(member.view for member in members):
+        own = [member for member in members if member.view == view]
+        weight = sum(member.weight for member in own) / total
+        joined.append(Member(view, weight, [m.networks[0] for m in own], [m.alphas[0] for m in own]))
+    return joined
+
+
+def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], settings: Settings) -> Model:
+    cases = [*dataset.cases, *(case for case, _ in dataset.failures)]
+    probabilities = np.full((len(cases), len(dataset.classes)), np.nan)
+    for index, result in results.items():
+        probabilities[index] = list(result.probabilities.values())
+    absent = set(settings.recipe.views) - {member.view for member in members}
+    notes = [
+        site_warning(dataset.cases),
+        f"Slides without a label, left out: {dataset.unlabelled}." if dataset.unlabelled else None,
+        *(f"There is no {view} member, since a class has no slides with {view}." for view in absent),
+        "These patients come from the training cohort. To learn how the model does at another hospital, "
+        "evaluate it by site or on an external cohort.",
+    ]
+    backbone, treatments = dataset.tools.backbone, [entry.treatment for entry in dataset.entries]
+    return Model(
+        classes=dataset.classes,
+        members=members,
+        settings=settings,
+        encoder={"name": backbone.name, "hash": backbone.hash},
+        spreads=spreads_of(dataset, range(len(dataset.cases))),
+        segmenter=dataset.tools.segmenter,
+        held_out=held_out(cases, probabilities, dataset.classes, settings.seed, settings.positive),
+        notes=[note for note in notes if note],
+        treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
+        loaded=backbone,
+        failures=[why for _, why in dataset.failures],
+    )
+
+
+def _checkpoints(dataset: Dataset, folds: Sequence[Fold], settings: Settings) -> Path | None:
+    """Return a folder named after all that the run depends on. It outlasts the run, whose save may fail."""
+    if not settings.reads_pixels:
+        return None
+    slides = [
+        (entry.key, case.label, domain_of(case, settings))
+        for case, entry in zip(dataset.cases, dataset.entries, strict=True)
+    ]
+    parts = [part for fold in folds for part in (fold.train, fold.validation)]
+    key = digest(
+        replace(settings, device="auto", scheduler=None), dataset.tools.backbone.hash, slides, *parts
+    )
+    hold(folder := cache_folder() / "checkpoints" / key)
+    return folder

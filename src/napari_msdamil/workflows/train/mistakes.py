@@ -1,0 +1,41 @@
+"""A model's worst errors: the only slides of a cohort whose maps are kept in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.evaluation.experiment import Mistake
+from napari_msdamil.evaluation.report.patches import most_attended
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.results.result import Result, Score
+
+WORST = 4
+
+
+def slim(result: Result) -> Result:
+    """Return a result without its maps."""
+    members = {view: Score(probabilities=each.probabilities) for view, each in result.members.items()}
+    return replace(result, attention={}, members=members, mask=None, held_out={})
+
+
+def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[int]:
+    """Return the indices of the wrong slides that gave their label the least probability."""
+    wrong = [
+        (each.probabilities[label], index)
+        for index, each in outcomes.items()
+        if isinstance(each, Result) and (label := cases[index].label) and label != each.prediction
+    ]
+    return [index for _, index in sorted(wrong)[:WORST]]
+
+
+def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[Mistake]:
+    return [
+        Mistake(
+            case,
+            result.prediction or "",
+            max(result.probabilities.values()),
+            most_attended(open_slide(case.slide, case.mpp), result.attention),
+        )
+        for case, result in ((cases[index], outcomes[index]) for index in worst(cases, outcomes))
+        if isinstance(result, Result)
+    ]

@@ -1,0 +1,119 @@
+"""Marks, dust and edges are drawn here, around and over real tissue."""
+
+import cv2
+import numpy as np
+import pytest
+
+from napari_msdamil import InputError, open_slide
+from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.tissues.detection import find_tissue, tissue_in
+
+GLASS, SHAPE = 243, (900, 1400)
+"""The slides have 1 µm/px, so a cell is 8 px."""
+
+
+@pytest.fixture(scope="module")
+def skin(data):
+    return open_slide(data / "formats/aperio/CMU-1-Small-Region.svs").read((1000, 540), (320, 160), 1)
+
+
+@pytest.fixture
+def found(tmp_path):
+    """Return the tissue of an image with a camera's noise, in the image's pixels."""
+
+    def find(pixels):
+        noisy = (pixels + np.random.default_rng(0).normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
+        cells = find_tissue(open_slide(write_slide(tmp_path / "a.tif", noisy, 1))).values
+        return cells.repeat(8, axis=0).repeat(8, axis=1)[: pixels.shape[0], : pixels.shape[1]]
+
+    return find
+
+
+def on_glass(tissue):
+    pixels, where = np.full((*SHAPE, 3), GLASS, float), np.zeros(SHAPE, bool)
+    place = slice(280, 280 + tissue.shape[0]), slice(400, 400 + tissue.shape[1])
+    pixels[place], where[place] = tissue, True
+    return pixels, where
+
+
+def inked(pixels, mark, colour):
+    """Ink lies on the coverslip: it is out of focus, uneven, and filters the light."""
+    uneven = cv2.resize(np.random.default_rng(1).uniform(0.75, 1, (12, 18)), SHAPE[::-1])
+    return pixels * (np.array(colour) / GLASS) ** (cv2.GaussianBlur(mark, (0, 0), 4) * uneven)[..., None]
+
+
+@pytest.mark.parametrize(
+    "colour", [(20, 120, 60), (130, 200, 170), (25, 50, 170), (110, 160, 225), (205, 30, 40), (22, 25, 32)]
+)
+@pytest.mark.parametrize("width", [30, 150])
+def test_a_pen_mark_is_not_tissue_even_where_it_touches_some(found, skin, colour, width):
+    pixels, where = on_glass(skin)
+    mark = cv2.circle(np.zeros(SHAPE), (860 + width // 2, 450), 310, 1, width)
+    tissue = found(inked(pixels, mark, colour))
+    assert not tissue[:, 580:].any()
+    assert tissue[where][np.nonzero(where)[1] < 510].mean() > 0.97
+
+
+@pytest.mark.parametrize("colour", [(95, 100, 98), (150, 160, 135), (170, 185, 205)])
+def test_a_coverslips_edge_and_dust_are_not_tissue(found, skin, colour):
+    pixels, _ = on_glass(skin)
+    cv2.line(pixels, (0, 615), (1400, 585), colour, 20)
+    for x, y, radius in np.random.default_rng(0).integers((700, 30, 4), (1350, 500, 30), (20, 3)).tolist():
+        cv2.circle(pixels, (x, y), radius, (95, 88, 80), -1)
+    cv2.ellipse(pixels, (150, 200), (100, 150), 0, 0, 200, (70, 66, 75), 9)
+    tissue = found(pixels)
+    assert not tissue[:, 600:].any() and not tissue[:, :360].any()
+    assert tissue[280:570, 400:560].mean() > 0.97
+
+
+def restained(pixels, dye):
+    """Return the same structure in one dye, given as its colour at the tissue's mean density."""
+    density = -np.log((pixels.mean(axis=-1, keepdims=True) + 1) / 256)
+    return GLASS * (np.array(dye) / GLASS) ** (density / density.mean())
+
+
+@pytest.mark.parametrize(
+    "dye",
+    [
+        (238, 222, 234),
+        (190, 40, 50),
+        (110, 70, 40),
+        (60, 110, 190),
+        (70, 160, 130),
+        (45, 25, 90),
+        (120, 105, 125),
+    ],
+    ids=["faint", "blood", "DAB", "trichrome", "light green", "dark", "nearly grey"],
+)
+def test_tissue_in_any_colour_is_tissue(found, skin, dye):
+    pixels, where = on_glass(restained(skin, dye))
+    assert found(pixels)[where].mean() > 0.9
+
+
+def test_fat_a_thin_core_and_a_small_fragment_are_tissue(found, skin):
+    pixels, _ = on_glass(skin)
+    for row, column in np.ndindex(8, 7):
+        cv2.circle(pixels, (820 + 70 * column + 35 * (row % 2), 100 + 61 * row), 36, (215, 150, 195), 2)
+    pixels[96:136, 96:136], pixels[760:800, :1280] = skin[:40, :40], np.hstack(np.split(skin, 8))
+    tissue = found(pixels)
+    assert tissue[96:136, 96:136].mean() > 0.9 and tissue[760:800, :1280].mean() > 0.9
+    assert tissue[100:548, 820:1268].reshape(4, 112, 4, 112).mean(axis=(1, 3)).min() > 0.1
+
+
+def test_a_slide_that_is_all_tissue_or_all_glass(found, skin):
+    assert found(skin).mean() > 0.98
+    assert not found(np.full((*SHAPE, 3), GLASS)).any()
+
+
+@pytest.mark.parametrize("pattern", ["lymphoma/slides/l2*", "serial_sections/*.jpg", "formats/ome-tiff/*"])
+def test_real_tissue_is_not_taken_for_an_artefact(data, pattern):
+    for path in data.glob(pattern):
+        slide = open_slide(path, 3.5 if path.suffix == ".jpg" else None)
+        kept = find_tissue(slide).values
+        assert kept.sum() > 0.995 * tissue_in(slide.read((0, 0), kept.shape, 8)).sum()
+
+
+def test_a_slide_larger_than_any_glass_is_refused(tmp_path):
+    path = write_slide(tmp_path / "a.tif", np.zeros((4096, 4096, 3), np.uint8), 20, downsamples=(1,))
+    with pytest.raises(InputError, match=r"a\.tif.*82 x 82 mm"):
+        find_tissue(open_slide(path))
