@@ -16,7 +16,7 @@ from distributed import KilledWorker, LocalCluster
 import napari_msdamil as msd
 from napari_msdamil.cache.eviction import in_use, set_limit
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.core.errors import Cancelled
+from napari_msdamil.core.errors import Cancelled, Failure
 from napari_msdamil.core.progress import Note, Step
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.workflows.batch import cluster, gpus
@@ -147,7 +147,7 @@ def test_a_slide_that_kills_its_workers_fails_alone(address, toy_cohort, monkeyp
 
     monkeypatch.setattr(cluster._Batch, "_fetch", fetch)
     outcomes = each_slide("", toy_cohort[:3], lambda case, _: int(case.patient[-1]), msd.Progress(), address)
-    assert outcomes == [0, f"{toy_cohort[1].slide}: {cluster.KILLED}", 2]
+    assert outcomes == [0, Failure(f"{toy_cohort[1].slide}: {cluster.KILLED}"), 2]
 
 
 def test_an_address_where_nothing_answers_is_named(run, toy_cohort, tmp_path, monkeypatch):

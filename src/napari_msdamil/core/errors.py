@@ -1,5 +1,7 @@
 """Errors whose text is written for the user."""
 
+from dataclasses import dataclass
+
 
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message names it and the cause."""
@@ -15,6 +17,13 @@ class NewerFormat(InputError):
 
 class Cancelled(Exception):
     """The user stopped the work."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why one slide of a batch has no outcome."""
+
+    reason: str
 
 
 def explain(error: BaseException) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from napari_msdamil.cache.eviction import in_use, is_over_limit
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
+from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
@@ -69,10 +70,10 @@ def embed(
     *,
     progress: Progress | None = None,
     **options: Any,
-) -> list[int | str]:
+) -> list[int | Failure]:
     """Encode all tissue of each slide into the cache, and for a labelled slide also what training adds.
 
-    Returns each slide's number of patches or, as text, why it failed.
+    Returns each slide's number of patches or why it failed.
     """
     progress, cases = progress or Progress(), as_cases(inputs)
     tools = Tools.load(replace(settings or Settings(), **options), progress)
@@ -88,7 +89,7 @@ def embed(
             sampled_features(training_parts(found, tools.settings), tools.encoder, share)
         return sum(map(len, parts))
 
-    def finished(case: Case, outcome: int | str) -> None:
+    def finished(case: Case, outcome: int | Failure) -> None:
         if unsaid and is_over_limit():
             progress.emit(unsaid.pop())
 

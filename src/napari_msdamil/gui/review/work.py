@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.imports import load_torch
@@ -57,7 +57,7 @@ def predict_all(model: Path, folder: Path, overwrite: bool, progress: Progress) 
 
     def listen(event: object) -> None:
         if isinstance(event, Finished):
-            failure = event.outcome if isinstance(event.outcome, str) else None
+            failure = event.outcome.reason if isinstance(event.outcome, Failure) else None
             event = read_entry(event.path, event.case, failure)
         progress.emit(event)
 

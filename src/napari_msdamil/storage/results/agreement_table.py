@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.ihc.agreement.comparison import Comparison
 from napari_msdamil.ihc.agreement.measures import positive_share
@@ -24,12 +24,12 @@ COLUMNS = (
 LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
 
 
-def agreement_rows(case: Case, marker: str, outcome: Comparison | str) -> list[dict[str, Any]]:
-    """Return a row for each map. An outcome that is text is the reason why there is no score."""
+def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure) -> list[dict[str, Any]]:
+    """Return a row for each map."""
     who = {"slide": case.name, "patient": case.patient, "label": case.label, "marker": marker}
-    who["ihc"] = str(case.ihc[marker] if isinstance(outcome, str) else outcome.aligned.ihc.path)
-    if isinstance(outcome, str):
-        return [who | {"status": outcome}]
+    who["ihc"] = str(case.ihc[marker] if isinstance(outcome, Failure) else outcome.aligned.ihc.path)
+    if isinstance(outcome, Failure):
+        return [who | {"status": outcome.reason}]
     common, rows = who | _settings(outcome), []
     for name, found in outcome.agreements.items():
         row = {

@@ -9,6 +9,7 @@ import pandas as pd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.cohort.sheet import write_sheet
+from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.storage.results.result import Result
 
@@ -29,9 +30,9 @@ def read_predictions(folder: Path) -> pd.DataFrame:
 
 
 def prediction_rows(
-    cases: Sequence[Case], outcomes: Sequence[Result | str], classes: Sequence[str]
+    cases: Sequence[Case], outcomes: Sequence[Result | Failure], classes: Sequence[str]
 ) -> pd.DataFrame:
-    """Return the rows of predictions.csv. An outcome that is text is the reason why there is no score."""
+    """Return the rows of predictions.csv."""
     scores = [f"p_{name}" for name in classes]
     rows = [
         {"slide": case.name, "patient": case.patient, "label": case.label} | _answer(outcome)
@@ -41,9 +42,9 @@ def prediction_rows(
     return pd.DataFrame(rows, columns=columns).astype({"damaged_tiles": "Int64"})
 
 
-def _answer(outcome: Result | str) -> dict[str, Any]:
-    if isinstance(outcome, str):
-        return {"status": outcome}
+def _answer(outcome: Result | Failure) -> dict[str, Any]:
+    if isinstance(outcome, Failure):
+        return {"status": outcome.reason}
     return {
         "prediction": outcome.prediction,
         **{f"p_{name}": float(p) for name, p in outcome.probabilities.items()},

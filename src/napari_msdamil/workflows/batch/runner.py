@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.errors import Failure, SlideError
 from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.core.progress import Note, Progress
 
@@ -23,26 +23,26 @@ def each_slide(
     scheduler: str | None = None,
     *,
     out: Path | None = None,
-    finished: Callable[[Case, R | str], None] = lambda case, outcome: None,
-) -> list[R | str]:
-    """Return each case's outcome or, as text, why it has none. `finished` hears of each as it comes.
+    finished: Callable[[Case, R | Failure], None] = lambda case, outcome: None,
+) -> list[R | Failure]:
+    """Return each case's outcome or why it has none. `finished` hears of each as it comes.
 
     `out` is a folder that the job writes to.
     """
-    outcomes: dict[int, R | str] = {}
+    outcomes: dict[int, R | Failure] = {}
 
-    def keep(index: int, outcome: R | str | SlideError) -> None:
+    def keep(index: int, outcome: R | Failure | SlideError) -> None:
         if isinstance(outcome, SlideError):
-            outcome = f"{cases[index].slide}: {outcome}"
-        if isinstance(outcome, str):
-            progress.emit(Note(f"Skipped {outcome}"))
+            outcome = Failure(f"{cases[index].slide}: {outcome}")
+        if isinstance(outcome, Failure):
+            progress.emit(Note(f"Skipped {outcome.reason}"))
         outcomes[index] = outcome
         finished(cases[index], outcome)
 
     def files(case: Case) -> list[Path]:
         return [each for each in (*vars(case).values(), out) if isinstance(each, Path)]
 
-    each_item(stage, cases, partial(_or_reason, job), keep, progress, scheduler, files)
+    each_item(stage, cases, partial(_or_failure, job), keep, progress, scheduler, files)
     return [outcomes[index] for index in range(len(cases))]
 
 
@@ -70,10 +70,10 @@ def each_item(
         keep(index, outcome)
 
 
-def _or_reason(job: Callable[[Case, Progress], R], case: Case, progress: Progress) -> R | str:
+def _or_failure(job: Callable[[Case, Progress], R], case: Case, progress: Progress) -> R | Failure:
     try:
         return job(case, progress)
     except SlideError as error:
-        return str(error)
+        return Failure(str(error))
     finally:
         release_freed_memory()

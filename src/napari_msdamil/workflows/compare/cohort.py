@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import refuse_existing
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Note, Progress
@@ -119,7 +119,7 @@ class CompareJob:
         mask: Map | None,
         saved: list[Path | None],
         progress: Progress,
-    ) -> Comparison | str:
+    ) -> Comparison | Failure:
         try:
             ihc = open_slide(path)
             warp = best_alignment(saved, he, ihc)
@@ -131,7 +131,7 @@ class CompareJob:
             return compare(he, ihc, result, mask=mask, warp=warp, progress=progress, **options)
         except SlideError as error:
             progress.emit(Note(str(error)))
-            return str(error)
+            return Failure(str(error))
 
 
 def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | None = None) -> pd.DataFrame:
@@ -151,7 +151,7 @@ def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | 
         progress.emit(Note(f"{len(cases) - len(stained)} of {len(cases)} slides have no IHC section."))
     rows = []
     for case, outcome in zip(stained, each_slide("Comparing", stained, job, progress), strict=True):
-        if isinstance(outcome, str):
+        if isinstance(outcome, Failure):
             rows += [row for marker in case.ihc for row in agreement_rows(case, marker, outcome)]
         else:
             rows += outcome

@@ -9,7 +9,7 @@ from napari_msdamil.cohort import leaks
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.cohort.splits import Fold, patient_folds, patients_per_class, site_folds
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import area_baseline
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
@@ -30,7 +30,7 @@ class Cohort:
 
     cases: list[Case]
     usable: list[int]
-    left_out: dict[int, str]
+    left_out: dict[int, Failure]
     areas: np.ndarray
     fingerprints: list[str]
 
@@ -88,7 +88,7 @@ def make_plan(
     classes = list(patients_per_class(labelled))
     cases, external = unify(cases, classes), unify(external, classes)
     _check_external(external, labelled, settings)
-    unlabelled = {at: NO_LABEL for at, case in enumerate(cases) if case.label is None}
+    unlabelled = {at: Failure(NO_LABEL) for at, case in enumerate(cases) if case.label is None}
     internal = _surveyed("Checking slides", cases, unlabelled, settings, progress)
     cohorts = {INTERNAL: internal}
     if external:
@@ -121,7 +121,7 @@ def _check_external(external: Sequence[Case], labelled: Sequence[Case], settings
 
 
 def _surveyed(
-    stage: str, cases: list[Case], skipped: dict[int, str], settings: Settings, progress: Progress
+    stage: str, cases: list[Case], skipped: dict[int, Failure], settings: Settings, progress: Progress
 ) -> Cohort:
     """Find each slide's tissue, which training then takes from the cache."""
     plain = replace(settings, method="ms-da-mil")
@@ -133,10 +133,10 @@ def _surveyed(
     wanted = [at for at in range(len(cases)) if at not in skipped]
     looked = each_slide(stage, [cases[at] for at in wanted], look, progress, settings.scheduler)
     outcomes = dict(zip(wanted, looked, strict=True))
-    failed = {at: each for at, each in outcomes.items() if isinstance(each, str)}
-    found = {at: each for at, each in outcomes.items() if not isinstance(each, str)}
+    failed = {at: each for at, each in outcomes.items() if isinstance(each, Failure)}
+    found = {at: each for at, each in outcomes.items() if not isinstance(each, Failure)}
     if not found:
-        raise InputError(f"No slide of the cohort can be used. The first: {failed[wanted[0]]}")
+        raise InputError(f"No slide of the cohort can be used. The first: {failed[wanted[0]].reason}")
     areas = np.array([found[at][1] if at in found else np.nan for at in range(len(cases))])
     cohort = Cohort(cases, list(found), skipped | failed, areas, [each[0] for each in found.values()])
     leaks.refuse_copies(cohort.take(cohort.usable), cohort.fingerprints)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnification
 from napari_msdamil.methods.settings import Settings
@@ -25,7 +26,7 @@ from napari_msdamil.workflows.train.mistakes import mistakes, slim, worst
 
 NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
 
-Outcomes = dict[int, Result | str]
+Outcomes = dict[int, Result | Failure]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,10 @@ def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
             run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
         for where, cohort in plan.cohorts.items():
             outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else found)
-            ordered = [outcomes.get(at, NO_MEMBER.format(case.slide)) for at, case in enumerate(cohort.cases)]
+            ordered = [
+                outcomes.get(at, Failure(NO_MEMBER.format(case.slide)))
+                for at, case in enumerate(cohort.cases)
+            ]
             run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
             if repeat == 0:
                 run.mistakes[where] = mistakes(cohort.cases, outcomes)
@@ -88,7 +92,7 @@ def _cross_validate(
     dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Settings, progress: Progress
 ) -> tuple[Model, Outcomes]:
     """Fit on the shared folds, less the slides that this run could not encode."""
-    why = {case.slide: reason for case, reason in dataset.failures}
+    why = {case.slide: Failure(reason) for case, reason in dataset.failures}
     failed: Outcomes = {at: why[case.slide] for at, case in enumerate(cohort.cases) if case.slide in why}
     kept = [at for at in cohort.usable if at not in failed]
     position = {at: own for own, at in enumerate(kept)}

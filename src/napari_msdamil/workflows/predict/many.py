@@ -10,7 +10,7 @@ import pandas as pd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.drafts import remove
-from napari_msdamil.core.errors import InputError, NewerFormat, SlideError
+from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
@@ -30,11 +30,11 @@ from napari_msdamil.workflows.train.mistakes import slim
 
 @dataclass(frozen=True)
 class Finished:
-    """A case is done. `outcome` is the result at `path` without its maps or, as text, why there is none."""
+    """A case is done. `outcome` is the result at `path` without its maps or why there is none."""
 
     case: Case
     path: Path
-    outcome: Result | str
+    outcome: Result | Failure
 
 
 def predict_many(
@@ -62,7 +62,7 @@ def predict_many(
     folds = held_out_in(model, cases, progress) if out_of_fold else {}
     job = _Job(model, out, folds, with_mask, overwrite, device)
 
-    def finished(case: Case, outcome: Result | str) -> None:
+    def finished(case: Case, outcome: Result | Failure) -> None:
         progress.emit(Finished(case, result_path(out, case.slide), outcome))
 
     with scheduled(scheduler, device, len(cases), progress) as scheduler:
@@ -123,7 +123,7 @@ class _Job:
             return None
 
 
-def _rows(cases: Sequence[Case], outcomes: Sequence[Result | str], model: Model) -> pd.DataFrame:
+def _rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], model: Model) -> pd.DataFrame:
     """Each row names its model, since a kill can leave an earlier model's table beside new results."""
     return prediction_rows(cases, outcomes, model.classes).assign(model=_name(model))
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.storage.results.agreement import load_agreements
@@ -108,7 +108,7 @@ def classes_of(entries: Sequence[Entry]) -> list[str]:
 
 def review_table(entries: Sequence[Entry]) -> pd.DataFrame:
     """Return the rows of predictions.csv with the reviews and the agreement with IHC beside them."""
-    outcomes = [each.result or each.status for each in entries]
+    outcomes = [each.result or Failure(each.status) for each in entries]
     scores = prediction_rows([each.case for each in entries], outcomes, classes_of(entries))
     return pd.concat([scores, pd.DataFrame(map(_review_row, entries))], axis=1)
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import PathLike, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
@@ -73,7 +73,7 @@ def segment_many(
         outcomes = each_slide("Segmenting", cases, job, progress, scheduler, out=table.parent)
     rows = [
         {"slide": case.name, "patient": case.patient, "label": case.label}
-        | ({"status": outcome} if isinstance(outcome, str) else outcome)
+        | ({"status": outcome.reason} if isinstance(outcome, Failure) else outcome)
         for case, outcome in zip(cases, outcomes, strict=True)
     ]
     frame = pd.DataFrame(rows, columns=COLUMNS).astype({"damaged_tiles": "Int64"})

@@ -8,7 +8,7 @@ from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import find_class, patient_key, unify
 from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.cohort.table import listed
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
@@ -71,7 +71,11 @@ def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> D
         progress,
         settings.scheduler,
     )
-    failures = [(case, each) for case, each in zip(labelled, outcomes, strict=True) if isinstance(each, str)]
+    failures = [
+        (case, each.reason)
+        for case, each in zip(labelled, outcomes, strict=True)
+        if isinstance(each, Failure)
+    ]
     cases = [case for case, each in zip(labelled, outcomes, strict=True) if isinstance(each, Entry)]
     classes, left = list(patients_per_class(labelled)), patients_per_class(cases)
     if short := [name for name in classes if left.get(name, 0) < 2]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_msdamil.cache import arrays as cache
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.maps import TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.features import feature_key
@@ -74,7 +74,7 @@ def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | No
 
     outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
     if not (found := [each for each in outcomes if isinstance(each, Survey)]):
-        raise InputError(str(outcomes[0]))
+        raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
     features, patch_seconds = trial(tools.encoder, settings.patch_size)
     slides = len(cohort) * len(recipe.views)
     encoded = slides * np.mean([_uncached(each, tools) for each in found])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import Failure
 from napari_msdamil.evaluation.experiment import Mistake
 from napari_msdamil.evaluation.report.patches import most_attended
 from napari_msdamil.slides.slide import open_slide
@@ -18,7 +19,7 @@ def slim(result: Result) -> Result:
     return replace(result, attention={}, members=members, mask=None, held_out={})
 
 
-def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[int]:
+def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[int]:
     """Return the indices of the wrong slides that gave their label the least probability."""
     wrong = [
         (each.probabilities[label], index)
@@ -28,7 +29,7 @@ def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[i
     return [index for _, index in sorted(wrong)[:WORST]]
 
 
-def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | str]) -> list[Mistake]:
+def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[Mistake]:
     return [
         Mistake(
             case,
