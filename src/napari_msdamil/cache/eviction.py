@@ -7,7 +7,15 @@ from dataclasses import astuple, dataclass
 from functools import cache
 from pathlib import Path
 
-from napari_msdamil.cache.leases import Run, cache_lock, held_by, hold, is_alive, new_run_folder, working_for
+from napari_msdamil.cache.leases import (
+    Lease,
+    cache_lock,
+    held_by,
+    hold,
+    is_alive,
+    new_lease_folder,
+    working_for,
+)
 from napari_msdamil.core.drafts import DRAFT, is_abandoned, remove
 from napari_msdamil.core.files import atomic_file, cache_folder
 
@@ -26,7 +34,7 @@ SAMPLE_STAMP = "synthetic.txt"
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     path: Path
     kind: str
     size: int
@@ -35,7 +43,7 @@ class Entry:
 
 @dataclass
 class _Tally:
-    """The cache's `size`, that `after` the last eviction, and the run that held most of what stayed."""
+    """The cache's `size`, that `after` the last eviction, and the lease that held most of what stayed."""
 
     size: int
     after: int
@@ -45,22 +53,22 @@ class _Tally:
 @contextmanager
 def in_use() -> Iterator[None]:
     """No process evicts or clears what this one holds within the block. It also serves as a decorator."""
-    run = Run()
+    lease = Lease()
     try:
-        with working_for([run.folder]):
+        with working_for([lease.folder]):
             yield
     finally:
-        run.close()
+        lease.close()
         with suppress(OSError):
             added(0)
 
 
 @cache
-def keep_until_exit(entry: Path) -> Run:
-    run = Run()
-    with working_for([run.folder]):
+def keep_until_exit(entry: Path) -> Lease:
+    lease = Lease()
+    with working_for([lease.folder]):
         hold(entry)
-    return run
+    return lease
 
 
 def added(size: int) -> None:
@@ -78,31 +86,33 @@ def added(size: int) -> None:
 
 
 def shrink(most: int) -> int:
-    """Evict what no run holds until the cache is well within `most` bytes. Returns the bytes that stay."""
-    trash = new_run_folder()
+    """Evict what no lease holds until the cache is well within `most` bytes. Returns the bytes that stay."""
+    trash = new_lease_folder()
     with cache_lock():
-        found = entries()
-        holds = {run.name: held_by(run) for run in cache_folder().glob("runs/*") if is_alive(run)}
-        held, size = set().union(*holds.values()), sum(each.size for each in found)
+        listed = entries()
+        holds = {lease.name: held_by(lease) for lease in cache_folder().glob("runs/*") if is_alive(lease)}
+        held, size = set().union(*holds.values()), sum(each.size for each in listed)
         aim = size if 0 < size <= most else (1 - ROOM) * most
-        for index, each in enumerate(sorted(found, key=lambda each: (not _is_litter(each), each.used))):
+        for index, each in enumerate(sorted(listed, key=lambda each: (not _is_litter(each), each.used))):
             if each.path not in held and (size > aim or not most or _is_litter(each)):
                 size -= each.size if _move(each.path, trash / str(index)) else 0
-        shares = {run: sum(each.size for each in found if each.path in own) for run, own in holds.items()}
+        shares = {
+            lease: sum(each.size for each in listed if each.path in own) for lease, own in holds.items()
+        }
         _write_tally(_Tally(size, size, max(shares, key=shares.__getitem__, default="")))
     remove(trash)
     return size
 
 
-def entries() -> list[Entry]:
-    """Return all that may be evicted or cleared, once no run holds it."""
-    found = []
+def entries() -> list[CacheEntry]:
+    """Return all that may be evicted or cleared, once no lease holds it."""
+    listed = []
     for pattern, kind in KINDS.items():
         for path in cache_folder().glob(pattern):
             with suppress(FileNotFoundError):
                 if is_abandoned(path) if DRAFT.fullmatch(path.name) else not _has_users_files(path):
-                    found.append(Entry(path, kind, size_of(path), path.lstat().st_mtime))
-    return found
+                    listed.append(CacheEntry(path, kind, size_of(path), path.lstat().st_mtime))
+    return listed
 
 
 def size_of(path: Path) -> int:
@@ -132,7 +142,7 @@ def is_over_limit() -> bool:
     return tally is not None and tally.size > limit()
 
 
-def _is_litter(entry: Entry) -> bool:
+def _is_litter(entry: CacheEntry) -> bool:
     return entry.path.parent.name == "runs" or bool(DRAFT.fullmatch(entry.path.name))
 
 

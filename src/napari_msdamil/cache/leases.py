@@ -1,4 +1,4 @@
-"""Which parts of the cache are in use. A run is a locked folder, so it ends when its process is killed."""
+"""Which parts of the cache are in use. A lease is a locked folder, so it ends when its process is killed."""
 
 import os
 import uuid
@@ -15,11 +15,11 @@ from napari_msdamil.core.files import cache_folder
 _OPEN: list[Path] = []
 
 
-class Run:
+class Lease:
     """A folder in the cache for temporary files. It lasts until `close`, or as long as this object."""
 
     def __init__(self) -> None:
-        self.folder = new_run_folder()
+        self.folder = new_lease_folder()
         lock = FileLock(self.folder / "lock", thread_local=False)
         with cache_lock():
             self.folder.mkdir(parents=True)
@@ -27,7 +27,7 @@ class Run:
         self.close = weakref.finalize(self, _end, lock, self.folder)
 
 
-def new_run_folder() -> Path:
+def new_lease_folder() -> Path:
     return cache_folder() / "runs" / uuid.uuid4().hex
 
 
@@ -36,38 +36,38 @@ def cache_lock() -> BaseFileLock:
     return FileLock(cache_folder() / "lock")  # it makes the folder if need be
 
 
-def open_runs() -> list[Path]:
-    runs = cache_folder() / "runs"
-    return [run for run in _OPEN.copy() if run.parent == runs]
+def open_leases() -> list[Path]:
+    leases = cache_folder() / "runs"
+    return [lease for lease in _OPEN.copy() if lease.parent == leases]
 
 
 @contextmanager
-def working_for(runs: Sequence[Path]) -> Iterator[None]:
-    """Within this block, what any thread of this process holds is held for these runs."""
-    _OPEN.extend(runs)
+def working_for(leases: Sequence[Path]) -> Iterator[None]:
+    """Within this block, what any thread of this process holds is held for these leases."""
+    _OPEN.extend(leases)
     try:
         yield
     finally:
-        for run in runs:
-            _OPEN.remove(run)
+        for lease in leases:
+            _OPEN.remove(lease)
 
 
 def hold(entry: Path) -> None:
-    """Mark an entry as just used, and keep it until the open runs end. Call it before reading or writing."""
+    """Mark an entry as just used, and keep it until the open leases end. Call it before any use of it."""
     line = os.fsencode(entry.relative_to(cache_folder())) + b"\n"
     with cache_lock():
         with suppress(OSError):
             os.utime(entry)
-        for run in set(open_runs()):
-            with suppress(FileNotFoundError), (run / f"holds-{HOST}-{os.getpid()}").open("ab") as file:
+        for lease in set(open_leases()):
+            with suppress(FileNotFoundError), (lease / f"holds-{HOST}-{os.getpid()}").open("ab") as file:
                 file.write(line)
 
 
-def is_alive(run: Path) -> bool:
-    if not (run / "lock").exists():
+def is_alive(lease: Path) -> bool:
+    if not (lease / "lock").exists():
         return False
     try:
-        with FileLock(run / "lock", timeout=0):
+        with FileLock(lease / "lock", timeout=0):
             return False
     except (Timeout, PermissionError):
         return True
@@ -75,13 +75,13 @@ def is_alive(run: Path) -> bool:
         return False
 
 
-def held_by(run: Path) -> set[Path]:
-    """Return the run's own folder and the entries that it holds."""
+def held_by(lease: Path) -> set[Path]:
+    """Return the lease's own folder and the entries that it holds."""
     names: set[bytes] = set()
     with suppress(FileNotFoundError):
-        for file in run.glob("holds-*"):
+        for file in lease.glob("holds-*"):
             names.update(file.read_bytes().splitlines())
-    return {run, *(run.parent.parent / os.fsdecode(name) for name in names)}
+    return {lease, *(lease.parent.parent / os.fsdecode(name) for name in names)}
 
 
 def _end(lock: BaseFileLock, folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from napari_msdamil.cache.eviction import added
-from napari_msdamil.cache.leases import Run
+from napari_msdamil.cache.leases import Lease
 
 IN_MEMORY = 2**30
 
@@ -25,8 +25,9 @@ class Spool:
     """Its files last as long as it or anything that it returned. A worker's copy keeps all in those files."""
 
     def __init__(self, budget: int = IN_MEMORY) -> None:
-        self._budget, self._run = budget, Run()
-        self._folder = self._run.folder
+        self._budget = budget
+        self._lease = Lease()
+        self._folder = self._lease.folder
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_budget": 0, "_folder": self._folder}

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from napari_msdamil.cache.leases import Run, open_runs
+from napari_msdamil.cache.leases import Lease, open_leases
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import atomic_file, cache_folder, data_folder
 from napari_msdamil.core.progress import Note, Progress, Step
@@ -36,11 +36,11 @@ def spread(
 ) -> None:
     """Do what `batch.each_item` does, on a scheduler's workers. Dask repeats the tasks of one that dies."""
     progress.start(stage, len(items))
-    with _connected(scheduler, progress) as client, closing(Run()) as run:
+    with _connected(scheduler, progress) as client, closing(Lease()) as lease:
         if not client.nthreads():
             progress.emit(Note(f"Waiting for the first worker to join {scheduler}."))
         sizes = [sizes_of(files(item)) for item in items]
-        batch = _Batch(client, _order(run, job, items), sizes, keep, progress)
+        batch = _Batch(client, _order(lease, job, items), sizes, keep, progress)
         try:
             killed = batch.run(range(len(items)))
             if len(killed) > 1:  # dask also blames a task that was only waiting on those workers
@@ -56,15 +56,15 @@ def spread(
         progress.advance(1 - batch.shares[index])
 
 
-def _order(run: Run, job: object, items: Sequence[object]) -> Order:
+def _order(lease: Lease, job: object, items: Sequence[object]) -> Order:
     corrections = correction_path("*")
     data = cloudpickle.dumps((job, items, sizes_of([*corrections.parent.glob(corrections.name)])))
-    with atomic_file(path := run.folder / "job") as draft:
+    with atomic_file(path := lease.folder / "job") as draft:
         draft.touch(0o600)
         draft.write_bytes(data)
-    name, checksum = f"msdamil-{run.folder.name}", hashlib.sha256(data).hexdigest()
+    name, checksum = f"msdamil-{lease.folder.name}", hashlib.sha256(data).hexdigest()
     folders = str(Path.cwd()), str(cache_folder().parent), str(data_folder())
-    return Order(name, path, checksum, *folders, open_runs(), VERSION)
+    return Order(name, path, checksum, *folders, open_leases(), VERSION)
 
 
 @contextmanager
