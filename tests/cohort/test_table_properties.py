@@ -2,7 +2,6 @@ import csv
 import io
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -78,8 +77,8 @@ def test_the_way_a_table_is_typed_does_not_change_its_values(folder, rows, rando
     assert values(read_cohort(folder / "typed.csv")) == rows
 
 
-def test_damaged_tables_are_read_rightly_or_refused():
-    script = Path(__file__).parents[2] / "benchmarks" / "damaged_tables.py"
-    run = subprocess.run([sys.executable, script, "--files", "90"], capture_output=True, text=True)
+def test_damaged_tables_are_read_rightly_or_refused(request):
+    command = [sys.executable, "-m", "benchmarks.robustness", "damaged_tables", "--files=90"]
+    run = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "90 damaged tables" in run.stdout

@@ -119,7 +119,9 @@ def test_every_command_option_script_and_link_exists(name):
     for words in (code for language, code in examples(PAGES[name]) if language == "sh"):
         if words[0] == "msdamil":
             assert commands[words[1]].make_context(words[1], words[2:]).params
-        assert all((ROOT / word).exists() for word in words if word.startswith(("benchmarks/", "scripts/")))
+        assert all((ROOT / word).exists() for word in words if word.startswith("scripts/"))
+    for group, benchmark in re.findall(r"-m benchmarks\.(\w+) ([a-z_]+)", PAGES[name].read_text("utf-8")):
+        assert (ROOT / "benchmarks" / group / f"{benchmark}.py").exists()
     for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text("utf-8")):
         target = PAGES[name].parent / path if path else PAGES[name]
         assert target.exists()

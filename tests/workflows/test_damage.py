@@ -110,7 +110,7 @@ def test_a_batch_names_each_bad_slide_and_goes_on(toy_model, tmp_path, run):
     assert (rows["one tile.tif"].status, rows["one tile.tif"].damaged_tiles) == ("ok", 1)
 
 
-def test_randomly_damaged_slides_are_refused_or_read_rightly():
-    script = Path(__file__).parents[2] / "benchmarks" / "damaged_slides.py"
-    done = subprocess.run([sys.executable, script, "--files", "40"], capture_output=True, text=True)
+def test_randomly_damaged_slides_are_refused_or_read_rightly(request):
+    command = [sys.executable, "-m", "benchmarks.robustness", "damaged_slides", "--files=40"]
+    done = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout

@@ -1,9 +1,7 @@
 import json
-import os
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -91,8 +89,9 @@ def test_another_models_table_or_one_with_the_users_column_is_not_added_to(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks a process that has run torch")
-def test_kills_and_full_disks_lose_nothing():
-    script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
-    command = [sys.executable, script, "--kills=4", "--full-disks=1", "--commands", "predict over"]
-    said = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+def test_kills_and_full_disks_lose_nothing(request, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    options = ["--kills=4", "--full-disks=1", "--command=predict over"]
+    command = [sys.executable, "-m", "benchmarks.robustness", "kills", *options]
+    said = subprocess.check_output(command, cwd=request.config.rootpath, text=True)
     assert said.endswith("Nothing was lost in 4 kills and 1 full disks.\n")

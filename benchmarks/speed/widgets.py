@@ -1,0 +1,155 @@
+"""Time the widgets in a real window with an empty cache, and print JSON.
+
+A stall is the time for which the GUI's thread could not answer a timer that is due every 5 ms.
+`gui_cpu_ms` is the most processor time that the thread itself took between two such ticks.
+It needs a display. Without --ihc, the slide is aligned with itself.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter, thread_time
+
+import napari
+import numpy as np
+import psutil
+from qtpy.QtCore import QEventLoop, QTimer
+
+from benchmarks.measures import empty_cache
+from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.launch import WIDGETS, dock
+
+CASES, ROWS = 100, 5000
+FIGURES: dict[str, dict[str, float]] = {}
+
+
+def timed(act: Callable[[], object], done: Callable[[], bool] = lambda: True) -> dict[str, float]:
+    """Act, run the event loop until `done`, and return the time with the longest stall."""
+    loop, ticks = QEventLoop(), [(perf_counter(), thread_time())]
+
+    def tick() -> None:
+        ticks.append((perf_counter(), thread_time()))
+        if done():
+            loop.quit()
+
+    act()
+    timer = QTimer(interval=5, timeout=tick)
+    timer.start()
+    loop.exec()
+    timer.stop()
+    stall, cpu = np.diff(ticks, axis=0).max(axis=0) * 1000
+    return {
+        "seconds": round(ticks[-1][0] - ticks[0][0], 2),
+        "stall_ms": round(stall),
+        "gui_cpu_ms": round(cpu),
+    }
+
+
+def step(title: str, act: Callable[[], object], done: Callable[[], bool] = lambda: True) -> None:
+    FIGURES[title] = timed(act, done)
+    print(title, FIGURES[title], file=sys.stderr, flush=True)
+    timed(lambda: None, after(0.3))  # so that no step is charged for drawing the one before
+
+
+def after(seconds: float) -> Callable[[], bool]:
+    end = perf_counter() + seconds
+    return lambda: perf_counter() > end
+
+
+def idle(jobs: JobPanel) -> Callable[[], bool]:
+    def done() -> bool:
+        if jobs.error.text():
+            os.write(2, f"{jobs.error.text()}\n".encode())
+            os._exit(1)  # an exception cannot leave a Qt timer
+        return not jobs.busy
+
+    return done
+
+
+def job(title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float) -> None:
+    """Start a job and cancel it, then run it to its end."""
+    step(f"{title}: the first {cancel_after:g} s", start, after(cancel_after))
+    if jobs.busy:
+        step(f"{title}: cancel", jobs.cancel_button.click, idle(jobs))
+    step(f"{title}: to the end", start, idle(jobs))
+
+
+def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
+    widget = dock(viewer, "Train")
+    widget.form.fields["encoder"].value = encoder
+    step("Add the cohort", lambda: widget.cohort.add([cohort]), idle(widget.cohort.jobs))
+    step("Estimate, with the import of torch", widget.estimate_button.click, idle(widget.jobs))
+    job("Train", widget.train_button.click, widget.jobs, 3)
+
+
+def review(viewer: napari.Viewer) -> None:
+    widget = dock(viewer, "Review")
+    step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
+    dock(viewer, "Review")
+    table, rows, times, memory = widget.worklist.table, widget.worklist.model.rows, [], []
+    for index in range(CASES + 1):
+        folder = rows[row := index % len(rows)].folder
+
+        def shown(folder: Path = folder) -> bool:
+            return bool(widget.verdict.entry and widget.verdict.entry.folder == folder)
+
+        times.append(
+            timed(lambda row=row: table.selectRow(row), shown)["seconds"]
+            + timed(viewer.screenshot)["seconds"]
+        )
+        memory.append(psutil.Process().memory_info().rss // 2**20)
+    FIGURES["Open a case and draw it"] = {
+        "first": times[0],
+        "median": round(np.median(times), 2),
+        "most": round(max(times[1:]), 2),
+    }
+    FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, CASES + 1, 20)}
+    viewer.layers.clear()
+
+
+def long_tables(viewer: napari.Viewer) -> None:
+    worklist, cohort = dock(viewer, "Review").worklist, dock(viewer, "Train").cohort
+    rows = [worklist.model.rows[index % len(worklist.model.rows)] for index in range(ROWS)]
+    entries = [replace(each, folder=each.folder / str(index)) for index, each in enumerate(rows)]
+    cases = [replace(each.case, slide=Path(f"{at}.svs"), patient=str(at)) for at, each in enumerate(rows)]
+    step("Train table: 5,000 rows", lambda: cohort.model.merge(cases))
+    step("Train table: select all", cohort.table.selectAll)
+    step("Train table: type a label", lambda: cohort.model.enter([0], "label", "new"), after(1))
+    step("Train table: sort", lambda: cohort.model.sort(1))
+    dock(viewer, "Review")
+    step("Worklist: 5,000 rows", lambda: worklist.show_entries(entries))
+    step("Worklist: sort", lambda: worklist.model.sort(2))
+    step("Worklist: scroll to the end", worklist.table.scrollToBottom, after(1))
+
+
+def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
+    predict = dock(viewer, "Predict")
+
+    def heat() -> bool:
+        return idle(predict.jobs)() or (len(viewer.layers) > 1 and np.isfinite(viewer.layers[-1].data).any())
+
+    step("Open the slide", lambda: predict.slides.open(slide))
+    step("Predict: the first heatmap cells", predict.predict_button.click, heat)
+    step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
+    step("Predict: to the end", predict.predict_button.click, idle(predict.jobs))
+    step("Predict: again, from the cache", predict.predict_button.click, idle(predict.jobs))
+    segment = dock(viewer, "Segment")
+    job("Segment", segment.segment_button.click, segment.jobs, 2)
+    compare = dock(viewer, "Compare")
+    job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
+
+
+def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "") -> None:
+    with empty_cache():
+        viewer = napari.Viewer()
+        viewer.window.resize(1366, 728)
+        step("Open the widgets", lambda: [dock(viewer, name) for name in WIDGETS])
+        train(viewer, cohort, encoder)
+        review(viewer)
+        one_slide(viewer, slide, ihc or slide)
+        long_tables(viewer)
+        viewer.close()
+    print(json.dumps(FIGURES, indent=1))
