@@ -91,7 +91,8 @@ def shrink(most: int) -> int:
     with cache_lock():
         listed = entries()
         holds = {lease.name: held_by(lease) for lease in cache_folder().glob("runs/*") if is_alive(lease)}
-        held, size = set().union(*holds.values()), sum(each.size for each in listed)
+        held = set().union(*holds.values())
+        size = sum(each.size for each in listed)
         aim = size if 0 < size <= most else (1 - ROOM) * most
         for index, each in enumerate(sorted(listed, key=lambda each: (not _is_litter(each), each.used))):
             if each.path not in held and (size > aim or not most or _is_litter(each)):

@@ -27,10 +27,10 @@ def new_draft(path: Path) -> Path:
 
 def is_abandoned(path: Path) -> bool:
     """Whether this is the draft of a process that has ended or, from another machine, one a day old."""
-    if not (found := DRAFT.fullmatch(path.name)):
+    if not (draft := DRAFT.fullmatch(path.name)):
         return False
-    if found["host"] == HOST:
-        return not psutil.pid_exists(int(found["process"]))
+    if draft["host"] == HOST:
+        return not psutil.pid_exists(int(draft["process"]))
     return time.time() - path.lstat().st_ctime > ABANDONED_SECONDS
 
 

@@ -31,11 +31,11 @@ class Map:
         row = np.floor((np.asarray(y) - self.origin[0]) / self.cell).astype(np.intp)
         column = np.floor((np.asarray(x) - self.origin[1]) / self.cell).astype(np.intp)
         rows, columns = self.values.shape
-        found = np.array(self.values[row.clip(0, rows - 1), column.clip(0, columns - 1)])
-        found[(row < 0) | (row >= rows) | (column < 0) | (column >= columns)] = (
+        values = np.array(self.values[row.clip(0, rows - 1), column.clip(0, columns - 1)])
+        values[(row < 0) | (row >= rows) | (column < 0) | (column >= columns)] = (
             np.nan if self.values.dtype.kind == "f" else 0
         )
-        return found
+        return values
 
     def resample(self, like: "Map", *, average: bool = False) -> "Map":
         """Return this map on the cells of `like`.

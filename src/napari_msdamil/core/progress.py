@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import TypeVar
 
@@ -46,7 +46,8 @@ class Progress:
     def __init__(self, listener: Callable[[object], None] = lambda event: None) -> None:
         self._listener = listener
         self._cancelled = threading.Event()
-        self._stage, self._done, self._total, self._began = "", 0.0, 0.0, monotonic()
+        self._step = Step("", 0.0, 0.0, 0.0)
+        self._began = monotonic()
 
     def cancel(self) -> None:
         """Make the work raise `Cancelled` at its next report. Any thread may call this."""
@@ -58,12 +59,13 @@ class Progress:
         self._listener(event)
 
     def start(self, stage: str, total: float) -> None:
-        self._stage, self._done, self._total, self._began = stage, 0.0, total, monotonic()
+        self._step = Step(stage, 0.0, total, 0.0)
+        self._began = monotonic()
         self.advance(0)
 
     def advance(self, amount: float = 1) -> None:
-        self._done += amount
-        self.emit(Step(self._stage, self._done, self._total, monotonic() - self._began))
+        self._step = replace(self._step, done=self._step.done + amount, seconds=monotonic() - self._began)
+        self.emit(self._step)
 
     def quiet(self) -> "Progress":
         """Return a progress for a small side job: it can be cancelled, but shows no stages."""
@@ -78,12 +80,12 @@ class Progress:
         self.start(stage, len(items))
         for index, item in enumerate(items):
             yield item, self._share(index)
-            self.advance(index + 1 - self._done)
+            self.advance(index + 1 - self._step.done)
 
     def _share(self, index: int) -> "Progress":
         def listen(event: object) -> None:
             if isinstance(event, Step):
-                self.advance(max(index + min(event.done / (event.total or 1), 1) - self._done, 0))
+                self.advance(max(index + min(event.done / (event.total or 1), 1) - self._step.done, 0))
             else:
                 self.emit(event)
 

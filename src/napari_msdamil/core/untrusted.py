@@ -43,9 +43,9 @@ def read_json(path: PathLike) -> dict[str, Any]:
     if path.lstat().st_size > MOST_JSON_BYTES or path.is_symlink() or not path.is_file():
         raise ValueError(f"{path.name} is not a plain file of at most {MOST_JSON_BYTES >> 20} MB")
     try:
-        found = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
     except RecursionError as error:
         raise ValueError(f"{path.name} is nested too deeply") from error
-    if not isinstance(found, dict):
+    if not isinstance(content, dict):
         raise ValueError(f"{path.name} holds no JSON object")
-    return found
+    return content

@@ -12,13 +12,8 @@ from torch import nn
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest
-from napari_msdamil.encoding.accelerate.fused import (
-    can_fuse,
-    fold_batch_norm,
-    fuse,
-    has_onednn,
-    pack_transformer,
-)
+from napari_msdamil.encoding.accelerate.fused import can_fuse, fold_batch_norm, fuse, pack_transformer
+from napari_msdamil.encoding.accelerate.onednn import has_onednn
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
 

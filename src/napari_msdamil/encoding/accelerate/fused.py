@@ -14,10 +14,24 @@ from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from napari_msdamil.encoding.accelerate.onednn import Dense, Kernel, has_onednn
+
 PLAIN = {nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d, nn.AdaptiveAvgPool2d}
 IDLE = {nn.Identity, nn.Dropout, nn.Flatten}
-ROWS = 800
-"""About as many tokens as a batch has."""
+
+
+class CudnnKernel:
+    """What `onednn.Kernel` is for the CPU."""
+
+    def __init__(self, conv: Any, weight: Tensor, bias: Tensor, shape: torch.Size) -> None:
+        self._weight = weight
+        self._rest = bias.to(weight.dtype), conv.stride, conv.padding, conv.dilation, conv.groups
+
+    def convolve(self, x: Tensor, *, relu: bool) -> Tensor:
+        return (torch.cudnn_convolution_relu if relu else torch.conv2d)(x, self._weight, *self._rest)
+
+    def add_relu(self, x: Tensor, shortcut: Tensor) -> Tensor:
+        return torch.cudnn_convolution_add_relu(x, self._weight, shortcut, 1, *self._rest)
 
 
 class Convolution(nn.Module):
@@ -35,28 +49,16 @@ class Convolution(nn.Module):
         means = example.mean((0, 2, 3)).view(conv.groups, -1).repeat_interleave(len(weight) // conv.groups, 0)
         lost = conv.weight.sum((2, 3)) - weight.sum((2, 3), dtype=torch.float32)
         bias = (lost * means).sum(1) + (0 if conv.bias is None else conv.bias)
-        self._weight, self._bias = weight.to(device, memory_format=torch.channels_last), bias.to(device)
-        self._narrow_bias, self._dtype, self._relu = self._bias.to(dtype), dtype, relu
-        if device.type == "cuda":
-            self._geometry = conv.stride, conv.padding, conv.dilation, conv.groups
-        else:
-            self._geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-            reorder = torch.ops.mkldnn._reorder_convolution_weight
-            self._weight = reorder(self._weight, *self._geometry, example.shape)
+        kernel = CudnnKernel if device.type == "cuda" else Kernel
+        weight = weight.to(device, memory_format=torch.channels_last)
+        self._kernel = kernel(conv, weight, bias.to(device), example.shape)
+        self._dtype = dtype
+        self._relu = relu
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        x, weight, bias = x.to(self._dtype), self._weight, self._narrow_bias
-        if shortcut is not None:
-            shortcut = shortcut.to(self._dtype)
-            if x.is_cuda:
-                return torch.cudnn_convolution_add_relu(x, weight, shortcut, 1, bias, *self._geometry)
-            add = torch.ops.mkldnn._convolution_pointwise_.binary
-            return add(shortcut, x, weight, bias, *self._geometry, "add", None, "relu", [], None)
-        if x.is_cuda:
-            convolve: Any = torch.cudnn_convolution_relu if self._relu else torch.conv2d
-            return convolve(x, weight, bias, *self._geometry)
-        after = "relu" if self._relu else "none"
-        return torch.ops.mkldnn._convolution_pointwise(x, weight, self._bias, *self._geometry, after, [], "")
+        if shortcut is None:
+            return self._kernel.convolve(x.to(self._dtype), relu=self._relu)
+        return self._kernel.add_relu(x.to(self._dtype), shortcut.to(self._dtype))
 
 
 class Residual(nn.Module):
@@ -65,22 +67,12 @@ class Residual(nn.Module):
     def __init__(self, block: BasicBlock | Bottleneck) -> None:
         super().__init__()
         *inner, last = (each for each in block.children() if isinstance(each, Convolution))
-        self.inner, self.last, self.shortcut = nn.Sequential(*inner), last, block.downsample or nn.Identity()
+        self.inner = nn.Sequential(*inner)
+        self.last = last
+        self.shortcut = block.downsample or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.last(self.inner(x), self.shortcut(x))
-
-
-class Dense(nn.Module):
-    """A linear layer for oneDNN, with its weights laid out once and, if asked, GELU in the same pass."""
-
-    def __init__(self, linear: nn.Linear, *, gelu: bool = False) -> None:
-        super().__init__()
-        self._weight, self._bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight, ROWS), linear.bias
-        self._after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *self._after)
 
 
 def pack_transformer(network: nn.Module) -> None:
@@ -93,10 +85,6 @@ def pack_transformer(network: nn.Module) -> None:
             each.fused_attn = False  # torch's own kernel multiplies with MKL, at a third of the speed on AMD
         elif kind is Mlp and type(each.act) is nn.GELU and each.act.approximate == "none":
             each.fc1, each.act, each.fc2 = Dense(each.fc1, gelu=True), nn.Identity(), Dense(each.fc2)
-
-
-def has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def can_fuse(network: nn.Module, device: torch.device) -> bool:

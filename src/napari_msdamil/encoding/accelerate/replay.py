@@ -14,7 +14,8 @@ class Replay:
     """Call it from any thread with at most `shape[0]` uint8 rows on the host. Uploads overlap computing."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], shape: tuple[int, ...], device: torch.device):
-        self._input, self._turn = torch.zeros(shape, dtype=torch.uint8, device=device), threading.Lock()
+        self._input = torch.zeros(shape, dtype=torch.uint8, device=device)
+        self._turn = threading.Lock()
         with torch.cuda.device(device):
             self._uploads, self._work = torch.cuda.Stream(), torch.cuda.Stream()
             torch.cuda.current_stream().synchronize()
