@@ -87,7 +87,8 @@ def _glands(rng: np.random.Generator, truth: np.ndarray, allowed: np.ndarray) ->
     centres = scatter(rng, np.array(truth.shape[::-1]) * CELL, 98, 0.1)
     glands = []
     for centre in centres[value_at(room, centres) > 44]:
-        turn, long = rng.uniform(0, np.pi), rng.uniform(1, 1.16)
+        turn = rng.uniform(0, np.pi)
+        long = rng.uniform(1, 1.16)
         rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
         glands.append(Gland(centre, rng.uniform(29, 38), np.diag([long, 1 / long]) @ rotation))
     return glands

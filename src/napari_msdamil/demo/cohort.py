@@ -14,7 +14,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.demo.anatomy import plan_tissue
-from napari_msdamil.demo.section import Section
+from napari_msdamil.demo.drawing import Drawing
 from napari_msdamil.demo.staining import SITES, stain_he, stain_ihc
 from napari_msdamil.slides.writer import write_slide
 
@@ -41,11 +41,14 @@ def make_cohort(
     folder: PathLike, *, patients: int = 24, seed: int = 0, progress: Progress | None = None
 ) -> list[Case]:
     """Write the cohort, unless it is there already. Each site has as many patients of either class."""
-    rng, specimens = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    specimens = []
     for index in range(patients):
-        patient, site = f"P{index + 1:02}", list(SITES)[index // 2 % len(SITES)]
+        patient = f"P{index + 1:02}"
+        site = list(SITES)[index // 2 % len(SITES)]
         for cut in range(2 if index < WITH_TWO_SLIDES else 1):
-            name, invaded = f"synthetic-{patient}{'ab'[cut]}", index % 2 * round(rng.uniform(0.25, 0.7), 2)
+            name = f"synthetic-{patient}{'ab'[cut]}"
+            invaded = index % 2 * round(rng.uniform(0.25, 0.7), 2)
             with_ihc = index < WITH_IHC and not cut
             specimens.append(Specimen(name, patient, site, invaded, with_ihc, (seed, 0, index, cut)))
     return _write_folder(Path(folder), specimens, progress or Progress())
@@ -70,17 +73,18 @@ def _write_folder(folder: Path, specimens: Sequence[Specimen], progress: Progres
 
 
 def _write_case(folder: Path, specimen: Specimen) -> Case:
-    slide, ihc = folder / f"{specimen.name}.tif", folder / "ihc" / f"{specimen.name}-ihc.tif"
-    mask, rng = folder / "truth" / f"{specimen.name}.png", np.random.default_rng(specimen.seed)
+    slide = folder / f"{specimen.name}.tif"
+    mask = folder / "truth" / f"{specimen.name}.png"
+    sections = {"IHC": folder / "ihc" / f"{specimen.name}-ihc.tif"} if specimen.with_ihc else {}
+    rng = np.random.default_rng(specimen.seed)
     anatomy = plan_tissue(rng, specimen.extent, specimen.invaded)
     mask.parent.mkdir(exist_ok=True)
     Image.fromarray(anatomy.truth).save(mask)
-    pixels = stain_he(Section(anatomy, MPP, rng).cut(), specimen.site, rng)
+    pixels = stain_he(Drawing(anatomy, MPP, rng).cut(), specimen.site, rng)
     write_slide(slide, pixels, MPP, description="Synthetic H&E")
-    if specimen.with_ihc:
+    for ihc in sections.values():
         ihc.parent.mkdir(exist_ok=True)
-        pixels = stain_ihc(Section(anatomy, IHC_MPP, rng).cut(), rng)
+        pixels = stain_ihc(Drawing(anatomy, IHC_MPP, rng).cut(), rng)
         write_slide(ihc, pixels, IHC_MPP, description="Synthetic IHC")
     label = "carcinoma" if specimen.invaded else "benign"
-    sections = {"IHC": ihc} if specimen.with_ihc else {}
     return Case(slide, label, specimen.patient, specimen.site, mask=mask, ihc=sections)

@@ -29,16 +29,16 @@ def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 
     """Train on the cohort and predict the unseen slide. Everything written to `out` is named synthetic-*."""
     cases = make_cohort(out / "synthetic-cohort", patients=patients, progress=progress)
     case = make_unseen(out / "synthetic-unseen", progress=progress)
-    model, slide = train(cases, settings, progress=progress), open_slide(case.slide)
+    model = train(cases, settings, progress=progress)
+    slide = open_slide(case.slide)
     model.save(model_folder := out / "synthetic-model", overwrite=True)
     result = predict(model, slide, device=settings.device, progress=progress)
     result.save(result_folder := result_path(out, case.slide), overwrite=True)
     save_picture(slide, result, picture := out / "synthetic-unseen.png")
     scores = ", ".join(f"{name} {value:.3f}" for name, value in result.probabilities.items())
-    lines = [
-        "All slides are synthetic, so these figures say nothing about real tissue.",
-        model.summary(),
-        f"The unseen slide, drawn as {case.label}: {scores}",
-        *(f"Model:   {model_folder}", f"Result:  {result_folder}", f"Picture: {picture}"),
-    ]
-    return Demo(case, model_folder, result_folder, picture, "\n".join(lines))
+    summary = (
+        "All slides are synthetic, so these figures say nothing about real tissue.\n"
+        f"{model.summary()}\nThe unseen slide, drawn as {case.label}: {scores}\n"
+        f"Model:   {model_folder}\nResult:  {result_folder}\nPicture: {picture}"
+    )
+    return Demo(case, model_folder, result_folder, picture, summary)

@@ -28,9 +28,7 @@ class Section:
 
     def __init__(self, slide: Slide) -> None:
         if not slide.source.brightfield:
-            raise SlideError(
-                f"{slide.path}: this is not a brightfield colour image, so it cannot be aligned."
-            )
+            raise SlideError(f"{slide.path}: it is not a brightfield colour image, so it cannot be aligned.")
         self.slide = slide
         self._read((0, 0, slide.shape[1], slide.shape[0]))
         self.glass = glass_colour(self.pixels)
@@ -54,13 +52,8 @@ class Section:
         return ndimage.label(self.solid)[0]
 
     def pieces_at(self, xy: np.ndarray) -> np.ndarray:
-        column, row = (
-            ((xy + 0.5 - self.box[:2]) // self.step)
-            .astype(int)
-            .clip(0, np.subtract(self.solid.shape[::-1], 1))
-            .T
-        )
-        return self.pieces[row, column].T
+        column, row = ((xy + 0.5 - self.box[:2]) // self.step).astype(int).T
+        return self.pieces.flat[np.ravel_multi_index((row, column), self.solid.shape, mode="clip")].T
 
     def without_dab(self) -> "Section":
         """Return this section with its counterstain alone as the density."""
@@ -74,16 +67,15 @@ class Section:
         """Return the largest groups of tissue, if several lie apart, as a specimen and its control do."""
         gap = max(self.solid.shape) // 25 | 1
         groups = ndimage.label(cv2.dilate(self.solid.view(np.uint8), np.ones((gap, gap), np.uint8)))[0]
-        areas, windows = np.bincount(groups[self.solid])[1:], ndimage.find_objects(groups)
+        areas = np.bincount(groups[self.solid])[1:]
+        windows = ndimage.find_objects(groups)
         largest = [index for index in np.argsort(-areas)[:MOST_PARTS] if areas[index] >= SPECK * areas.max()]
         return [self._cropped(*windows[index]) for index in largest] if len(largest) > 1 else []
 
     def axes(self, step: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the level-0 x and y of the middles of pixels of `step` that cover the box."""
-        x, y = (
-            self.box[i] + (np.arange(math.ceil(self.box[i + 2] / step)) + 0.5) * step - 0.5 for i in (0, 1)
-        )
-        return x, y
+        x, y = ((np.arange(math.ceil(side / step)) + 0.5) * step for side in self.box[2:])
+        return self.box[0] + x - 0.5, self.box[1] + y - 0.5
 
     def grid(self, step: float) -> np.ndarray:
         return np.stack(np.meshgrid(*self.axes(step)), axis=-1)
@@ -110,7 +102,8 @@ class Section:
 
     def _seen_as(self, density: np.ndarray) -> "Section":
         other = copy.copy(self)
-        other.density, other._shrunk = density, {}
+        other.density = density
+        other._shrunk = {}
         return other
 
     def _cropped(self, rows: slice, columns: slice) -> "Section":
@@ -127,9 +120,8 @@ class Section:
         left, top = (int(box[i] // self.step) * self.step for i in (0, 1))
         width, height = (max(1, int(side // self.step)) for side in box[2:])
         self.box: Box = (left, top, width * self.step, height * self.step)
-        pixels = self.slide.pyramid.read((top, left), (height, width), (self.step, self.step))
-        pixels[unscanned(pixels)] = WHITE
-        self.pixels = pixels
+        self.pixels = self.slide.pyramid.read((top, left), (height, width), (self.step, self.step))
+        self.pixels[unscanned(self.pixels)] = WHITE
 
     def _around_tissue(self) -> Box:
         stats = cv2.connectedComponentsWithStats(_closed(self.tissue).view(np.uint8))[2][1:]

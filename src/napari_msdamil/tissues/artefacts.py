@@ -70,7 +70,7 @@ def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
     """Return long, thin and straight lines that have not the colour of H&E."""
     square = np.ones((WIDEST_EDGE, WIDEST_EDGE), np.uint8)
     thin = cv2.morphologyEx(tissue.view(np.uint8), cv2.MORPH_TOPHAT, square, borderValue=0) & not_pink
-    found = np.zeros(tissue.shape, np.uint8)
+    lines = np.zeros(tissue.shape, np.uint8)
     for box, piece in _pieces(thin, SHORTEST_EDGE):
         segments = cv2.HoughLinesP(
             piece.astype(np.uint8), 1, np.pi / 360, SHORTEST_EDGE, None, SHORTEST_EDGE, 1
@@ -79,11 +79,11 @@ def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
             continue
         ends = segments.reshape(-1, 2, 2)
         if _drawn(np.zeros(piece.shape, np.uint8), ends)[piece].mean() > 0.8:
-            found[box] |= piece
+            lines[box] |= piece
             along = np.diff(ends, axis=1) / np.linalg.norm(np.diff(ends, axis=1), axis=2, keepdims=True)
             beyond = np.array([[-2], [2]]) * SHORTEST_EDGE * along  # for the short stretches past some tissue
-            _drawn(found, ends + np.array([box[1].start, box[0].start]) + beyond)
-    return _grown(found & thin, 1)
+            _drawn(lines, ends + np.array([box[1].start, box[0].start]) + beyond)
+    return _grown(lines & thin, 1)
 
 
 def _drawn(cells: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -18,11 +18,6 @@ def recompress(pixels: np.ndarray, quality: int) -> np.ndarray:
     return cv2.cvtColor(cv2.imdecode(data, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
 
 
-def other_zoom(random: np.random.Generator) -> float:
-    """Return the factor by which another laboratory's tissue and optics might differ in size."""
-    return float(np.exp(random.uniform(-0.3, 0.3)))
-
-
 def other_lab(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Imitate another laboratory's stain, focus and compression."""
     strength = np.exp(random.uniform(-0.4, 0.4) + random.uniform(-0.1, 0.1, 3))

@@ -52,9 +52,8 @@ def _balanced(pixels: np.ndarray) -> np.ndarray:
 def _stained(balanced: np.ndarray) -> np.ndarray:
     darkest, lightest = _extremes(balanced)
     stained = (darkest < 243) & (lightest - darkest >= 6) & (lightest >= UNSCANNED_BELOW)
-    stained = stained.view(np.uint8)
-    near = cv2.boxFilter(stained, -1, (5, 5), normalize=False)
-    return ((stained > 0) & (near >= 5)) | ((near >= 15) & (lightest >= UNSCANNED_BELOW))
+    near = cv2.boxFilter(stained.view(np.uint8), -1, (5, 5), normalize=False)
+    return (stained & (near >= 5)) | ((near >= 15) & (lightest >= UNSCANNED_BELOW))
 
 
 def glass_colour(pixels: np.ndarray) -> np.ndarray:

@@ -62,7 +62,8 @@ def untouched(grid: Grid, slide: Slide) -> Grid:
     """Return the patches that have no pixel in a damaged tile."""
     if not slide.damaged:
         return grid
-    touched, reach = np.zeros(grid.shape, bool), (grid.size - 1) * grid.scale / 2
+    touched = np.zeros(grid.shape, bool)
+    reach = (grid.size - 1) * grid.scale / 2
     ys, xs = Map(touched, grid.stride).centres()
     for top, left, bottom, right in holes(slide):
         rows = slice(*np.searchsorted(ys, (top - reach, bottom + reach)))

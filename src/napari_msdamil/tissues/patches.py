@@ -9,7 +9,7 @@ import numpy as np
 from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.tissues.augment import other_lab, other_zoom
+from napari_msdamil.tissues.augment import other_lab
 from napari_msdamil.tissues.grid import Grid
 
 VERSION = 2
@@ -50,36 +50,36 @@ class Patches:
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         """Return RGB uint8 pixels, (n, size, size, 3)."""
-        grid, cells = self.grid, self.grid.cells[indices]
+        grid = self.grid
+        cells = grid.cells[indices]
         if self.variant:
             return np.stack([self._varied(row, column) for row, column in cells.tolist()])
         corners = (cells + 0.5) * grid.stride - grid.size * grid.scale / 2
         pixels = self.slide.read_many(corners, (grid.size, grid.size), grid.scale)
         self._normalise(pixels.reshape(-1, grid.size, 3))
-        if self.keep is not None:
-            for place, (top, left) in zip(pixels, corners, strict=True):
-                place[:] = _masked(place, self.keep, top, left, grid.scale)
+        for patch, corner in zip(pixels, corners, strict=True):
+            self._mask(patch, corner, grid.scale)
         return pixels
 
     def _varied(self, row: int, column: int) -> np.ndarray:
-        size, scale = self.grid.size, self.grid.scale
+        size = self.grid.size
+        scale = self.grid.scale
         random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
         middle = np.add((row, column), 0.5) * self.grid.stride + random.uniform(-0.25, 0.25, 2) * size * scale
-        scale *= other_zoom(random)
-        top, left = middle - size * scale / 2
-        pixels = self.slide.read((top, left), (size, size), scale)
+        scale *= float(np.exp(random.uniform(-0.3, 0.3)))  # another laboratory's tissue and optics
+        corner = middle - size * scale / 2
+        pixels = self.slide.read(tuple(corner), (size, size), scale)
         self._normalise(pixels)
         pixels = other_lab(pixels, random)
-        if self.keep is not None:
-            pixels = _masked(pixels, self.keep, top, left, scale)
+        self._mask(pixels, corner, scale)
         return np.rot90(pixels, int(random.integers(4)))
 
     def _normalise(self, pixels: np.ndarray) -> None:
         if self.colour is not None:
             cv2.transform(pixels, self.colour, pixels)
 
-
-def _masked(pixels: np.ndarray, keep: Map, top: float, left: float, scale: float) -> np.ndarray:
-    steps = (np.arange(len(pixels)) + 0.5) * scale
-    kept = keep.at(top + steps[:, None], left + steps).view(np.uint8)
-    return cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))
+    def _mask(self, pixels: np.ndarray, corner: np.ndarray, scale: float) -> None:
+        if self.keep is not None:
+            steps = (np.arange(len(pixels)) + 0.5) * scale
+            kept = self.keep.at(corner[0] + steps[:, None], corner[1] + steps).view(np.uint8)
+            pixels[:] = cv2.bitwise_and(pixels, pixels, mask=cv2.morphologyEx(kept, cv2.MORPH_OPEN, OPENING))

@@ -59,9 +59,8 @@ class Comparison:
     def positive(self) -> Map:
         """Return the DAB-positive share of each cell's tissue."""
         pixels = replace(self.dab, values=self.dab.values >= dab_level(self.threshold))
-        return replace(
-            self.tissue, values=pixels.resample(self.tissue, average=True).values / self.tissue.values
-        )
+        shares = pixels.resample(self.tissue, average=True).values
+        return replace(self.tissue, values=shares / self.tissue.values)
 
     def scored(self, threshold: float, progress: Progress | None = None) -> "Comparison":
         """Return this comparison with its figures at a DAB threshold."""
@@ -73,25 +72,20 @@ class Comparison:
 
     def describe(self) -> str:
         """Return one sentence each on the alignment and the cells."""
-        warp, unit = self.aligned.warp, self.unit
-        how = (
-            f" from {len(warp.landmarks)} landmarks" * bool(len(warp.landmarks))
-            + ", mirrored" * warp.mirrored
-        )
-        lost = f" Pieces of the H&E that were not found, and are left out: {len(warp.lost)}." * bool(
-            len(warp.lost)
-        )
+        warp = self.aligned.warp
+        how = f" from {len(warp.landmarks)} landmarks" if len(warp.landmarks) else ""
+        lost = f" Pieces of the H&E that were not found, and are left out: {len(warp.lost)}."
         return (
-            f"Aligned to about {max(self.error, 1):.0f} {unit}{how}.{lost} Scored on {self.cells:,} cells of "
-            f"{self.tissue.cell:.0f} {unit}, with DAB positive from optical density {self.threshold:.2f}."
+            f"Aligned to about {max(self.error, 1):.0f} {self.unit}{how}{', mirrored' * warp.mirrored}."
+            f"{lost if len(warp.lost) else ''} Scored on {self.cells:,} cells of {self.tissue.cell:.0f} "
+            f"{self.unit}, with DAB positive from optical density {self.threshold:.2f}."
         )
 
 
 def check_threshold(threshold: float) -> float:
-    if not THRESHOLDS[0] <= threshold <= THRESHOLDS[1]:
-        raise InputError(
-            f"The DAB threshold must lie between {THRESHOLDS[0]} and {THRESHOLDS[1]}, not {threshold}."
-        )
+    low, high = THRESHOLDS
+    if not low <= threshold <= high:
+        raise InputError(f"The DAB threshold must lie between {low} and {high}, not {threshold}.")
     return round(threshold, 2)
 
 
@@ -108,22 +102,21 @@ def gather_maps(
     progress: Progress,
 ) -> Comparison:
     """Return a comparison that is yet to be `scored`. All maps get the same cells, to be comparable."""
-    dab, nuclei = measure_dab(he, ihc, warp, progress), measure_nuclei(he, warp)
+    dab = measure_dab(he, ihc, warp, progress)
+    nuclei = measure_nuclei(he, warp)
     cells = _cells(dab, attention, warp.error * unit_spacing(he.slide)[1])
 
-    def on_cells(found: Map, values: np.ndarray | None = None) -> Map:
-        return (found if values is None else replace(found, values=values)).resample(cells, average=True)
+    def share(of: Map, where: np.ndarray) -> np.ndarray:
+        return replace(of, values=where).resample(cells, average=True).values
 
-    maps = {attention_name(scale): on_cells(found) for scale, found in sorted(attention.items())}
+    maps = {attention_name(each): attention[each].resample(cells, average=True) for each in sorted(attention)}
     if mask is not None:
-        tumor, stained = (
-            on_cells(mask, each).values for each in (mask.values == TUMOR, mask.values != GLASS)
-        )
-        maps[MASK] = replace(cells, values=(tumor / stained.clip(1e-6)).round(4))
-    maps[BASELINE] = on_cells(nuclei)
-    tissue = on_cells(dab, dab.values > 0)
-    shared = np.minimum(tissue.values, on_cells(nuclei, np.isfinite(nuclei.values)).values) >= LEAST_TISSUE
-    shared &= np.isfinite([found.values for found in maps.values()]).all(axis=0)
+        tumor = share(mask, mask.values == TUMOR) / share(mask, mask.values != GLASS).clip(1e-6)
+        maps[MASK] = replace(cells, values=tumor.round(4))
+    maps[BASELINE] = nuclei.resample(cells, average=True)
+    tissue = replace(cells, values=share(dab, dab.values > 0))
+    shared = np.minimum(tissue.values, share(nuclei, np.isfinite(nuclei.values))) >= LEAST_TISSUE
+    shared &= np.isfinite([each.values for each in maps.values()]).all(axis=0)
     tissue.values[~shared] = np.nan
     return Comparison(Aligned(he.slide, ihc.slide, warp), dab, tissue, maps)
 
@@ -132,7 +125,7 @@ def _cells(area: Map, attention: Mapping[float, Map], error: float) -> Map:
     """Return cells over `area`: whole numbers of the finest attention's, no finer than the error allows."""
     extent = np.multiply(area.values.shape, area.cell)
     default = Map(np.empty((0, 0)), extent.max() / CELLS_ACROSS, area.origin)
-    finest = min(attention.values(), key=lambda found: found.cell, default=default)
+    finest = min(attention.values(), key=lambda each: each.cell, default=default)
     cell = finest.cell * max(1, math.ceil(ERRORS_PER_CELL * error / finest.cell))
     y, x = finest.origin + np.floor(np.subtract(area.origin, finest.origin) / cell) * cell
     shape = np.ceil((area.origin + extent - (y, x)) / cell - 1e-6).astype(int)

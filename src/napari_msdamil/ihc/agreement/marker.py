@@ -39,7 +39,8 @@ def measure_dab(he: Section, ihc: Section, warp: Warp, progress: Progress) -> Ma
     spacing = unit_spacing(he.slide)
     longest = max(he.box[2:]) * spacing[1]
     cell = max(PIXEL, longest / LONGEST, *spacing) if he.slide.mpp else max(1, longest / LONGEST_WITHOUT_MPP)
-    levels, step = _blank(he, cell, np.uint8), (cell / spacing[0], cell / spacing[1])
+    levels = _blank(he, cell, np.uint8)
+    step = cell / spacing[0], cell / spacing[1]
     aligned = Aligned(he.slide, ihc.slide, warp)
     corners = list(product(*(range(0, side, BLOCK) for side in levels.values.shape)))
     for (row, column), _ in progress.parts("Measuring DAB", corners):
@@ -55,15 +56,15 @@ def measure_dab(he: Section, ihc: Section, warp: Warp, progress: Progress) -> Ma
 
 def measure_nuclei(he: Section, warp: Warp) -> Map:
     """Return hematoxylin's optical density on the H&E's tissue. NaN elsewhere, and on lost pieces."""
-    found = he.tissue & ~np.isin(he.pieces, he.pieces_at(warp.lost))
-    values = np.where(found, hematoxylin(absorbance(he.pixels, he.glass)).clip(0), np.float32(np.nan))
+    matched = he.tissue & ~np.isin(he.pieces, he.pieces_at(warp.lost))
+    values = np.where(matched, hematoxylin(absorbance(he.pixels, he.glass)).clip(0), np.float32(np.nan))
     square = _blank(he, he.step * unit_spacing(he.slide)[1], np.float32)
-    return replace(
-        square, values=cv2.resize(values, square.values.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    )
+    values = cv2.resize(values, square.values.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return replace(square, values=values)
 
 
 def _blank(he: Section, cell: float, dtype: type) -> Map:
-    (left, top, width, height), (y, x) = he.box, unit_spacing(he.slide)
+    left, top, width, height = he.box
+    y, x = unit_spacing(he.slide)
     shape = math.ceil(height * y / cell - 1e-6), math.ceil(width * x / cell - 1e-6)
     return Map(np.zeros(shape, dtype), cell, (top * y, left * x))

@@ -37,13 +37,13 @@ def positive_share(dab: Map) -> float:
     return max(LEAST_SHARE, float(np.percentile(known, 99)) / 2) if len(known) else math.nan
 
 
-def agree(found: Map, dab: Map, threshold: float | None = None, seed: int = 0) -> Agreement:
+def agree(scores: Map, dab: Map, threshold: float | None = None, seed: int = 0) -> Agreement:
     """Score a map against the DAB-positive share of the same cells, where both have a value.
 
     Without a `threshold`, as many cells count as high as are DAB-positive.
     """
-    used = np.isfinite(found.values) & np.isfinite(dab.values)
-    values, shares = found.values[used], dab.values[used]
+    used = np.isfinite(scores.values) & np.isfinite(dab.values)
+    values, shares = scores.values[used], dab.values[used]
     positive = shares >= positive_share(dab)
     disagreement = Map(np.zeros(used.shape, np.uint8), dab.cell, dab.origin)
     if note := _obstacle(values, shares, positive):
@@ -79,10 +79,11 @@ def _figures(
 ) -> list[float]:
     """Return Spearman's correlation, AUC and Dice of cells that each count `weights` times."""
     first, second = (_centred_ranks(order, weights) for order in orders)
-    weighted, total, positives = weights * first, weights.sum(), weights @ positive
+    weighted = weights * first
+    positives = weights @ positive
     return [
         _ratio(weighted @ second, math.sqrt((weighted @ first) * (weights @ second**2))),
-        0.5 + _ratio(weighted @ positive, positives * (total - positives)),  # Mann and Whitney's U
+        0.5 + _ratio(weighted @ positive, positives * (weights.sum() - positives)),  # Mann and Whitney's U
         _ratio(2 * weights @ (high & positive), weights @ high + positives),
     ]
 

@@ -6,7 +6,7 @@ from itertools import product
 
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.ihc.registration.evidence import Evidence, weigh
+from napari_msdamil.ihc.registration.evidence import check_warp
 from napari_msdamil.ihc.registration.flow import follow_flow
 from napari_msdamil.ihc.registration.matching import refine
 from napari_msdamil.ihc.registration.search import FAR_SCALES, NEAR_SCALES, first_guesses, scales_around
@@ -26,10 +26,10 @@ class AlignmentError(SlideError):
 
 def align(he: Section, ihc: Section, progress: Progress) -> Warp:
     """Return the first alignment that passes the check."""
-    looks = [ihc, ihc.without_dab()]
-    searches = _searches(he, ihc, looks[1])
+    counterstain = ihc.without_dab()
+    searches = _searches(he, ihc, counterstain)
     for search, _ in progress.parts("Aligning", searches):
-        warp = polish(he, looks, first_guesses(*search, GUESSES))
+        warp = polish(he, [ihc, counterstain], first_guesses(*search, GUESSES))
         if warp is not None:
             progress.advance(len(searches))
             return warp
@@ -57,20 +57,20 @@ def _searches(he: Section, ihc: Section, counterstain: Section) -> list[tuple[Se
     return searches
 
 
-def polish(he: Section, looks: Sequence[Section], guesses: Sequence[Warp]) -> Warp | None:
-    """Refine the best guess, with the best look of the IHC. Return None if it fails the check."""
-    tried = [
-        (*refine(he, ihc, refine(he, ihc, guess, 96)[0], 128), ihc) for guess, ihc in product(guesses, looks)
-    ]
-    if not tried:
+def polish(he: Section, views: Sequence[Section], guesses: Sequence[Warp]) -> Warp | None:
+    """Refine the best guess, with the best view of the IHC. Return None if it fails the check."""
+    if not guesses:
         return None
+    tried = [
+        (*refine(he, ihc, refine(he, ihc, guess, 96)[0], 128), ihc) for guess, ihc in product(guesses, views)
+    ]
     warp, _, ihc = max(tried, key=lambda each: each[1])
-    checks: list[Evidence] = []
+    passed = []
     for rounds, check in ((COARSE, COARSE_CHECK), (FINE, FINE_CHECK)):
         for side, stiff in rounds:
             warp = refine(he, ihc, warp, side, stiff)[0]
-        checks.append(weigh(he, ihc, warp, check))
-    passed = [each for each in checks if each.convincing]
+        if evidence := check_warp(he, ihc, warp, check):
+            passed.append(evidence)
     if not passed:
         return None
     best = min(passed, key=lambda each: each.error)

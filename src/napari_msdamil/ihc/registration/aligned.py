@@ -45,9 +45,8 @@ class Aligned:
         down = 2 ** max(0, math.floor(math.log2(min(step) * self.warp.scale) + 0.4))
         places = self.places(corner, shape, step)
         x, y = (((places[..., i] + 0.5) / down - 0.5) for i in (0, 1))
-        (top, height), (left, width) = (
-            _span(each, side / down) for each, side in zip((y, x), self.ihc.shape, strict=True)
-        )
+        top, height = _span(y, self.ihc.shape[0] / down)
+        left, width = _span(x, self.ihc.shape[1] / down)
         if height <= 0 or width <= 0:
             return np.full((*shape, 3), WHITE, np.uint8)
         pixels = (ihc or self.ihc.pyramid).read((top * down, left * down), (height, width), (down, down))

@@ -23,19 +23,15 @@ PIECE_BLOCKS = 8
 
 @dataclass(frozen=True)
 class Evidence:
-    """`share` of the blocks hit, where `needed` would convince. `error` and `lost` are as in `Warp`."""
+    """`share` of the blocks hit. `error` and `lost` are as in `Warp`."""
 
     share: float
-    needed: float
     error: float
     lost: np.ndarray
 
-    @property
-    def convincing(self) -> bool:
-        return self.share >= self.needed
 
-
-def weigh(he: Section, ihc: Section, warp: Warp, side: int) -> Evidence:
+def check_warp(he: Section, ihc: Section, warp: Warp, side: int) -> Evidence | None:
+    """Return None unless more blocks hit than chance explains."""
     step = step_for(he, side)
     fixed, moved, known = overlaid(he, ihc, warp, step)
     inside = (he.sample(he.grid(step), step, "solid") > 0.9).view(np.uint8)
@@ -44,13 +40,15 @@ def weigh(he: Section, ihc: Section, warp: Warp, side: int) -> Evidence:
     matches = match_blocks(fixed, moved, he, step, REACH, CELL)
     overlap = len(matches.points) * (CELL * step / min(he.size, ihc.size / warp.scale)) ** 2
     if overlap < LEAST_OVERLAP:
-        return Evidence(0.0, 1.0, math.inf, np.zeros((0, 2)))
+        return None
     misses = np.linalg.norm(matches.best()[0], axis=1)
-    hits, pieces = misses < HIT * step, he.pieces_at(matches.points)
+    hits = misses < HIT * step
+    if hits.mean() < CHANCE + SPREAD / math.sqrt(len(hits)):
+        return None
+    pieces = he.pieces_at(matches.points)
     blocks = np.bincount(pieces)
     lost = np.flatnonzero((blocks >= PIECE_BLOCKS) & (np.bincount(pieces, hits) < CHANCE * blocks))
     lost = lost[lost > 0]
-    found = misses[~np.isin(pieces, lost)]
-    error = max(float(np.median(found)), step / 2) if len(found) else math.inf
+    error = max(float(np.median(misses[~np.isin(pieces, lost)])), step / 2)
     places = matches.points[(pieces == lost[:, None]).argmax(axis=1)]
-    return Evidence(float(hits.mean()), CHANCE + SPREAD / math.sqrt(len(hits)), error, places)
+    return Evidence(float(hits.mean()), error, places)

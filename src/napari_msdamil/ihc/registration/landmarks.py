@@ -50,13 +50,12 @@ def _checked(landmarks: ArrayLike, he: Section, ihc: Section) -> np.ndarray:
             f"Give {FEWEST} to {MOST} landmark pairs, each an (x, y) on the H&E and one on the IHC."
         )
     for points, section in zip(pairs.swapaxes(0, 1), (he, ihc), strict=True):
+        path = section.slide.path
         if not ((points >= -1) & (points <= section.slide.shape[::-1])).all():
-            raise InputError(f"{section.slide.path}: a landmark lies outside the slide.")
+            raise InputError(f"{path}: a landmark lies outside the slide.")
         long, short = np.linalg.svdvals(points - points.mean(axis=0))
         if short <= 0.03 * long:
-            raise InputError(
-                f"{section.slide.path}: the landmarks lie on one line. Spread them over the tissue."
-            )
+            raise InputError(f"{path}: the landmarks lie on one line. Spread them over the tissue.")
     return pairs
 
 

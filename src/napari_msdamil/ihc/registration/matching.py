@@ -22,22 +22,21 @@ class Matches:
     scores: np.ndarray  # (n, 2 * reach + 1, 2 * reach + 1)
     step: float
 
-    def best(self, near: np.ndarray | None = None, pull: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    def best(self, near: np.ndarray | None = None, penalty: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Return each block's best (x, y) shift in level-0 pixels, and its correlation.
 
-        With `near`, a shift loses `pull` for each squared pixel of its distance from there.
+        With `near`, a shift loses `penalty` for each squared pixel of its distance from there.
         """
         count, side, _ = self.scores.shape
-        scores, offsets = self.scores, np.arange(side, dtype=np.float32) - side // 2
+        scores = self.scores
+        offsets = np.arange(side, dtype=np.float32) - side // 2
         if near is not None:
-            across, down = (
-                pull * (offsets - near[:, [i]].astype(np.float32) / self.step) ** 2 for i in (0, 1)
-            )
+            across, down = penalty * (offsets - near.T[..., None].astype(np.float32) / self.step) ** 2
             scores = scores - across[:, None, :] - down[:, :, None]
         row, column = np.divmod(scores[:, 1:-1, 1:-1].reshape(count, -1).argmax(axis=1), side - 2)
-        each, three = np.arange(count)[:, None], np.arange(3)
-        x = offsets[column + 1] + _vertex(scores[each, row[:, None] + 1, column[:, None] + three])
-        y = offsets[row + 1] + _vertex(scores[each, row[:, None] + three, column[:, None] + 1])
+        each = np.arange(count)[:, None]
+        x = offsets[column + 1] + _vertex(scores[each, row[:, None] + 1, column[:, None] + range(3)])
+        y = offsets[row + 1] + _vertex(scores[each, row[:, None] + range(3), column[:, None] + 1])
         return np.column_stack([x, y]) * self.step, self.scores[each[:, 0], row + 1, column + 1]
 
 
@@ -54,7 +53,8 @@ def match_blocks(
         cells = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA)
         return (cells[:-1, :-1] + cells[1:, :-1] + cells[:-1, 1:] + cells[1:, 1:]) / 4
 
-    side, energy = 2 * reach + 1, blocks(fixed**2)
+    side = 2 * reach + 1
+    energy = blocks(fixed**2)
     windows = [np.s_[y : y + rows * cell, x : x + columns * cell] for y, x in np.ndindex(side, side)]
     squares = moved**2
     used = (energy > 0.2) & (blocks(squares[windows[side**2 // 2]]) > 0.05)
@@ -81,7 +81,7 @@ def refine(
 ) -> tuple[Warp, float]:
     """Return a better warp, affine unless `stiff` is given, and how well its blocks correlate in all.
 
-    Each round, the blocks choose their shifts with a stronger pull towards the smooth fit of the last.
+    Each round, the blocks choose their shifts ever closer to the smooth fit of the last.
     """
     step = step_for(he, side)
     fixed, moved, known = overlaid(he, ihc, warp, step)
@@ -90,10 +90,12 @@ def refine(
     matches = match_blocks(fixed, moved, he, step, 4, cell)
     if len(matches.points) < FEWEST_BLOCKS:
         return warp, 0.0
-    points, better = matches.points, warp
-    before, back = warp.map_points(points), np.linalg.inv(warp.affine[:, :2]).T
-    for pull in (0.003, 0.015, 0.05):
-        shifts, scores = matches.best((better.map_points(points) - before) @ back, pull)
+    points = matches.points
+    better = warp
+    before = warp.map_points(points)
+    back = np.linalg.inv(warp.affine[:, :2]).T
+    for penalty in (0.003, 0.015, 0.05):
+        shifts, scores = matches.best((better.map_points(points) - before) @ back, penalty)
         pairs = points, warp.map_points(points + shifts), scores.clip(0.01) ** 2
         better = fit_affine(*pairs) if stiff is None else fit_bent(*pairs, he.box, stiff)
     if not 0.7 < better.scale / warp.scale < 1.4:

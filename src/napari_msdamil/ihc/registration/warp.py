@@ -86,13 +86,15 @@ def fit_bent(points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: 
 
     `stiff` weighs the bending energy against the points, whose weights are scaled to a mean of 1 a knot.
     """
-    flat, spacing = fit_affine(points, targets, weights), max(box[2:]) / KNOTS
+    flat = fit_affine(points, targets, weights)
+    spacing = max(box[2:]) / KNOTS
     corner = box[0] - spacing, box[1] - spacing
     shape = math.ceil(box[3] / spacing) + 3, math.ceil(box[2] / spacing) + 3, 2
     x, y = ((points - corner) / spacing).T
     design = _design(x, y, shape)
     weighted = design.T.multiply(weights * (design.shape[1] / weights.sum())).tocsr()
-    normal, wanted = weighted @ design, weighted @ (targets - flat.map_points(points))
+    normal = weighted @ design
+    wanted = weighted @ (targets - flat.map_points(points))
     for stiffer in stiff * 4.0 ** np.arange(8):
         bend = spsolve((normal + stiffer * _energy(*shape[:2])).tocsc(), wanted, "NATURAL")
         bent = Warp(flat.affine, bend.reshape(shape), corner, spacing)
@@ -127,9 +129,7 @@ def _energy(rows: int, columns: int) -> sparse.csr_array:
     """A thin plate under slight tension, which keeps it level where there are no points."""
 
     def squared(down: int, across: int) -> sparse.csr_array:
-        steps = [
-            sparse.csr_array(np.diff(np.eye(n), k, axis=0)) for n, k in ((rows, down), (columns, across))
-        ]
-        return sparse.kron(*(each.T @ each for each in steps), format="csr")
+        steps = np.diff(np.eye(rows), down, axis=0), np.diff(np.eye(columns), across, axis=0)
+        return sparse.kron(*(sparse.csr_array(each.T @ each) for each in steps), format="csr")
 
     return squared(2, 0) + 2 * squared(1, 1) + squared(0, 2) + TENSION * (squared(1, 0) + squared(0, 1))

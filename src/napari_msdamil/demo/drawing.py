@@ -1,7 +1,5 @@
 """One cut through synthetic tissue: how much haematoxylin and eosin each pixel takes up."""
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +8,18 @@ from napari_msdamil.core.maps import GLASS, STROMA, TUMOR
 from napari_msdamil.demo.anatomy import Anatomy, Gland, scatter, smooth_noise, value_at
 
 SUBPIXEL_BITS = 3
+TURNS = np.linspace(0, 2 * np.pi, 10, endpoint=False)
 Uptake = tuple[float, float]
 """Haematoxylin and eosin, from 0 to 255."""
 
 
-class Section:
-    """Each section of one anatomy has the same glands and nests, and cells of its own."""
+class Drawing:
+    """Each drawing of one anatomy has the same glands and nests, and cells of its own."""
 
     def __init__(self, anatomy: Anatomy, mpp: float, rng: np.random.Generator) -> None:
-        self._anatomy, self._mpp, self._rng = anatomy, mpp, rng
+        self._anatomy = anatomy
+        self._mpp = mpp
+        self._rng = rng
         self._size = tuple(np.rint(anatomy.size / mpp).astype(int))
         self._canvas = np.tile(np.array([10, 95, 0], np.uint8), (self._size[1], self._size[0], 1))
 
@@ -61,10 +62,11 @@ class Section:
         edges = cv2.findContours(nests.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         cv2.drawContours(self._canvas, edges, -1, (6, 35), self._pixels(1.2), cv2.LINE_AA)
         cells = self._points(TUMOR, 11.5, 0.3)
-        radius, turn = self._rng.lognormal(1.45, 0.18, len(cells)), self._rng.uniform(0, np.pi, len(cells))
+        radius = self._rng.lognormal(1.45, 0.18, len(cells))
+        turn = self._rng.uniform(0, np.pi, len(cells))
         self._blobs(cells, radius * 1.15, radius * 0.85, turn, (175, 70))
-        open_ = self._rng.random(len(cells)) < 0.75
-        cells, radius, turn = cells[open_], radius[open_], turn[open_]
+        vesicular = self._rng.random(len(cells)) < 0.75
+        cells, radius, turn = cells[vesicular], radius[vesicular], turn[vesicular]
         self._blobs(cells, radius * 1.15 - 1, radius * 0.85 - 1, turn, (112, 55))
         self._blobs(cells + self._rng.normal(0, 0.7, cells.shape), 0.8, 0.7, 0, (210, 130))
         self._blobs(self._points(TUMOR, 75, 0.5), 8, 6, 0.5, (3, 18))
@@ -94,20 +96,19 @@ class Section:
         self, centres: np.ndarray, long: ArrayLike, short: ArrayLike, turn: ArrayLike, uptake: Uptake
     ) -> None:
         """Draw uneven ellipses, whose size and shade vary."""
-        count, around = len(centres), np.linspace(0, 2 * np.pi, 10, endpoint=False)
+        count = len(centres)
         uneven = self._rng.normal(1, 0.05, (count, 10)) * self._rng.normal(1, 0.08, (count, 1))
         long, short, turn = (np.reshape(each, (-1, 1)) for each in (long, short, turn))
-        rim = uneven * (long * np.cos(around) + 1j * short * np.sin(around)) * np.exp(1j * turn)
+        rim = uneven * (long * np.cos(TURNS) + 1j * short * np.sin(TURNS)) * np.exp(1j * turn)
         corners = self._fixed(centres[:, None] + np.stack([rim.real, rim.imag], axis=-1))
         for polygon, shade in zip(corners, self._rng.uniform(0.8, 1.15, count), strict=True):
-            colour = uptake[0] * shade, uptake[1]
-            cv2.fillConvexPoly(self._canvas, polygon, colour, cv2.LINE_8, SUBPIXEL_BITS)
+            cv2.fillConvexPoly(self._canvas, polygon, (uptake[0] * shade, uptake[1]), shift=SUBPIXEL_BITS)
 
     def _fill(self, outline: np.ndarray, uptake: Uptake) -> None:
         cv2.fillConvexPoly(self._canvas, self._fixed(outline), uptake, cv2.LINE_AA, SUBPIXEL_BITS)
 
-    def _lines(self, paths: Iterable[np.ndarray], uptake: Uptake, width: float) -> None:
-        lines = list(self._fixed(np.asarray(paths)))
+    def _lines(self, paths: np.ndarray, uptake: Uptake, width: float) -> None:
+        lines = list(self._fixed(paths))
         cv2.polylines(self._canvas, lines, False, uptake, self._pixels(width), cv2.LINE_8, SUBPIXEL_BITS)
 
     def _pixels(self, length: float) -> int:
