@@ -30,30 +30,24 @@ Pieces = tuple[tuple[int, int], Iterable[tuple[int, int, np.ndarray]]]
 
 
 def read_mask(path: PathLike, slide: Slide) -> Map:
-    """Return the slide's mask from a .geojson or .json file, or from a TIFF or PNG label image."""
-    path, mask = Path(path), blank_mask(slide)
-    if path.suffix.lower() in GEOJSON:
-        _draw_annotations(path, slide, mask)
-        return mask
-    _read_image(path, slide, mask, _classes)
-    return mask
+    """Return the mask of `slide` from the file at `path`: GeoJSON, or a TIFF or PNG label image."""
+    if Path(path).suffix.lower() in GEOJSON:
+        return _draw_annotations(Path(path), slide)
+    return _read_image(Path(path), slide, blank_mask(slide), _classes)
 
 
 def read_tissue(path: PathLike, slide: Slide) -> Map:
     """Return a tissue mask from the polygons of a GeoJSON file, or from all that is not 0 in an image."""
     if Path(path).suffix.lower() in GEOJSON:
         return read_regions(path, slide)
-    _read_image(Path(path), slide, mask := blank_cells(slide, TISSUE_CELL, bool), lambda pixels: pixels != 0)
-    return mask
+    return _read_image(Path(path), slide, blank_cells(slide, TISSUE_CELL, bool), lambda pixels: pixels != 0)
 
 
-def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarray], np.ndarray]) -> None:
-    """Give each cell the value at its middle."""
+def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarray], np.ndarray]) -> Map:
+    """Give each cell of `mask` the value at its middle."""
+    opener = _tiff_pieces if path.suffix.lower() in (".tif", ".tiff") else _png_pieces
     try:
-        with (_tiff_pieces if path.suffix.lower() in (".tif", ".tiff") else _png_pieces)(path) as (
-            shape,
-            pieces,
-        ):
+        with opener(path) as (shape, pieces):
             rows, columns = _pixels_under(mask, shape, slide)
             for top, left, pixels in pieces:
                 down = slice(*np.searchsorted(rows, [top, top + pixels.shape[0]]))
@@ -63,11 +57,13 @@ def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarra
         raise
     except Exception as error:  # each codec raises a type of its own
         raise SlideError(f"{path}: cannot be used as a label image: {error}.") from error
+    return mask
 
 
-def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
+def _draw_annotations(path: Path, slide: Slide) -> Map:
     """Draw small annotations over large ones. Tissue that none covers is other tissue."""
     annotations = [each for each in read_annotations(path, slide) if each.name not in OUTLINES]
+    mask = blank_mask(slide)
     mask.values[cached_tissue(slide).resample(mask).values] = OTHER
     for each in sorted(annotations, key=lambda each: -each.polygon.area):
         draw(mask, each.polygon, CLASSES.get(each.name, OTHER))
@@ -76,6 +72,7 @@ def _draw_annotations(path: Path, slide: Slide, mask: Map) -> None:
             f"{path}: no annotation of class Tumor or Stroma lies on {slide.path.name}. "
             "Classify them in QuPath, and export them in level-0 pixels."
         )
+    return mask
 
 
 @contextmanager

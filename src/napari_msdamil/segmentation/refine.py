@@ -1,6 +1,6 @@
 """Learning from strokes: a correction of the frozen network's logits, in two parts that are fitted together.
 
-The linear part holds on every slide. The local part holds near the strokes, in tissue that looks like them.
+The linear part holds on every slide. The local part holds near the strokes, in tissue that resembles them.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.masks import CELL
-from napari_msdamil.segmentation.segmenter import LOOK_GROUPS, Lesson
+from napari_msdamil.segmentation.segmenter import FEATURE_GROUPS, Lesson
 
 MOST_LEAD = 2.3
 """The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
@@ -52,57 +52,57 @@ def offset(lessons: Sequence[Lesson]) -> np.ndarray:
     return np.array([half, -half, 0], np.float32)
 
 
-def likeness(lesson: Lesson, looks: Tensor, cells: Tensor) -> Tensor:
+def similarity(lesson: Lesson, features: Tensor, cells: Tensor) -> Tensor:
     """Return, for n cells and each of the lesson's painted ones, how near and alike they are, from 0 to 1.
 
-    It is exp(-distance / REACH - squared difference of the scaled looks), computed in place for speed.
+    It is exp(-distance / REACH - squared difference of the scaled features), computed in place for speed.
     """
     painted = lesson.labels > 0
-    mean, scale = (torch.tensor(each).to(looks) for each in _scaling(lesson.looks, LOCAL_FALLOFFS))
-    theirs, places = (torch.tensor(each[painted]).to(looks) for each in (lesson.looks, lesson.cells))
-    ours, theirs = (looks - mean).mul_(scale), (theirs - mean).mul_(scale)
+    mean, scale = (torch.tensor(each).to(features) for each in _scaling(lesson.features, LOCAL_FALLOFFS))
+    theirs, places = (torch.tensor(each[painted]).to(features) for each in (lesson.features, lesson.cells))
+    ours, theirs = (features - mean).mul_(scale), (theirs - mean).mul_(scale)
     apart = torch.cdist(cells - places[0], places - places[0]).div_(REACH)  # small numbers keep cdist exact
     apart.add_(ours.norm(dim=1, keepdim=True) ** 2).add_(theirs.norm(dim=1) ** 2)
     return apart.addmm_(ours, theirs.T, alpha=-2).clamp_(max=30).neg_().exp_()
 
 
 def fit_correction(lessons: Sequence[Lesson]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the linear part, on a cell's looks and a 1, and each lesson's `pulls`.
+    """Return the linear part, on a cell's features and a 1, and each lesson's `local_weights`.
 
     Painted cells teach their class. Anchors (label 0) teach what the network said of them, so that tissue
     unlike any stroke stays as it was. This is kernel logistic regression, with the network as prior mean.
     """
-    looks, labels = _joined(lessons, "looks"), _joined(lessons, "labels")
+    features, labels = _joined(lessons, "features"), _joined(lessons, "labels")
     logits = _joined(lessons, "logits") + offset(lessons)
-    (mean, scale), painted = _scaling(looks, LINEAR_VARIANCES), labels > 0
-    inputs, said = (looks - mean) * scale, special.softmax(logits, axis=1)
+    (mean, scale), painted = _scaling(features, LINEAR_VARIANCES), labels > 0
+    inputs, predicted = (features - mean) * scale, special.softmax(logits, axis=1)
     targets = np.where(painted[:, None], labels[:, None] == [TUMOR, STROMA, OTHER], 0.0)
     targets[~painted] = special.softmax(tempered(logits[~painted]), axis=1)
     weights = np.where(painted, STROKE_WEIGHT * np.sqrt(painted.sum()) / 2, ANCHOR_WEIGHT * len(lessons))
     weights /= np.bincount(labels)[labels]
-    weights[~painted] *= _unlike(inputs[~painted], inputs[painted]) * said[~painted].max(axis=1) ** 2
-    shift = _shift_spread(labels, targets - said, weights)
-    roots = [_root(each) for each in lessons]
+    weights[~painted] *= _novelty(inputs[~painted], inputs[painted]) * predicted[~painted].max(axis=1) ** 2
+    shift = _shift_spread(labels, targets - predicted, weights)
+    factors = [_cholesky(each) for each in lessons]
     inputs = np.pad(inputs, ((0, 0), (0, 1)), constant_values=shift)
-    linear, *local = _fit(inputs, roots, painted, _cross_entropy(tempered(logits), targets, weights))
+    linear, *local = _fit(inputs, factors, painted, _cross_entropy(tempered(logits), targets, weights))
     slopes = linear[:-1].T * scale
     correction = np.column_stack([slopes, shift * linear[-1] - slopes @ mean]).astype(np.float32)
-    pulls = [LOCAL_VARIANCE * np.linalg.solve(root.T, each) for root, each in zip(roots, local, strict=True)]
-    return correction, pulls
+    pairs = zip(factors, local, strict=True)
+    return correction, [LOCAL_VARIANCE * np.linalg.solve(factor.T, each) for factor, each in pairs]
 
 
 def _joined(lessons: Sequence[Lesson], part: str) -> np.ndarray:
     return np.concatenate([getattr(each, part) for each in lessons])
 
 
-def _scaling(looks: np.ndarray, totals: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the factors that standardise looks, and give each group its total variance."""
-    shares = np.repeat(np.sqrt(np.divide(totals, LOOK_GROUPS)), LOOK_GROUPS).astype(np.float32)
-    looks = looks.astype(np.float32)
-    return looks.mean(axis=0), shares / (looks.std(axis=0) + LEAST_SPREAD)
+def _scaling(features: np.ndarray, totals: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the factors that standardise features, and give each group its total variance."""
+    shares = np.repeat(np.sqrt(np.divide(totals, FEATURE_GROUPS)), FEATURE_GROUPS).astype(np.float32)
+    features = features.astype(np.float32)
+    return features.mean(axis=0), shares / (features.std(axis=0) + LEAST_SPREAD)
 
 
-def _unlike(anchors: np.ndarray, painted: np.ndarray) -> np.ndarray:
+def _novelty(anchors: np.ndarray, painted: np.ndarray) -> np.ndarray:
     """Return a weight for each anchor: 1 if nothing like it was painted, down to 0."""
     anchors, painted = (
         each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-6) for each in (anchors, painted)
@@ -123,10 +123,11 @@ def _shift_spread(labels: np.ndarray, errors: np.ndarray, weights: np.ndarray) -
     return float(np.sqrt(SHIFT_VARIANCE * np.abs(np.average(errors[cells], 0, weights[cells])).sum()))
 
 
-def _root(lesson: Lesson) -> np.ndarray:
+def _cholesky(lesson: Lesson) -> np.ndarray:
     """Return the Cholesky factor of the local part's covariance between a lesson's painted cells."""
-    looks, cells = (torch.tensor(each[lesson.labels > 0]).double() for each in (lesson.looks, lesson.cells))
-    covariance = LOCAL_VARIANCE * likeness(lesson, looks, cells).numpy()
+    features = torch.tensor(lesson.features[lesson.labels > 0]).double()
+    cells = torch.tensor(lesson.cells[lesson.labels > 0]).double()
+    covariance = LOCAL_VARIANCE * similarity(lesson, features, cells).numpy()
     return np.linalg.cholesky(covariance + JITTER * np.eye(len(cells))).astype(np.float32)
 
 
@@ -141,9 +142,9 @@ def _cross_entropy(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray)
     return loss
 
 
-def _fit(inputs: np.ndarray, roots: list[np.ndarray], painted: np.ndarray, loss: Loss) -> list[np.ndarray]:
-    """Return the weights of the inputs and of each root that minimise the loss plus half their squares."""
-    ends = np.cumsum([inputs.shape[1], *map(len, roots)])
+def _fit(inputs: np.ndarray, factors: list[np.ndarray], painted: np.ndarray, loss: Loss) -> list[np.ndarray]:
+    """Return the weights of the inputs and of each factor that minimise the loss plus half their squares."""
+    ends = np.cumsum([inputs.shape[1], *map(len, factors)])
     rows = np.split(np.flatnonzero(painted), ends[1:-1] - ends[0])
 
     def parts(flat: np.ndarray) -> list[np.ndarray]:
@@ -152,10 +153,10 @@ def _fit(inputs: np.ndarray, roots: list[np.ndarray], painted: np.ndarray, loss:
     def penalised(flat: np.ndarray) -> tuple[float, np.ndarray]:
         linear, *local = parts(flat)
         added = inputs @ linear
-        added[painted] += np.vstack([root @ each for root, each in zip(roots, local, strict=True)])
+        added[painted] += np.vstack([factor @ each for factor, each in zip(factors, local, strict=True)])
         value, slope = loss(added)
-        slopes = [slope.T @ inputs, *(slope[each].T @ root for root, each in zip(roots, rows, strict=True))]
-        return value + flat @ flat / 2, np.hstack(slopes).T.ravel() + flat
+        slopes = [slope[each].T @ factor for factor, each in zip(factors, rows, strict=True)]
+        return value + flat @ flat / 2, np.hstack([slope.T @ inputs, *slopes]).T.ravel() + flat
 
     start = np.zeros(3 * ends[-1])
     return parts(optimize.minimize(penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x)

@@ -11,16 +11,16 @@ from safetensors.numpy import load_file, save
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.maps import OTHER, TUMOR, Map
+from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.segmentation.masks import blank_mask, painted_map
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
-LOOK_GROUPS = (64, 128, 256, 3)
-"""A cell's looks are the channels of the network's three stages, then the optical density of its colour."""
-LOOKS = sum(LOOK_GROUPS)
-CORRECTION_SHAPE = (3, LOOKS + 1)
+FEATURE_GROUPS = (64, 128, 256, 3)
+"""A cell's features are the channels of the network's three stages, then its optical density."""
+FEATURES = sum(FEATURE_GROUPS)
 MOST_BYTES = 2**30
+STORED_AS = {"features": "looks", "local_weights": "pulls"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +28,21 @@ class Lesson:
     """What was painted on one slide.
 
     `strokes` has the row, column and class of each painted cell. `cells` are a sample of the slide's, with
-    their `looks`, the network's `logits` and their painted class or 0 in `labels`: enough to learn again
-    without the slide. `pulls` is what each painted one of them adds to the logits of like cells nearby.
+    their `features`, the network's `logits` and their painted class or 0 in `labels`: enough to learn again
+    without the slide. `local_weights` is what each painted one adds to the logits of like cells nearby.
     """
 
     strokes: np.ndarray
     cells: np.ndarray
-    looks: np.ndarray
+    features: np.ndarray
     logits: np.ndarray
     labels: np.ndarray
-    pulls: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
+    local_weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """`correction` maps a cell's looks and a 1 to what is added to its tumor, stroma and other logits."""
+    """`correction` maps a cell's features and a 1 to what is added to its tumor, stroma and other logits."""
 
     weights: dict[str, np.ndarray] = field(repr=False)
     correction: np.ndarray | None = field(default=None, repr=False)
@@ -60,15 +60,14 @@ class Segmenter:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file. It names slides by their fingerprints only."""
         refuse_existing(path, overwrite=overwrite)
+        arrays = {name: np.asarray(each, order="C") for name, each in self._arrays().items()}
         with atomic_file(path) as draft:
-            draft.write_bytes(
-                save({name: np.asarray(each, order="C") for name, each in self._arrays().items()})
-            )
+            draft.write_bytes(save(arrays))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         learnt = {} if self.correction is None else {"correction": self.correction}
         for key, lesson in self.lessons.items():
-            learnt |= {f"{part}/{key}": values for part, values in vars(lesson).items()}
+            learnt |= {f"{STORED_AS.get(part, part)}/{key}": each for part, each in vars(lesson).items()}
         return self.weights | learnt
 
 
@@ -107,20 +106,18 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
         return arrays[name]
 
     def lesson(key: str) -> Lesson:
-        strokes, labels = arrays[f"strokes/{key}"].astype(np.int32), arrays[f"labels/{key}"].astype(np.uint8)
-        take(f"strokes/{key}", len(strokes), 3)
-        if (
-            (strokes < [0, 0, TUMOR]).any()
-            or strokes[:, 2].max() > OTHER
-            or not TUMOR <= labels.max() <= OTHER
-        ):
+        strokes = take(f"strokes/{key}", len(arrays[f"strokes/{key}"]), 3).astype(np.int32)
+        labels = arrays[f"labels/{key}"].astype(np.uint8)
+        if strokes.min() < 0 or not np.isin([*strokes[:, 2], labels.max()], [TUMOR, STROMA, OTHER]).all():
             raise ValueError("its strokes are out of range")
-        widths = {"cells": 2, "looks": LOOKS, "logits": 3}
-        cells, looks, logits = (take(f"{part}/{key}", len(labels), width) for part, width in widths.items())
-        return Lesson(strokes, cells, looks, logits, labels, take(f"pulls/{key}", (labels > 0).sum(), 3))
+        widths = {"cells": 2, "looks": FEATURES, "logits": 3}
+        cells, features, logits = (
+            take(f"{part}/{key}", len(labels), width) for part, width in widths.items()
+        )
+        return Lesson(strokes, cells, features, logits, labels, take(f"pulls/{key}", (labels > 0).sum(), 3))
 
     return Segmenter(
         {name: take(name, *like.shape) for name, like in _starter().weights.items()},
-        take("correction", *CORRECTION_SHAPE) if "correction" in arrays else None,
+        take("correction", 3, FEATURES + 1) if "correction" in arrays else None,
         {key: lesson(key) for part, _, key in (name.partition("/") for name in arrays) if part == "strokes"},
     )

@@ -36,8 +36,13 @@ def segment(
 ) -> Map:
     """Return a map in cells of 4 µm: 0 glass, 1 tumor, 2 stroma, 3 other tissue.
 
-    Cells that the segmenter's user painted on this slide keep their class. With `focus`, which returns what
-    is on screen, the blocks nearest to it come first and each is emitted as a `Block`.
+    Args:
+        slide: An open slide, or its path.
+        segmenter: A segmenter or its file; by default the starter. What was painted keeps its class.
+        mpp: The slide's µm/px, in place of what its file states.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        focus: Returns what is on screen. The nearest blocks come first, each emitted as a `Block`.
+        progress: Reports the work, and cancels it.
     """
     opened, loaded, chosen = as_slide(slide, mpp), load_segmenter(segmenter), choose_device(device)
     report, key = progress or Progress(), opened.key

@@ -13,10 +13,10 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.segmentation.inference import Runner
-from napari_msdamil.segmentation.masks import Window, blank_mask, painted_cells, windows
+from napari_msdamil.segmentation.masks import CELL, Window, blank_mask, painted_cells, windows
 from napari_msdamil.segmentation.refine import fit_correction
 from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
-from napari_msdamil.segmentation.segmenter import LOOKS, Lesson, Segmenter, load_segmenter, slide_key
+from napari_msdamil.segmentation.segmenter import FEATURES, Lesson, Segmenter, load_segmenter, slide_key
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.segment.slide import tissue_cells
@@ -29,9 +29,13 @@ def refine(
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Segmenter:
-    """Return a segmenter refined by strokes: maps of 1 tumor, 2 stroma, 3 other tissue, 0 unpainted.
+    """Return a segmenter refined by strokes.
 
-    A slide's strokes replace those that `segmenter` has for it. What it learnt on other slides is kept.
+    Args:
+        painted: Slides, each with a map of 1 tumor, 2 stroma, 3 other tissue and 0 where unpainted.
+        segmenter: The one to go on from; by default the starter. Its strokes on other slides are kept.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        progress: Reports the work, and cancels it.
     """
     before = load_segmenter(segmenter)
     runner, lessons = Runner(before, choose_device(device)), dict(before.lessons)
@@ -43,23 +47,19 @@ def refine(
     if not lessons:
         return Segmenter(before.weights)
     keys = sorted(lessons)
-    correction, pulls = fit_correction([lessons[key] for key in keys])
-    learnt = {key: replace(lessons[key], pulls=each) for key, each in zip(keys, pulls, strict=True)}
+    correction, local_weights = fit_correction([lessons[key] for key in keys])
+    learnt = {
+        key: replace(lessons[key], local_weights=each) for key, each in zip(keys, local_weights, strict=True)
+    }
     return Segmenter(before.weights, correction, learnt)
 
 
 def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
     like = blank_mask(slide)
-    aligned = (strokes.values.shape, strokes.cell, strokes.origin) == (
-        like.values.shape,
-        like.cell,
-        like.origin,
-    )
+    aligned = strokes.values.shape == like.values.shape and strokes.cell == CELL and not any(strokes.origin)
     cells = painted_cells(strokes.values if aligned else strokes.resample(like).values)
     if not np.isin(cells[:, 2], range(TUMOR, OTHER + 1)).all():
-        raise InputError(
-            f"The strokes on {slide.path.name} must be 1 (tumor), 2 (stroma) or 3 (other tissue)."
-        )
+        raise InputError(f"Strokes on {slide.path.name} must be 1 (tumor), 2 (stroma) or 3 (other tissue).")
     return cells.astype(np.int32)
 
 
@@ -76,10 +76,10 @@ def _lesson(slide: Slide, strokes: np.ndarray, runner: Runner, progress: Progres
         return runner.describe(slide, window, cells[within(cells, window)])
 
     blocks = list(windows(wanted))
-    looks, logits = np.empty((len(cells), LOOKS), np.float16), np.empty((len(cells), 3), np.float32)
+    features, logits = np.empty((len(cells), FEATURES), np.float16), np.empty((len(cells), 3), np.float32)
     progress.start("Reading", len(blocks))
-    for window, found in in_threads(read, iter(blocks)):
+    for window, described in in_threads(read, iter(blocks)):
         inside = within(cells, window)
-        looks[inside], logits[inside] = found
+        features[inside], logits[inside] = described
         progress.advance()
-    return Lesson(strokes, cells.astype(np.int32), looks, logits, sample[:, 2].astype(np.uint8))
+    return Lesson(strokes, cells.astype(np.int32), features, logits, sample[:, 2].astype(np.uint8))
