@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from napari_msdamil.core.errors import InputError
@@ -23,6 +24,10 @@ def reading(path: PathLike, kind: str, advice: str = "") -> Iterator[None]:
         yield
     except InputError:
         raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise InputError(f"{path}: the {kind} is damaged ({cause}).{advice}") from error
     except (*DAMAGE, SafetensorError) as error:
         raise InputError(f"{path}: the {kind} is damaged ({error}).{advice}") from error
 

@@ -30,8 +30,10 @@ from napari_msdamil.slides.spots import magnification, spot_views
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.review import Review
 
-LONGEST, OPACITY = 900, 0.55
-SPOTS, SCALES = 6, 3
+LONGEST = 900
+OPACITY = 0.55
+SPOTS = 6
+SCALES = 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ def write_report(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"jpeg": _jpeg, "percent": percent, "magnification": magnification}
-    scales, overview = dict(sorted(result.attention.items())[:SCALES]), _overview(slide, result)
+    scales = dict(sorted(result.attention.items())[:SCALES])
+    overview = _overview(slide, result)
     text = environment.get_template("case_report.html").render(
         name=Path(result.slide).name,
         result=result,
@@ -81,9 +84,8 @@ def _held_out(result: Result) -> str:
     if not (figures := result.held_out):
         return "The model's held-out figures are not known."
     try:
-        text = (
-            f"The model's AUC is {with_interval(figures['auc'])} on {figures['patients']} held-out patients."
-        )
+        auc = with_interval(figures["auc"])
+        text = f"The model's AUC is {auc} on {figures['patients']} held-out patients."
         return f"{text} {corrected_text(figures['corrected'])}" if figures.get("corrected") else text
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"The model's figures in the result of {result.slide} are damaged.") from error
@@ -93,12 +95,13 @@ def _overview(slide: Slide, result: Result) -> Map:
     """Return the pixels around what was scored, since most of a slide is often glass."""
     low, high = np.zeros(2), np.array(slide.extent)
     if result.attention:
-        found = result.attention[min(result.attention)]
-        corners = np.argwhere(np.isfinite(found.values)) * found.cell + found.origin
-        margin = 0.05 * np.ptp(corners, axis=0).max() + found.cell / 4
+        heatmap = result.attention[min(result.attention)]
+        corners = np.argwhere(np.isfinite(heatmap.values)) * heatmap.cell + heatmap.origin
+        margin = 0.05 * np.ptp(corners, axis=0).max() + heatmap.cell / 4
         low = np.maximum(low, corners.min(axis=0) - margin)
-        high = np.minimum(high, corners.max(axis=0) + found.cell + margin)
-    cell, origin = float((high - low).max() / LONGEST), (float(low[0]), float(low[1]))
+        high = np.minimum(high, corners.max(axis=0) + heatmap.cell + margin)
+    cell = float((high - low).max() / LONGEST)
+    origin = float(low[0]), float(low[1])
     height, width = (max(1, round(side / cell)) for side in high - low)
     return Map(slide.picture(origin, (height, width), cell), cell, origin)
 
@@ -107,22 +110,22 @@ def _panels(plain: Map, result: Result) -> Iterator[Panel]:
     yield Panel(f"Slide, {plain.values.shape[1] * plain.cell / 1000:.2g} mm across", plain.values)
     scale = result.main_scale
     if result.attention and result.attends:
-        known, ramp = known_values(result.attention), colormaps[colours.ATTENTION_COLOURS]
+        known = known_values(result.attention)
+        ramp = colormaps[colours.ATTENTION_COLOURS]
         pixels = _overlay(plain, result.attention[scale], ramp, known.min(), known.max())
         yield Panel(f"Attention at {magnification(scale)}", pixels, _stops(ramp), ("least", "most"))
     if evidence := result.evidence():
-        ramp, limit = LinearSegmentedColormap.from_list("", colours.EVIDENCE_COLOURS), colours.EVIDENCE_LIMIT
-        pixels = _overlay(plain, evidence[scale], ramp, -limit, limit)
+        ramp = LinearSegmentedColormap.from_list("", colours.EVIDENCE_COLOURS)
+        pixels = _overlay(plain, evidence[scale], ramp, -colours.EVIDENCE_LIMIT, colours.EVIDENCE_LIMIT)
         yield Panel(f"Evidence for {result.prediction}", pixels, _stops(ramp), ("against", "for"))
     if result.mask:
         ramp = ListedColormap(["none", *colours.MASK_COLOURS.values()])
-        yield Panel(
-            "Tumor red, stroma green, other yellow", _overlay(plain, result.mask, ramp, 0, ramp.N - 1)
-        )
+        pixels = _overlay(plain, result.mask, ramp, 0, ramp.N - 1)
+        yield Panel("Tumor red, stroma green, other yellow", pixels)
 
 
-def _overlay(plain: Map, found: Map, ramp: Colormap, low: float, high: float) -> np.ndarray:
-    values = found.resample(replace(plain, values=plain.values[..., 0])).values
+def _overlay(plain: Map, heatmap: Map, ramp: Colormap, low: float, high: float) -> np.ndarray:
+    values = heatmap.resample(replace(plain, values=plain.values[..., 0])).values
     rgba = ramp(Normalize(low, high)(np.ma.masked_invalid(values)))
     alpha = OPACITY * rgba[..., 3:]
     return (plain.values * (1 - alpha) + 255 * rgba[..., :3] * alpha).astype(np.uint8)

@@ -76,15 +76,14 @@ def outline(mask: Map, value: int, progress: Progress) -> shapely.MultiPolygon:
             for polygon in _polygons(padded[top : top + BLOCK + 1, left : left + BLOCK + 1], (top, left)):
                 (whole if all(side % BLOCK for side in polygon.bounds) else cut).append(polygon)
     joined = shapely.multipolygons(shapely.simplify([*whole, *shapely.get_parts(shapely.union_all(cut))], 0))
-    return shapely.transform(
-        joined or shapely.MultiPolygon(), lambda yx: (yx - 0.5) * mask.cell + mask.origin
-    )
+    shape = joined or shapely.MultiPolygon()
+    return shapely.transform(shape, lambda yx: (yx - 0.5) * mask.cell + mask.origin)
 
 
 def _polygons(block: np.ndarray, corner: tuple[int, int]) -> Iterator[shapely.Polygon]:
     if block.any():
-        found = contour_generator(z=block.astype(float), fill_type="OuterOffset").filled(0.5, 2)
-        for points, starts in zip(*found, strict=True):
+        contours = contour_generator(z=block.astype(float), fill_type="OuterOffset").filled(0.5, 2)
+        for points, starts in zip(*contours, strict=True):
             shell, *holes = np.split(points[:, ::-1] + corner, starts[1:-1])
             yield shapely.Polygon(shell, holes)
 

@@ -30,7 +30,8 @@ class HotSpot:
 
 def hot_spots(result: Result, count: int) -> list[HotSpot]:
     """Without attention, these are the regions that speak most for the predicted class."""
-    weights, evidence = result.weights if result.attends else {}, result.evidence()
+    weights = result.weights if result.attends else {}
+    evidence = result.evidence()
 
     def described(rank: int, spot: Spot) -> HotSpot:
         share, odds = (float(of[spot.scale].at(*spot.centre)) if of else None for of in (weights, evidence))
@@ -42,7 +43,8 @@ def hot_spots(result: Result, count: int) -> list[HotSpot]:
 
 def compartments(mask: Map, centres: ArrayLike, side: float) -> list[str]:
     """Name the commonest tissue, at 64 points, in each square around (y, x) µm; "" where all is glass."""
-    steps, (y, x) = (np.arange(8) - 3.5) * side / 8, np.transpose(centres)[..., None, None]
-    found = mask.at(y + steps[:, None], x + steps)
-    counts = [np.zeros(len(found)), *((found == value).sum(axis=(1, 2)) for value in MASK_NAMES)]
+    steps = (np.arange(8) - 3.5) * side / 8
+    y, x = np.transpose(centres)[..., None, None]
+    samples = mask.at(y + steps[:, None], x + steps)
+    counts = [np.zeros(len(samples)), *((samples == value).sum(axis=(1, 2)) for value in MASK_NAMES)]
     return np.array(["", *MASK_NAMES.values()])[np.argmax(counts, axis=0)].tolist()

@@ -14,8 +14,10 @@ from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.core.maps import Map
 from napari_msdamil.ihc.agreement.comparison import BASELINE, Comparison, attention_name
 from napari_msdamil.ihc.agreement.marker import unit_spacing
+from napari_msdamil.methods.outputs import known_values
 
-INCHES, DPI = 3.6, 300
+INCHES = 3.6
+DPI = 300
 
 
 def save_figure(
@@ -28,8 +30,10 @@ def save_figure(
 
 def draw_figure(comparisons: Mapping[str, Comparison], attention: Mapping[float, Map]) -> Figure:
     first = next(iter(comparisons.values()))
-    he, (height, width) = first.aligned.he, np.multiply(first.dab.values.shape, first.dab.cell)
-    cell, spacing = max(height, width) / (INCHES * DPI), unit_spacing(he)
+    he = first.aligned.he
+    height, width = np.multiply(first.dab.values.shape, first.dab.cell)
+    cell = max(height, width) / (INCHES * DPI)
+    spacing = unit_spacing(he)
     shape = max(1, round(height / cell)), max(1, round(width / cell))
     window = tuple(np.divide(first.dab.origin, spacing)), shape, (cell / spacing[0], cell / spacing[1])
     pixels = Map(he.pyramid.read(*window), cell, first.dab.origin)
@@ -38,11 +42,11 @@ def draw_figure(comparisons: Mapping[str, Comparison], attention: Mapping[float,
     panels = list(figure.subplots(1, count, sharex=True, sharey=True))
     _panel(panels[0], pixels, "H&E", _scores(comparisons, BASELINE, f"{BASELINE} and "))
     _scale_bar(panels[0], width, first.unit)
-    known = [found.values[np.isfinite(found.values)] for found in attention.values()]
-    for panel, (scale, found) in zip(panels[1:], sorted(attention.items()), strict=False):
-        name, logits = attention_name(scale), np.concatenate(known)
+    logits = known_values(dict(attention))
+    for panel, (scale, heatmap) in zip(panels[1:], sorted(attention.items()), strict=False):
+        name = attention_name(scale)
         _panel(panel, pixels, name.replace("a", "A", 1), _scores(comparisons, name))
-        heat = _show(panel, found, cmap="turbo", alpha=0.65, vmin=logits.min(), vmax=logits.max())
+        heat = _show(panel, heatmap, cmap="turbo", alpha=0.65, vmin=logits.min(), vmax=logits.max())
     for panel, (marker, each) in zip(panels[-len(comparisons) :], comparisons.items(), strict=True):
         section = Map(each.aligned.read(*window), cell, first.dab.origin)
         _panel(panel, section, marker, f"aligned; DAB positive from OD {each.threshold:.2f}")
@@ -58,11 +62,10 @@ def _panel(panel: Axes, pixels: Map, title: str, caption: str) -> None:
     panel.set_xlabel(caption, parse_math=False, fontsize=8)
 
 
-def _show(panel: Axes, found: Map, **look: Any) -> AxesImage:
-    (top, left), (height, width) = found.origin, np.multiply(found.values.shape[:2], found.cell)
-    return panel.imshow(
-        found.values, extent=(left, left + width, top + height, top), interpolation="nearest", **look
-    )
+def _show(panel: Axes, image: Map, **style: Any) -> AxesImage:
+    top, left = image.origin
+    bottom, right = np.multiply(image.values.shape[:2], image.cell) + image.origin
+    return panel.imshow(image.values, extent=(left, right, bottom, top), interpolation="nearest", **style)
 
 
 def _scores(comparisons: Mapping[str, Comparison], name: str, prefix: str = "") -> str:

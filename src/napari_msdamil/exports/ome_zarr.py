@@ -19,9 +19,9 @@ def write_maps(folder: Path, result: Result) -> None:
     """Write an image for attention and one for evidence, with a channel for each class, at each scale."""
     evidence = {name: result.evidence(name) for name in result.probabilities if result.all_outputs}
     images = {"mask": {"mask": result.mask}} if result.mask else {}
-    for scale, found in result.attention.items():
+    for scale, heatmap in result.attention.items():
         if result.attends:
-            images[f"attention_{scale:g}"] = {"attention logit": found}
+            images[f"attention_{scale:g}"] = {"attention logit": heatmap}
         if evidence:
             images[f"evidence_{scale:g}"] = {name: maps[scale] for name, maps in evidence.items()}
     with atomic_folder(folder) as draft:
@@ -31,14 +31,15 @@ def write_maps(folder: Path, result: Result) -> None:
 
 def _write_image(folder: Path, name: str, channels: Mapping[str, Map], mpp: float) -> None:
     """A coarser level takes every second cell, so that the first stays where it is."""
-    first, levels = next(iter(channels.values())), [np.stack([each.values for each in channels.values()])]
+    first = next(iter(channels.values()))
+    levels = [np.stack([each.values for each in channels.values()])]
     while max(levels[-1].shape) > CHUNK:
         levels.append(levels[-1][:, ::2, ::2])
     middle = [float(corner + (first.cell - mpp) / 2) for corner in first.origin]
     datasets = [_dataset(index, first.cell * 2**index, middle) for index in range(len(levels))]
     about = {
         "multiscales": [{"version": "0.4", "name": name, "axes": AXES, "datasets": datasets}],
-        "omero": {"channels": [_channel(label, found.values) for label, found in channels.items()]},
+        "omero": {"channels": [_channel(label, heatmap.values) for label, heatmap in channels.items()]},
     }
     group = zarr.open_group(folder, mode="w", zarr_format=2, attributes=about)
     for index, values in enumerate(levels):

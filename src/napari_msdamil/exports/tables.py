@@ -18,17 +18,16 @@ SPOT_COLUMNS = [
 def patch_table(result: Result) -> pd.DataFrame:
     """Return a row for each patch at each scale."""
     columns = {"attention_logit": result.attention, "attention": result.weights} if result.attends else {}
-    columns |= {
-        f"evidence_{name}": result.evidence(name) for name in result.probabilities if result.all_outputs
-    }
+    if result.all_outputs:
+        columns |= {f"evidence_{name}": result.evidence(name) for name in result.probabilities}
     tables = []
-    for scale, found in result.attention.items():
-        known = np.nonzero(np.isfinite(found.values))
-        y, x = (centres[index] for centres, index in zip(found.centres(), known, strict=True))
-        table = pd.DataFrame({"scale": scale, "x_um": x, "y_um": y, "side_um": found.cell})
+    for scale, heatmap in result.attention.items():
+        known = np.nonzero(np.isfinite(heatmap.values))
+        y, x = (centres[index] for centres, index in zip(heatmap.centres(), known, strict=True))
+        table = pd.DataFrame({"scale": scale, "x_um": x, "y_um": y, "side_um": heatmap.cell})
         table = table.assign(**{name: maps[scale].values[known] for name, maps in columns.items()})
         if result.mask:
-            table["compartment"] = compartments(result.mask, np.column_stack([y, x]), found.cell)
+            table["compartment"] = compartments(result.mask, np.column_stack([y, x]), heatmap.cell)
         tables.append(table)
     return pd.concat(tables)
 

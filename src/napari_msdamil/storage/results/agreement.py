@@ -4,10 +4,13 @@ import json
 import math
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.ihc.agreement.comparison import BASELINE, MASK, Comparison
 
 FILE = "agreement.json"
+SCHEMA = TypeAdapter(dict[str, float | None])
 
 
 def save_agreement(result: PathLike, marker: str, comparison: Comparison) -> None:
@@ -22,7 +25,6 @@ def save_agreement(result: PathLike, marker: str, comparison: Comparison) -> Non
 def load_agreements(result: PathLike) -> dict[str, float | None]:
     """Return the correlations by marker. A damaged file counts as none, since comparing remakes it."""
     try:
-        known = json.loads((Path(result) / FILE).read_bytes())
-        return {marker: None if value is None else float(value) for marker, value in known.items()}
-    except (OSError, ValueError, TypeError, AttributeError):
+        return SCHEMA.validate_json((Path(result) / FILE).read_bytes())
+    except (OSError, ValueError):
         return {}

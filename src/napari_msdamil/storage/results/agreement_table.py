@@ -30,16 +30,17 @@ def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure) -> li
     who["ihc"] = str(case.ihc[marker] if isinstance(outcome, Failure) else outcome.aligned.ihc.path)
     if isinstance(outcome, Failure):
         return [who | {"status": outcome.reason}]
-    common, rows = who | _settings(outcome), []
-    for name, found in outcome.agreements.items():
+    common = who | _settings(outcome)
+    rows = []
+    for name, scores in outcome.agreements.items():
         row = {
             "map": name,
-            "status": found.note or OK,
-            "map_threshold": found.threshold,
-            "block": found.block,
+            "status": scores.note or OK,
+            "map_threshold": scores.threshold,
+            "block": scores.block,
         }
         for figure in FIGURES:
-            each = getattr(found, figure)
+            each = getattr(scores, figure)
             row |= {figure: each.value, f"{figure}_low": each.low, f"{figure}_high": each.high}
         rows.append(common | row)
     return rows
@@ -55,13 +56,12 @@ def read_landmarks(path: PathLike) -> np.ndarray:
     try:
         return pd.read_csv(path, nrows=MOST + 1)[LANDMARK_COLUMNS].to_numpy(float).reshape(-1, 2, 2)
     except (KeyError, ValueError) as error:
-        raise InputError(
-            f"{path}: landmarks need the number columns {', '.join(LANDMARK_COLUMNS)}."
-        ) from error
+        raise InputError(f"{path}: landmarks need the number columns he_x, he_y, ihc_x, ihc_y.") from error
 
 
 def _settings(comparison: Comparison) -> dict[str, Any]:
-    warp, shares = comparison.aligned.warp, comparison.positive()
+    warp = comparison.aligned.warp
+    shares = comparison.positive()
     return {
         "dab_threshold": comparison.threshold,
         "positive_share": positive_share(shares),

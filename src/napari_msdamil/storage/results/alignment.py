@@ -58,11 +58,11 @@ def best_alignment(
 
 def aligned_sections(folder: PathLike) -> dict[str, Path]:
     """Return the IHC slides that have an alignment in a result's folder, by marker."""
-    found = {}
+    sections = {}
     for place in sorted(Path(folder).glob(f"{PREFIX}*")):
         with _opened(place) as facts:
-            found[str(facts["marker"])] = Path(facts["ihc"])
-    return found
+            sections[str(facts["marker"])] = Path(facts["ihc"])
+    return sections
 
 
 @contextmanager

@@ -4,17 +4,18 @@ import json
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.storage.results.result import result_path
 from napari_msdamil.storage.version import FORMAT, check_format
 
 FILE = "cases.json"
+SCHEMA = TypeAdapter(list[Case])
 
 
 def record_cases(results: PathLike, cases: Sequence[Case], forget: Container[Path] = ()) -> None:
@@ -47,17 +48,7 @@ def write_cases(cases: Sequence[Case], path: Path) -> None:
 
 
 def read_cases(path: Path) -> list[Case]:
-    try:
-        facts = json.loads(path.read_bytes())
+    with reading(path, "list of cases", " Remove it, and add the slides again."):
+        facts = read_json(path)
         check_format(facts["format"], path)
-        return list(map(_case, facts["cases"]))
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Remove it, and add the slides again.") from error
-
-
-def _case(row: dict[str, Any]) -> Case:
-    files: dict[str, Any] = {name: Path(row[name]) for name in ("roi", "mask") if row[name]}
-    files["ihc"] = {marker: Path(file) for marker, file in row["ihc"].items()}
-    return Case(**row | files)
+        return SCHEMA.validate_python(facts["cases"])

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import zarr
+from pydantic import BaseModel, Field
 
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike, atomic_folder, recover, refuse_existing
@@ -17,15 +18,39 @@ from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.storage.results.maps import all_positive, read_map, read_outputs, write_map, write_outputs
+from napari_msdamil.storage.results import maps
 from napari_msdamil.storage.version import FORMAT, check_format
 
 KEY = "msdamil"
-FACTS: dict[str, Any] = {
-    **dict.fromkeys(("slide", "fingerprint", "model", "inputs"), str),
-    **dict.fromkeys(("unfamiliar", "trained_on", "out_of_fold"), bool),
-    **{"mpp": float | int | None, "damaged": int, "notes": list, "held_out": dict},
-}
+
+
+class ScoreFacts(BaseModel):
+    probabilities: dict[str, Annotated[float, Field(ge=0, lt=1.001)]]
+    scales: list[maps.Positive]
+    attends: bool
+    outputs: maps.OutputsFacts | None
+    view: str = ""
+
+
+class Provenance(BaseModel):
+    """The fields of `Result` that are stored as they are."""
+
+    slide: str
+    fingerprint: str
+    mpp: maps.Positive | None
+    model: str
+    inputs: str
+    notes: list[str]
+    unfamiliar: bool
+    trained_on: bool
+    out_of_fold: bool
+    damaged: int
+    held_out: dict[str, Any]
+
+
+class ResultFacts(Provenance, ScoreFacts):
+    members: list[ScoreFacts]
+    mask: bool
 
 
 @dataclass(eq=False, kw_only=True)
@@ -59,8 +84,7 @@ class Result(Score):
     @classmethod
     def of(cls, slide: Slide, **fields: Any) -> "Result":
         known = {"slide": str(slide.path.resolve()), "fingerprint": slide.fingerprint, "mpp": slide.mpp}
-        fields = known | {"damaged": len(slide.damaged)} | fields
-        return cls(**fields)
+        return cls(**known | {"damaged": len(slide.damaged)} | fields)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
@@ -71,12 +95,13 @@ class Result(Score):
                 for alignment in Path(folder).glob("alignment-*"):
                     shutil.copytree(alignment, draft / alignment.name)
             if self.mask is not None:
-                write_map(draft / "mask", self.mask)
+                maps.write_map(draft / "mask", self.mask)
             members = [
                 {"view": view} | _write_score(draft, f"member{index}_", score)
                 for index, (view, score) in enumerate(self.members.items())
             ]
-            facts = {name: getattr(self, name) for name in FACTS} | _write_score(draft, "", self)
+            facts = {name: getattr(self, name) for name in Provenance.model_fields}
+            facts |= _write_score(draft, "", self)
             facts |= {"format": FORMAT, "members": members, "mask": self.mask is not None}
             zarr.open_group(draft, mode="a", attributes={KEY: facts})
 
@@ -89,12 +114,14 @@ class Result(Score):
 
 
 def load_result(folder: PathLike) -> Result:
+    """Return the result, with its maps, that `predict` or `segment` wrote as the zarr `folder`."""
     with _opened(folder) as facts:
         check_folder(folder := Path(folder))
-        _read_maps(folder, "", facts, result := _without_maps(facts))
-        for index, member in enumerate(facts["members"]):
-            _read_maps(folder, f"member{index}_", member, result.members[member["view"]])
-        result.mask = read_map(folder / "mask") if facts["mask"] else None
+        result = _without_maps(facts)
+        _read_maps(folder, "", facts, result)
+        for index, member in enumerate(facts.members):
+            _read_maps(folder, f"member{index}_", member, result.members[member.view])
+        result.mask = maps.read_map(folder / "mask") if facts.mask else None
         return result
 
 
@@ -139,40 +166,34 @@ def _facts(folder: PathLike) -> dict[str, Any]:
 
 
 @contextmanager
-def _opened(folder: PathLike) -> Iterator[dict[str, Any]]:
+def _opened(folder: PathLike) -> Iterator[ResultFacts]:
     if not (facts := _facts(folder)):
         raise InputError(f"{folder} is not a slide's result folder.")
     check_format(facts.get("format"), folder)
     with reading(folder, "result"):
-        yield facts
+        yield ResultFacts.model_validate(facts)
 
 
-def _without_maps(facts: dict[str, Any]) -> Result:
-    def score(facts: dict[str, Any]) -> dict[str, Any]:
-        if not all(0 <= p < 1.001 for p in facts["probabilities"].values()):
-            raise ValueError("a probability lies outside 0..1")
-        return {"probabilities": facts["probabilities"], "attends": bool(facts["attends"])}
-
-    if wrong := [name for name, kind in FACTS.items() if not isinstance(facts[name], kind)]:
-        raise TypeError(f"{wrong[0]} has the wrong type")
-    members = {member["view"]: Score(**score(member)) for member in facts["members"]}
-    if not all(isinstance(each, str) for each in (*facts["notes"], *members)):
-        raise TypeError("a note or a member's name is not text")
-    if facts["mpp"] is not None and not all_positive(facts["mpp"]):
-        raise ValueError("its µm/px is not above 0")
-    return Result(members=members, **score(facts), **{name: facts[name] for name in FACTS})
+def _without_maps(facts: ResultFacts) -> Result:
+    members = {
+        each.view: Score(probabilities=each.probabilities, attends=each.attends) for each in facts.members
+    }
+    stored = {name: getattr(facts, name) for name in Provenance.model_fields}
+    return Result(probabilities=facts.probabilities, attends=facts.attends, members=members, **stored)
 
 
 def _write_score(folder: Path, prefix: str, score: Score) -> dict[str, Any]:
-    for scale, found in score.attention.items():
-        write_map(folder / f"{prefix}attention_{scale:g}", found)
+    for scale, heatmap in score.attention.items():
+        maps.write_map(folder / f"{prefix}attention_{scale:g}", heatmap)
     facts = {"probabilities": score.probabilities, "scales": list(score.attention), "attends": score.attends}
-    return facts | {"outputs": score.outputs and write_outputs(folder, prefix, score.outputs)}
+    return facts | {"outputs": score.outputs and maps.write_outputs(folder, prefix, score.outputs)}
 
 
-def _read_maps(folder: Path, prefix: str, facts: dict[str, Any], score: Score) -> None:
-    if not all_positive(*(scales := facts["scales"])):
-        raise ValueError("a scale is not above 0")
-    score.attention = {float(each): read_map(folder / f"{prefix}attention_{each:g}") for each in scales}
-    if pooling := facts["outputs"]:
-        score.outputs = read_outputs(folder, prefix, pooling, score.attention, len(score.probabilities))
+def _read_maps(folder: Path, prefix: str, facts: ScoreFacts, score: Score) -> None:
+    score.attention = {
+        scale: maps.read_map(folder / f"{prefix}attention_{scale:g}") for scale in facts.scales
+    }
+    if facts.outputs:
+        score.outputs = maps.read_outputs(
+            folder, prefix, facts.outputs, score.attention, len(score.probabilities)
+        )

@@ -10,10 +10,11 @@ from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.core.keys import digest
+from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.version import FORMAT, check_format
 
@@ -58,6 +59,9 @@ class Review:
         return replace(self, note=f"{note}\n{kept}".strip() if kept else note)
 
 
+SCHEMA = TypeAdapter(Review)
+
+
 def load_review(results: PathLike, result: Result, label: str | None = None) -> Review:
     """Return the review of a result's slide, or an empty one with this `label`."""
     path = _place(results, result)
@@ -95,15 +99,7 @@ def _place(results: PathLike, result: Result) -> Path:
 
 
 def _read(path: Path) -> Review:
-    try:
-        facts = json.loads(path.read_bytes())
-        check_format(facts.pop("format"), path)
-        review = Review(**facts | {"verdicts": tuple(Verdict(**each) for each in facts["verdicts"])})
-        texts = (review.slide, review.fingerprint, review.note, review.label or "", review.corrected or "")
-        if not all(isinstance(each, str) for each in texts):
-            raise TypeError("a name, label or note is not text")
-        return review
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path}: the review is damaged ({error}). Mend or remove that file.") from error
+    with reading(path, "review", " Mend or remove that file."):
+        facts = read_json(path)
+        check_format(facts["format"], path)
+        return SCHEMA.validate_python(facts)

@@ -13,7 +13,8 @@ from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.storage.results.result import Result
 
-OK, PREDICTIONS = "ok", "predictions.csv"
+OK = "ok"
+PREDICTIONS = "predictions.csv"
 FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
 
 
