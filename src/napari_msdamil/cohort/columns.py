@@ -44,7 +44,7 @@ def find_columns(header: Sequence[str]) -> Columns:
     if len(labels := present["label"]) > 1 and "label" not in labels:
         raise InputError(f"the columns {' and '.join(labels)} could each be the label. Name one label.")
     columns = Columns(
-        {field: names.index(found[0]) for field, found in present.items() if found},
+        {field: names.index(aliases[0]) for field, aliases in present.items() if aliases},
         {marker: index for index, cell in enumerate(header) if (marker := _marker(cell))},
     )
     for index in (*columns.fields.values(), *columns.markers.values()):

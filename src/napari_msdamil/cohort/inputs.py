@@ -25,17 +25,17 @@ def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
     given = list(map(Path, paths))
     if missing := [str(path) for path in given if not path.exists()]:
         raise InputError(listed("There is no such file or folder:", missing))
-    found: dict[Path, Case] = {}
+    cases: dict[Path, Case] = {}
     listing = cache(main_files)
     for path in given:
         for case in (
             read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(main_path(path, listing))]
         ):
-            found.setdefault(case.slide.resolve(), case)
-    names = Counter(case.name for case in found.values())
+            cases.setdefault(case.slide.resolve(), case)
+    names = Counter(case.name for case in cases.values())
     return unify(
         [
             replace(case, mpp=case.mpp or mpp, name=case.name if names[case.name] == 1 else str(case.slide))
-            for case in found.values()
+            for case in cases.values()
         ]
     )

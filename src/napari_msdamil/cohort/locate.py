@@ -32,30 +32,30 @@ class Locator:
         if written.suffix.lower() in FEATURE_SUFFIXES:
             written = written.with_suffix("")
         try:
-            found = self._files(self._follow(written))
-            if not found and len(written.parts) == 1:
-                found = self._files(self._below.get(folded(written.name), []))
+            files = self._files(self._follow(written))
+            if not files and len(written.parts) == 1:
+                files = self._files(self._below.get(folded(written.name), []))
         except OSError as error:
             raise InputError(f"{text} cannot be read: {error.strerror}") from error
-        if not found:
+        if not files:
             raise InputError(f"there is no file {text}")
-        if len(found) > 1:
-            raise InputError(f"{text} could be {found[0]} or {found[1]}; write the whole path")
-        return found[0]
+        if len(files) > 1:
+            raise InputError(f"{text} could be {files[0]} or {files[1]}; write the whole path")
+        return files[0]
 
     def _follow(self, written: Path) -> list[Path]:
         if self._files([self._folder / written]):
             return [self._folder / written]
-        found = [self._folder]
+        matches = [self._folder]
         for part in written.parts:
-            found = [
+            matches = [
                 path
-                for folder in found
+                for folder in matches
                 for path in ([folder / part] if (folder / part).exists() else [])
                 + self._index(folder).get(folded(part), [])
             ]
-            found = list(dict.fromkeys(found))
-        return found
+            matches = list(dict.fromkeys(matches))
+        return matches
 
     def _index(self, folder: Path) -> Index:
         """Return a folder's entries under their names, and its slides also without an extension."""
@@ -83,9 +83,9 @@ class Locator:
 
     def _files(self, paths: Iterable[Path]) -> list[Path]:
         """Return the distinct files among paths. A DICOM series' folder and files are all one slide."""
-        found = (
+        files = (
             series_in(path) if may_hold_slides(path) else main_path(path, self._listing)
             for path in paths
             if path.exists()
         )
-        return list({path.resolve(): path for path in found if path}.values())
+        return list({path.resolve(): path for path in files if path}.values())

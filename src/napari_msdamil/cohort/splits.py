@@ -51,7 +51,8 @@ def patient_folds(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:
 def site_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
     """Hold out each site in turn, in the order of their names."""
     _check_sites(cases)
-    classes, folds = patients_per_class(cases), []
+    classes = patients_per_class(cases)
+    folds = []
     for site in sorted({case.site or "" for case in cases}):
         test = np.array([case.site == site for case in cases])
         others = [case for case in cases if case.site != site]
@@ -97,7 +98,8 @@ def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
         labels[patient_key(case)].add(rank[case.label or ""])
     patients = sorted(labels)
     shuffled = [patients[index] for index in np.random.default_rng(seed).permutation(len(patients))]
-    held, part = np.zeros((parts, len(rank)), int), {}
+    held = np.zeros((parts, len(rank)), int)
+    part = {}
     for patient in sorted(shuffled, key=lambda each: (min(labels[each]), -len(labels[each]))):
         own = sorted(labels[patient])
         part[patient] = np.lexsort((held.sum(axis=1), *held[:, own[::-1]].T))[0]

@@ -40,7 +40,8 @@ def unscanned(rgb: np.ndarray, downsample: float) -> np.ndarray | None:
     black = _black(rgb)
     if black.all():
         return black > 0
-    side, cores = max(4, round(SQUARE / downsample)), np.zeros_like(black)
+    side = max(4, round(SQUARE / downsample))
+    cores = np.zeros_like(black)
     for shape in ((side, side), (1, LINE), (LINE, 1)):
         cores |= cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderValue=0)
     if not cores.any():

@@ -2,29 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import wraps
-from itertools import islice
+from itertools import compress, islice
 from typing import ParamSpec, TypeVar
 
 import numpy as np
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.slides.decoder import DamagedTile, Decoder
+from napari_msdamil.slides.decoder import RELIED_ON, DamagedTile, Decoder
 from napari_msdamil.slides.readers.source import Index
 from napari_msdamil.slides.slide import Slide
 
 P = ParamSpec("P")
 T = TypeVar("T")
 TILES_AT_ONCE = 128
-_FINDS: list[str] = []
-"""The slides in which this process has found damage."""
 
 
 def despite_damage(work: Callable[P, T]) -> Callable[P, T]:
     """Make a function that analyses slides start again once it meets a damaged tile, with all of them known.
 
-    It also starts again if other work found damage meanwhile, since from then on those tiles read as glass.
+    It also starts again if other work finds damage in its own slides, since those tiles then read as glass.
     So it must be safe to repeat. The scan reports to the `Progress` among its arguments.
     """
 
@@ -33,14 +32,16 @@ def despite_damage(work: Callable[P, T]) -> Callable[P, T]:
         given = (each for each in (*arguments, *options.values()) if isinstance(each, Progress))
         progress = next(given, Progress())
         while True:
-            finds = len(_FINDS)
+            relied_on: dict[Decoder, frozenset[Index]] = {}
+            context = copy_context()
+            context.run(RELIED_ON.set, relied_on)
             try:
-                outcome = work(*arguments, **options)
+                outcome = context.run(work, *arguments, **options)
             except DamagedTile as error:
                 if error.index not in scan(error.decoder, progress):
                     raise
-            else:
-                if len(_FINDS) == finds:
+            else:  # asking here also makes an enclosing job rely on these slides
+                if all(decoder.damaged == known for decoder, known in relied_on.items()):
                     return outcome
 
     return repeated
@@ -56,16 +57,15 @@ def scan(decoder: Decoder, progress: Progress) -> frozenset[Index]:
             return True
         return False
 
-    grids, found = [level.grid for level in decoder.source.levels], set[Index]()
+    damaged: set[Index] = set()
+    grids = [level.grid for level in decoder.source.levels]
     indices = ((level, row, column) for level, grid in enumerate(grids) for row, column in np.ndindex(grid))
     progress.start("Checking the tiles", sum(rows * columns for rows, columns in grids))
     with ThreadPoolExecutor() as pool:
         while some := list(islice(indices, TILES_AT_ONCE)):
-            found.update(index for index, failed in zip(some, pool.map(fails, some), strict=True) if failed)
+            damaged.update(compress(some, pool.map(fails, some)))
             progress.advance(len(some))
-    if found != decoder.damaged:
-        _FINDS.append(decoder.identity.stamp)
-    decoder.record(frozenset(found))
+    decoder.record(frozenset(damaged))
     tell_damage(decoder, progress)
     return decoder.damaged
 
@@ -83,7 +83,8 @@ def without_damage(area: Map, slide: Slide) -> Map:
     """Return a map without the cells whose middle lies in a damaged tile."""
     if not slide.damaged:
         return area
-    values, (ys, xs) = area.values.copy(), area.centres()
+    values = area.values.copy()
+    ys, xs = area.centres()
     for top, left, bottom, right in holes(slide):
         values[slice(*np.searchsorted(ys, (top, bottom))), slice(*np.searchsorted(xs, (left, right)))] = 0
     return Map(values, area.cell, area.origin)

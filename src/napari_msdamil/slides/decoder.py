@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from napari_msdamil.slides.identity import Identity
 from napari_msdamil.slides.readers.source import WHITE, Index, Source
 from napari_msdamil.slides.tiles import TILES
 
+RELIED_ON: ContextVar[dict["Decoder", frozenset[Index]]] = ContextVar("relied_on")
+"""The damaged tiles of each slide that the running job has asked about, as they were when it first asked."""
+
 
 class DamagedTile(SlideError):
     """`despite_damage` answers this by leaving the slide's damaged tiles out."""
@@ -28,7 +32,9 @@ class Decoder:
     """`problem` says why the slide's colour profile is not applied, if it has one that cannot be."""
 
     def __init__(self, source: Source, path: Path) -> None:
-        self.source, self.path, self.identity, self.problem = source, path, Identity(source), ""
+        self.source, self.path = source, path
+        self.identity = Identity(source)
+        self.problem = ""
         self.token = TILES.token_of(self)
         self._convert: ToSrgb | None = None
         try:
@@ -36,9 +42,14 @@ class Decoder:
         except ValueError as error:
             self.problem = str(error)
 
-    @cached_property
+    @property
     def damaged(self) -> frozenset[Index]:
         """The tiles known to be damaged: none, or all that a scan of these very files found."""
+        RELIED_ON.get({}).setdefault(self, damaged := self._damaged)
+        return damaged
+
+    @cached_property
+    def _damaged(self) -> frozenset[Index]:
         try:
             return frozenset(map(tuple, json.loads(self._record.read_bytes())))
         except (OSError, ValueError, TypeError):
@@ -51,7 +62,7 @@ class Decoder:
     def record(self, damaged: frozenset[Index]) -> None:
         with atomic_file(self._record) as draft:
             draft.write_text(json.dumps(sorted(damaged)))
-        self.damaged = damaged
+        self._damaged = damaged
 
     @property
     def _record(self) -> Path:
@@ -60,12 +71,12 @@ class Decoder:
 
     def __call__(self, index: Index) -> np.ndarray:
         """Return RGB uint8 pixels, white where nothing was scanned."""
-        levels, stored = self.source.levels, self.stored(index)
-        if stored is None:
+        if (stored := self.stored(index)) is None:
             return self.blank(index)
         pixels = on_white(stored if stored.itemsize == 1 else eight_bit(stored, self._depth))
         if not self.source.brightfield:
             return pixels
+        levels = self.source.levels
         black = unscanned(pixels, levels[0].shape[1] / levels[index[0]].shape[1])
         if self._convert:
             pixels = self._convert(pixels)
@@ -96,7 +107,8 @@ class Decoder:
     @cached_property
     def _depth(self) -> int:
         """Judged on up to 25 tiles spread over the coarsest level."""
-        level, brightest = len(self.source.levels) - 1, 0
+        level = len(self.source.levels) - 1
+        brightest = 0
         rows, columns = (range(0, count, -(-count // 5)) for count in self.source.levels[level].grid)
         for index in ((level, row, column) for row in rows for column in columns):
             with suppress(DamagedTile):

@@ -19,23 +19,21 @@ class ToSrgb:
     def __init__(self, profile: bytes) -> None:
         theirs = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         intent = ImageCms.Intent(ImageCms.getDefaultIntent(theirs))
-        self._transform = ImageCms.buildTransform(
-            theirs, ImageCms.createProfile("sRGB"), "RGBA", "RGBA", intent
-        )
+        srgb = ImageCms.createProfile("sRGB")
+        self._transform = ImageCms.buildTransform(theirs, srgb, "RGBA", "RGBA", intent)
         self._table: np.ndarray | None = None
-        self._converted, self._first = 0, threading.Lock()
+        self._converted = 0
+        self._first = threading.Lock()
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         rgba = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)
         if self._table is not None:
             rgba = self._table.take(rgba.view("<u4") & (COLOURS - 1), mode="wrap").view(np.uint8)
         else:
-            rgba, self._converted = self._applied(rgba), self._converted + rgba.size // 4
-            if (
-                self._converted > COLOURS_BEFORE_TABLE
-                and self._first.acquire(False)
-                and _TABLES.acquire(False)
-            ):
+            rgba = self._applied(rgba)
+            self._converted += rgba.size // 4
+            pays_off = self._converted > COLOURS_BEFORE_TABLE
+            if pays_off and self._first.acquire(False) and _TABLES.acquire(False):
                 every = np.arange(COLOURS, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)
                 self._table = self._applied(every).view("<u4").ravel()
         return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)

@@ -23,7 +23,8 @@ class _Level:
     dtype, ndim = np.dtype(np.uint8), 3
 
     def __init__(self, read: Read, shape: tuple[int, int], step: int) -> None:
-        self._read, self._step, self._token = read, step, TILES.token_of(self)
+        self._read, self._step = read, step
+        self._token = TILES.token_of(self)
         self.shape = (max(1, round(shape[0] / step)), max(1, round(shape[1] / step)), 3)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
@@ -38,7 +39,8 @@ class _Level:
         pixels = np.empty((len(rows), len(columns), 3), np.uint8)
 
         def fill(corner: tuple[int, ...]) -> None:
-            (top, left), (y, x) = corner, (corner[0] - rows.start, corner[1] - columns.start)
+            top, left = corner
+            y, x = top - rows.start, left - columns.start
             chunk = self[top : top + CHUNK, left : left + CHUNK]
             part = chunk[max(-y, 0) : len(rows) - y, max(-x, 0) : len(columns) - x]
             pixels[max(y, 0) : y + CHUNK, max(x, 0) : x + CHUNK] = part

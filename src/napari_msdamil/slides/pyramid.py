@@ -24,7 +24,8 @@ class Pyramid:
     """
 
     def __init__(self, decoder: Decoder, *, lenient: bool = False) -> None:
-        self._decoder, self._levels, self._lenient = decoder, decoder.source.levels, lenient
+        self._decoder, self._lenient = decoder, lenient
+        self._levels = decoder.source.levels
         self._warned = False
         self.shape = self._levels[0].shape
         self.downsamples = [_downsample(self.shape, level) for level in self._levels]
@@ -41,8 +42,10 @@ class Pyramid:
 
         Neighbours are cut from one block, which takes a third of the calls that wait for Python's lock.
         """
-        level, pixels = self._level_for(step), np.empty((len(corners), *shape, 3), np.uint8)
-        size, starts = self._size(level, shape, step), np.rint(corners / self.downsamples[level]).astype(int)
+        level = self._level_for(step)
+        size = self._size(level, shape, step)
+        starts = np.rint(corners / self.downsamples[level]).astype(int)
+        pixels = np.empty((len(corners), *shape, 3), np.uint8)
         waiting = [np.arange(len(corners))] if len(corners) else []
         while waiting:
             rows = waiting.pop()
@@ -55,9 +58,8 @@ class Pyramid:
             else:
                 block = self._stored(level, *low.tolist(), *extent)
                 cut = sliding_window_view(block, (*size, 3))[*(starts[rows] - low).T, 0]
-                pixels[rows[0] : rows[-1] + 1] = (
-                    cut if size == shape else [_resized(each, shape) for each in cut]
-                )
+                resized = cut if size == shape else [_resized(each, shape) for each in cut]
+                pixels[rows[0] : rows[-1] + 1] = resized
         return pixels
 
     def _level_for(self, step: Pair) -> int:
@@ -69,25 +71,26 @@ class Pyramid:
         return max(1, round(shape[0] * step[0] / y)), max(1, round(shape[1] * step[1] / x))
 
     def _resampled(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
-        (y, x), size = self.downsamples[level], self._size(level, shape, step)
+        y, x = self.downsamples[level]
+        size = self._size(level, shape, step)
         if math.prod(size) > MOST_PIXELS_AT_ONCE and max(shape) > 1:
             return self._halves(level, corner, shape, step)
         return _resized(self._stored(level, round(corner[0] / y), round(corner[1] / x), *size), shape)
 
     def _halves(self, level: int, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
-        (y, x), (height, width), read = corner, shape, partial(self._resampled, level, step=step)
+        read = partial(self._resampled, level, step=step)
+        (y, x), (height, width) = corner, shape
         if height >= width:
             half = height // 2
-            return np.vstack(
-                [read(corner, (half, width)), read((y + half * step[0], x), (height - half, width))]
-            )
+            lower = read((y + half * step[0], x), (height - half, width))
+            return np.vstack([read(corner, (half, width)), lower])
         half = width // 2
-        return np.hstack(
-            [read(corner, (height, half)), read((y, x + half * step[1]), (height, width - half))]
-        )
+        right = read((y, x + half * step[1]), (height, width - half))
+        return np.hstack([read(corner, (height, half)), right])
 
     def _stored(self, level: int, top: int, left: int, height: int, width: int) -> np.ndarray:
-        stored, pixels = self._levels[level], np.empty((height, width, 3), np.uint8)
+        stored = self._levels[level]
+        pixels = np.empty((height, width, 3), np.uint8)
         if min(top, left) < 0 or top + height > stored.shape[0] or left + width > stored.shape[1]:
             pixels.fill(WHITE)
         columns = _spans(left, width, stored.shape[1], stored.tile[1])
@@ -111,7 +114,8 @@ class Pyramid:
         level, row, column = index
         if level == 0:
             return self._decoder.blank(index)
-        (top, left, height, width), (y, x) = self._levels[level].window(row, column), self.downsamples[level]
+        top, left, height, width = self._levels[level].window(row, column)
+        y, x = self.downsamples[level]
         return self._resampled(level - 1, (top * y, left * x), (height, width), (y, x))
 
 
@@ -124,7 +128,8 @@ def _resized(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 def _downsample(full: tuple[int, int], level: Level) -> Pair:
     """Scanners round a level's size, so a ratio like 4.0003 stands for 4. Some pad it and state a ratio."""
-    shape, whole = level.shape, round(max(full) / max(level.shape))
+    shape = level.shape
+    whole = round(max(full) / max(shape))
     if whole and all(abs(full[i] / whole - shape[i]) <= 1 for i in (0, 1)):
         return float(whole), float(whole)
     return (level.downsample,) * 2 if level.downsample else (full[0] / shape[0], full[1] / shape[1])
@@ -136,7 +141,6 @@ def _spans(start: int, length: int, side: int, tile: int) -> list[tuple[int, sli
     spans = []
     for index in range(first // tile, math.ceil(last / tile) if last > first else 0):
         low, high = max(first, index * tile), min(last, (index + 1) * tile)
-        spans.append(
-            (index, slice(low - index * tile, high - index * tile), slice(low - start, high - start))
-        )
+        in_tile = slice(low - index * tile, high - index * tile)
+        spans.append((index, in_tile, slice(low - start, high - start)))
     return spans

@@ -26,9 +26,11 @@ class Slide:
     """`spacing` is level 0's (y, x) µm/px, or None where the file has no plausible value."""
 
     def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
-        self.path, self.source, self.decoder = path, source, Decoder(source, path)
-        self.pyramid, self.for_viewing = Pyramid(self.decoder), Pyramid(self.decoder, lenient=True)
-        self.shape, self._given_mpp = self.pyramid.shape, mpp
+        self.path, self.source, self._given_mpp = path, source, mpp
+        self.decoder = Decoder(source, path)
+        self.pyramid = Pyramid(self.decoder)
+        self.for_viewing = Pyramid(self.decoder, lenient=True)
+        self.shape = self.pyramid.shape
         claimed = source.spacing if source.spacing and all(map(_plausible, source.spacing)) else None
         self.spacing = claimed if mpp is None else (mpp * claimed[0] / claimed[1] if claimed else mpp, mpp)
 
@@ -79,9 +81,8 @@ class Slide:
     def require_spacing(self) -> Pair:
         """Return `spacing`, or raise the reason why this slide cannot be analysed."""
         if not self.source.brightfield:
-            raise SlideError(
-                f"{self.path}: this is not a brightfield colour image, so it can only be viewed."
-            )
+            problem = "this is not a brightfield colour image"
+            raise SlideError(f"{self.path}: {problem}, so it can only be viewed.")
         if self.spacing is None:
             claim = self.source.spacing
             problem = f"its {claim[1]:g} µm/px cannot be right" if claim else "it does not state its µm/px"
@@ -112,12 +113,11 @@ class Slide:
 
 
 def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
-    """Open a slide's file or folder, without its pixels. `mpp` replaces the µm/px that the file states."""
+    """Open the file or folder at `path`, without its pixels. `mpp` replaces the µm/px that it states."""
     path = Path(path)
     if mpp is not None and not _plausible(mpp):
-        raise InputError(
-            f"{path}: mpp must lie between {PLAUSIBLE_MPP[0]} and {PLAUSIBLE_MPP[1]}, not {mpp}."
-        )
+        low, high = PLAUSIBLE_MPP
+        raise InputError(f"{path}: mpp must lie between {low} and {high}, not {mpp}.")
     if not (path.is_file() or path.is_dir()):
         raise SlideError(f"{path}: there is no such file.")
     try:

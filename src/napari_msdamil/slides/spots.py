@@ -30,16 +30,17 @@ def top_spots(maps: Mapping[float, Map], count: int) -> list[Spot]:
             break
         ys, xs = maps[scale].centres()
         spots.append(spot := Spot((float(ys[row]), float(xs[column])), maps[scale].cell, scale, value))
-        for other, found in maps.items():
-            reach = 0.499 * (spot.side + found.cell)
-            near = (abs(each - at) < reach for each, at in zip(found.centres(), spot.centre, strict=True))
+        for other, heatmap in maps.items():
+            reach = 0.499 * (spot.side + heatmap.cell)
+            near = (abs(each - at) < reach for each, at in zip(heatmap.centres(), spot.centre, strict=True))
             left[other][np.ix_(*near)] = -np.inf
     return spots
 
 
 def spot_views(slide: Slide, spot: Spot, maps: Mapping[float, Map]) -> dict[float, np.ndarray]:
     """Return a patch of RGB pixels around the spot at each of the maps' scales, the finest first."""
-    size, (y, x) = round(maps[min(maps)].cell / min(maps)), spot.centre
+    size = round(maps[min(maps)].cell / min(maps))
+    y, x = spot.centre
     return {
         scale: slide.picture((y - size * scale / 2, x - size * scale / 2), (size, size), scale)
         for scale in sorted(maps)

@@ -15,7 +15,8 @@ class TileCache:
 
     def __init__(self, limit: int) -> None:
         self._tiles: OrderedDict[Key, np.ndarray] = OrderedDict()
-        self._limit, self._size, self._lock = limit, 0, threading.Lock()
+        self._limit, self._size = limit, 0
+        self._lock = threading.Lock()
         self._gone: deque[object] = deque()  # a finalizer may run under the lock, so it must not take it
 
     def token_of(self, owner: object) -> object:

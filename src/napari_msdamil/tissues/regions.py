@@ -14,6 +14,7 @@ from shapely.geometry import shape
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
+from napari_msdamil.core.untrusted import DAMAGE
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL, blank_cells
 
@@ -54,28 +55,22 @@ def within(area: Map, other: Map) -> Map:
 
 def read_annotations(path: PathLike, slide: Slide) -> list[Annotation]:
     """Return the polygons of a GeoJSON file in (x, y) level-0 pixels. Points and lines are left out."""
-    path, spacing = Path(path), slide.require_spacing()
+    path = Path(path)
+    spacing = slide.require_spacing()
     if not path.is_file():
         raise SlideError(f"{path}: there is no such file.")
     if path.stat().st_size > MOST_BYTES:
         raise SlideError(f"{path}: it is larger than {MOST_BYTES >> 20} MB. Export it without detections.")
     try:
-        found = [
+        annotations = [
             Annotation(shapely.transform(polygon, lambda xy: xy[:, ::-1] * spacing), name)
             for polygon, name in _polygons(json.loads(path.read_bytes()))
         ]
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        shapely.errors.ShapelyError,
-    ) as error:
+    except (*DAMAGE, shapely.errors.ShapelyError) as error:
         raise SlideError(f"{path}: cannot be read as GeoJSON ({error}).") from error
-    if not (np.abs(shapely.get_coordinates([each.polygon for each in found])) < 1e12).all():
+    if not (np.abs(shapely.get_coordinates([each.polygon for each in annotations])) < 1e12).all():
         raise SlideError(f"{path}: some of its coordinates are not numbers of pixels.")
-    return found
+    return annotations
 
 
 def _polygons(node: Any, name: str = "") -> Iterator[tuple[shapely.Polygon, str]]:
@@ -93,10 +88,10 @@ def _polygons(node: Any, name: str = "") -> Iterator[tuple[shapely.Polygon, str]
 
 
 def _class_name(properties: dict[str, Any]) -> str:
-    found = properties.get("classification") or ""
-    if isinstance(found, dict):
-        found = found["names"][0] if "names" in found else found["name"]
-    return found.split(":")[0].strip().lower()
+    name = properties.get("classification") or ""
+    if isinstance(name, dict):
+        name = name["names"][0] if "names" in name else name["name"]
+    return name.split(":")[0].strip().lower()
 
 
 def draw(target: Map, polygon: shapely.Polygon, value: int) -> None:

@@ -42,11 +42,8 @@ class _Frames:
         self._file = Reopened(path, SharedFile)
         with path.open("rb") as file:
             head = pydicom.dcmread(file, stop_before_pixels=True)
-            kind = (
-                head.file_meta.TransferSyntaxUID,
-                head.get("DimensionOrganizationType"),
-                head.SamplesPerPixel,
-            )
+            syntax = head.file_meta.TransferSyntaxUID
+            kind = syntax, head.get("DimensionOrganizationType"), head.SamplesPerPixel
             if kind != (JPEGBaseline8Bit, "TILED_FULL", 3) or "ConcatenationUID" in head:
                 raise LeftToOpenSlide("its frames are not colour JPEG tiles in order")
             shape = head.TotalPixelMatrixRows, head.TotalPixelMatrixColumns
@@ -55,10 +52,8 @@ class _Frames:
         if len(self._edges) - 1 != planes * math.prod(self.level.grid):
             raise ValueError("its frames do not fit its size")
         self._head = jpeg_head(rgb=head.PhotometricInterpretation == "RGB")
-        self.spacing, self.profile = (
-            _spacing(head),
-            (head.get("OpticalPathSequence") or [{}])[0].get("ICCProfile"),
-        )
+        self.spacing = _spacing(head)
+        self.profile = (head.get("OpticalPathSequence") or [{}])[0].get("ICCProfile")
 
     def tile(self, row: int, column: int) -> np.ndarray:
         index = row * self.level.grid[1] + column

@@ -1,14 +1,17 @@
 """Which reader opens a path. A file's content decides, not its name."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from openslide import OpenSlide
+
 from napari_msdamil.slides.readers.ome_zarr import ZarrSource, image_folder
 from napari_msdamil.slides.readers.plain import PlainSource
-from napari_msdamil.slides.readers.series import is_dicom, main_files, quietly, series_of
+from napari_msdamil.slides.readers.series import is_dicom, main_files, series_of
 from napari_msdamil.slides.readers.source import LeftToOpenSlide, Source
 from napari_msdamil.slides.readers.tiff.source import TiffSource
-from napari_msdamil.slides.readers.vendor import VendorSource, openslide_format
+from napari_msdamil.slides.readers.vendor import VendorSource
 
 SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".vms", ".vmu", ".mrxs", ".scn", ".bif"),
@@ -26,9 +29,8 @@ def is_slide(path: Path) -> bool:
 def is_dicom_slide(path: Path) -> bool:
     """DICOM files often have no extension, or are named by a dotted number."""
     suffix = path.suffix.lower()
-    return suffix == ".dcm" or (
-        not suffix.strip(".0123456789") and path.name != "DICOMDIR" and is_dicom(path)
-    )
+    unnamed = not suffix.strip(".0123456789") and path.name != "DICOMDIR"
+    return suffix == ".dcm" or (unnamed and is_dicom(path))
 
 
 def main_path(path: Path, listing: Callable[[Path], dict[Path, Path]] = main_files) -> Path:
@@ -38,8 +40,8 @@ def main_path(path: Path, listing: Callable[[Path], dict[Path, Path]] = main_fil
     """
     if not path.is_dir():
         return listing(path.parent).get(path, path) if is_dicom(path) else path
-    found = set(listing(path).values())
-    return found.pop() if len(found) == 1 else path
+    slides = set(listing(path).values())
+    return slides.pop() if len(slides) == 1 else path
 
 
 def open_source(path: Path) -> Source:
@@ -49,7 +51,7 @@ def open_source(path: Path) -> Source:
         raise ValueError("the folder is neither an OME-Zarr image nor one DICOM series")
     if is_dicom(path):
         return _open_dicom(path)
-    vendor = openslide_format(path)
+    vendor = OpenSlide.detect_format(path)
     if vendor not in (None, "aperio", "generic-tiff"):
         return VendorSource(path)
     with path.open("rb") as file:
@@ -69,7 +71,7 @@ def _open_dicom(path: Path) -> Source:
 
     levels = series_of(path)
     try:
-        with quietly():
+        with warnings.catch_warnings(action="ignore"):  # pydicom warns of the values of many scanners
             return DicomSource(levels)
     except LeftToOpenSlide:
         return VendorSource(path, levels)

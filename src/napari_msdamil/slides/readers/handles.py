@@ -18,7 +18,8 @@ class Reopened(Generic[T]):
     """Calling it returns `opener(path)`, made anew if it was let go. That must close itself when unused."""
 
     def __init__(self, path: Path, opener: Callable[[Path], T]) -> None:
-        self._path, self._opener, self._version = path.absolute(), opener, version_of(path)
+        self._path, self._opener = path.absolute(), opener
+        self._version = version_of(path)
 
     def __call__(self) -> T:
         if (opened := _OPEN.get(self)) is None:
@@ -40,7 +41,8 @@ class SharedFile:
     """A file that any thread may read from."""
 
     def __init__(self, path: Path) -> None:
-        self._file, self._lock = path.open("rb", buffering=0), threading.Lock()
+        self._file = path.open("rb", buffering=0)
+        self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def read(self, start: int, count: int) -> bytes:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -58,16 +57,12 @@ class ZarrSource:
         self.brightfield = coloured and not names_fluorophore(names)
 
     def files(self) -> list[Path]:
-        found = (
-            Path(parent, name)
-            for each in self._folders
-            for parent, _, names in os.walk(each)
-            for name in names
-        )
-        return sorted(path for path in found if path.name == ".zarray" or not path.name.startswith("."))
+        paths = (path for each in self._folders for path in each.rglob("*") if path.is_file())
+        return sorted(path for path in paths if path.name == ".zarray" or not path.name.startswith("."))
 
     def tile(self, level: int, row: int, column: int) -> np.ndarray:
-        (top, left, height, width), array = self.levels[level].window(row, column), self._arrays[level]
+        top, left, height, width = self.levels[level].window(row, column)
+        array = self._arrays[level]
         wanted = {"y": slice(top, top + height), "x": slice(left, left + width)}
         wanted["c"] = slice(4 if self.brightfield else 3)
         sizes = zip(self._axes, array.shape, strict=True)
@@ -98,9 +93,8 @@ def _open_array(folder: Path) -> Any:
 
 
 def _scale(node: dict[str, Any]) -> list[float] | None:
-    return next(
-        (each["scale"] for each in node.get("coordinateTransformations") or [] if "scale" in each), None
-    )
+    transformations = node.get("coordinateTransformations") or []
+    return next((each["scale"] for each in transformations if "scale" in each), None)
 
 
 def _attributes(folder: Path) -> dict[str, Any]:

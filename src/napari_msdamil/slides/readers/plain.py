@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import Image, ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from napari_msdamil.slides.readers.handles import Reopened
 from napari_msdamil.slides.readers.jpeg import START, decode_jpeg
@@ -37,9 +39,7 @@ def open_image(path: Path) -> ImageFile.ImageFile:
         start = file.read(4)
     if start != b"\x89PNG" and not start.startswith(START):
         raise ValueError("it is in no known format" if start else "it is empty")
-    image = (
-        JpegImagePlugin.JpegImageFile(path) if start.startswith(START) else PngImagePlugin.PngImageFile(path)
-    )
+    image = JpegImageFile(path) if start.startswith(START) else PngImageFile(path)
     try:
         Level((image.height, image.width), (image.height, image.width))
     except ValueError:

@@ -1,8 +1,6 @@
 """Which files in a folder make up one DICOM slide."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -39,9 +37,9 @@ def series_of(path: Path) -> list[Path]:
     levels = _levels(instances)
     if len(levels) <= 1 and (damaged := [each.name for each, it in instances.items() if it is DAMAGED]):
         raise ValueError(f"{damaged[0]} is damaged")  # it may be the finest level
-    if not (found := levels.get(instances.get(path, DAMAGED).series)):
+    if not (files := levels.get(instances.get(path, DAMAGED).series)):
         raise ValueError("it is damaged, or no file of its DICOM series holds a whole-slide image")
-    return found
+    return files
 
 
 def main_files(folder: Path) -> dict[Path, Path]:
@@ -53,24 +51,17 @@ def main_files(folder: Path) -> dict[Path, Path]:
     return {path: main[each.series] for path, each in instances.items() if each.series in main}
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """pydicom warns of every value that breaks the standard, as many scanners' values do."""
-    with warnings.catch_warnings(action="ignore"):
-        yield
-
-
 def _levels(instances: dict[Path, Instance]) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
+    levels: dict[str, list[Path]] = {}
     for path, each in sorted(instances.items(), key=lambda pair: -pair[1].pixels):
         if each.pixels:
-            found.setdefault(each.series, []).append(path)
-    return found
+            levels.setdefault(each.series, []).append(path)
+    return levels
 
 
 def _instances(folder: Path) -> dict[Path, Instance]:
     paths = (path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and path.is_file())
-    return {path: found for path in paths if (found := _instance(path, version_of(path)))}
+    return {path: instance for path in paths if (instance := _instance(path, version_of(path)))}
 
 
 @lru_cache(maxsize=2**16)
@@ -80,20 +71,14 @@ def _instance(path: Path, version: tuple[int, int]) -> Instance | None:
     from pydicom.filereader import read_partial
 
     try:
-        with quietly(), path.open("rb") as file:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # scanners bend the standard
             head = read_partial(file, lambda tag, *_: tag > TOTAL_PIXEL_MATRIX_ROWS, defer_size=2**16)
-            if (
-                head.file_meta.MediaStorageSOPClassUID != WHOLE_SLIDE
-                and head.get("SOPClassUID") != WHOLE_SLIDE
-            ):
+            if WHOLE_SLIDE not in (head.file_meta.MediaStorageSOPClassUID, head.get("SOPClassUID")):
                 return Instance(str(head.get("SeriesInstanceUID", "none")), 0)
+            series = str(head.SeriesInstanceUID)
             pixels = int(head.TotalPixelMatrixRows) * int(head.TotalPixelMatrixColumns)
             if head.ImageType[2] in PHOTOGRAPHS:
-                return Instance(str(head.SeriesInstanceUID), 0)
-            return (
-                Instance(str(head.SeriesInstanceUID), pixels)
-                if pixels and head.ImageType[2] == "VOLUME"
-                else DAMAGED
-            )
+                return Instance(series, 0)
+            return Instance(series, pixels) if pixels and head.ImageType[2] == "VOLUME" else DAMAGED
     except Exception:  # a damaged header can fail anywhere in the parser
         return DAMAGED

@@ -14,11 +14,6 @@ TILE = 512
 NDPI_FILTER_SET = 65434
 
 
-def openslide_format(path: Path) -> str | None:
-    """Return OpenSlide's name for a file's format, which it tells by content."""
-    return openslide.OpenSlide.detect_format(path)
-
-
 class VendorSource:
     """Where a scanner sets the scan in a canvas as large as the glass, only the scan counts, as in QuPath."""
 

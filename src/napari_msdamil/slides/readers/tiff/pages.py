@@ -30,10 +30,8 @@ class Page:
         first = page.keyframe
         _check_pixels(first)
         shape, self._planes = (first.imagelength, first.imagewidth), first.shaped[0]
-        self._starts, self._counts = (
-            np.array(page.dataoffsets, np.int64),
-            np.array(page.databytecounts, np.int64),
-        )
+        self._starts = np.array(page.dataoffsets, np.int64)
+        self._counts = np.array(page.databytecounts, np.int64)
         if not first.is_tiled and first.is_final:
             self._as_bands(first)
         else:
@@ -66,10 +64,8 @@ class Page:
 
     def _as_bands(self, page: tifffile.TiffPage) -> None:
         planes, _, height, width, samples = page.shaped
-        self.level, dtype = (
-            Level((height, width), (BAND, width)),
-            page.dtype.newbyteorder(page.parent.byteorder),
-        )
+        self.level = Level((height, width), (BAND, width))
+        dtype = page.dtype.newbyteorder(page.parent.byteorder)
         if self._counts.sum() != page.nbytes:
             raise ValueError("its strips do not fit its size")
         rows = (np.arange(planes)[:, None] * height + np.arange(0, height, BAND)).ravel()
@@ -112,12 +108,8 @@ def _check_pixels(page: tifffile.TiffPage) -> None:
 
 def _decoder(page: tifffile.TiffPage | tifffile.TiffFrame, tile: tuple[int, int]) -> Decode:
     first = page.keyframe
-    if (first.compression, first.bitspersample, first.shaped[0], first.shaped[-1]) == (
-        COMPRESSION.JPEG,
-        8,
-        1,
-        3,
-    ):
+    planes, *_, samples = first.shaped
+    if (first.compression, first.bitspersample, planes, samples) == (COMPRESSION.JPEG, 8, 1, 3):
         head = jpeg_head(rgb=first.photometric == PHOTOMETRIC.RGB, tables=page.jpegtables)
         return lambda data, _: decode_jpeg(head, data, tile)
     decode = partial(first.decode, jpegtables=page.jpegtables)

@@ -99,8 +99,8 @@ def _spacing(
     file: tifffile.TiffFile, page: tifffile.TiffPage, ome: ElementTree.Element | None
 ) -> Pair | None:
     if file.is_svs:
-        found = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)\s*(\||$)", page.description)
-        return (float(found[1].replace(",", ".")),) * 2 if found else None
+        stated = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)\s*(\||$)", page.description)
+        return (float(stated[1].replace(",", ".")),) * 2 if stated else None
     if ome is not None and (x := _ome_size(ome, "X")):
         return _ome_size(ome, "Y") or x, x
     unit = MICRONS_PER_TIFF_UNIT.get(page.resolutionunit)
