@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import napari_msdamil as msd
 from benchmarks import DATA
+from napari_msdamil.core.errors import Failure
 from napari_msdamil.evaluation.metrics.summary import describe, held_out
 from napari_msdamil.workflows.batch.runner import each_slide
 
@@ -51,7 +52,7 @@ def main(model: Path, unfamiliar: bool = False):
     cases = msd.read_cohort(DATA / "colon" / "report.csv")
     results = each_slide("Predicting", cases, lambda case, _: msd.predict(model, case.slide), msd.Progress())
     scores = [
-        [np.nan] * 2 if isinstance(each, str) else list(each.probabilities.values()) for each in results
+        [np.nan] * 2 if isinstance(each, Failure) else list(each.probabilities.values()) for each in results
     ]
     print(describe(held_out(cases, np.array(scores), model.classes, 0, "carcinoma")))
     print(f"Unfamiliar: {sum(getattr(each, 'unfamiliar', False) for each in results)} of {len(cases)}")
