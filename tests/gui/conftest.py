@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 
-from napari_msdamil.core.triton import hide_triton_from_mesa
+from napari_msdamil.core.triton import load_triton_apart
 from napari_msdamil.gui.common.drafts import write_drafts
-from napari_msdamil.gui.common.imports import FREEZER
 from napari_msdamil.gui.common.job import stop_jobs
 from napari_msdamil.gui.launch import dock, has_display
 from napari_msdamil.slides.writer import write_slide
@@ -22,10 +21,9 @@ def viewer(qapp, make_napari_viewer):
     """A real napari window, as large as a small laptop's screen."""
     made = make_napari_viewer(show=True)
     made.window.resize(1366, 728)
-    hide_triton_from_mesa()  # for the fixtures and later tests that import timm themselves
+    load_triton_apart()  # for the fixtures and later tests that import timm themselves
     yield made
     stop_jobs()
-    FREEZER.stop()
 
 
 @pytest.fixture

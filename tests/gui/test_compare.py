@@ -66,7 +66,7 @@ def test_scores_slider_flip_and_saving(viewer, qtbot, compared, press, tmp_path,
     with qtbot.waitSignal(widget.compared, timeout=60_000):
         widget.stains.choose(other)
     assert float(widget.table.item(0, 1).text().split()[0]) < -0.9
-    widget.look.disagreement.click()
+    widget.view.disagreement.click()
     assert widget.panes.layer(DISAGREEMENT).data.astype(bool).sum() > widget.comparison.cells / 2
     assert aligned_sections(folder) == {"CD20": pair.ihc, "CD3": other}
     assert load_agreements(folder) == pytest.approx({"CD20": 1, "CD3": -1}, abs=0.1)
@@ -81,7 +81,7 @@ def test_scores_slider_flip_and_saving(viewer, qtbot, compared, press, tmp_path,
     (saved,) = results_in(tmp_path / "saved")
     assert load_result(saved).fingerprint == result.fingerprint and len(aligned_sections(saved)) == 2
 
-    widget.look.dab.click()
+    widget.view.dab.click()
     assert widget.panes.layer(DAB).data.any()
     with qtbot.waitSignal(widget.compared, timeout=60_000):
         widget.slider.setValue(120)

@@ -6,7 +6,7 @@ import pytest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.look import View, look_of
+from napari_msdamil.gui.layers.display import View, display_of
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
@@ -45,14 +45,14 @@ def test_a_result_has_one_colour_scale_and_replaces_the_one_before(viewer, pink_
     attention = {0.5: Map(np.array([[0, 1, NAN]]), 112), 1.0: Map(np.array([[4.0]]), 224)}
     members = {view: Score(attention={0.5: attention[0.5]}) for view in ("tumor", "stroma")}
     mask = Map(np.array([[0, 1], [2, 3]], np.uint8), 8)
-    look_of(viewer).set(wanted=View(scale=0.5, member="tumor"))
+    display_of(viewer).set(wanted=View(scale=0.5, member="tumor"))
     result_layers.show_result(
         viewer, Result.of(slide, attention=attention, members=members, mask=mask), slide
     )
     assert len(viewer.layers) == 5
     np.testing.assert_array_equal(viewer.layers["attention 0.5 µm/px (tumor) · pink"].data, [[0, 1, NAN]])
 
-    look_of(viewer).set(wanted=View())
+    display_of(viewer).set(wanted=View())
     result_layers.show_result(viewer, Result.of(slide, attention=attention, mask=mask), slide)
     base, labels, fine, coarse = viewer.layers
     np.testing.assert_array_equal(fine.data, [[0, 0.25, NAN]])

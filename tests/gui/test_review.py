@@ -12,7 +12,6 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.gui.common.imports import FREEZER
 from napari_msdamil.gui.common.table import Role
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers.slides import slide_of
@@ -127,7 +126,6 @@ def test_stepping_through_a_folder_lets_go_of_earlier_cases(
         assert slide_of(viewer.layers[0]).path == entry.case.slide
         slides.append(weakref.ref(slide_of(viewer.layers[0]).pyramid))
         counts.add((len(viewer.layers), len(QApplication.allWidgets())))
-    FREEZER.stop()
     qtbot.waitUntil(lambda: gc.collect() >= 0 and [each() is None for each in slides] == [True, True, False])
     assert len(counts) == 1
     viewer.layers.clear()

@@ -111,9 +111,9 @@ def test_deleting_the_panel_cancels(qtbot):
 
 
 CLOSED_MID_RUN = """
-import sys, napari
+import importlib.util, sys, napari
 from qtpy.QtCore import QTimer
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.launch import dock
 
 viewer = napari.Viewer()
@@ -125,6 +125,8 @@ assert "torch" not in sys.modules
 def work(progress):
     load_torch(progress)
     import timm, torch
+    if importlib.util.find_spec('triton'):
+        import triton
     while True:
         torch.ones(400, 400) @ torch.ones(400, 400)
         progress.emit("working")

@@ -1,5 +1,5 @@
 """Patches to features: encoders, device and precision, and the cache."""
 
-from napari_msdamil.core.triton import hide_triton_from_mesa
+from napari_msdamil.core.triton import load_triton_apart
 
-hide_triton_from_mesa()  # before any module here imports timm
+load_triton_apart()  # before any module here imports timm

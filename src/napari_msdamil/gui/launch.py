@@ -58,16 +58,16 @@ def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = Non
     """Check the input, then open a window with the widgets. `result` may be a folder of results."""
     opened = open_slide(slide, mpp) if slide else None
     folder = _result_folder(result, opened) if result else None
-    found = load_result(folder) if folder else None
-    if found:
-        if mpp is not None and mpp != found.mpp:
-            raise InputError(f"{folder} was made at {found.mpp} µm/px, not {mpp}.")
-        opened = found.open_slide(opened.path) if opened else slide_for(found)
+    stored = load_result(folder) if folder else None
+    if stored:
+        if mpp is not None and mpp != stored.mpp:
+            raise InputError(f"{folder} was made at {stored.mpp} µm/px, not {mpp}.")
+        opened = stored.open_slide(opened.path) if opened else slide_for(stored)
     viewer = _new_viewer("Predict" if opened else "Train")
     if opened:
         add_slide(viewer, opened)
-        if found:
-            show_result(viewer, found, opened, folder)
+        if stored:
+            show_result(viewer, stored, opened, folder)
     return viewer
 
 
@@ -90,8 +90,8 @@ def slide_for(result: Result, viewer: napari.Viewer | None = None) -> Slide:
 
 def _result_folder(folder: Path, slide: Slide | None) -> Path:
     if slide:
-        if found := find_result(folder, slide):
-            return found
+        if own := find_result(folder, slide):
+            return own
         raise InputError(f"{folder} holds no result of {slide.path}.")
     results = [folder] if is_result(folder) else results_in(folder)
     if len(results) != 1:

@@ -44,7 +44,7 @@ def read_result(path: str) -> list[Any]:
     slide = slide_for(result, viewer)
     if viewer is None:
         maps = ({} if result.mask is None else {layers.MASK: result.mask}) | result_layers.heatmaps_of(result)
-        made = (layers.map_layer(found, slide, role).as_layer_data_tuple() for role, found in maps.items())
+        made = (layers.map_layer(each, slide, role).as_layer_data_tuple() for role, each in maps.items())
         return [layers.slide_layer_data(slide), *made]
     result_layers.show_result(viewer, result, slide, Path(path))
     if result.probabilities:

@@ -25,7 +25,7 @@ class SlideChooser(QWidget):
 
     def __init__(self, viewer: Viewer, title: str = "Slide") -> None:
         super().__init__()
-        self._viewer = getattr(viewer, "__wrapped__", viewer)
+        self._viewer = viewer
         self._layers: list[Image] = []
         self._announced: Slide | None = None
         self.combo, self.hint = combo("One of the slides that are open in napari."), Text()
@@ -99,8 +99,8 @@ class SlideChooser(QWidget):
         self.combo.blockSignals(True)
         self.combo.clear()
         self.combo.addItems([layer.name for layer in self._layers])
-        found = (self._layers.index(layer) for layer in wanted if layer in self._layers)
-        self.combo.setCurrentIndex(next(found, len(self._layers) - 1))
+        places = (self._layers.index(layer) for layer in wanted if layer in self._layers)
+        self.combo.setCurrentIndex(next(places, len(self._layers) - 1))
         self.combo.blockSignals(False)
         self._update()
 

@@ -21,8 +21,6 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from napari_msdamil.gui.common.imports import FREEZER
-
 DOCK_WIDTH = 380
 ERROR_STYLE = "color: #e5533f"
 
@@ -142,8 +140,7 @@ class Dock(QScrollArea):
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
-        # napari hands over a proxy, whose layers are not identical to the viewer's own.
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.viewer = napari_viewer  # a proxy, so compare its layers with ==, and use it in no other thread
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setMinimumWidth(DOCK_WIDTH - 20)
@@ -151,8 +148,6 @@ class Dock(QScrollArea):
         self.setWidget(QWidget())
         self.column = stack(self.widget())
         self.column.setContentsMargins(6, 6, 6, 6)
-        FREEZER.start()
-        self.destroyed.connect(FREEZER.stop)
 
     def add(self, *parts: QWidget) -> None:
         for part in parts:

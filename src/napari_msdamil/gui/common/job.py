@@ -9,6 +9,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
@@ -58,6 +59,12 @@ def stop_jobs() -> None:
         job.cancel()
     for job in list(JOBS):
         job.join(SECONDS_TO_STOP)
+
+
+def load_torch(progress: Progress) -> None:
+    """Call first in a job that needs torch."""
+    progress.start("Loading PyTorch", 0)
+    import_module("torch")  # waits, if another job is importing it
 
 
 def report(error: Exception) -> str:

@@ -19,10 +19,8 @@ class ModelChooser(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.combo, self.about = (
-            combo("The models that you have trained or opened, the latest first."),
-            Text(),
-        )
+        self.combo = combo("The models that you have trained or opened, the latest first.")
+        self.about = Text()
         self.open_button = button("Open…", "Open a model's folder.", self._browse)
         stack(self, row("Model", self.combo, self.open_button), self.about)
         self.combo.activated.connect(self._describe)

@@ -11,9 +11,8 @@ from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_msdamil.core.progress import Note, Progress, Step, redraw_pause
-from napari_msdamil.core.triton import hide_triton_from_mesa
+from napari_msdamil.core.triton import load_triton_apart
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, row, stack
-from napari_msdamil.gui.common.imports import FREEZER
 from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
 
 SECONDS_TO_LET_GO = 0.5
@@ -58,8 +57,7 @@ class JobPanel(QWidget):
         `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
         """
         self.cancel()
-        hide_triton_from_mesa()
-        FREEZER.start()
+        load_triton_apart()
         _stop_jobs_on_quit()
         self._job = self._last = Job(work, self._last)
         self._handlers, self._was_open = (on_done, on_event), self._is_open()
@@ -152,6 +150,16 @@ class JobPanel(QWidget):
         while top.parentWidget():
             top = top.parentWidget()
         return top.isVisible()
+
+
+class QuietJobs(JobPanel):
+    """A `JobPanel` that is never seen, and hands an error's message to `failed`."""
+
+    def __init__(self, parent: QWidget, failed: Callable[[str], object]) -> None:
+        super().__init__()
+        self.setParent(parent)
+        self.hide()
+        self.finished.connect(lambda: self.error.text() and failed(self.error.text()))
 
 
 def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:

@@ -1,4 +1,4 @@
-"""The parts of the Compare widget: the choice of stain, the look, and the table of scores."""
+"""The parts of the Compare widget: the choice of stain, the view, and the table of scores."""
 
 from pathlib import Path
 
@@ -75,7 +75,7 @@ class StainChooser(QWidget):
             self.choose(path)
 
 
-class LookControls(QWidget):
+class PaneControls(QWidget):
     def __init__(self, panes: Panes) -> None:
         super().__init__()
         self._panes = panes
@@ -133,9 +133,10 @@ class ScoreTable(QTableWidget):
     def fill(self, agreements: dict[str, Agreement]) -> None:
         selected = min(max(self.currentRow(), 0), len(agreements) - 1)
         self.setRowCount(len(agreements))
-        for index, (name, found) in enumerate(agreements.items()):
+        for index, (name, agreement) in enumerate(agreements.items()):
             figures = (
-                str(each).replace(" (", "\n").rstrip(")") for each in (found.spearman, found.auc, found.dice)
+                str(each).replace(" (", "\n").rstrip(")")
+                for each in (agreement.spearman, agreement.auc, agreement.dice)
             )
             for column, text in enumerate(["nuclei (baseline)" if name == BASELINE else name, *figures]):
                 item = QTableWidgetItem(text)

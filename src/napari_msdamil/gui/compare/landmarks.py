@@ -45,9 +45,9 @@ class LandmarkPicker(QWidget):
         place = {"scale": (scale, scale), "translate": (scale / 2, scale / 2), "units": fixed.units}
         moving = self._panes.add(Image(data, **options | place), he, IHC, RIGHT)
         for pane, image, slide in ((LEFT, fixed, he), (RIGHT, moving, ihc)):
-            look = {"size": max(slide.shape) / 50, "canvas_size_limits": (8, 14), "face_color": "yellow"}
+            style = {"size": max(slide.shape) / 50, "canvas_size_limits": (8, 14), "face_color": "yellow"}
             place = {"scale": image.scale, "translate": image.translate, "units": image.units}
-            layer = Points(pairs[:, pane, ::-1], name=f"landmarks · {slide.path.stem}", **look | place)
+            layer = Points(pairs[:, pane, ::-1], name=f"landmarks · {slide.path.stem}", **style | place)
             layer.events.data.connect(self._number)
             self.points.append(self._panes.add(layer, he, "landmarks", pane))
         self._viewer.mouse_drag_callbacks.append(self._click)

@@ -61,8 +61,8 @@ class Panes(QObject):
     def show_dab(self, he: Slide, dab: Map, threshold: float) -> None:
         self._offer(he, replace(dab, values=dab.values >= dab_level(threshold)), DAB)
 
-    def show_disagreement(self, he: Slide, found: Map) -> None:
-        self._offer(he, found, DISAGREEMENT)
+    def show_disagreement(self, he: Slide, overlay: Map) -> None:
+        self._offer(he, overlay, DISAGREEMENT)
 
     def set_visible(self, role: str, wanted: bool) -> None:
         """Show or hide DAB or the disagreement. A layer is slow to add, so none is before it is wanted."""
@@ -106,16 +106,16 @@ class Panes(QObject):
             self._grid.update(self._before)
             self._before = None
 
-    def _offer(self, he: Slide, found: Map, role: str) -> None:
-        self._offered[role] = he, found
+    def _offer(self, he: Slide, overlay: Map, role: str) -> None:
+        self._offered[role] = he, overlay
         if self.layer(role) is not None:
-            show_map(self._viewer, found, he, role).editable = False
+            show_map(self._viewer, overlay, he, role).editable = False
 
     def _add_labels(self, role: str) -> None:
-        he, found = self._offered[role]
+        he, overlay = self._offered[role]
         colours = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | COLOURS[role])
-        look = {"colormap": colours, "opacity": 0.8} | ({} if he.mpp else {"units": None})
-        layer = show_map(self._viewer, found, he, role, **look)
+        style = {"colormap": colours, "opacity": 0.8} | ({} if he.mpp else {"units": None})
+        layer = show_map(self._viewer, overlay, he, role, **style)
         layer.metadata[PANE], layer.editable = RIGHT if role == DAB else LEFT, False
 
     def _own(self) -> list[Layer]:

@@ -42,10 +42,8 @@ class SaveButtons(QWidget):
     ) -> None:
         if (state := self._state()) is None:
             return
-        name, kinds = (
-            f"{state.record.slide.path.stem}-ihc{suffixes[0]}",
-            " ".join(f"*{each}" for each in suffixes),
-        )
+        name = f"{state.record.slide.path.stem}-ihc{suffixes[0]}"
+        kinds = " ".join(f"*{each}" for each in suffixes)
         chosen = QFileDialog.getSaveFileName(self, f"Save the {kind}", name, f"{kind.title()}s ({kinds})")[0]
 
         def work(progress: Progress) -> Path:

@@ -72,10 +72,8 @@ class Compared:
         return work
 
     def keep(self, marker: str, comparison: Comparison) -> None:
-        self.warps[comparison.aligned.ihc.path], self.comparisons[marker] = (
-            comparison.aligned.warp,
-            comparison,
-        )
+        self.warps[comparison.aligned.ihc.path] = comparison.aligned.warp
+        self.comparisons[marker] = comparison
 
     def save_alignments(self) -> None:
         if self.record.folder:

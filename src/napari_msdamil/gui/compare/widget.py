@@ -14,13 +14,13 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.common.controls import Dock, Text, button, row, stack, tip
 from napari_msdamil.gui.common.worker import JobPanel
-from napari_msdamil.gui.compare.controls import LookControls, ScoreTable, StainChooser
+from napari_msdamil.gui.compare.controls import PaneControls, ScoreTable, StainChooser
 from napari_msdamil.gui.compare.landmarks import LandmarkPicker
 from napari_msdamil.gui.compare.panes import IHC, Panes
 from napari_msdamil.gui.compare.save import SaveButtons
 from napari_msdamil.gui.compare.state import Compared
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers.look import MASK
+from napari_msdamil.gui.layers.display import MASK
 from napari_msdamil.gui.layers.results import show_only, show_result
 from napari_msdamil.gui.layers.slides import bring_forward, record_of
 from napari_msdamil.ihc.agreement.comparison import MASK as TUMOR_MASK
@@ -59,7 +59,7 @@ class CompareWidget(Dock):
         self._slide_changed()
 
     def _build_scores(self) -> QWidget:
-        self.look, self.table, self.summary = LookControls(self.panes), ScoreTable(), Text()
+        self.view, self.table, self.summary = PaneControls(self.panes), ScoreTable(), Text()
         low, high, default = (round(100 * each) for each in (*THRESHOLDS, THRESHOLD))
         self.slider = QSlider(Qt.Orientation.Horizontal, minimum=low, maximum=high, value=default)
         self.slider.setToolTip(tip("The optical density of DAB from which tissue counts as positive."))
@@ -69,7 +69,7 @@ class CompareWidget(Dock):
         self.table.itemSelectionChanged.connect(self._show_row)
         self.save = SaveButtons(self.jobs, lambda: self.state)
         scores, threshold = QWidget(), row("DAB from", self.slider, self._threshold_label)
-        stack(scores, self.look, threshold, self.table, self.summary, self.save)
+        stack(scores, self.view, threshold, self.table, self.summary, self.save)
         return scores
 
     @property
@@ -123,36 +123,36 @@ class CompareWidget(Dock):
         self.table.fill(comparison.agreements)
         self._show_row()
         self.panes.show_dab(comparison.aligned.he, comparison.dab, self.threshold)
-        self.look.apply()
+        self.view.apply()
         self.scores.show()
         if comparison.threshold != self.threshold:
             self._pause.start()
         self.compared.emit()
 
     def _show_row(self) -> None:
-        if found := self.comparison:
-            name = list(found.agreements)[min(self.table.currentRow(), len(found.agreements) - 1)]
-            self.panes.show_disagreement(found.aligned.he, found.agreements[name].disagreement)
-            show_only(self.viewer, found.aligned.he, MASK if name == TUMOR_MASK else name)
+        if comparison := self.comparison:
+            name = list(comparison.agreements)[min(self.table.currentRow(), len(comparison.agreements) - 1)]
+            self.panes.show_disagreement(comparison.aligned.he, comparison.agreements[name].disagreement)
+            show_only(self.viewer, comparison.aligned.he, MASK if name == TUMOR_MASK else name)
 
     def _threshold_moved(self) -> None:
         self._threshold_label.setText(f"{self.threshold:.2f}")
-        if found := self.comparison:
-            self.panes.show_dab(found.aligned.he, found.dab, self.threshold)
-            self.look.dab.setChecked(True)
+        if comparison := self.comparison:
+            self.panes.show_dab(comparison.aligned.he, comparison.dab, self.threshold)
+            self.view.dab.setChecked(True)
             self._pause.start()
 
     def _rescore(self) -> None:
         if self.jobs.busy:
             self._pause.start()
-        elif (found := self.comparison) and found.threshold != self.threshold:
-            self.jobs.run(partial(found.scored, self.threshold), self._show_scores)
+        elif (comparison := self.comparison) and comparison.threshold != self.threshold:
+            self.jobs.run(partial(comparison.scored, self.threshold), self._show_scores)
 
     def _pick(self) -> None:
         if self.picker.active:
             self.picker.stop()
-            if found := self.comparison:
-                self._show(found)
+            if comparison := self.comparison:
+                self._show(comparison)
         else:
             self.jobs.attempt(self._start_picking)
 
@@ -169,9 +169,9 @@ class CompareWidget(Dock):
 
     def _stain_picked(self) -> None:
         self.picker.stop()
-        if found := self.comparison:
+        if comparison := self.comparison:
             self.jobs.say("")
-            self._show(found)
+            self._show(comparison)
         else:
             self.panes.clear()
             self.compare()

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
 from napari_msdamil.gui.common.controls import Text, stack, tip
-from napari_msdamil.gui.common.quiet import QuietJobs
+from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.layers.slides import bring_forward
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
@@ -71,8 +71,8 @@ class Gallery(QWidget):
         item = QListWidgetItem(icon, spot.caption)
         scales = ", ".join(map(magnification, sorted(result.attention)))
         weight = "share of the attention" if result.attends else f"evidence for {result.prediction}"
-        found = magnification(spot.place.scale)
-        item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {found}. Click to go there."))
+        strongest = magnification(spot.place.scale)
+        item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {strongest}. Click to go there."))
         self.list.setIconSize(QSize(width // 2, height // 2))
         self.list.addItem(item)
         self.spots.append(spot)

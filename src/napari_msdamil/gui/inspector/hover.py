@@ -9,7 +9,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import MASK_NAMES
 from napari_msdamil.gui.common.controls import tip
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.look import EVIDENCE, View, kinds_of
+from napari_msdamil.gui.layers.display import EVIDENCE, View, kinds_of
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
@@ -68,7 +68,7 @@ class HoverText(QLabel):
 
 
 def _values_at(maps: dict[float, Map], point: tuple[float, ...]) -> list[tuple[float, float]]:
-    values = ((scale, float(found.at(*point))) for scale, found in maps.items())
+    values = ((scale, float(each.at(*point))) for scale, each in maps.items())
     return [(scale, value) for scale, value in values if np.isfinite(value)]
 
 

@@ -5,14 +5,13 @@ from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
 from napari_msdamil.gui.common.controls import Text, page, stack, tip
-from napari_msdamil.gui.common.warm_up import warm_up
 from napari_msdamil.gui.inspector.gallery import Gallery
 from napari_msdamil.gui.inspector.heat_controls import HeatControls, MapChooser
 from napari_msdamil.gui.inspector.hover import HoverText
 from napari_msdamil.gui.inspector.region_score import RegionScore
 from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.look import MASK, NOTHING, View, look_of
+from napari_msdamil.gui.layers.display import MASK, NOTHING, View, display_of
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
@@ -22,15 +21,13 @@ class Inspector(QWidget):
 
     def __init__(self, viewer: Viewer, hint: str = "Open a result to explore its heatmaps.") -> None:
         super().__init__()
-        self._viewer, self._look = viewer, look_of(viewer)
-        self._wanted = self._look.wanted
+        self._viewer, self._display = viewer, display_of(viewer)
+        self._wanted = self._display.wanted
         self._case: tuple[Slide, Result] | None = None
-        self.hint, self.maps, self.hover = Text(hint), MapChooser(self._look), HoverText(viewer)
-        self.region, self.gallery, self.controls = (
-            RegionScore(viewer),
-            Gallery(viewer),
-            HeatControls(self._look),
-        )
+        self.hint, self.maps, self.hover = Text(hint), MapChooser(self._display), HoverText(viewer)
+        self.region = RegionScore(viewer)
+        self.gallery = Gallery(viewer)
+        self.controls = HeatControls(self._display)
         self.tabs = _Tabs()
         self.tabs.addTab(self.gallery, "Hot spots")
         self.tabs.addTab(self.controls, "Heatmap")
@@ -41,11 +38,10 @@ class Inspector(QWidget):
         self.layout().addStretch()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_layers)
-        self._look.changed.connect(self._redraw)
+        self._display.changed.connect(self._redraw)
         viewer.layers.events.removed.connect(self._layers_changed)
         viewer.layers.events.inserted.connect(self._layers_changed)
         self.clear()
-        warm_up()
 
     def show_case(self, slide: Slide, result: Result) -> None:
         if self._case is None or self._case[1] is not result:
@@ -75,10 +71,10 @@ class Inspector(QWidget):
 
     def _redraw(self) -> None:
         if (case := self._open_case()) and layers.add_slide(self._viewer, case[0]).visible:
-            draw = result_layers.restyle if self._look.wanted is self._wanted else result_layers.redraw
+            draw = result_layers.restyle if self._display.wanted is self._wanted else result_layers.redraw
             draw(self._viewer, case[1], case[0])
             self._follow_layers()
-        self._wanted = self._look.wanted
+        self._wanted = self._display.wanted
 
     def _layers_changed(self) -> None:
         self._soon.start()

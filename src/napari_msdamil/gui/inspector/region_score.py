@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.wording import headline
 from napari_msdamil.gui.common.controls import Text, button, row, stack
-from napari_msdamil.gui.common.quiet import QuietJobs
+from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.handover import PROBE
 from napari_msdamil.gui.layers.regions import add_shapes, polygons_in, take_lasso
@@ -73,7 +73,7 @@ class RegionScore(QWidget):
                 layer.events.highlight.connect(self._edited)
 
     def _layer_removed(self, event: Any) -> None:
-        if event.value is self._layer:
+        if event.value == self._layer:
             self._layer = None
             self._soon.start()
 

@@ -28,10 +28,8 @@ def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
         role = layer.metadata[ROLE]
         if role == PROBE:
             layer.data, layer.name = [], layers.layer_name(new, role)
-            layer.metadata[OWNER], layer.current_edge_width = (
-                options["metadata"][OWNER],
-                outline_width(new),
-            )
+            layer.metadata[OWNER] = options["metadata"][OWNER]
+            layer.current_edge_width = outline_width(new)
         else:
             layers.put_map(layer, Map(np.zeros((1, 1)), 1.0) if role == MASK else BLANK, new, role)
             layer.metadata[STALE] = True

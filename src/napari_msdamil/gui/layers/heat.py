@@ -21,30 +21,30 @@ def scale_per_slide(attention: dict[float, Map]) -> dict[float, Map]:
 def scale_per_bag(attention: dict[float, Map]) -> dict[float, Map]:
     """Return the paper's heatmap: the weights within random bags of 100 regions, each scaled to 0..1."""
     values = known_values(attention)
-    if regions := max(np.isfinite(found.values).sum() for found in attention.values()):
+    if regions := max(np.isfinite(heat.values).sum() for heat in attention.values()):
         for bag in random_bags(len(values), regions):
             values[bag] = _stretch(np.exp(values[bag] - values[bag].max()))
     return _with_values(attention, values)
 
 
-def smoothed(found: Map) -> Map:
+def smoothed(heat: Map) -> Map:
     """Blur a map within its known cells, so that glass neither takes nor gives any value."""
-    finer = int(np.clip(SMOOTH_SIDE // max(found.values.shape), 1, MOST_FINER))
-    values = found.values.astype(np.float32).repeat(finer, axis=0).repeat(finer, axis=1)
+    finer = int(np.clip(SMOOTH_SIDE // max(heat.values.shape), 1, MOST_FINER))
+    values = heat.values.astype(np.float32).repeat(finer, axis=0).repeat(finer, axis=1)
     known = np.isfinite(values)
     total, share = (
         cv2.GaussianBlur(each, (0, 0), BLUR * finer) for each in (np.nan_to_num(values), np.float32(known))
     )
-    return Map(np.divide(total, share, out=values, where=known), found.cell / finer, found.origin)
+    return Map(np.divide(total, share, out=values, where=known), heat.cell / finer, heat.origin)
 
 
-def strongest(found: Map, percent: float) -> Map:
+def strongest(heat: Map, percent: float) -> Map:
     """Keep the given share of a map's known cells: those farthest from 0."""
-    size = np.abs(found.values)
+    size = np.abs(heat.values)
     if percent >= 100 or np.isnan(size).all():
-        return found
+        return heat
     least = -np.percentile(-size[np.isfinite(size)], percent, method="inverted_cdf")
-    return replace(found, values=np.where(size >= least, found.values, np.nan))
+    return replace(heat, values=np.where(size >= least, heat.values, np.nan))
 
 
 def _stretch(values: np.ndarray) -> np.ndarray:
@@ -55,8 +55,8 @@ def _stretch(values: np.ndarray) -> np.ndarray:
 def _with_values(attention: dict[float, Map], values: np.ndarray) -> dict[float, Map]:
     """The reverse of `known_values`."""
     maps = {}
-    for scale, found in attention.items():
-        known, filled = np.isfinite(found.values), np.full(found.values.shape, np.nan, np.float32)
+    for scale, heat in attention.items():
+        known, filled = np.isfinite(heat.values), np.full(heat.values.shape, np.nan, np.float32)
         filled[known], values = np.split(values, [known.sum()])
-        maps[scale] = Map(filled, found.cell, found.origin)
+        maps[scale] = Map(filled, heat.cell, heat.origin)
     return maps

@@ -43,10 +43,10 @@ def regions_layer(viewer: Viewer, slide: Slide, offered: Layer | None = None) ->
 
 
 def add_shapes(viewer: Viewer, slide: Slide, colour: str, role: str = "") -> Shapes:
-    look = {"edge_color": colour, "face_color": "transparent", "edge_width": outline_width(slide)}
+    style = {"edge_color": colour, "face_color": "transparent", "edge_width": outline_width(slide)}
     metadata = {OWNER: add_slide(viewer, slide).metadata[OWNER]} | ({ROLE: role} if role else {})
     name = layer_name(slide, role or "regions")
-    return viewer.add_shapes(ndim=2, name=name, metadata=metadata, units=("µm", "µm"), **look)
+    return viewer.add_shapes(ndim=2, name=name, metadata=metadata, units=("µm", "µm"), **style)
 
 
 def outline_width(slide: Slide) -> float:

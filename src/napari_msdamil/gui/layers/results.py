@@ -7,7 +7,7 @@ from napari import Viewer
 from napari.layers import Image, Layer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers.look import MASK, Look, View, look_of, views_of
+from napari_msdamil.gui.layers.display import MASK, Display, View, display_of, views_of
 from napari_msdamil.gui.layers.slides import (
     RECORD,
     STALE,
@@ -29,7 +29,7 @@ BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
 
 def heatmaps_of(result: Result) -> dict[str, Map]:
     """Return a result's own heatmaps by role, as they are drawn by default."""
-    return {view.role: Look().drawn(view, result) for view in views_of(result)}
+    return {view.role: Display().drawn(view, result) for view in views_of(result)}
 
 
 def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
@@ -40,12 +40,12 @@ def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible:
     """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
     own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
     spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
-    for view, found in maps.items():
-        style = look_of(viewer).style(view.role)
+    for view, heat in maps.items():
+        style = display_of(viewer).style(view.role)
         if view in own or spare:
-            put_map(layer := own[view] if view in own else spare.pop(0), found, slide, view.role)
+            put_map(layer := own[view] if view in own else spare.pop(0), heat, slide, view.role)
         else:
-            layer = viewer.add_layer(map_layer(found, slide, view.role, visible=view in visible, **style))
+            layer = viewer.add_layer(map_layer(heat, slide, view.role, visible=view in visible, **style))
         for name, value in style.items():  # what the user set in napari's own controls stays
             if value != layer.metadata.get(STYLE, style)[name]:
                 setattr(layer, name, value)
@@ -55,22 +55,22 @@ def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible:
 
 
 def restyle(viewer: Viewer, result: Result, slide: Slide) -> None:
-    """Draw a result's heatmaps as the window's `Look` says, and leave on view whichever are."""
+    """Draw a result's heatmaps as the window's `Display` says, and leave on view whichever are."""
     views = {layer.metadata[VIEW]: layer.visible for layer in heat_layers(viewer, slide)}
-    maps = {view: look_of(viewer).drawn(view, result) for view in views}
+    maps = {view: display_of(viewer).drawn(view, result) for view in views}
     show_heatmaps(viewer, maps, slide, *filter(views.get, views))
 
 
 def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
-    """Show the map that the window's `Look` wants, and return its layer.
+    """Show the map that the window's `Display` wants, and return its layer.
 
     Besides a layer for each scale, a single one serves for evidence and for members.
     """
-    look, mask = look_of(viewer), find_map(viewer, slide, MASK)
-    shown, views = look.view(result, has_mask=mask is not None), views_of(result)
+    display, mask = display_of(viewer), find_map(viewer, slide, MASK)
+    shown, views = display.view(result, has_mask=mask is not None), views_of(result)
     others = (shown, *(each.metadata[VIEW] for each in heat_layers(viewer, slide)))
     views += [view for view in others if view not in views and view.is_in(result)][:1]
-    show_heatmaps(viewer, {view: look.drawn(view, result) for view in views}, slide, shown)
+    show_heatmaps(viewer, {view: display.drawn(view, result) for view in views}, slide, shown)
     if mask is not None:
         _set_visible(mask, shown.kind == MASK)
     return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)

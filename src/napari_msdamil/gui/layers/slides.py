@@ -15,8 +15,7 @@ from napari.utils.colormaps import DirectLabelColormap
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import MASK_COLOURS
-from napari_msdamil.gui.common.warm_up import finish_warming_up
-from napari_msdamil.gui.layers.look import MASK, Look
+from napari_msdamil.gui.layers.display import MASK, Display
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
@@ -35,6 +34,24 @@ class Record:
 
     def __deepcopy__(self, memo: object) -> "Record":
         return self  # napari copies a duplicated layer's metadata, and an open file cannot be copied
+
+
+class OnScreen:
+    """Follows the camera, so that a worker can ask for the (top, left, bottom, right) that is on screen."""
+
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
+        viewer.scene.camera.events.connect(self._follow)
+        self._follow()
+
+    def box(self) -> tuple[float, float, float, float]:
+        return self._box
+
+    def _follow(self) -> None:
+        camera = self._viewer.scene.camera
+        y, x = camera.center[-2:]
+        height, width = np.divide(self._viewer.canvas.size, camera.zoom)
+        self._box = (y - height / 2, x - width / 2, y + height / 2, x + width / 2)
 
 
 def record_of(layer: Layer) -> Record | None:
@@ -58,7 +75,6 @@ def layers_of(viewer: Viewer, slide: Slide) -> list[Layer]:
 
 def slide_layer_data(slide: Slide) -> tuple[Any, dict[str, Any], str]:
     """Return a slide as napari's layer data tuple."""
-    finish_warming_up()
     levels = slide.levels
     options = {"name": slide.path.stem, "rgb": True, "multiscale": len(levels) > 1, "cache": False}
     options |= {"contrast_limits": (0, 255), "interpolation2d": "linear"}
@@ -102,15 +118,15 @@ def bring_forward(viewer: Viewer, slide: Slide) -> Image:
     return own
 
 
-def map_layer(found: Map, slide: Slide, role: str, **options: Any) -> Layer:
+def map_layer(overlay: Map, slide: Slide, role: str, **options: Any) -> Layer:
     """Return an Image layer of a float map, or a Labels layer of any other. `options` go to napari."""
-    place = _place((found.cell, found.cell), found.origin)
+    place = _place((overlay.cell, overlay.cell), overlay.origin)
     place |= {"name": layer_name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
-    if found.values.dtype.kind != "f":
-        return Labels(found.values.astype(np.uint8, copy=False), **place | options)
+    if overlay.values.dtype.kind != "f":
+        return Labels(overlay.values.astype(np.uint8, copy=False), **place | options)
     # NaN is transparent only with nearest interpolation and translucent blending.
     clear = {"rgb": False, "interpolation2d": "nearest", "blending": "translucent"}
-    return Image(found.values, **place | Look().style(role) | clear | options)
+    return Image(overlay.values, **place | Display().style(role) | clear | options)
 
 
 def map_of(layer: Layer) -> Map:
@@ -123,25 +139,25 @@ def find_map(viewer: Viewer, slide: Slide, role: str) -> Layer | None:
     return next((layer for layer in layers_of(viewer, slide) if layer.metadata.get(ROLE) == role), None)
 
 
-def show_map(viewer: Viewer, found: Map, slide: Slide, role: str, **options: Any) -> Layer:
+def show_map(viewer: Viewer, overlay: Map, slide: Slide, role: str, **options: Any) -> Layer:
     """Add a map's layer, or put the map in the slide's layer of that role, which keeps its looks."""
     layer = find_map(viewer, slide, role)
     if layer is None:
-        return viewer.add_layer(map_layer(found, slide, role, **options))
-    put_map(layer, found, slide, role)
+        return viewer.add_layer(map_layer(overlay, slide, role, **options))
+    put_map(layer, overlay, slide, role)
     return layer
 
 
-def put_map(layer: Layer, found: Map, slide: Slide, role: str) -> None:
+def put_map(layer: Layer, overlay: Map, slide: Slide, role: str) -> None:
     """Make a layer that of this map, whatever it showed before."""
     if (layer.metadata[OWNER], layer.metadata[ROLE]) != (_owner(slide), role):
         layer.name = layer_name(slide, role)
     layer.metadata.update({OWNER: _owner(slide), ROLE: role, STALE: False})
-    for name, value in _place((found.cell, found.cell), found.origin).items():
+    for name, value in _place((overlay.cell, overlay.cell), overlay.origin).items():
         if name != "units" and tuple(getattr(layer, name)) != value:
             setattr(layer, name, value)
-    if VIEW not in layer.metadata or layer.data is not found.values:  # a mask may have changed in place
-        layer.data = found.values.astype(layer.data.dtype, copy=False)
+    if VIEW not in layer.metadata or layer.data is not overlay.values:  # a mask may have changed in place
+        layer.data = overlay.values.astype(layer.data.dtype, copy=False)
 
 
 def mask_colormap() -> DirectLabelColormap:

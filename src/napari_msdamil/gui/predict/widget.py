@@ -15,13 +15,13 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.common.controls import Dock, button, combo, folded, row, tip
 from napari_msdamil.gui.common.export import ExportButton
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.models import ModelChooser
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.inspector.scores import ScorePanel
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.look import MASK, NOTHING, View, look_of, views_of
+from napari_msdamil.gui.layers.display import MASK, NOTHING, View, display_of, views_of
 from napari_msdamil.gui.layers.regions import RegionChooser
 from napari_msdamil.gui.layers.results import BLANK, heat_layers, show_heatmaps, show_result
 from napari_msdamil.gui.train.settings import DEVICE_TIP, DEVICES
@@ -73,8 +73,7 @@ class PredictWidget(Dock):
         self.slides.changed.connect(self._layers_changed)
         self.viewer.layers.events.inserted.connect(self._layers_changed)
         self.viewer.layers.events.removed.connect(self._layers_changed)
-        self.viewer.scene.camera.events.connect(self._look)
-        self._look()
+        self._screen = layers.OnScreen(self.viewer)
         self._layers_changed()
         self._show_scores()
 
@@ -83,9 +82,9 @@ class PredictWidget(Dock):
         record = self._running = layers.bring_forward(self.viewer, slide).metadata[layers.RECORD]
         case = record.case or Case(slide.path)
         options = {"with_mask": self.with_mask.isChecked(), "device": self.device.currentText()}
-        options["focus"] = lambda: self._on_screen
-        if (look := look_of(self.viewer)).wanted.kind in (NOTHING, MASK):
-            look.set(wanted=View())
+        options["focus"] = self._screen.box
+        if (display := display_of(self.viewer)).wanted.kind in (NOTHING, MASK):
+            display.set(wanted=View())
         if not heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
             show_heatmaps(self.viewer, {View("heatmap"): BLANK}, slide, View("heatmap"))
         work = partial(_predict, folder, self.encoder.text().strip(), slide, case, polygons, options)
@@ -102,12 +101,6 @@ class PredictWidget(Dock):
             filter(lambda each: each is self._running, map(layers.record_of, self.viewer.layers)), None
         )
 
-    def _look(self) -> None:
-        """Keep what is on screen where the worker can read it."""
-        camera = self.viewer.scene.camera
-        (y, x), (height, width) = camera.center[-2:], (side / camera.zoom for side in self.viewer.canvas.size)
-        self._on_screen = (y - height / 2, x - width / 2, y + height / 2, x + width / 2)
-
     def _on_event(self, event: Any) -> None:
         if isinstance(event, Method):
             self._attends = event.pooling == "attention"
@@ -121,10 +114,10 @@ class PredictWidget(Dock):
             return
         record.result = record.folder = None
         so_far = Result.of(record.slide, attention=attention, attends=self._attends)
-        look = look_of(self.viewer)
-        views = sorted(views_of(so_far), key=lambda view: (view.scale != look.wanted.scale, view.scale))
+        display = display_of(self.viewer)
+        views = sorted(views_of(so_far), key=lambda view: (view.scale != display.wanted.scale, view.scale))
         views = views[: max(1, len(heat_layers(self.viewer, record.slide)))]
-        maps = {view: look.drawn(view, so_far) for view in views}
+        maps = {view: display.drawn(view, so_far) for view in views}
         show_heatmaps(self.viewer, maps, record.slide, views[0])
         self._redraw.start()
 

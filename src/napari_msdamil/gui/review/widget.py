@@ -75,10 +75,8 @@ class ReviewWidget(Dock):
         self.previous_button = button("◀", "The case before.", partial(self.worklist.step, -1), PREVIOUS_KEY)
         self.next_button = button("Next ▶", "The next case.", partial(self.worklist.step, 1), NEXT_KEY)
         self._starters = row(self.add_button, self.predict_button)
-        self._steppers, self._finishers = (
-            row(self.previous_button, self.next_button),
-            row(self.retrain_button),
-        )
+        self._steppers = row(self.previous_button, self.next_button)
+        self._finishers = row(self.retrain_button)
 
     def open(self, folder: Path | None) -> None:
         """Show a folder of results, or start a new worklist."""

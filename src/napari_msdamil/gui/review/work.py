@@ -10,7 +10,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import dated, recall, recent
 from napari_msdamil.gui.review.folder import RECENT
 from napari_msdamil.gui.train.work import check_writable, save_model

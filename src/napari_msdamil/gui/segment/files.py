@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, row, stack
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.slides import slide_of
 from napari_msdamil.gui.segment.drafts import drop_strokes, drop_strokes_in

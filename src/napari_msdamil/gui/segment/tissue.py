@@ -54,11 +54,11 @@ class TissuePanel(QWidget):
         else:
             self.jobs.run(lambda _: tissue(slide), partial(self._add, slide, label))
 
-    def _add(self, slide: Slide, label: int | None, found: Map) -> None:
+    def _add(self, slide: Slide, label: int | None, mask: Map) -> None:
         if slide_layer(self._viewer, slide) is None or self._chooser.slide is not slide:  # gone meanwhile
             return
         colours = DirectLabelColormap(color_dict={None: COLOUR, 0: "transparent"})
-        layer = show_map(self._viewer, found, slide, TISSUE, colormap=colours, opacity=0.35)
+        layer = show_map(self._viewer, mask, slide, TISSUE, colormap=colours, opacity=0.35)
         on_edit(layer, partial(self._save, slide))
         self._present(layer, slide, label)
 

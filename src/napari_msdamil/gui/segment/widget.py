@@ -15,12 +15,13 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.common.controls import Dock, Text, button, row
 from napari_msdamil.gui.common.export import ExportButton
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.results import show_only
 from napari_msdamil.gui.layers.slides import (
     MASK,
     RECORD,
+    OnScreen,
     bring_forward,
     find_map,
     map_of,
@@ -72,6 +73,7 @@ class SegmentWidget(Dock):
         self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files, self.jobs)
         self.column.addStretch()
         self._filling: Labels | None = None
+        self._screen = OnScreen(self.viewer)
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._refresh_layer)
         layers = self.viewer.layers.events
         for event in (
@@ -123,7 +125,9 @@ class SegmentWidget(Dock):
         self._segment(strokes)
 
     def _segment(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
-        slide, before, camera = self.chooser.require(), self.files.segmenter, self.viewer.scene.camera
+        slide = self.chooser.require()
+        before = self.files.segmenter
+        screen = self._screen
         self._filling, tissue = None, correction_key(slide.fingerprint)
 
         def work(progress: Progress) -> Map:
@@ -133,9 +137,7 @@ class SegmentWidget(Dock):
 
             refined = refine(strokes, segmenter=before, progress=progress) if strokes else before
             progress.emit(refined)
-            return segment(
-                slide, segmenter=refined, focus=lambda: tuple(camera.center[-2:]) * 2, progress=progress
-            )
+            return segment(slide, segmenter=refined, focus=screen.box, progress=progress)
 
         def happened(event: object) -> None:
             if isinstance(event, Segmenter):

@@ -135,7 +135,7 @@ class CohortPanel(QWidget):
         layer = bring_forward(self._viewer, slide := open_slide(case.slide, case.mpp))
         if record := record_of(layer):
             record.case = case
-        if self._viewer.layers.selection.active is not layer:
+        if self._viewer.layers.selection.active != layer:
             self._viewer.layers.selection.active = layer
         return slide
 

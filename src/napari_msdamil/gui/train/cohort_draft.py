@@ -20,7 +20,7 @@ class CohortDraft(QWidget):
     def __init__(self, model: CaseModel, jobs: JobPanel) -> None:
         super().__init__()
         self._model, self._name, self._edited = model, f"cohort-{uuid.uuid4().hex}.json", False
-        self._found = sorted(draft_path("").glob("cohort-*.json"), key=_time)
+        self._drafts = sorted(draft_path("").glob("cohort-*.json"), key=_time)
         self.text = Text()
         self.restore_button = button("Restore", "Add its rows here.", partial(jobs.attempt, self._restore))
         self.discard_button = button("Discard", "Delete it for good.", partial(jobs.attempt, self._discard))
@@ -45,7 +45,7 @@ class CohortDraft(QWidget):
 
     def _restore(self) -> None:
         """The draft's values win over those of rows that are here already."""
-        restored, present = read_cases(self._found[-1]), self._model.rows
+        restored, present = read_cases(self._drafts[-1]), self._model.rows
         self._model.fill(restored)
         self._model.merge(present)
         self._keep()
@@ -53,14 +53,14 @@ class CohortDraft(QWidget):
         self._discard()
 
     def _discard(self) -> None:
-        drop_draft(self._found.pop().name)
+        drop_draft(self._drafts.pop().name)
         self._offer()
 
     def _offer(self) -> None:
-        self._found = list(filter(Path.exists, self._found))
-        if self._found:
+        self._drafts = list(filter(Path.exists, self._drafts))
+        if self._drafts:
             self.text.setText(
-                f"A table that you edited on {_time(self._found[-1]):%d %b at %H:%M} was not saved."
+                f"A table that you edited on {_time(self._drafts[-1]):%d %b at %H:%M} was not saved."
             )
         else:
             self.hide()

@@ -32,12 +32,10 @@ Work = Callable[[list[Case], Settings, Path, Progress], Any]
 class TrainWidget(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.cohort, self.form, self.curves, self.outcome = (
-            CohortPanel(self.viewer),
-            SettingsForm(),
-            Curves(),
-            Text(),
-        )
+        self.cohort = CohortPanel(self.viewer)
+        self.form = SettingsForm()
+        self.curves = Curves()
+        self.outcome = Text()
         self.train_button = button(
             "Train",
             "Train on the selected rows, or on all if none is selected.",

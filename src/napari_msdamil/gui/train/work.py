@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.gui.common.imports import load_torch
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import dated
 from napari_msdamil.methods.settings import Settings
 

@@ -1,4 +1,4 @@
-"""Which heatmap a window shows, and how. All of a window's widgets share one `Look`."""
+"""Which heatmap a window shows, and how. All of a window's widgets share one `Display`."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -80,7 +80,7 @@ def views_of(result: Result) -> list[View]:
 
 
 @dataclass(eq=False)
-class Look:
+class Display:
     """`wanted` is the user's choice, which lasts from case to case. `opacity` and `top` are percentages."""
 
     wanted: View = field(default_factory=View)
@@ -118,8 +118,8 @@ class Look:
             maps = view.maps(result)
             if view.kind == ATTENTION:
                 maps = (scale_per_bag if self.per_bag else scale_per_slide)(maps)
-            found = smoothed(maps[view.scale]) if self.smooth else maps[view.scale]
-            known[view] = settings, strongest(found, self.top)
+            shown = smoothed(maps[view.scale]) if self.smooth else maps[view.scale]
+            known[view] = settings, strongest(shown, self.top)
         return known[view][1]
 
     def style(self, role: str) -> dict[str, Any]:
@@ -130,11 +130,12 @@ class Look:
         return {"colormap": colours, "contrast_limits": limits, "opacity": self.opacity / 100}
 
 
-_LOOKS: WeakKeyDictionary[Viewer, Look] = WeakKeyDictionary()
+_DISPLAYS: WeakKeyDictionary[object, Display] = WeakKeyDictionary()
 
 
-def look_of(viewer: Viewer) -> Look:
-    if viewer not in _LOOKS:
+def display_of(viewer: Viewer) -> Display:
+    window = viewer.window.main_menu  # each widget has a proxy of its own for the viewer
+    if window not in _DISPLAYS:
         saved = recall("heatmap", dict).items()
-        _LOOKS[viewer] = Look(**{name: value for name, value in saved if value in REMEMBERED.get(name, ())})
-    return _LOOKS[viewer]
+        _DISPLAYS[window] = Display(**{key: each for key, each in saved if each in REMEMBERED.get(key, ())})
+    return _DISPLAYS[window]
