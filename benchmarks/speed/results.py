@@ -16,8 +16,8 @@ import napari_msdamil as msd
 from benchmarks.measures import empty_cache
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers import results as result_layers
+from napari_msdamil.gui.layers.display import EVIDENCE, View, display_of
 from napari_msdamil.gui.layers.handover import hand_over
-from napari_msdamil.gui.layers.look import EVIDENCE, View, look_of
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.slide import Slide
@@ -69,11 +69,11 @@ def measure(slide: Slide, folder: Path) -> None:
         "Show it in place of another case",
         lambda: (hand_over(viewer, small, slide), result_layers.show_result(viewer, result, slide)),
     )
-    look = look_of(viewer)
-    timed("Show the top 10%", lambda: look.set(top=10))
-    timed("Smooth", lambda: look.set(smooth=True))
-    timed("Show evidence, in a new layer", lambda: look.set(wanted=View(EVIDENCE, "a")))
-    timed("Change the opacity", lambda: look.set(opacity=70))
+    display = display_of(viewer)
+    timed("Show the top 10%", lambda: display.set(top=10))
+    timed("Smooth", lambda: display.set(smooth=True))
+    timed("Show evidence, in a new layer", lambda: display.set(wanted=View(EVIDENCE, "a")))
+    timed("Change the opacity", lambda: display.set(opacity=70))
     timed("Hover", lambda: setattr(viewer.cursor, "position", (y, x)))
     for name in FORMATS:
         timed(f"Export {name}", lambda name=name: msd.export(path, folder / name, formats=[name]))
