@@ -6,13 +6,19 @@ import torch
 
 from napari_msdamil.methods.ensemble import performance_weights
 from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, lambda_at
-from napari_msdamil.methods.networks.attention import Predictor, attention
+from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.network import Network
-from napari_msdamil.methods.pooling.base import combine, pool, slide_score
+from napari_msdamil.methods.pooling import POOLINGS
+from napari_msdamil.methods.pooling.attention import attention
+from napari_msdamil.methods.pooling.base import combine, slide_score
+from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.training.objective import Batch, step_loss
-from napari_msdamil.methods.training.scoring import fit_temperature
+from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.methods.training.bags import Bag, Example
+from napari_msdamil.methods.training.objective import Objective
+from napari_msdamil.methods.training.stages import fit_temperature
 
+TWO_CLASSES = Classification(["a", "b"])
 TWO_BAGS = torch.tensor([[1, 1, 1, 0, 0], [0, 0, 0, 1, 1]]).bool()
 
 
@@ -57,25 +63,26 @@ def test_the_slide_score_is_the_normalised_geometric_mean():
 def test_pooling_over_two_scales(pooling, value):
     # Attention is 3/4 and 1/4, so the odds are 9 ** 0.75 = 5.19615.
     scales = [outputs([3], [0.9]), outputs([1], [0.5])]
-    assert np.exp(pool(scales, pooling, in_bags=False))[0] == pytest.approx(value, abs=1e-6)
+    assert np.exp(POOLINGS[pooling].pool(scales, in_bags=False))[0] == pytest.approx(value, abs=1e-6)
 
 
 def test_bags_of_100_dilute_a_focus_and_the_whole_slide_does_not():
     slide = [outputs([1e12] + [1] * 199, [0.9] + [0.5] * 199)]
-    assert np.exp(pool(slide, "attention", in_bags=False))[0] == pytest.approx(0.9)
-    assert np.exp(pool(slide, "attention", in_bags=True))[0] == pytest.approx(0.75)
+    assert np.exp(POOLINGS["attention"].pool(slide, in_bags=False))[0] == pytest.approx(0.9)
+    assert np.exp(POOLINGS["attention"].pool(slide, in_bags=True))[0] == pytest.approx(0.75)
 
 
 def test_the_three_gradients_of_algorithm_1():
     """Each is compared with finite differences of L_bag, L_d and L'_d, written out in NumPy."""
     torch.manual_seed(1)
     settings = Settings(preset="paper", precision="fp32").resolved()
-    network = Network([torch.nn.Linear(3, 4)], Predictor(4, 5, 2), settings)
+    network = Network([torch.nn.Linear(3, 4)], Predictor(4, 5, 2))
     adversary, lam, label, domain = DomainPredictor(4, 6, 3), 0.7, 1, 2
     network.predictor.w.weight.data *= 90
     x = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
-    batch = Batch([x], np.zeros(6, int), np.array([label]), np.array([domain]), np.ones(1, np.float32))
-    step_loss(network, batch, adversary, lam)[1].backward()
+    bag = Bag(Example(label, "own", [[x]]), 0, [np.arange(6)])
+    objective = Objective(protocol_for(settings), TWO_CLASSES, adversary, {"own": domain}, lam)
+    objective.losses(network, [bag], [x], np.ones(1))[1].backward()
     groups = {"f": network.extractors[0], "y": network.predictor, "d": adversary}
     values = {g: [p.detach().double().numpy() for p in m.parameters()] for g, m in groups.items()}
 
@@ -121,7 +128,9 @@ def test_calibration_recovers_a_known_temperature():
     random = np.random.default_rng(0)
     odds = random.normal(0, 2, 5000)
     labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
-    assert fit_temperature(np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(3, rel=0.07)
+    assert fit_temperature(TWO_CLASSES, np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(
+        3, rel=0.07
+    )
 
 
 def test_a_large_cohort_meets_a_bounded_number_of_rivals_of_its_own_class():

@@ -5,13 +5,14 @@ import torch
 from napari_msdamil import Progress, Settings
 from napari_msdamil.methods.familiarity import fit_spreads, unfamiliar_aspects
 from napari_msdamil.methods.networks.adversary import DomainPredictor
-from napari_msdamil.methods.networks.extractors import rooted
+from napari_msdamil.methods.networks.extractors import signed_sqrt
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.protocols.frozen import generalised_cross_entropy
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example, spread_bag
 from napari_msdamil.methods.training.lean import class_lean
-from napari_msdamil.methods.training.loop import Run
-from napari_msdamil.methods.training.objective import forgiving
-from napari_msdamil.methods.training.scoring import bag_outputs, slide_logits
-from napari_msdamil.methods.training.stages import train_network
+from napari_msdamil.methods.training.loop import Training
+from napari_msdamil.methods.training.stages import bag_outputs, train_network
 
 
 def slides(seed, marked, count=40):
@@ -33,14 +34,15 @@ def test_attention_finds_the_marked_patches_of_unseen_slides(marked):
     def examples(seed):
         return [Example(y, f"{i}", [[x]]) for i, (x, y) in enumerate(zip(*slides(seed, marked), strict=True))]
 
-    settings = Settings(method="da-mil", device="cpu").resolved()
-    network = train_network(Run("run", examples(0), examples(1)), settings, 64, 2, Progress()).network
+    protocol = protocol_for(Settings(method="da-mil", device="cpu").resolved())
+    training = Training("run", protocol, Classification(["a", "b"]), examples(0), examples(1))
+    network = train_network(training, lambda: protocol.new_network(None, 64, 1, 2), Progress()).network
     right, found = [], []
     for example in examples(2):
-        outputs = bag_outputs(network, spread_bag(example, 0, 50), Progress())
-        right.append(slide_logits(network, outputs).argmax() == example.label)
-        if marked[example.label]:
-            found.append(int(outputs[0][:, 0].argmax()) < marked[example.label])
+        outputs = bag_outputs(network, protocol, spread_bag(example, 0, 50), Progress())
+        right.append(protocol.pooling.pool(outputs, in_bags=False).argmax() == example.target)
+        if marked[example.target]:
+            found.append(int(outputs[0][:, 0].argmax()) < marked[example.target])
     assert np.mean(right) >= 0.95 and np.mean(found) >= 0.95
 
 
@@ -59,12 +61,12 @@ def test_confusion_is_the_cross_entropy_from_an_even_guess_and_teaches_only_the_
 
 
 def test_the_instance_loss_is_bounded():
-    losses = forgiving(-torch.tensor([1, 0.5, 1e-30]).log())
+    losses = generalised_cross_entropy(-torch.tensor([1, 0.5, 1e-30]).log())
     assert losses.tolist() == pytest.approx([0, (1 - 0.61557) / 0.7, 1 / 0.7], abs=1e-5)
 
 
 def test_features_keep_their_sign_under_the_root():
-    assert rooted(np.float16([[4, -9, 0]])).tolist() == [[2, -3, 0]]
+    assert signed_sqrt(np.float16([[4, -9, 0]])).tolist() == [[2, -3, 0]]
 
 
 def test_few_slides_of_the_same_kind_are_unfamiliar_and_all_of_another():

@@ -8,16 +8,19 @@ from torch.nn.functional import cross_entropy
 
 from napari_msdamil import Progress, Settings
 from napari_msdamil.core.errors import Cancelled
-from napari_msdamil.core.keys import random_from
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
+from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
-from napari_msdamil.methods.networks.network import Network, new_predictor
-from napari_msdamil.methods.training.bags import Example, epoch_steps, with_turns
+from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.methods.training.bags import Example
 from napari_msdamil.methods.training.events import Epoch
-from napari_msdamil.methods.training.loop import Run, new_adversary, run_epochs
+from napari_msdamil.methods.training.loop import Training, epoch_steps, new_objective, run_epochs
 from napari_msdamil.methods.training.spool import Spool
 
-PAPER = Settings(method="da-mil", preset="paper", epochs=3, precision="fp32").resolved()
+PAPER = protocol_for(Settings(method="da-mil", preset="paper", epochs=3, precision="fp32").resolved())
+TASK = Classification(["a", "b"])
 
 
 def tiny_vgg():
@@ -28,7 +31,7 @@ def tiny_vgg():
 
 def tiny_network():
     extractor = Tuned(tiny_vgg(), 8, None, whole_bags=True)
-    return Network([extractor], new_predictor(PAPER, extractor.width, 2), PAPER)
+    return Network([extractor], Predictor(extractor.width, 512, 2))
 
 
 def slides(regions=60):
@@ -37,10 +40,10 @@ def slides(regions=60):
 
 
 def test_training_matches_a_plain_loop_of_algorithm_1_step_for_step(monkeypatch):
-    network, run = tiny_network(), Run("run", slides(), [], alpha=0.5)
+    network, run = tiny_network(), Training("run", PAPER, TASK, slides(), [], alpha=0.5)
     network.predictor.w.weight.data *= 20
     f, y = copy.deepcopy(network.extractors[0].network), copy.deepcopy(network.predictor)
-    d = new_adversary(network, run)[0].layers
+    d = new_objective(network, run).adversary.layers
     seen, step = [], torch.optim.SGD.step
 
     def recording(optimiser):
@@ -56,12 +59,12 @@ def test_training_matches_a_plain_loop_of_algorithm_1_step_for_step(monkeypatch)
     velocity, start = [torch.zeros_like(p) for p in flat], [p.detach().clone() for p in flat]
     for m in (1, 2, 3):
         lam = 2 / (1 + np.exp(-10 * 0.5 * m / 3)) - 1
-        for (bag,) in epoch_steps(run.train, PAPER, random_from(0, "run", m)):
+        for (bag,) in epoch_steps(run, m):
             x = (bag.read(0) / 255 - (0.5, 0.4, 0.3)) / (0.2, 0.25, 0.3)
             h = f(torch.tensor(x).float().permute(0, 3, 1, 2))
             reduced = y.reduce(h)
             a = y.w(torch.tanh(y.V(reduced)))[:, 0].softmax(0)
-            l_bag = cross_entropy(y.classify(a @ reduced), torch.tensor(bag.example.label))
+            l_bag = cross_entropy(y.classify(a @ reduced), torch.tensor(bag.example.target))
             each = cross_entropy(d(h), torch.full((60,), int(bag.example.domain[-1])), reduction="none")
             losses = l_bag - lam * ((a.max() - a).detach() * each).mean(), l_bag, lam * each.mean()
             pairs = zip(losses, theta, strict=True)
@@ -78,8 +81,8 @@ def test_training_matches_a_plain_loop_of_algorithm_1_step_for_step(monkeypatch)
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     whole, stopped, resumed = tiny_network(), tiny_network(), tiny_network()
-    run_epochs(whole, Run("run", slides(), [], 0.5), Progress())
-    run = Run("run", slides(), [], 0.5, tmp_path)
+    run_epochs(whole, Training("run", PAPER, TASK, slides(), [], 0.5), Progress())
+    run = Training("run", PAPER, TASK, slides(), [], 0.5, tmp_path)
     progress = Progress(lambda event: isinstance(event, Epoch) and event.epoch == 2 and progress.cancel())
     with pytest.raises(Cancelled):
         run_epochs(stopped, run, progress)
@@ -94,15 +97,15 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     ("regions", "sizes"), [(9, [36]), (60, [100] * 2), (2999, [100] * 50), (3050, [100] * 30)]
 )
 def test_the_papers_bags(regions, sizes):
-    example = with_turns(Example(0, "a", [[np.zeros((regions, 2, 2, 3))] * 2]))
-    bags = [bag for (bag,) in epoch_steps([example], PAPER, np.random.default_rng(0))]
+    example = PAPER.augmented(Example(0, "a", [[np.zeros((regions, 2, 2, 3))] * 2]))
+    bags = [bag for (bag,) in epoch_steps(Training("run", PAPER, TASK, [example], []), 1)]
     assert [len(bag.rows[0]) for bag in bags] == sizes
     assert len(set(np.concatenate([bag.rows[0] for bag in bags]))) == sum(sizes)
     assert all((bag.rows[0] == bag.rows[1]).all() for bag in bags)
 
 
 def test_quarter_turns():
-    turned = with_turns(Example(0, "a", [[np.array([[[1, 2], [3, 4]]])]])).variants[0][0]
+    turned = PAPER.augmented(Example(0, "a", [[np.array([[[1, 2], [3, 4]]])]])).variants[0][0]
     assert turned[np.arange(4)][:, 0, 0].tolist() == [1, 2, 4, 3]
 
 

@@ -8,7 +8,8 @@ import typer
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
 from napari_msdamil.cli.training import reviewed_cases, with_settings
-from napari_msdamil.methods.settings import METHODS, Settings
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.table import METHODS
 
 
 @with_settings("method", "encoder")

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from napari_msdamil.core.declared import declared
+from napari_msdamil.methods.settings import Settings
+
+SETTINGS = declared(Settings)
 
 Inputs = Annotated[
     list[Path], Argument(metavar="INPUT...", help="Slides, folders of slides or cohort tables.")
@@ -11,12 +16,23 @@ Inputs = Annotated[
 Out = Annotated[Path, Option(help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
 Mpp = Annotated[float | None, Option(help="µm/px of the slides, in place of what their files state.")]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Spread the work over this dask scheduler's workers.")
-]
+Device = Annotated[str, Option(help=SETTINGS["device"].description)]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help=SETTINGS["scheduler"].description)]
 Reviews = Annotated[
     Path | None,
     Option(metavar="DIR", help="Use the labels as they were corrected in this folder of results."),
 ]
-Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(min=0, help=SETTINGS["seed"].description)]
+
+
+def of_setting(name: str) -> Any:
+    """Return the annotation that makes an option of a setting. `Settings` checks the value."""
+    setting = SETTINGS[name]
+    kind = setting.kind if setting.kind in (bool, int, float) else str
+    flag = [f"--{name.replace('_', '-')}"] if setting.default is False else []
+    text = (
+        f"{setting.description} One of: {', '.join(setting.choices)}."
+        if setting.choices
+        else setting.description
+    )
+    return Annotated[kind | None, Option(*flag, help=text, show_default=setting.default is not None)]

@@ -8,6 +8,7 @@ import torch
 
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.tissues.grid import Grid
 
 
@@ -19,21 +20,21 @@ class Member:
     weight: float
     networks: Sequence[Network]
     alphas: Sequence[float]
+    protocol: Protocol
 
     def outputs(self, scale: int, inputs: np.ndarray) -> torch.Tensor:
         """Return (networks, n, 1 + classes)."""
         return torch.stack([network.outputs(scale, inputs) for network in self.networks])
 
-    def placed(self, outputs: Sequence[torch.Tensor], grids: Sequence[Grid]) -> Outputs:
+    def placed(self, outputs: Sequence[np.ndarray], grids: Sequence[Grid]) -> Outputs:
         """Return each scale's `outputs` with all that is needed to pool them."""
-        settings = self.networks[0].settings
         return Outputs(
             grids=grids,
-            values=[each.float().numpy() for each in outputs],
+            values=outputs,
             temperatures=[float(network.temperature) for network in self.networks],
             weight=self.weight,
-            pooling=settings.recipe.pooling,
-            in_bags=settings.reads_pixels,
+            pooling=self.protocol.pooling.name,
+            in_bags=self.protocol.in_bags,
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.methods.networks.extractors import rooted
+from napari_msdamil.methods.networks.extractors import signed_sqrt
 
 Signature = dict[str, np.ndarray]
 """A vector for each aspect of a slide: its tissue's mean features, and its stain."""
@@ -19,7 +19,7 @@ def signature_of(features: np.ndarray, moments: np.ndarray) -> Signature:
     hue_of_dark = moments[0, 1:] / (moments[0, 0] + 25)
     hue_of_mean = moments[3, 1:] / (260 - moments[3, 0])
     return {
-        "tissue": rooted(features).mean(axis=0, dtype=np.float32),
+        "tissue": signed_sqrt(features).mean(axis=0, dtype=np.float32),
         "stain": np.concatenate([hue_of_dark, hue_of_mean]),
     }
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.pooling.base import calibrated, logsumexp, pool
+from napari_msdamil.methods.pooling import pooling_named
+from napari_msdamil.methods.pooling.base import log_softmax, logsumexp
 from napari_msdamil.tissues.grid import Grid
 
 
@@ -29,14 +30,14 @@ class Outputs:
     def probabilities(self) -> np.ndarray:
         """Return the mean over the networks."""
         logits = [
-            calibrated(pool(scales, self.pooling, in_bags=self.in_bags), temperature)
+            log_softmax(pooling_named(self.pooling).pool(scales, in_bags=self.in_bags) / temperature)
             for temperature, *scales in zip(self.temperatures, *self.values, strict=True)
         ]
         return np.exp(logits).mean(axis=0)
 
     @property
     def attends(self) -> bool:
-        return self.pooling == "attention"
+        return pooling_named(self.pooling).attends
 
     def heat(self, predicted: int) -> dict[float, Map]:
         """Return each patch's mean attention logit or, without attention, its evidence for a class."""
@@ -46,9 +47,10 @@ class Outputs:
 
     def evidence(self, index: int) -> dict[float, Map]:
         """Return log(p / the other classes' mean p), where p is a class's probability for one patch alone."""
-        temperatures, odds = np.array(self.temperatures, np.float32)[:, None, None], []
+        temperatures = np.array(self.temperatures, np.float32)[:, None, None]
+        odds = []
         for each in self.values:
-            logs = logsumexp(calibrated(each[..., 1:], temperatures), axis=0)
+            logs = logsumexp(log_softmax(each[..., 1:] / temperatures), axis=0)
             others = np.delete(logs, index, axis=1)
             odds.append(logs[:, index] - logsumexp(others, axis=1) + np.log(others.shape[1]))
         return self._painted(odds)
@@ -77,10 +79,10 @@ def mean_maps(members: Sequence[dict[float, Map]], *, of_attention: bool) -> dic
         stack = [maps[scale].values - offset for maps, offset in zip(members, offsets, strict=True)]
         return np.ma.masked_invalid(stack).mean(axis=0).filled(np.nan).astype(np.float32)
 
-    return {scale: replace(found, values=mean(scale)) for scale, found in members[0].items()}
+    return {scale: replace(each, values=mean(scale)) for scale, each in members[0].items()}
 
 
 def known_values(maps: dict[float, Map]) -> np.ndarray:
     """Return the values that are not NaN, scale after scale."""
-    known = [found.values[np.isfinite(found.values)] for found in maps.values()]
+    known = [each.values[np.isfinite(each.values)] for each in maps.values()]
     return np.concatenate([np.empty(0, np.float32), *known])

@@ -18,8 +18,9 @@ from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
-from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.training.bags import FAST_BAG
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.protocols.frozen import BAG
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.tissues.patches import Patches
@@ -38,7 +39,7 @@ OVER_LIMIT = (
 class Tools:
     """Resolved settings, with the backbone and segmenter that they name."""
 
-    settings: Settings
+    settings: Resolved
     backbone: Backbone
     segmenter: Segmenter | None
 
@@ -49,7 +50,7 @@ class Tools:
             choose_device(settings.device)
         progress.start("Loading the encoder", 1)
         segmenter = load_segmenter(settings.segmenter) if settings.recipe.near_tumor else None
-        tools = cls(settings, load_backbone(settings.encoder or "", settings.patch_size), segmenter)
+        tools = cls(settings, load_backbone(settings.encoder, settings.patch_size), segmenter)
         progress.advance()
         return tools
 
@@ -73,20 +74,25 @@ def embed(
 ) -> list[int | Failure]:
     """Encode all tissue of each slide into the cache, and for a labelled slide also what training adds.
 
-    Returns each slide's number of patches or why it failed.
+    Args:
+        inputs: Cases, or the paths of slides, folders and cohort tables.
+        settings: The settings that will be trained with. `options` are further fields of it.
+        progress: Hears of the work, and can cancel it.
+
+    Returns each slide's number of patches, or why it failed.
     """
-    progress, cases = progress or Progress(), as_cases(inputs)
+    progress = progress or Progress()
+    cases = as_cases(inputs)
     tools = Tools.load(replace(settings or Settings(), **options), progress)
 
     @despite_damage
     def job(case: Case, share: Progress) -> int:
-        found = tools.survey(case, share)
-        parts = (
-            [] if tools.settings.reads_pixels else [each for view in found.views.values() for each in view]
-        )
+        surveyed = tools.survey(case, share)
+        parts = [each for view in surveyed.views.values() for each in view]
+        parts = parts if protocol_for(tools.settings).encoded_variants() else []
         deque(stream_features(parts, tools.encoder, share), maxlen=0)
         if case.label is not None:
-            sampled_features(training_parts(found, tools.settings), tools.encoder, share)
+            sampled_features(training_parts(surveyed, tools.settings), tools.encoder, share)
         return sum(map(len, parts))
 
     def finished(case: Case, outcome: int | Failure) -> None:
@@ -107,22 +113,22 @@ def as_cases(inputs: Sequence[Case | PathLike] | PathLike) -> list[Case]:
 
 def training_sample(scales: Sequence[Patches], settings: Settings, variant: int = 0) -> list[Wanted]:
     """Return the same share of each scale's patches. An augmented variant needs only one bag's worth."""
-    share = (min(FAST_BAG, settings.regions) if variant else settings.regions) / max(map(len, scales))
+    share = (min(BAG, settings.regions) if variant else settings.regions) / max(map(len, scales))
     varied = [replace(each, variant=variant) for each in scales]
     return [(each, each.sample(max(1, round(share * len(each))))) for each in varied]
 
 
-def signature_sample(found: Survey) -> Wanted:
-    return found.overview, found.typical
+def signature_sample(surveyed: Survey) -> Wanted:
+    return surveyed.overview, surveyed.typical
 
 
-def training_parts(found: Survey, settings: Settings) -> list[Wanted]:
+def training_parts(surveyed: Survey, settings: Resolved) -> list[Wanted]:
     """Return all that training encodes of a slide: by view, variant and scale, and last its signature's."""
-    variants = range(0 if settings.reads_pixels else 1 + (settings.augment or 0))
+    variants = protocol_for(settings).encoded_variants()
     parts = [
         each
-        for scales in found.views.values()
+        for scales in surveyed.views.values()
         for v in variants
         for each in training_sample(scales, settings, v)
     ]
-    return [*parts, signature_sample(found)]
+    return [*parts, signature_sample(surveyed)]

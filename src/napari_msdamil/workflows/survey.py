@@ -11,7 +11,8 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
@@ -66,22 +67,14 @@ def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | 
 
 
 @despite_damage
-def survey(
-    slide: Slide,
-    regions: Map | None,
-    mask: Map | None,
-    settings: Settings,
-    segmenter: Segmenter | None,
-    progress: Progress,
-) -> Survey:
-    """Decide which patches to look at. A method that needs a mask and is given none segments the slide."""
-    _check_resolution(slide, settings.scales or ())
-    if settings.reads_pixels and not slide.decoder.scanned:  # training cannot start again at a damaged tile
+def survey_tissue(slide: Slide, regions: Map | None, settings: Resolved, progress: Progress) -> Survey:
+    """Return the patches of all tissue, or of that within `regions`, whatever the method's views."""
+    _check_resolution(slide, settings.scales)
+    if protocol_for(settings).slow and not slide.decoder.scanned:  # it cannot start again at a damaged tile
         scan(slide.decoder, progress)
     tissue = cached_tissue(slide)
     tell_damage(slide.decoder, progress)
-    plain = _patches(slide, tissue, settings)
-    if not plain:
+    if not (plain := _patches(slide, tissue, settings)):
         raise SlideError(
             f"{slide.path}: no tissue was found{' clear of its damaged tiles' * bool(slide.damaged)}."
         )
@@ -89,35 +82,50 @@ def survey(
         digest("colour", VERSION, slide.pixels_key, tissue), lambda: colour_moments(slide, tissue)
     )
     colour = normalising_map(moments) if settings.normalise else None
-    area, treatment, notes, has_tumor = tissue, {"regions": "all tissue"}, _notes(slide), True
-    if regions is not None:
-        area, treatment["regions"] = within(tissue, regions), "drawn regions"
-    if settings.recipe.near_tumor:
-        treatment["masks"] = "the segmenter's mask" if mask is None else "an imported mask"
-        if mask is None:
-            mask = segment(slide, segmenter=segmenter, device=settings.device, progress=progress)
-        if regions is None:
-            treatment["regions"] = "the tissue near tumor"
-        if has_tumor := bool(_patches(slide, area, settings, _compartment(mask, "tumor"))):
-            area = area if regions is not None else within(tissue, near_tumor(mask))
-        else:
-            notes.append("No tumor was found, so all the tissue was scored" + _by_whom(settings))
+    area = tissue if regions is None else within(tissue, regions)
+    if not (scales := plain if regions is None else _patches(slide, area, settings)):
+        raise SlideError(f"{slide.path}: no tissue was found in its regions.")
+    overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
+    views = {"whole": [replace(each, colour=colour) for each in scales]}
+    treatment = {"regions": "all tissue" if regions is None else "drawn regions"}
+    return Survey(
+        slide, area, moments, overview, _well_filled(overview, tissue), views, None, treatment, _notes(slide)
+    )
+
+
+@despite_damage
+def survey(
+    slide: Slide,
+    regions: Map | None,
+    mask: Map | None,
+    settings: Resolved,
+    segmenter: Segmenter | None,
+    progress: Progress,
+) -> Survey:
+    """Decide which patches to look at. A method that needs a mask and is given none segments the slide."""
+    plain = replace(survey_tissue(slide, regions, settings, progress), mask=mask)
+    if not settings.recipe.near_tumor:
+        return plain
+    treatment = {
+        "regions": "the tissue near tumor" if regions is None else "drawn regions",
+        "masks": "the segmenter's mask" if mask is None else "an imported mask",
+    }
+    if mask is None:
+        mask = segment(slide, segmenter=segmenter, device=settings.device, progress=progress)
+    has_tumor = bool(_patches(slide, plain.scored, settings, _compartment(mask, "tumor")))
+    area = within(plain.scored, near_tumor(mask)) if has_tumor and regions is None else plain.scored
+    if not has_tumor:
+        by_whom = ", by the stroma member." if "stroma" in settings.recipe.views else "."
+        plain.notes.append("No tumor was found, so all the tissue was scored" + by_whom)
     views = {}
     for view in settings.recipe.views:
-        keep = (
-            None
-            if mask is None or view == "whole" or (not has_tumor and view == "stroma")
-            else _compartment(mask, view)
-        )
-        if scales := _patches(slide, area, settings, keep):
-            views[view] = [replace(each, colour=colour) for each in scales]
+        sees_all = view == "whole" or (view == "stroma" and not has_tumor)
+        if scales := _patches(slide, area, settings, None if sees_all else _compartment(mask, view)):
+            views[view] = [replace(each, colour=plain.overview.colour) for each in scales]
     if not views:
         what = " or ".join(settings.recipe.views).replace("whole", "tissue")
         raise SlideError(f"{slide.path}: no {what} was found{'' if regions is None else ' in its regions'}.")
-    overview = replace(min(plain, key=lambda each: each.grid.scale), colour=colour)
-    return Survey(
-        slide, area, moments, overview, _well_filled(overview, tissue), views, mask, treatment, notes
-    )
+    return replace(plain, scored=area, views=views, mask=mask, treatment=treatment)
 
 
 def _notes(slide: Slide) -> list[str]:
@@ -137,10 +145,6 @@ def _well_filled(patches: Patches, tissue: Map) -> np.ndarray:
     return filled[patches.take(filled).sample(SIGNATURE_PATCHES)]
 
 
-def _by_whom(settings: Settings) -> str:
-    return ", by the stroma member." if "stroma" in settings.recipe.views else "."
-
-
 def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:
     mpp = max(slide.require_spacing())
     if mpp > MOST_ENLARGED * min(scales):
@@ -150,17 +154,11 @@ def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:
         )
 
 
-def _patches(slide: Slide, area: Map, settings: Settings, keep: Map | None = None) -> list[Patches]:
-    """Return each scale's patches, or none if a scale has none. The paper's patches are concentric."""
-    scales, size = settings.scales or (), settings.patch_size
-    cover = partial(
-        grid_over, area if keep is None else within(area, keep), slide.extent, slivers=keep is None
-    )
-    if settings.reads_pixels:
-        widest = untouched(replace(cover(min(scales), size), scale=max(scales)), slide)
-        grids = [replace(widest, scale=scale) for scale in scales]
-    else:
-        grids = [untouched(cover(scale, size), slide) for scale in scales]
+def _patches(slide: Slide, area: Map, settings: Resolved, keep: Map | None = None) -> list[Patches]:
+    """Return each scale's patches, or none if a scale has none."""
+    area = area if keep is None else within(area, keep)
+    cover = partial(grid_over, area, slide.extent, size=settings.patch_size, slivers=keep is None)
+    grids = protocol_for(settings).grids(cover, partial(untouched, slide=slide))
     return [Patches(slide, grid, keep=keep) for grid in grids] if all(map(len, grids)) else []
 
 

@@ -55,8 +55,3 @@ class EvidencePredictor(nn.Module):
         gain, learnt = 1 + self.gain.exp(), self.w(torch.tanh(self.V(torch.cat([e, KAPPA * e.abs()], dim=1))))
         leaning, free = gain * e @ self.lean[:, None], gain * e.abs().sum(dim=1, keepdim=True) + learnt
         return torch.cat([leaning + (1 - self.lean.abs().max()) * free, logits + self.bag_bias], dim=1)
-
-
-def attention(outputs: Tensor, member: Tensor) -> Tensor:
-    """a_i = exp(logit_i) / Σ_j exp(logit_j) within each bag. `member` is (bags, n) and boolean."""
-    return outputs[:, 0].masked_fill(~member, -torch.inf).softmax(dim=1)

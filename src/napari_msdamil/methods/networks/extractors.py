@@ -12,24 +12,24 @@ from torch.utils.checkpoint import checkpoint
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Scaling
 
-ADAPTED, DROPOUT, INIT = 64, 0.8, 0.1
+DROPOUT = 0.8
 CHUNK = 25
 ROOMY_GPU = 15 * 2**30
 
 
 class Adapter(nn.Module):
-    """`rooted` frozen features (n, D) -> (n, 64): standardisation, dropout and one layer."""
+    """`signed_sqrt` frozen features (n, D) -> (n, 64): standardisation, dropout and one layer."""
 
     mean: Tensor
     deviation: Tensor
-    width = ADAPTED
+    width = 64
 
     def __init__(self, features: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
         self.layer = nn.Linear(features, self.width)
-        self.layer.weight.data *= INIT
+        self.layer.weight.data *= 0.1
         self._random = np.random.default_rng(int(torch.randint(2**31, ())))
 
     def standardise_on(self, slides: list[np.ndarray]) -> list[np.ndarray]:
@@ -43,15 +43,17 @@ class Adapter(nn.Module):
         return [((torch.from_numpy(each) - mean) / deviation).numpy() for each in slides]
 
     def forward(self, features: Tensor) -> Tensor:
-        weight, mean = self.layer.weight / self.deviation, self.mean  # scales the small matrix, not the large
+        weight = self.layer.weight / self.deviation  # scales the small matrix, not the large
+        mean = self.mean
         if self.training:  # a whole batch drops the same features, so they need not be multiplied at all
             kept = torch.from_numpy(np.flatnonzero(self._random.random(len(mean)) >= DROPOUT)).to(mean.device)
             features = features.gather(1, kept.expand(len(features), -1))
-            weight, mean = weight[:, kept] / (1 - DROPOUT), mean[kept]
+            weight = weight[:, kept] / (1 - DROPOUT)
+            mean = mean[kept]
         return nn.functional.linear(features.float(), weight, self.layer.bias - weight @ mean).relu()
 
 
-def rooted(features: np.ndarray) -> np.ndarray:
+def signed_sqrt(features: np.ndarray) -> np.ndarray:
     """Return the signed square root, which tames the long tails of pooled activations."""
     values = torch.from_numpy(features)
     return values.abs().sqrt_().copysign_(values).numpy()

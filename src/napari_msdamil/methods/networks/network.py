@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import fast_dtype
-from napari_msdamil.methods.networks.attention import EvidencePredictor, Predictor
-from napari_msdamil.methods.networks.extractors import Adapter, Tuned
-from napari_msdamil.methods.settings import Settings
 
 
 class Network(nn.Module):
@@ -19,11 +16,11 @@ class Network(nn.Module):
 
     temperature: Tensor
 
-    def __init__(
-        self, extractors: Sequence[nn.Module], predictor: Predictor | EvidencePredictor, settings: Settings
-    ) -> None:
+    def __init__(self, extractors: Sequence[nn.Module], predictor: Any, *, bfloat16: bool = False) -> None:
         super().__init__()
-        self.extractors, self.predictor, self.settings = nn.ModuleList(extractors), predictor, settings
+        self.extractors = nn.ModuleList(extractors)
+        self.predictor = predictor
+        self.bfloat16 = bfloat16
         self.register_buffer("temperature", torch.ones(()))
 
     @property
@@ -31,13 +28,11 @@ class Network(nn.Module):
         return self.temperature.device
 
     def autocast(self) -> AbstractContextManager[object]:
-        """Compute a trained backbone in bfloat16 where the hardware has it: that needs no loss scaling."""
-        device = self.device
-        native = fast_dtype(device) == torch.bfloat16 or (
-            device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        """Compute in bfloat16 if that is allowed and the hardware has it: it needs no loss scaling."""
+        native = fast_dtype(self.device) == torch.bfloat16 or (
+            self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         )
-        enabled = native and self.settings.reads_pixels and self.settings.precision == "auto"
-        return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16 and native)
 
     def extract(self, scale: int, inputs: np.ndarray) -> Tensor:
         """Return h for features or pixels at the scale with this index."""
@@ -47,24 +42,3 @@ class Network(nn.Module):
         """Return the attention logit and class logits of each instance, on the CPU."""
         with torch.inference_mode(), self.autocast():
             return self.predictor(self.extract(scale, inputs)).cpu()
-
-
-class Stored(nn.Module):
-    """Stands in for a frozen extractor whose outputs are already at hand."""
-
-    def forward(self, h: Tensor) -> Tensor:
-        return h.float()
-
-
-def new_extractor(settings: Settings, source: Backbone | int) -> Adapter | Tuned:
-    """`source` is the backbone to train, or the width of the frozen features."""
-    if isinstance(source, int):
-        return Adapter(source)
-    whole_bags = settings.recipe.pooling == "attention"
-    return Tuned(source, settings.patch_size, settings.finetune, whole_bags=whole_bags)
-
-
-def new_predictor(settings: Settings, features: int, classes: int) -> Predictor | EvidencePredictor:
-    if not settings.reads_pixels:
-        return EvidencePredictor(features, classes)
-    return Predictor(features, None if settings.recipe.pooling == "mean" else 512, classes)

@@ -1,14 +1,43 @@
-"""From the patches' outputs to a slide's score, without torch, so that a stored result can be scored again.
+"""`Pooling`, and the arithmetic of logits.
 
 A patch's outputs are a row of 1 + classes: its attention logit, then its class logits.
 """
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-BAG = 100
-"""Regions in one of the paper's bags."""
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Loss = Callable[["Tensor", "Tensor"], "Tensor"]
+"""From rows of logits and their targets to a loss for each row."""
+
+
+class Pooling(ABC):
+    """`name` is stored in results. If it `attends`, the attention logits are trained and shown as maps."""
+
+    name: str
+    attends = False
+
+    @abstractmethod
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        """Return a bag's class logits from its patches' outputs, (patches, 1 + classes)."""
+
+    def pool(self, scales: Sequence[np.ndarray], *, in_bags: bool) -> np.ndarray:
+        """Return a slide's logits from each scale's outputs. `in_bags` matters to attention alone."""
+        return self.logits(np.concatenate(scales, dtype=np.float64))
+
+    def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
+        """Return L_bag for each row of the boolean `member`, (bags, patches). Each patch takes its label."""
+        return mean_within(member, loss(outputs[:, 1:], targets[member.byte().argmax(dim=0)]))
+
+
+def mean_within(member: "Tensor", values: "Tensor") -> "Tensor":
+    """Return each bag's mean of a value of its patches."""
+    return (member / member.sum(dim=1, keepdim=True)) @ values
 
 
 def logsumexp(values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -24,35 +53,6 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 def slide_score(bag_logits: np.ndarray) -> np.ndarray:
     """Return the log of the normalised geometric mean of the probabilities of (bags, classes) logits."""
     return log_softmax(bag_logits.mean(axis=0))
-
-
-def random_bags(count: int, regions: int) -> list[np.ndarray]:
-    """Split `count` indices, always in the same way, into as many bags as `regions` fill."""
-    return np.array_split(np.random.default_rng(0).permutation(count), max(1, round(regions / BAG)))
-
-
-def pool(outputs: Sequence[np.ndarray], pooling: str, *, in_bags: bool) -> np.ndarray:
-    """Return a slide's log-probabilities from each scale's outputs.
-
-    Attention is one softmax over all scales: of the whole slide or, `in_bags`, of each bag of about 100
-    regions, for which every scale must list the same regions.
-    """
-    everything = np.concatenate(outputs, dtype=np.float64)
-    if pooling == "log-mean":
-        return slide_score(everything[:, 1:])
-    if pooling == "mean":
-        return log_softmax(logsumexp(log_softmax(everything[:, 1:]), axis=0))
-    bags = [everything]
-    if in_bags:
-        regions = len(outputs[0])
-        by_scale = everything.reshape(len(outputs), regions, -1)
-        bags = [np.concatenate(by_scale[:, bag]) for bag in random_bags(regions, regions)]
-    return slide_score(np.array([np.exp(log_softmax(bag[:, 0])) @ bag[:, 1:] for bag in bags]))
-
-
-def calibrated(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
-    """Return log-probabilities along the last axis."""
-    return log_softmax(logits / temperature)
 
 
 def combine(probabilities: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:

@@ -1,69 +1,62 @@
 """The loss of one training step. One backward pass of it gives all three gradients of Algorithm 1."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, reverse_gradient
-from napari_msdamil.methods.networks.attention import EvidencePredictor, attention
+from napari_msdamil.methods.networks.adversary import DomainPredictor, beta
 from napari_msdamil.methods.networks.network import Network
-
-INSTANCES, CONFUSION, Q = 4.0, 150.0, 0.7
-"""On frozen features: the weights of the instances' class loss and of confusion, and q of `forgiving`."""
-cross_entropy = partial(nn.functional.cross_entropy, reduction="none")
+from napari_msdamil.methods.pooling.attention import attention
+from napari_msdamil.methods.pooling.base import mean_within
+from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.tasks.base import Task
+from napari_msdamil.methods.training.bags import Bag
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Bags laid end to end. `inputs[s]` is their instances at scale s; `bag_of` is each instance's bag."""
+class Objective:
+    """Equation 1: L_bag, and λ times the loss of an adversary. `domains` has the index of each of its own."""
 
-    inputs: Sequence[np.ndarray]
-    bag_of: np.ndarray
-    labels: np.ndarray
-    domains: np.ndarray
-    weights: np.ndarray
+    protocol: Protocol
+    task: Task
+    adversary: DomainPredictor | None = None
+    domains: Mapping[str, int] = field(default_factory=dict)
+    lam: float = 0.0
 
-
-def step_loss(
-    network: Network, batch: Batch, adversary: DomainPredictor | None = None, lam: float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """Return L_bag, and the sum whose gradient updates θ_y, θ_d and θ_f as Algorithm 1 does."""
-    settings = network.settings
-    bag_of, labels, domains, weights = (
-        torch.from_numpy(each).to(network.device)
-        for each in (batch.bag_of, batch.labels, batch.domains, batch.weights)
-    )
-    member = bag_of == torch.arange(len(labels), device=network.device)[:, None]
-    within_bag = member / member.sum(dim=1, keepdim=True)
-    with network.autocast():
-        h = torch.cat([network.extract(scale, inputs) for scale, inputs in enumerate(batch.inputs)])
-        outputs = network.predictor(h)
-    if settings.recipe.pooling != "attention":  # each patch takes its slide's label
-        loss = (within_bag @ cross_entropy(outputs[:, 1:], labels[bag_of]) * weights).mean()
-        return loss, loss
-    a = attention(outputs, member)
-    total = bag_loss = (cross_entropy(a @ outputs[:, 1:], labels) * weights).mean()
-    if isinstance(network.predictor, EvidencePredictor):
-        instance_losses = forgiving(cross_entropy(network.predictor.classify(h), labels[bag_of]))
-        total = total + INSTANCES * (within_bag @ instance_losses * weights).mean()
-    if adversary is None:
-        return bag_loss, total
-    betas, own = beta(a, member, rescale=not settings.reads_pixels), domains[bag_of]
-    with network.autocast():
-        if settings.reads_pixels:
-            domain_losses = adversary(reverse_gradient(h, betas), own)
-        else:
-            domain_losses = adversary(h.detach(), own) + CONFUSION * betas * adversary.confusion(h, own)
-    return bag_loss, total + lam * (within_bag @ domain_losses).mean()
+    def losses(
+        self, network: Network, bags: Sequence[Bag], inputs: list[np.ndarray], weights: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        """Return L_bag, and the sum whose gradient updates θ_y, θ_d and θ_f. `inputs` are `read_bags`'s."""
+        sizes = np.array([[len(rows) for rows in bag.rows] for bag in bags])
+        bag_of, targets, domains, shares = (
+            torch.as_tensor(each, device=network.device)
+            for each in (
+                np.concatenate([np.arange(len(bags)).repeat(at_scale) for at_scale in sizes.T]),
+                np.array([bag.example.target for bag in bags]),
+                [self.domains.get(bag.example.domain, 0) for bag in bags],
+                np.asarray(weights, np.float32),
+            )
+        )
+        member = bag_of == torch.arange(len(bags), device=network.device)[:, None]
+        with network.autocast():
+            h = torch.cat([network.extract(scale, each) for scale, each in enumerate(inputs)])
+            outputs = network.predictor(h)
+        bag_loss = (
+            self.protocol.pooling.bag_losses(outputs, member, targets, self.task.loss) * shares
+        ).mean()
+        instance_losses = self.protocol.instance_losses(network, h, targets[bag_of], self.task.loss)
+        total = bag_loss + (mean_within(member, instance_losses) * shares).mean()
+        if self.adversary is None:
+            return bag_loss, total
+        betas = beta(attention(outputs, member), member, rescale=self.protocol.rescales_beta)
+        with network.autocast():
+            domain_losses = self.protocol.domain_losses(self.adversary, h, betas, domains[bag_of])
+        return bag_loss, total + self.lam * mean_within(member, domain_losses).mean()
 
 
-def forgiving(losses: Tensor) -> Tensor:
-    """Return (1 - p^q) / q from -log p: the generalised cross-entropy, which is bounded.
-
-    Many patches do not show their slide's diagnosis, and plain cross-entropy would memorise them.
-    """
-    return -torch.expm1(-Q * losses) / Q
+def read_bags(bags: Sequence[Bag]) -> list[np.ndarray]:
+    """Return, for each scale, the bags' instances laid end to end."""
+    return [np.concatenate([bag.read(scale) for bag in bags]) for scale in range(len(bags[0].rows))]

@@ -1,39 +1,26 @@
 """MS-DA-MIL's two stages, which with one scale and no adversary also train every other method."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.methods.networks.attention import EvidencePredictor
-from napari_msdamil.methods.networks.extractors import Adapter
-from napari_msdamil.methods.networks.network import Network, Stored, new_extractor, new_predictor
+from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
-from napari_msdamil.methods.pooling.base import BAG
-from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.training.bags import Example, spread_bag, with_turns
-from napari_msdamil.methods.training.lean import class_lean
-from napari_msdamil.methods.training.loop import Run, run_epochs
-from napari_msdamil.methods.training.scoring import (
-    bag_logits,
-    balanced_accuracy,
-    balanced_loss,
-    chunks,
-    fit_temperature,
-)
-from napari_msdamil.methods.training.spool import Instances, Spool
-
-STANDARDISE_ON = 8192
+from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.tasks.base import Task
+from napari_msdamil.methods.training.bags import Bag, Example, chunks, spread_bag
+from napari_msdamil.methods.training.loop import Training, run_epochs
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A network with its α, and its balanced accuracy and loss on the validation slides."""
+    """A network with its α, and its accuracy and loss on the validation slides."""
 
     network: Network
     alpha: float
@@ -41,119 +28,86 @@ class Trained:
     loss: float = 0.0
 
 
-def train_network(
-    run: Run, settings: Settings, source: Backbone | int, classes: int, progress: Progress
-) -> Trained:
-    """Return the calibrated network whose α has the highest accuracy on the validation slides.
-
-    `source` is the backbone to train, or the width of the frozen features.
-    """
-    if settings.reads_pixels and settings.recipe.pooling != "mean":
-        run = replace(run, train=[with_turns(each) for each in run.train])
-    alphas = (settings.alpha or (0.0,))[: None if run.validation else 1]
-    variants = [
-        spread_bag(each, v, settings.regions) for each in run.validation for v in range(len(each.variants))
-    ]
-    labels = np.array([bag.example.label for bag in variants])
+def train_network(training: Training, blank: Callable[[], Network], progress: Progress) -> Trained:
+    """Return the calibrated network whose α does best on the validation slides. `blank` has one scale."""
+    protocol = training.protocol
+    training = replace(training, train=[*map(protocol.augmented, training.train)])
+    alphas = protocol.settings.alpha[: None if training.validation else 1]
+    most = protocol.settings.regions
+    bags = [spread_bag(each, v, most) for each in training.validation for v in range(len(each.variants))]
+    targets = np.array([bag.example.target for bag in bags])
     trials = []
-    for alpha, share in progress.parts(run.name, alphas):
-        name = run.name if len(alphas) == 1 else f"{run.name}, α {alpha:g}"
-        network = both_stages(replace(run, name=name, alpha=alpha), settings, source, classes, share)
-        if not variants:
+    for alpha, share in progress.parts(training.name, alphas):
+        name = training.name if len(alphas) == 1 else f"{training.name}, α {alpha:g}"
+        network = both_stages(replace(training, name=name, alpha=alpha), blank, share)
+        if not bags:
             return Trained(network, alpha)
-        logits = np.array([bag_logits(network, bag, share) for bag in variants])
-        network.temperature.fill_(fit_temperature(logits, labels, len(run.validation)))
-        trials.append(
-            Trained(network, alpha, balanced_accuracy(logits, labels), balanced_loss(logits, labels))
-        )
+        outputs = (bag_outputs(network, protocol, bag, share) for bag in bags)
+        logits = np.array([protocol.pooling.pool(each, in_bags=protocol.in_bags) for each in outputs])
+        network.temperature.fill_(fit_temperature(training.task, logits, targets, len(training.validation)))
+        trials.append(Trained(network, alpha, *training.task.validate(logits, targets)))
     return max(trials, key=lambda trial: (trial.accuracy, -trial.loss))
 
 
-def both_stages(
-    run: Run, settings: Settings, source: Backbone | int, classes: int, progress: Progress
-) -> Network:
-    scales, device = settings.scales or (), choose_device(settings.device)
-    with seeded(settings.seed, run.name):
-        extractor = new_extractor(settings, source)
-        predictor = new_predictor(settings, extractor.width, classes)
+def both_stages(training: Training, blank: Callable[[], Network], progress: Progress) -> Network:
+    settings = training.protocol.settings
+    with seeded(settings.seed, training.name):
+        start = blank().to(choose_device(settings.device))
     networks: list[Network] = []
-    for stage, share in progress.parts(run.name, range(len(scales) + (len(scales) > 1))):
-        if stage < len(scales):
-            network = Network([copy.deepcopy(extractor)], copy.deepcopy(predictor), settings).to(device)
-            name = f"{run.name}, stage 1 at {scales[stage]:g} µm/px"
-            _stage_one(network, replace(run, name=name), stage, share)
+    for stage, share in progress.parts(
+        training.name, range(len(settings.scales) + (len(settings.scales) > 1))
+    ):
+        if stage < len(settings.scales):
+            networks.append(stage_one(copy.deepcopy(start), training, stage, share))
         else:
-            if not settings.reads_pixels:  # they began alike, so their mean is a good start
-                states = [each.predictor.state_dict() for each in networks]
-                predictor.load_state_dict(
-                    {key: sum(s[key] for s in states) / len(states) for key in states[0]}
-                )
-            network = Network([each.extractors[0] for each in networks], predictor, settings).to(device)
-            stage_two(network, replace(run, name=f"{run.name}, stage 2", alpha=0.0), share)
-        networks.append(network)
+            networks.append(stage_two(start, networks, training, share))
     return networks[-1].eval()
 
 
-def _stage_one(network: Network, run: Run, scale: int, progress: Progress) -> None:
-    """Equation 1: extractor, predictor and adversary learn from one scale."""
+def stage_one(network: Network, training: Training, scale: int, progress: Progress) -> Network:
+    """Equation 1: extractor, predictor and adversary learn from the scale with this index."""
 
-    def narrow(examples: Sequence[Example]) -> list[Example]:
+    def at_scale(examples: Sequence[Example]) -> list[Example]:
         return [replace(each, variants=[[v[scale]] for v in each.variants]) for each in examples]
 
-    run = replace(run, train=narrow(run.train), validation=narrow(run.validation))
-    if isinstance(adapter := network.extractors[0], Adapter):
-        each_slide = max(1, STANDARDISE_ON // len(run.train))
-        sample = [spread_bag(each, 0, each_slide).read(0) for each in run.train]
-        standardised = adapter.standardise_on(sample)
-        if isinstance(predictor := network.predictor, EvidencePredictor):
-            lean = class_lean(standardised, np.array([each.label for each in run.train]), len(predictor.lean))
-            predictor.lean.copy_(torch.from_numpy(lean))
-    run_epochs(network, run, progress)
+    name = f"{training.name}, stage 1 at {training.protocol.settings.scales[scale]:g} µm/px"
+    training = replace(
+        training, name=name, train=at_scale(training.train), validation=at_scale(training.validation)
+    )
+    training.protocol.begin_stage_one(network, training.train)
+    run_epochs(network, training, progress)
+    return network
 
 
-def stage_two(network: Network, run: Run, progress: Progress) -> None:
-    """Equation 2: one predictor learns from all scales. A frozen backbone sees each patch only once."""
-    network.extractors.requires_grad_(False)
-    if not network.settings.reads_pixels:
-        run_epochs(network, run, progress)
-        return
-    spool = Spool()
-    count = sum(len(each) for example in run.train for scales in example.variants for each in scales)
-    fits = spool.has_room(4 * count * network.predictor.features)
-
-    def extracted(example: Example, *, keep: bool) -> Example:
-        def one(scale: int, inputs: Instances) -> Instances:
-            lazy = Extracted(network, scale, inputs, progress)
-            return spool.keep(lazy[np.arange(len(lazy))]) if keep else lazy
-
-        return replace(example, variants=[[one(*each) for each in enumerate(v)] for v in example.variants])
-
-    validation = [extracted(_thinned(each), keep=True) for each in run.validation]
-    run = replace(run, train=[extracted(each, keep=fits) for each in run.train], validation=validation)
-    head = Network([Stored() for _ in network.extractors], network.predictor, network.settings)
-    run_epochs(head.to(network.device), run, progress)
+def stage_two(network: Network, firsts: list[Network], training: Training, progress: Progress) -> Network:
+    """Equation 2: one predictor learns from all scales, through the frozen extractors of stage 1."""
+    network.extractors = torch.nn.ModuleList(each.extractors[0] for each in firsts).requires_grad_(False)
+    slides = [training.train, training.validation]
+    head, (train, validation) = training.protocol.begin_stage_two(network, firsts, slides, progress)
+    name = f"{training.name}, stage 2"
+    run_epochs(head, replace(training, name=name, train=train, validation=validation, alpha=0.0), progress)
+    return network
 
 
-def _thinned(example: Example) -> Example:
-    bag = spread_bag(example, 0, BAG)
-    return replace(example, variants=[[bag.read(scale) for scale in range(len(bag.rows))]])
+def bag_outputs(network: Network, protocol: Protocol, bag: Bag, progress: Progress) -> list[np.ndarray]:
+    """Return the outputs of a bag's instances at each scale."""
+    scales = bag.example.variants[bag.variant]
+    size = protocol.rows_at_once(network.device)
+    return [
+        torch.cat(
+            [network.outputs(scale, scales[scale][some]) for some in chunks(rows, size, progress)]
+        ).numpy()
+        for scale, rows in enumerate(bag.rows)
+    ]
 
 
-@dataclass(frozen=True)
-class Extracted:
-    """A frozen extractor's outputs, computed when they are read."""
+def fit_temperature(task: Task, logits: np.ndarray, targets: np.ndarray, slides: int) -> float:
+    """Return the temperature that fits validation scores best, under a standard normal prior on its log.
 
-    network: Network
-    scale: int
-    inputs: Instances
-    progress: Progress
+    Without the prior, a few slides that happen to be all right would make every answer certain.
+    """
 
-    def __len__(self) -> int:
-        return len(self.inputs)
+    def cost(log: float) -> float:
+        return slides * task.validate(logits / np.exp(log), targets)[1] + log**2 / 2
 
-    def __getitem__(self, indices: np.ndarray, /) -> np.ndarray:
-        dtype = torch.float32 if self.network.settings.precision == "fp32" else torch.float16
-        pieces = chunks(self.network, indices, self.progress)
-        with torch.no_grad(), self.network.autocast():
-            h = [self.network.extract(self.scale, self.inputs[rows]).to("cpu", dtype) for rows in pieces]
-        return torch.cat(h).numpy()
+    return float(np.exp(minimize_scalar(cost, bounds=(-3, 3), method="bounded").x))

@@ -1,6 +1,5 @@
 """`Model`: a weighted list of members, and its folder. The folder holds no names, paths or patient IDs."""
 
-import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,20 +13,21 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
-from napari_msdamil.evaluation.metrics.summary import describe
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
-from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.methods.tasks import TASKS, Task
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
-from napari_msdamil.storage.models.facts import FACTS_FILE, opened_facts
-from napari_msdamil.storage.version import FORMAT
+from napari_msdamil.storage.models.facts import FACTS_FILE, MemberFacts, ModelFacts, opened_facts
 
 WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
-FACTS = ("classes", "held_out", "notes", "treatment", "folds", "training")
+FACTS = ("encoder", "classes", "held_out", "notes", "treatment", "folds", "training")
 MOST_FEATURES = 2**16
-SCORING = ("method", "scales", "normalise", "stage", "reads_pixels")
+SCORING = ("method", "scales", "normalise", "stage", "trains_encoder")
 """The settings that an answer depends on."""
 
 
@@ -42,7 +42,7 @@ class Model:
 
     classes: list[str]
     members: list[Member]
-    settings: Settings
+    settings: Resolved
     encoder: dict[str, str]
     spreads: dict[str, Spread] = field(default_factory=dict)
     segmenter: Segmenter | None = None
@@ -65,8 +65,12 @@ class Model:
         return digest(self.classes, self.encoder["hash"], weights, scoring, *self._arrays().values())
 
     @property
-    def fingerprints(self) -> list[str]:
-        return list(self.training)
+    def protocol(self) -> Protocol:
+        return protocol_for(self.settings)
+
+    @property
+    def task(self) -> Task:
+        return TASKS["classification"](self.classes)
 
     @cached_property
     def fold_models(self) -> list["Model"]:
@@ -75,7 +79,7 @@ class Model:
 
         def member(view: str, weight: float) -> Member:
             network, alpha = next(left[view])
-            return Member(view, weight, [network], [alpha])
+            return Member(view, weight, [network], [alpha], self.protocol)
 
         return [
             replace(self, members=[member(*each) for each in fold.items()], folds=[fold], training={})
@@ -84,42 +88,38 @@ class Model:
 
     def backbone(self) -> Backbone:
         """Once it is loaded it stays with the model, so that a cluster's workers need no weights."""
-        name, hashed, size = self.encoder["name"], self.encoder["hash"], self.settings.patch_size
-        self.loaded = self.loaded or recorded_backbone(name, hashed, size, self.encoder_source)
+        self.loaded = self.loaded or recorded_backbone(
+            self.encoder["name"], self.encoder["hash"], self.settings.patch_size, self.encoder_source
+        )
         return self.loaded
 
     def summary(self) -> str:
         """Return what the model is and how it did on held-out patients, as plain text."""
         settings = self.settings
-        scales = ", ".join(f"{scale:g}" for scale in settings.scales or ())
+        scales = ", ".join(f"{scale:g}" for scale in settings.scales)
         lines = [f"{settings.method} ({settings.preset}) on {self.encoder['name']} at {scales} µm/px"]
         if settings.recipe.adversary:
             alphas = sorted({alpha for member in self.members for alpha in member.alphas})
             lines[0] += ", α " + ", ".join(f"{alpha:g}" for alpha in alphas)
         if len(self.members) > 1:
             lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
-        return "\n".join([*lines, describe(self.held_out), *self.notes])
+        return "\n".join([*lines, self.task.describe(self.held_out), *self.notes])
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the model's folder. Only another model is ever overwritten."""
         check_target(folder, overwrite=overwrite)
         settings = replace(self.settings, encoder=self.encoder["name"], segmenter=None, device="auto")
-        members = [
-            {"view": each.view, "weight": each.weight, "alphas": list(each.alphas)} for each in self.members
-        ]
-        facts = {
-            "format": FORMAT,
-            "encoder": self.encoder,
-            "members": members,
-            "settings": settings.recorded(),
-        }
-        facts |= {name: getattr(self, name) for name in FACTS}
+        facts = ModelFacts(
+            members=[MemberFacts(view=m.view, weight=m.weight, alphas=[*m.alphas]) for m in self.members],
+            settings=settings.recorded(),
+            fingerprint=self.fingerprint,
+            **{name: getattr(self, name) for name in FACTS},
+        )
         with atomic_folder(folder) as draft:
             (draft / WEIGHTS_FILE).write_bytes(save(self._arrays()))
             if self.segmenter:
                 self.segmenter.save(draft / SEGMENTER_FILE)
-            text = json.dumps(facts | {"fingerprint": self.fingerprint}, indent=1, ensure_ascii=False)
-            (draft / FACTS_FILE).write_text(text, encoding="utf-8")
+            (draft / FACTS_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {
@@ -144,9 +144,15 @@ def check_target(folder: PathLike, *, overwrite: bool) -> None:
 
 
 def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
-    """Open a model's folder. `encoder` says where its backbone's weights are, if they are local."""
+    """Open a saved model.
+
+    Args:
+        folder: The folder that `Model.save` or `msdamil train` wrote.
+        encoder: Where the encoder's weights are, if they are a local file or folder.
+    """
     folder = Path(folder)
-    with opened_facts(folder) as (facts, settings):
+    with opened_facts(folder) as facts:
+        settings = facts.resolved()
         arrays = load_file(folder / WEIGHTS_FILE)
         spreads = {
             each: Spread(**_under(arrays, f"spread.{each}."))
@@ -155,16 +161,17 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
         model = Model(
             members=[],
             settings=settings,
-            encoder=facts["encoder"],
             spreads=dict(sorted(spreads.items())),
             segmenter=load_segmenter(folder / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
             encoder_source=None if encoder is None else str(encoder),
-            **{name: facts[name] for name in FACTS},
+            **{name: getattr(facts, name) for name in FACTS},
         )
-        for member in facts["members"]:
-            states = [_under(arrays, f"{member['view']}.{index}.") for index in range(len(member["alphas"]))]
-            model.members.append(Member(networks=[_network(model, state) for state in states], **member))
-        if model.fingerprint != facts["fingerprint"]:
+        for member in facts.members:
+            networks = [
+                _network(model, _under(arrays, f"{member.view}.{k}.")) for k in range(len(member.alphas))
+            ]
+            model.members.append(Member(member.view, member.weight, networks, member.alphas, model.protocol))
+        if model.fingerprint != facts.fingerprint:
             raise ValueError("its weights, classes or settings have changed since it was saved")
         model.summary()
     return model
@@ -172,10 +179,11 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
 
 def settings_of(folder: PathLike, encoder: PathLike | None = None) -> Settings:
     """Return the settings that train a saved model again, with its own encoder and segmenter."""
-    with opened_facts(Path(folder)) as (facts, settings):
+    with opened_facts(Path(folder)) as facts:
+        settings = facts.resolved()
         return replace(
             settings,
-            encoder=str(encoder or recorded_source(facts["encoder"]["name"], facts["encoder"]["hash"])),
+            encoder=str(encoder or recorded_source(facts.encoder["name"], facts.encoder["hash"])),
             segmenter=str(Path(folder) / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
         )
 
@@ -185,13 +193,12 @@ def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
 
 
 def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
-    settings = model.settings
-    source = model.backbone() if settings.reads_pixels else state["extractors.0.mean"].size
-    if isinstance(source, int) and source > MOST_FEATURES:
+    width = len(state.get("extractors.0.mean", ()))
+    if width > MOST_FEATURES:
         raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
     with seeded():
-        extractors = [new_extractor(settings, source) for _ in settings.scales or ()]
-        predictor = new_predictor(settings, extractors[0].width, len(model.classes))
-    network = Network(extractors, predictor, settings)
+        network = model.protocol.new_network(
+            model.backbone, width, len(model.settings.scales), len(model.classes)
+        )
     network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
     return network.eval()

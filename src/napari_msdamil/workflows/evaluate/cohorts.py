@@ -13,9 +13,9 @@ from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import area_baseline
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.survey import open_case, survey
+from napari_msdamil.workflows.survey import open_case, survey_tissue
 from napari_msdamil.workflows.train.dataset import checked
 
 NO_LABEL = "no label"
@@ -56,7 +56,8 @@ class Plan:
 
     def area_scores(self, where: str) -> np.ndarray:
         """Return (repeats, slides, classes) from tissue area alone, held out as the models' scores are."""
-        known, wanted = self.cohorts[INTERNAL], self.cohorts[where]
+        known = self.cohorts[INTERNAL]
+        wanted = self.cohorts[where]
         scores = np.full((len(self.splits), len(wanted.cases), len(self.classes)), np.nan)
         for repeat, folds in enumerate(self.splits):
             parts = [(np.r_[fold.train, fold.validation], fold.test) for fold in folds]
@@ -72,7 +73,7 @@ class Plan:
 def make_plan(
     cases: Sequence[Case],
     external: Sequence[Case],
-    settings: Settings,
+    settings: Resolved,
     by_site: bool,
     repeats: int,
     progress: Progress,
@@ -83,10 +84,11 @@ def make_plan(
         seed = settings.seed + repeat
         return site_folds(cases, seed) if by_site else patient_folds(cases, settings.folds, seed)
 
-    labelled = checked(cases, settings)
+    labelled, task = checked(cases, settings)
     split(labelled, 0)
-    classes = list(patients_per_class(labelled))
-    cases, external = unify(cases, classes), unify(external, classes)
+    classes = task.outputs
+    cases = unify(cases, classes)
+    external = unify(external, classes)
     _check_external(external, labelled, settings)
     unlabelled = {at: Failure(NO_LABEL) for at, case in enumerate(cases) if case.label is None}
     internal = _surveyed("Checking slides", cases, unlabelled, settings, progress)
@@ -96,7 +98,8 @@ def make_plan(
         leaks.refuse_shared_slides(
             *(dict(zip(each.fingerprints, each.take(each.usable), strict=True)) for each in cohorts.values())
         )
-    usable, index = internal.take(internal.usable), np.array(internal.usable)
+    usable = internal.take(internal.usable)
+    index = np.array(internal.usable)
     if lost := set(classes) - set(patients_per_class(usable)):
         raise InputError(f"No slide of class {min(lost)} can be used.")
     splits = [
@@ -106,14 +109,15 @@ def make_plan(
     return Plan(classes, cohorts, splits)
 
 
-def _check_external(external: Sequence[Case], labelled: Sequence[Case], settings: Settings) -> None:
+def _check_external(external: Sequence[Case], labelled: Sequence[Case], settings: Resolved) -> None:
     if not external:
         return
-    classes, found = patients_per_class(labelled), patients_per_class(external)
-    if not found or found.keys() - classes.keys():
+    classes = patients_per_class(labelled)
+    labels = patients_per_class(external)
+    if not labels or labels.keys() - classes.keys():
         raise InputError(
             f"The external cohort's labels must be among {', '.join(classes)}, "
-            f"but it has {', '.join(found) or 'none'}."
+            f"but it has {', '.join(labels) or 'none'}."
         )
     if not settings.one_slide_per_patient:
         leaks.refuse_unknown_patients(external)
@@ -121,23 +125,22 @@ def _check_external(external: Sequence[Case], labelled: Sequence[Case], settings
 
 
 def _surveyed(
-    stage: str, cases: list[Case], skipped: dict[int, Failure], settings: Settings, progress: Progress
+    stage: str, cases: list[Case], skipped: dict[int, Failure], settings: Resolved, progress: Progress
 ) -> Cohort:
     """Find each slide's tissue, which training then takes from the cache."""
-    plain = replace(settings, method="ms-da-mil")
 
     def look(case: Case, share: Progress) -> tuple[str, float]:
-        found = survey(*open_case(case, plain), plain, None, share)
-        return found.slide.fingerprint, found.area
+        slide, regions, _ = open_case(replace(case, mask=None), settings)
+        return slide.fingerprint, survey_tissue(slide, regions, settings, share).area
 
     wanted = [at for at in range(len(cases)) if at not in skipped]
     looked = each_slide(stage, [cases[at] for at in wanted], look, progress, settings.scheduler)
     outcomes = dict(zip(wanted, looked, strict=True))
     failed = {at: each for at, each in outcomes.items() if isinstance(each, Failure)}
-    found = {at: each for at, each in outcomes.items() if not isinstance(each, Failure)}
-    if not found:
+    usable = {at: each for at, each in outcomes.items() if not isinstance(each, Failure)}
+    if not usable:
         raise InputError(f"No slide of the cohort can be used. The first: {failed[wanted[0]].reason}")
-    areas = np.array([found[at][1] if at in found else np.nan for at in range(len(cases))])
-    cohort = Cohort(cases, list(found), skipped | failed, areas, [each[0] for each in found.values()])
+    areas = np.array([usable[at][1] if at in usable else np.nan for at in range(len(cases))])
+    cohort = Cohort(cases, list(usable), skipped | failed, areas, [each[0] for each in usable.values()])
     leaks.refuse_copies(cohort.take(cohort.usable), cohort.fingerprints)
     return cohort

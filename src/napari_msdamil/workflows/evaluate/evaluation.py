@@ -22,7 +22,8 @@ from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Sampl
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.report.page import render, summary
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.storage.results.tables import OK, PREDICTIONS, write_table
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
@@ -66,16 +67,27 @@ def evaluate(
 ) -> Evaluation:
     """Score each patient by a model that never saw them, and write metrics, predictions and a report.
 
-    Each of `methods` runs with each of `encoders` on the same folds. `by_site` leaves out each site in
-    turn. Repeat r adds r to the seed of the folds and of training. `options` are fields of `Settings`.
+    Args:
+        cohort: Cases, a cohort table, or a folder with a subfolder for each class.
+        out: The folder to write.
+        settings: How to train. `options` are further fields of it.
+        methods: The methods to compare. Each runs with each of `encoders`, on the same folds.
+        external: A second cohort, which is only scored.
+        by_site: Leave out each site in turn, in place of folds of patients.
+        repeats: How often to run everything. Repeat r adds r to the seed.
+        overwrite: Replace an earlier evaluation in `out`.
+        progress: Hears of the work, and can cancel it.
     """
-    progress, out, settings = progress or Progress(), Path(out), replace(settings or Settings(), **options)
+    progress = progress or Progress()
+    out = Path(out)
+    settings = replace(settings or Settings(), **options)
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
     _move_in(out)
     for name in (METRICS, REPORT, *TABLES.values()):
         refuse_existing(out / name, overwrite=overwrite)
-    cases, others = as_cases(cohort), as_cases(external or [])
+    cases = as_cases(cohort)
+    others = as_cases(external or [])
     with scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler:
         wanted = list_runs(replace(settings, scheduler=scheduler), methods, encoders)
         plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
@@ -95,11 +107,11 @@ def evaluate(
     return evaluation
 
 
-def _look_ahead(wanted: Sequence[Settings], plan: Plan, progress: Progress) -> None:
+def _look_ahead(wanted: Sequence[Resolved], plan: Plan, progress: Progress) -> None:
     """Find a wrong encoder before the first run and not after it, and say how long slow presets take."""
     for settings in reversed(wanted):
         Tools.load(settings, progress)
-    if wanted[0].reads_pixels and not wanted[0].scheduler:
+    if protocol_for(wanted[0]).slow and not wanted[0].scheduler:
         cohort = plan.cohorts[INTERNAL]
         costs = [estimate(cohort.take(cohort.usable), each, progress) for each in wanted]
         seconds = len(plan.splits) * sum(each.seconds for each in costs)
@@ -136,7 +148,8 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
 
 
 def _predictions(where: str, study: Study, runs: Mapping[str, Run]) -> pd.DataFrame:
-    sample, frames = study.samples[where], []
+    sample = study.samples[where]
+    frames = []
     several_encoders = len({each["encoder"] for each in study.runs.values()}) > 1
     for name, run in runs.items():
         settings = study.runs[name]
@@ -174,11 +187,11 @@ def _write(evaluation: Evaluation, page: str) -> None:
 
 def _move_in(out: Path) -> None:
     """Put a finished evaluation's files in place, also after a kill. With metrics.json, all agree."""
-    ready, names = out / READY, (REPORT, *TABLES.values(), METRICS)
+    ready = out / READY
     if (ready / REPORT).exists():
         for name in (METRICS, TABLES[EXTERNAL]):
             (out / name).unlink(missing_ok=True)
-    for name in names:
+    for name in (REPORT, *TABLES.values(), METRICS):
         with suppress(FileNotFoundError):
             (ready / name).replace(out / name)
     remove(ready)

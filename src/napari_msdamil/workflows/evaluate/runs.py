@@ -11,7 +11,7 @@ from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnification
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
@@ -38,26 +38,22 @@ class Run:
     notes: list[str]
 
 
-def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Settings]:
+def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Resolved]:
     """Return each run's settings under its name. A method with one scale has a run at each scale."""
-    runs, encoders = {}, list(dict.fromkeys(encoders))
+    runs = {}
     for encoder in encoders or (settings.encoder,):
         for method in methods or [settings.method]:
             own = replace(settings, method=method, encoder=encoder)
-            scales = _all_scales(own)
+            scales = own.scales or own.recipe.paper.scales
             for chosen in [scales] if own.recipe.multi_scale else [(each,) for each in sorted(scales)[::-1]]:
-                name = f"{method} {magnification(chosen)}" + (f" on {encoder}" if len(encoders) > 1 else "")
+                name = f"{method} {magnification(chosen)}" + (
+                    f" on {encoder}" if len(set(encoders)) > 1 else ""
+                )
                 runs[name] = replace(own, scales=chosen).resolved()
     return runs
 
 
-def _all_scales(settings: Settings) -> tuple[float, ...]:
-    """MS-DA-MIL's baselines are tried at each of its scales; ECDEDL's methods have a scale of their own."""
-    method = settings.method if settings.recipe.pooling == "mean" else "ms-da-mil"
-    return replace(settings, method=method).resolved().scales or ()
-
-
-def carry_out(wanted: Mapping[str, Settings], plan: Plan, progress: Progress) -> dict[str, Run]:
+def carry_out(wanted: Mapping[str, Resolved], plan: Plan, progress: Progress) -> dict[str, Run]:
     runs = {}
     for number, (name, settings) in enumerate(wanted.items(), 1):
         progress.emit(Note(f"Run {number} of {len(wanted)}: {name}"))
@@ -65,19 +61,19 @@ def carry_out(wanted: Mapping[str, Settings], plan: Plan, progress: Progress) ->
     return runs
 
 
-def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
+def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
     internal = plan.cohorts[INTERNAL]
     dataset = prepare(internal.take(internal.usable), settings, progress)
     run = Run({where: [] for where in plan.cohorts}, {}, [])
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
-        model, found = _cross_validate(
+        model, tested = _cross_validate(
             dataset, internal, folds, replace(settings, seed=settings.seed + repeat), named
         )
         for view in set(settings.recipe.views) - {member.view for member in model.members}:
             run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
         for where, cohort in plan.cohorts.items():
-            outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else found)
+            outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else tested)
             ordered = [
                 outcomes.get(at, Failure(NO_MEMBER.format(case.slide)))
                 for at, case in enumerate(cohort.cases)
@@ -89,10 +85,10 @@ def _run(name: str, settings: Settings, plan: Plan, progress: Progress) -> Run:
 
 
 def _cross_validate(
-    dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Settings, progress: Progress
+    dataset: Dataset, cohort: Cohort, folds: Sequence[Fold], settings: Resolved, progress: Progress
 ) -> tuple[Model, Outcomes]:
     """Fit on the shared folds, less the slides that this run could not encode."""
-    why = {case.slide: Failure(reason) for case, reason in dataset.failures}
+    why = {case.slide: failure for case, failure in dataset.failures}
     failed: Outcomes = {at: why[case.slide] for at, case in enumerate(cohort.cases) if case.slide in why}
     kept = [at for at in cohort.usable if at not in failed]
     position = {at: own for own, at in enumerate(kept)}
@@ -113,8 +109,8 @@ def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
         return predict(model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share)
 
     def scored(stage: str, indices: list[int], job: Callable[[Case, Progress], Result]) -> Outcomes:
-        found = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)
-        return dict(zip(indices, found, strict=True))
+        results = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)
+        return dict(zip(indices, results, strict=True))
 
     outcomes = scored("External slides", cohort.usable, lambda case, share: slim(whole(case, share)))
     wrong = worst(cohort.cases, outcomes)

@@ -3,28 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import torch
+import numpy as np
 
-from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, Spread, unfamiliar_aspects
-from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.regions import within
 from napari_msdamil.workflows.predict.region import scores_from
 from napari_msdamil.workflows.survey import Survey
 
-Tensors = Mapping[str, Sequence[torch.Tensor]]
-Grids = Mapping[str, Sequence[Grid]]
-
 
 def answer(
     blank: Result,
     classes: Sequence[str],
     members: Sequence[Member],
-    outputs: Tensors,
-    grids: Grids,
+    outputs: Mapping[str, Sequence[np.ndarray]],
+    grids: Mapping[str, Sequence[Grid]],
     familiar: tuple[dict[str, Spread], Signature],
 ) -> Result:
     """Fill a result in. `outputs` and `grids` have each scale of the views that the slide has."""
@@ -41,22 +36,11 @@ def answer(
     return replace(scores_from(blank, classes, placed), notes=notes, unfamiliar=bool(aspects))
 
 
-def with_tissue(result: Result, found: Survey) -> Result:
+def with_tissue(result: Result, surveyed: Survey) -> Result:
     """Add the tissue that each member's patches cover, by which a region's patches are picked later."""
     for view, member in result.members.items():
         if member.outputs:
-            keep = found.views[view][0].keep
-            tissue = found.scored if keep is None else within(found.scored, keep)
+            keep = surveyed.views[view][0].keep
+            tissue = surveyed.scored if keep is None else within(surveyed.scored, keep)
             member.outputs = replace(member.outputs, tissue=tissue, slivers=keep is None)
     return result
-
-
-def heatmaps(
-    members: Sequence[Member], outputs: Tensors, grids: Grids, predicted: int
-) -> dict[str, dict[float, Map]]:
-    return {m.view: m.placed(outputs[m.view], grids[m.view]).heat(predicted) for m in members}
-
-
-def mean_heatmap(members: Sequence[Member], maps: dict[str, dict[float, Map]]) -> dict[float, Map]:
-    attends = members[0].networks[0].settings.recipe.pooling == "attention"
-    return mean_maps(list(maps.values()), of_attention=attends)

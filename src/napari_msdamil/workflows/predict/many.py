@@ -22,7 +22,7 @@ from napari_msdamil.storage.results.tables import PREDICTIONS, prediction_rows, 
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.predict.out_of_fold import held_out_in, marked, unseeing
+from napari_msdamil.workflows.predict.out_of_fold import held_out_in, held_out_model, marked
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.survey import open_case
 from napari_msdamil.workflows.train.mistakes import slim
@@ -92,7 +92,7 @@ class _Job:
         if old and (old.model, old.inputs) == (model.fingerprint, digest(slide.key, given)):
             return slim(old)
         result = predict(
-            unseeing(model, folds),
+            held_out_model(model, folds),
             slide,
             regions=regions,
             mask=mask,

@@ -22,26 +22,26 @@ SEEN = "The model was trained on this patient, so the score says nothing about n
 
 def held_out_in(model: Model, cases: Sequence[Case], progress: Progress) -> dict[str, set[int]]:
     """Return, by `patient_key`, the folds that held out any of the patient's slides among `cases`."""
-    found = each_slide(
+    records = each_slide(
         "Finding training patients",
         cases,
         lambda case, _: model.training.get(open_slide(case.slide).fingerprint),
         progress.stages_only(),
     )
     folds = defaultdict(set)
-    for case, record in zip(cases, found, strict=True):
+    for case, record in zip(cases, records, strict=True):
         if isinstance(record, dict):
             folds[patient_key(case)].add(record["fold"])
     return dict(folds)
 
 
-def unseeing(model: Model, folds: set[int]) -> Model:
+def held_out_model(model: Model, folds: set[int]) -> Model:
     """Return the part of the model that never saw a patient with these folds, or else what was kept."""
     return model.fold_models[min(*folds, len(model.folds) - 1)] if len(folds) == 1 else model
 
 
 def marked(result: Result, model: Model, folds: set[int]) -> Result:
-    """Say how `result`, which is `unseeing(model, folds)`'s, stands to the training of `model`."""
+    """Say how `result`, which is `held_out_model(model, folds)`'s, stands to the training of `model`."""
     if not folds:
         return result
     result = replace(result, model=model.fingerprint)

@@ -17,16 +17,16 @@ from napari_msdamil.tissues.regions import within
 
 def scores_from(blank: Result, classes: Sequence[str], outputs: Mapping[str, Outputs]) -> Result:
     """Fill in a result's probabilities and maps from each member's outputs, by view."""
-    each = {view: found.probabilities() for view, found in outputs.items()}
-    combined = combine(list(each.values()), [found.weight for found in outputs.values()])
+    each = {view: own.probabilities() for view, own in outputs.items()}
+    combined = combine(list(each.values()), [own.weight for own in outputs.values()])
     members = {
         view: Score(
             probabilities=dict(zip(classes, each[view].tolist(), strict=True)),
-            attention=found.heat(int(combined.argmax())),
-            attends=found.attends,
-            outputs=found,
+            attention=own.heat(int(combined.argmax())),
+            attends=own.attends,
+            outputs=own,
         )
-        for view, found in outputs.items()
+        for view, own in outputs.items()
     }
     attends = all(member.attends for member in members.values())
     return replace(
@@ -39,7 +39,12 @@ def scores_from(blank: Result, classes: Sequence[str], outputs: Mapping[str, Out
 
 
 def predict_region(result: Result, regions: Map) -> Result:
-    """Return the answer for the scored tissue within the boolean map `regions`, as `predict` would."""
+    """Return the answer for part of a slide, as `predict` would, without encoding anything.
+
+    Args:
+        result: The slide's prediction.
+        regions: A boolean map of the part, as from `read_regions` or `regions_map`.
+    """
     if not result.all_outputs:
         raise InputError(f"The result of {result.slide} has no scores of patches. Predict the slide first.")
     parts = {view: _part(each.outputs, regions) for view, each in result.members.items() if each.outputs}

@@ -8,29 +8,17 @@ import numpy as np
 from napari_msdamil.cache import arrays as cache
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError
-from napari_msdamil.core.maps import TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.features import feature_key
 from napari_msdamil.encoding.trial import trial
-from napari_msdamil.methods.pooling.base import BAG
+from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.training.bags import (
-    FAST_BAG,
-    FAST_BAGS_A_STEP,
-    FAST_LEAST_BAGS,
-    MOST_BAGS,
-    TURN_BELOW,
-)
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
-from napari_msdamil.workflows.survey import Survey, open_case, survey
+from napari_msdamil.workflows.survey import Survey, open_case, survey_tissue
 
 SAMPLE = 6
-STEP_SECONDS, INSTANCE_SECONDS = 4e-3, 1.5e-5
-"""What a step on frozen features costs on a laptop, and each instance in it."""
-STEP_IN_PASSES = 4.5
-"""A training step on pixels costs about this many passes through the frozen encoder."""
 
 
 @dataclass(frozen=True)
@@ -58,52 +46,32 @@ def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | No
     """Features that are already in the cache cost nothing. No slide is segmented for this."""
     progress = progress or Progress()
     tools = Tools.load(settings, progress)
-    settings, recipe = tools.settings, tools.settings.recipe
-    plain = (
-        replace(settings, method="direct" if recipe.pooling == "mean" else "ms-da-mil")
-        if recipe.near_tumor
-        else settings
-    )
+    settings = tools.settings
 
     def look(case: Case, share: Progress) -> Survey:
-        slide, regions, _ = open_case(case, plain)
-        everywhere = (
-            Map(np.full((1, 1), TUMOR, np.uint8), max(slide.extent)) if plain.recipe.near_tumor else None
-        )
-        return survey(slide, regions, everywhere, plain, None, share)
+        slide, regions, _ = open_case(replace(case, mask=None), settings)
+        return survey_tissue(slide, regions, settings, share)
 
     outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
-    if not (found := [each for each in outcomes if isinstance(each, Survey)]):
+    if not (surveys := [each for each in outcomes if isinstance(each, Survey)]):
         raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
     features, patch_seconds = trial(tools.encoder, settings.patch_size)
-    slides = len(cohort) * len(recipe.views)
-    encoded = slides * np.mean([_uncached(each, tools) for each in found])
-    sizes = np.minimum([len(each.overview) for each in found], settings.regions)
-    seconds, disk = _training(sizes, len(cohort), tools, patch_seconds)
-    return Estimate(float(encoded * patch_seconds + seconds), float(encoded * features[0].size * 2 + disk))
+    encoded = len(cohort) * np.mean([_uncached(each, tools) for each in surveys])
+    sizes = np.minimum([len(each.overview) for each in surveys], settings.regions)
+    fold = protocol_for(settings).cost(sizes, len(cohort), tools.backbone, patch_seconds)
+    view = (
+        encoded * np.array([patch_seconds, 2 * features[0].size])
+        + settings.folds * len(settings.alpha) * fold
+    )
+    return Estimate(*(len(settings.recipe.views) * view).tolist())
 
 
-def _uncached(found: Survey, tools: Tools) -> int:
+def _uncached(surveyed: Survey, tools: Tools) -> int:
     def stored(patches: Patches) -> bool:
         return cache.entry(feature_key(patches, tools.encoder)).exists()
 
     parts = {
-        (part := whole.take(rows)).key: (whole, part) for whole, rows in training_parts(found, tools.settings)
+        (part := whole.take(rows)).key: (whole, part)
+        for whole, rows in training_parts(surveyed, tools.settings)
     }
     return sum(len(part) for whole, part in parts.values() if not stored(whole) and not stored(part))
-
-
-def _training(sizes: np.ndarray, slides: int, tools: Tools, patch_seconds: float) -> tuple[float, float]:
-    """Return the seconds and the bytes of checkpoints, given some slides' numbers of regions."""
-    settings = tools.settings
-    scales, epochs = len(settings.scales or ()), settings.epochs or 0
-    runs = settings.folds * len(settings.alpha or ()) * len(settings.recipe.views)
-    trained_on = slides * max(settings.folds - 2, 1) / settings.folds
-    if not settings.reads_pixels:
-        bag = STEP_SECONDS / FAST_BAGS_A_STEP + INSTANCE_SECONDS * np.minimum(sizes, FAST_BAG).mean()
-        return runs * epochs * (scales + (scales > 1)) * max(trained_on, FAST_LEAST_BAGS) * bag, 0
-    turned = sizes if settings.recipe.pooling == "mean" else np.where(sizes < TURN_BELOW, 4 * sizes, sizes)
-    trained = trained_on * np.minimum(turned, MOST_BAGS * BAG).mean() * (epochs * STEP_IN_PASSES + 1)
-    checked = (slides - trained_on) * (sizes.mean() + epochs * np.minimum(sizes, BAG).mean() / 2)
-    weights = sum(each.numel() for each in tools.backbone.network.parameters())
-    return runs * scales * (trained + checked) * patch_seconds, runs * scales * 8 * weights

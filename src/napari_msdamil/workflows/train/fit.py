@@ -15,30 +15,31 @@ from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import site_warning
-from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.ensemble import Member
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
-from napari_msdamil.workflows.train.fold import FoldJob, Trained, spreads_of
+from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, spreads_of
 
 
 def fit(
-    dataset: Dataset, folds: Sequence[Fold], settings: Settings, progress: Progress
+    dataset: Dataset, folds: Sequence[Fold], settings: Resolved, progress: Progress
 ) -> tuple[Model, dict[int, Result]]:
     """Return the model, and the out-of-fold result of each case that has one, by its index.
 
     `settings` may differ from the dataset's in whatever does not change its patches, such as the seed.
     """
-    settings = settings.resolved()
-    checkpoints = _checkpoints(dataset, folds, settings)
-    jobs = [FoldJob(f"fold {k}", dataset, fold, settings, checkpoints) for k, fold in enumerate(folds, 1)]
+    protocol = protocol_for(settings)
+    checkpoints = _checkpoints(dataset, folds, protocol) if protocol.slow else None
+    jobs = [FoldJob(f"fold {k}", dataset, fold, protocol, checkpoints) for k, fold in enumerate(folds, 1)]
     kept: dict[int, list[Member]] = {}
     results: dict[int, Result] = {}
 
-    def keep(number: int, outcome: Trained | SlideError) -> None:
+    def keep(number: int, outcome: FoldOutcome | SlideError) -> None:
         if isinstance(outcome, SlideError):
             raise InputError(f"{jobs[number].name}: {outcome}")
         if settings.ensemble or not number:
@@ -54,27 +55,33 @@ def fit(
 
 def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
     """A slide that no fold tests gets a number that no fold has."""
-    numbers, records = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}, {}
-    for index, fingerprint in enumerate(dataset.fingerprints):
+    numbers = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}
+    records = {}
+    for index, slide in enumerate(dataset.slides):
         scores = {"all": results[index], **results[index].members} if index in results else {}
         probabilities = {view: list(score.probabilities.values()) for view, score in scores.items()}
-        records[fingerprint] = {"fold": numbers.get(index, len(folds)), "probabilities": probabilities}
+        records[slide.blank.fingerprint] = {
+            "fold": numbers.get(index, len(folds)),
+            "probabilities": probabilities,
+        }
     return dict(sorted(records.items()))
 
 
 def _joined(members: list[Member]) -> list[Member]:
     """Merge the folds' members of each view."""
-    total, joined = sum(member.weight for member in members), []
+    joined = []
     for view in dict.fromkeys(member.view for member in members):
         own = [member for member in members if member.view == view]
-        weight = sum(member.weight for member in own) / total
-        joined.append(Member(view, weight, [m.networks[0] for m in own], [m.alphas[0] for m in own]))
+        weight = sum(member.weight for member in own) / sum(member.weight for member in members)
+        joined.append(
+            Member(view, weight, [m.networks[0] for m in own], [m.alphas[0] for m in own], own[0].protocol)
+        )
     return joined
 
 
-def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], settings: Settings) -> Model:
+def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], settings: Resolved) -> Model:
     cases = [*dataset.cases, *(case for case, _ in dataset.failures)]
-    probabilities = np.full((len(cases), len(dataset.classes)), np.nan)
+    probabilities = np.full((len(cases), len(dataset.task.outputs)), np.nan)
     for index, result in results.items():
         probabilities[index] = list(result.probabilities.values())
     absent = set(settings.recipe.views) - {member.view for member in members}
@@ -85,33 +92,29 @@ def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], 
         "These patients come from the training cohort. To learn how the model does at another hospital, "
         "evaluate it by site or on an external cohort.",
     ]
-    backbone, treatments = dataset.tools.backbone, [entry.treatment for entry in dataset.entries]
+    backbone = dataset.tools.backbone
+    treatments = [slide.treatment for slide in dataset.slides]
     return Model(
-        classes=dataset.classes,
+        classes=dataset.task.outputs,
         members=members,
         settings=settings,
         encoder={"name": backbone.name, "hash": backbone.hash},
         spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
-        held_out=held_out(cases, probabilities, dataset.classes, settings.seed, settings.positive),
+        held_out=dataset.task.held_out(cases, probabilities, settings),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
         loaded=backbone,
-        failures=[why for _, why in dataset.failures],
+        failures=[failure.reason for _, failure in dataset.failures],
     )
 
 
-def _checkpoints(dataset: Dataset, folds: Sequence[Fold], settings: Settings) -> Path | None:
+def _checkpoints(dataset: Dataset, folds: Sequence[Fold], protocol: Protocol) -> Path:
     """Return a folder named after all that the run depends on. It outlasts the run, whose save may fail."""
-    if not settings.reads_pixels:
-        return None
-    slides = [
-        (entry.key, case.label, domain_of(case, settings))
-        for case, entry in zip(dataset.cases, dataset.entries, strict=True)
-    ]
+    pairs = zip(dataset.cases, dataset.slides, strict=True)
+    slides = [(slide.key, case.label, domain_of(case, protocol)) for case, slide in pairs]
     parts = [part for fold in folds for part in (fold.train, fold.validation)]
-    key = digest(
-        replace(settings, device="auto", scheduler=None), dataset.tools.backbone.hash, slides, *parts
-    )
+    settings = replace(protocol.settings, device="auto", scheduler=None)
+    key = digest(settings, dataset.tools.backbone.hash, slides, *parts)
     hold(folder := cache_folder() / "checkpoints" / key)
     return folder

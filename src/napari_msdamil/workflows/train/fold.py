@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.splits import Fold
@@ -13,71 +13,77 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.ensemble import Member, performance_weights
 from napari_msdamil.methods.familiarity import Spread, fit_spreads
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.loop import Run
-from napari_msdamil.methods.training.scoring import bag_outputs
-from napari_msdamil.methods.training.stages import train_network
+from napari_msdamil.methods.training.loop import Training
+from napari_msdamil.methods.training.stages import bag_outputs, train_network
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.answer import answer
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
 from napari_msdamil.workflows.train.mistakes import slim, worst
 
-Trained = tuple[list[Member], dict[int, Result]]
+FoldOutcome = tuple[list[Member], dict[int, Result]]
 
 
 @dataclass(frozen=True, eq=False)
 class FoldJob:
-    """One fold's work. `checkpoints` is where training on pixels keeps its state."""
+    """One fold's work. `checkpoints` is where a slow protocol keeps its state."""
 
     name: str
     dataset: Dataset
     fold: Fold
-    settings: Settings
+    protocol: Protocol
     checkpoints: Path | None
 
-    def run(self, progress: Progress) -> Trained:
+    def run(self, progress: Progress) -> FoldOutcome:
         """Return the fold's members, and the results of its test slides. Only the worst errors keep maps."""
         members = self._members(progress)
-        spreads = spreads_of(self.dataset, [*self.fold.train, *self.fold.validation])
-        views, entries = {member.view for member in members}, self.dataset.entries
+        score = partial(
+            self._score, members, spreads_of(self.dataset, [*self.fold.train, *self.fold.validation])
+        )
         results = {
-            index: slim(self._score(index, members, spreads, progress))
+            index: slim(score(index, progress))
             for index in self.fold.test.tolist()
-            if views & entries[index].inputs.keys()
+            if any(member.view in self.dataset.slides[index].inputs for member in members)
         }
-        for index in worst(self.dataset.cases, results):
-            results[index] = self._score(index, members, spreads, progress)
+        results |= {index: score(index, progress) for index in worst(self.dataset.cases, results)}
         for member in members:
             member.networks[0].cpu().zero_grad()
         return members, results
 
     def _score(
-        self, index: int, members: list[Member], spreads: dict[str, Spread], progress: Progress
+        self, members: list[Member], spreads: dict[str, Spread], index: int, progress: Progress
     ) -> Result:
-        entry, outputs = self.dataset.entries[index], {}
+        slide = self.dataset.slides[index]
+        outputs = {}
         for member in members:
             for example in self._examples([index], member.view):
-                bag = spread_bag(example, 0, self.settings.regions)
+                bag = spread_bag(example, 0, self.protocol.settings.regions)
                 outputs[member.view] = [
-                    torch.stack([each]) for each in bag_outputs(member.networks[0], bag, progress)
+                    each[None] for each in bag_outputs(member.networks[0], self.protocol, bag, progress)
                 ]
-        blank = replace(entry.blank, out_of_fold=True)
-        return answer(blank, self.dataset.classes, members, outputs, entry.grids, (spreads, entry.signature))
+        blank = replace(slide.blank, out_of_fold=True)
+        return answer(
+            blank, self.dataset.task.outputs, members, outputs, slide.grids, (spreads, slide.signature)
+        )
 
     def _members(self, progress: Progress) -> list[Member]:
-        dataset, settings, trained = self.dataset, self.settings, {}
-        source = (
-            dataset.tools.backbone if settings.reads_pixels else len(dataset.entries[0].signature["tissue"])
+        settings = self.protocol.settings
+        task = self.dataset.task
+        width = len(self.dataset.slides[0].signature["tissue"])
+        blank = partial(
+            self.protocol.new_network, lambda: self.dataset.tools.backbone, width, 1, len(task.outputs)
         )
+        trained = {}
         for view, share in progress.parts(self.name, settings.recipe.views):
-            train, validation = (
-                self._examples(part, view) for part in (self.fold.train, self.fold.validation)
-            )
-            if len({each.label for each in train}) == len(dataset.classes):
+            train = self._examples(self.fold.train, view)
+            if task.can_learn(np.array([each.target for each in train])):
                 name = self.name if view == "whole" else f"{self.name}, {view}"
-                run = Run(name, train, validation, checkpoints=self.checkpoints)
-                trained[view] = train_network(run, settings, source, len(dataset.classes), share)
+                validation = self._examples(self.fold.validation, view)
+                training = Training(
+                    name, self.protocol, task, train, validation, checkpoints=self.checkpoints
+                )
+                trained[view] = train_network(training, blank, share)
         if not trained:
             views = ", and some none with ".join(settings.recipe.views)
             raise InputError(
@@ -86,21 +92,24 @@ class FoldJob:
             )
         weights = [1 / len(trained)] * len(trained)
         if settings.weights == "validation":
-            weights = performance_weights([each.accuracy for each in trained.values()], len(dataset.classes))
+            weights = performance_weights([each.accuracy for each in trained.values()], len(task.outputs))
         pairs = zip(trained.items(), weights, strict=True)
-        return [Member(view, weight, [each.network], [each.alpha]) for (view, each), weight in pairs]
+        return [
+            Member(view, weight, [each.network], [each.alpha], self.protocol)
+            for (view, each), weight in pairs
+        ]
 
     def _examples(self, indices: Sequence[int] | np.ndarray, view: str) -> list[Example]:
         data = self.dataset
         return [
-            Example(data.classes.index(case.label or ""), domain_of(case, self.settings), entry.inputs[view])
-            for case, entry in ((data.cases[i], data.entries[i]) for i in indices)
-            if view in entry.inputs
+            Example(data.task.target(case), domain_of(case, self.protocol), slide.inputs[view])
+            for case, slide in ((data.cases[i], data.slides[i]) for i in indices)
+            if view in slide.inputs
         ]
 
 
 def spreads_of(dataset: Dataset, indices: Sequence[int]) -> dict[str, Spread]:
-    indices = sorted(indices, key=lambda i: dataset.entries[i].key)
+    indices = sorted(indices, key=lambda i: dataset.slides[i].key)
     return fit_spreads(
-        [dataset.entries[i].signature for i in indices], [patient_key(dataset.cases[i]) for i in indices]
+        [dataset.slides[i].signature for i in indices], [patient_key(dataset.cases[i]) for i in indices]
     )

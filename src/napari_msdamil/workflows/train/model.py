@@ -6,9 +6,9 @@ from typing import Any
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.splits import patient_folds, patients_per_class
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.workflows.batch.gpus import scheduled
@@ -26,17 +26,21 @@ def train(
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
-    """Return a model with its out-of-fold figures. `options` are fields of `Settings`.
+    """Return a model, with its figures on held-out patients.
 
-    A class with fewer patients than `folds` lowers the number of folds to match.
+    Args:
+        cohort: Cases, a cohort table, or a folder with a subfolder for each class.
+        settings: How to train. `options` are further fields of it, such as `method` or `folds`.
+        progress: Hears of the work, and can cancel it.
     """
-    progress, cases = progress or Progress(), as_cases(cohort)
+    progress = progress or Progress()
+    cases = as_cases(cohort)
     settings = replace(settings or Settings(), **options).resolved()
-    labelled = checked(cases, settings)
-    if settings.reads_pixels and not settings.scheduler:
+    labelled, task = checked(cases, settings)
+    if protocol_for(settings).slow and not settings.scheduler:
         progress.emit(Note(str(estimate(labelled, settings, progress))))
     with scheduled(settings.scheduler, settings.device, len(labelled), progress) as scheduler:
-        dataset = prepare(cases, settings := replace(settings, scheduler=scheduler), progress)
-        settings = replace(settings, folds=min(settings.folds, *patients_per_class(dataset.cases).values()))
-        folds = patient_folds(dataset.cases, settings.folds, settings.seed)
-        return fit(dataset, folds, settings, progress)[0]
+        settings = replace(settings, scheduler=scheduler)
+        dataset = prepare(cases, settings, progress)
+        folds = task.folds(dataset.cases, settings.folds, settings.seed)
+        return fit(dataset, folds, replace(settings, folds=len(folds)), progress)[0]

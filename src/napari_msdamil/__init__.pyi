@@ -1,0 +1,69 @@
+from .cohort.case import Case
+from .cohort.table import read_cohort
+from .core.errors import Cancelled, Failure, InputError
+from .core.maps import Map
+from .core.progress import Progress
+from .ihc.registration.align import AlignmentError
+from .ihc.registration.warp import Warp
+from .methods.pooling import register_pooling
+from .methods.pooling.base import Pooling
+from .methods.settings import Settings
+from .segmentation.imported import read_mask
+from .segmentation.segmenter import load_segmenter
+from .slides.slide import Slide, open_slide
+from .storage.models.model import Model, load_model
+from .storage.results.result import Result, load_result
+from .tissues.regions import read_regions, regions_map
+from .workflows.compare.pair import compare, register
+from .workflows.embed import embed
+from .workflows.evaluate.evaluation import evaluate
+from .workflows.export import export
+from .workflows.predict.many import predict_many
+from .workflows.predict.region import predict_region
+from .workflows.predict.slide import predict
+from .workflows.review.corrections import apply_reviews, retrain
+from .workflows.segment.slide import segment
+from .workflows.segment.strokes import refine
+from .workflows.tissue import correct_tissue, reset_tissue, tissue
+from .workflows.train.model import train
+
+__all__ = [
+    "AlignmentError",
+    "Cancelled",
+    "Case",
+    "Failure",
+    "InputError",
+    "Map",
+    "Model",
+    "Pooling",
+    "Progress",
+    "Result",
+    "Settings",
+    "Slide",
+    "Warp",
+    "apply_reviews",
+    "compare",
+    "correct_tissue",
+    "embed",
+    "evaluate",
+    "export",
+    "load_model",
+    "load_result",
+    "load_segmenter",
+    "open_slide",
+    "predict",
+    "predict_many",
+    "predict_region",
+    "read_cohort",
+    "read_mask",
+    "read_regions",
+    "refine",
+    "regions_map",
+    "register",
+    "register_pooling",
+    "reset_tissue",
+    "retrain",
+    "segment",
+    "tissue",
+    "train",
+]

@@ -1,0 +1,45 @@
+"""Attention pooling (MS-DA-MIL, section 3)."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_msdamil.methods.pooling.base import Loss, Pooling, log_softmax, slide_score
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+BAG = 100
+"""Places in one of the paper's bags. Each has a patch at every scale."""
+
+
+class Attention(Pooling):
+    """z = Σ a_i h'_i, with one softmax over the patches of all scales."""
+
+    name = "attention"
+    attends = True
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        return np.exp(log_softmax(outputs[:, 0])) @ outputs[:, 1:]
+
+    def pool(self, scales: Sequence[np.ndarray], *, in_bags: bool) -> np.ndarray:
+        """The softmax is over the whole slide or, `in_bags`, within each bag of about 100 places."""
+        if not in_bags:
+            return log_softmax(super().pool(scales, in_bags=False))
+        outputs = np.stack(scales, dtype=np.float64)
+        bags = random_bags(outputs.shape[1], outputs.shape[1])
+        return slide_score(np.array([self.logits(np.concatenate(outputs[:, bag])) for bag in bags]))
+
+    def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
+        return loss(attention(outputs, member) @ outputs[:, 1:], targets)
+
+
+def attention(outputs: "Tensor", member: "Tensor") -> "Tensor":
+    """a_i = exp(logit_i) / Σ_j exp(logit_j) within each bag. `member` is (bags, n) and boolean."""
+    return outputs[:, 0].masked_fill(~member, -np.inf).softmax(dim=1)
+
+
+def random_bags(count: int, places: int) -> list[np.ndarray]:
+    """Split `count` indices, always in the same way, into as many bags as `places` fill."""
+    return np.array_split(np.random.default_rng(0).permutation(count), max(1, round(places / BAG)))

@@ -1,0 +1,110 @@
+"""`Protocol`: the patches, networks, bags, losses and optimiser with which a method is trained."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.backbones import Backbone
+from napari_msdamil.encoding.encoder import Encoder
+from napari_msdamil.encoding.features import Batch, Focus
+from napari_msdamil.methods.networks.adversary import DomainPredictor
+from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.pooling.base import Loss, Pooling
+from napari_msdamil.methods.settings import Resolved
+from napari_msdamil.methods.training.bags import Bag, Example
+from napari_msdamil.methods.training.spool import Instances
+from napari_msdamil.tissues.grid import Grid
+from napari_msdamil.tissues.patches import Patches
+
+Scorer = Callable[[int, np.ndarray], Tensor]
+"""From the index of a part of a slide, and some of its features or pixels, to their outputs."""
+
+
+@dataclass(frozen=True)
+class Protocol(ABC):
+    """One that is `slow` takes hours, so it gives an estimate first, reads ahead and keeps checkpoints."""
+
+    settings: Resolved
+    pooling: Pooling
+    slow: ClassVar[bool]
+    in_bags: ClassVar[bool]
+    validation_bags: ClassVar[int]
+    rescales_beta: ClassVar[bool]
+
+    @abstractmethod
+    def grids(self, cover: Callable[[float], Grid], clear: Callable[[Grid], Grid]) -> list[Grid]:
+        """Return each scale's grid. `cover` lays one at a scale, and `clear` drops its damaged patches."""
+
+    @abstractmethod
+    def encoded_variants(self) -> range:
+        """Return the variants of a slide whose frozen features are used."""
+
+    @abstractmethod
+    def instances(self, sample: list[Patches], features: Iterator[Instances]) -> list[list[Instances]]:
+        """Return what a sample gives to train on, by variant and scale. `features` come in that order."""
+
+    @abstractmethod
+    def stream_outputs(
+        self, parts: list[Patches], score: Scorer, encoder: Encoder, focus: Focus | None, progress: Progress
+    ) -> Iterator[tuple[Batch, Tensor]]:
+        """Yield the outputs of all of a slide's patches, those nearest to the focus first."""
+
+    @abstractmethod
+    def scoring_device(self) -> torch.device: ...
+
+    @abstractmethod
+    def rows_at_once(self, device: torch.device) -> int: ...
+
+    @abstractmethod
+    def new_network(self, backbone: Callable[[], Backbone], width: int, scales: int, outputs: int) -> Network:
+        """Return G_f for each of `scales`, and G_y. `width` is that of the backbone's frozen features."""
+
+    @abstractmethod
+    def new_adversary(self, features: int, targets: list[Any]) -> DomainPredictor:
+        """Return G_d for domains that have these targets."""
+
+    @abstractmethod
+    def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer: ...
+
+    @abstractmethod
+    def domain_key(self, domain: str | None, label: str | None) -> str: ...
+
+    @abstractmethod
+    def bags(self, examples: Sequence[Example], random: np.random.Generator) -> tuple[list[Bag], int]:
+        """Return an epoch's bags, and how many of them make a step."""
+
+    @abstractmethod
+    def domain_losses(self, adversary: DomainPredictor, h: Tensor, betas: Tensor, domains: Tensor) -> Tensor:
+        """Return each instance's loss, which teaches G_d to find the domain and G_f to hide it."""
+
+    @abstractmethod
+    def begin_stage_two(
+        self, network: Network, firsts: list[Network], slides: list[Sequence[Example]], progress: Progress
+    ) -> tuple[Network, list[Sequence[Example]]]:
+        """Return what to train after stage 1 gave `firsts`, and its training and validation `slides`."""
+
+    @abstractmethod
+    def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
+        """Return the seconds and bytes of one fold, given the numbers of patches of some of its `slides`."""
+
+    def augmented(self, example: Example) -> Example:
+        return example
+
+    def begin_stage_one(self, network: Network, examples: Sequence[Example]) -> None:
+        return None
+
+    def begin_epoch(self, optimiser: torch.optim.Optimizer, epoch: int) -> None:
+        return None
+
+    def instance_losses(self, network: Network, h: Tensor, targets: Tensor, loss: Loss) -> Tensor:
+        return h.new_zeros(len(h), dtype=torch.float32)
+
+    def trained_on(self, slides: int) -> float:
+        """Return how many of a cohort's slides each fold trains on."""
+        return slides * max(self.settings.folds - 2, 1) / self.settings.folds
