@@ -58,7 +58,8 @@ def _adapter(kind: Any, choices: tuple[str, ...], limits: tuple[int, int] | None
     from pydantic import Field, TypeAdapter
 
     low, high = limits or (None, None)
-    return TypeAdapter(Literal[choices] if choices else Annotated[kind, Field(ge=low, le=high)])
+    checked: Any = Literal[choices] if choices else Annotated[kind, Field(ge=low, le=high)]
+    return TypeAdapter(checked)
 
 
 def _without_none(kind: Any) -> Any:

@@ -16,11 +16,13 @@ class Network(nn.Module):
 
     temperature: Tensor
 
-    def __init__(self, extractors: Sequence[nn.Module], predictor: Any, *, bfloat16: bool = False) -> None:
+    def __init__(
+        self, extractors: Sequence[nn.Module], predictor: Any, *, mixed_precision: bool = False
+    ) -> None:
         super().__init__()
         self.extractors = nn.ModuleList(extractors)
         self.predictor = predictor
-        self.bfloat16 = bfloat16
+        self.mixed_precision = mixed_precision
         self.register_buffer("temperature", torch.ones(()))
 
     @property
@@ -32,7 +34,7 @@ class Network(nn.Module):
         native = fast_dtype(self.device) == torch.bfloat16 or (
             self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         )
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16 and native)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed_precision and native)
 
     def extract(self, scale: int, inputs: np.ndarray) -> Tensor:
         """Return h for features or pixels at the scale with this index."""

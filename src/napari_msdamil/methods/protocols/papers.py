@@ -77,7 +77,7 @@ class MsDaMil(Protocol):
             for _ in range(scales)
         ]
         predictor = Predictor(extractors[0].width, self.reduce_to, outputs)
-        return Network(extractors, predictor, bfloat16=settings.precision == "auto")
+        return Network(extractors, predictor, mixed_precision=settings.precision == "auto")
 
     def new_adversary(self, features: int, targets: list[Any]) -> DomainPredictor:
         return DomainPredictor(features, 1024, len(targets))
@@ -124,7 +124,9 @@ class MsDaMil(Protocol):
         bags = [spread_bag(each, 0, BAG) for each in validation]
         validation = [extracted(b.example, [*map(b.read, range(len(b.rows)))], keep=True) for b in bags]
         train = [extracted(each, each.variants[0], keep=fits) for each in train]
-        head = Network([_Stored() for _ in firsts], network.predictor, bfloat16=network.bfloat16)
+        head = Network(
+            [_Stored() for _ in firsts], network.predictor, mixed_precision=network.mixed_precision
+        )
         return head.to(network.device), [train, validation]
 
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
@@ -182,7 +184,7 @@ class _Extracted:
         return len(self.inputs)
 
     def __getitem__(self, indices: np.ndarray, /) -> np.ndarray:
-        dtype = torch.float16 if self.network.bfloat16 else torch.float32
+        dtype = torch.float16 if self.network.mixed_precision else torch.float32
         pieces = chunks(indices, self.protocol.rows_at_once(self.network.device), self.progress)
         with torch.no_grad(), self.network.autocast():
             h = [self.network.extract(self.scale, self.inputs[rows]).to("cpu", dtype) for rows in pieces]

@@ -38,7 +38,12 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
 
     def resolved(self) -> Resolved:
         """A file has no say in which other files are read, or where the work is sent."""
-        own = {"encoder": self.encoder["name"], "segmenter": None, "device": "auto", "scheduler": None}
+        own: dict[str, Any] = {
+            "encoder": self.encoder["name"],
+            "segmenter": None,
+            "device": "auto",
+            "scheduler": None,
+        }
         return Settings(**self.settings | own).resolved()
 
     @model_validator(mode="after")
