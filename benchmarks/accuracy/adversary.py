@@ -39,7 +39,7 @@ def measure(dataset, settings):
     folds = patient_folds(dataset.cases, settings.folds, settings.seed)
     model = fit(dataset, folds, settings, msd.Progress())[0]
     leads = [
-        [lead_over_chance(network, scale, [dataset.entries[i] for i in fold.train]) for scale in (0, 1)]
+        [lead_over_chance(network, scale, [dataset.slides[i] for i in fold.train]) for scale in (0, 1)]
         for network, fold in zip(model.members[0].networks, folds, strict=True)
     ]
     auc, accuracy = (model.held_out[name]["value"] for name in ("auc", "balanced_accuracy"))

@@ -86,7 +86,7 @@ def with_shifted_copies(cases, settings, work):
             shifted(case, list(SHIFTS)[(i + offset) % len(SHIFTS)], work) for i, case in enumerate(cases)
         ]
         more = prepare(copies, replace(settings, augment=0), msd.Progress())
-        dataset = replace(dataset, cases=dataset.cases + more.cases, entries=dataset.entries + more.entries)
+        dataset = replace(dataset, cases=dataset.cases + more.cases, slides=dataset.slides + more.slides)
     return dataset
 
 
@@ -103,7 +103,7 @@ def tune(cases, work, names):
     cases = with_colour_sites(cases)
     print("AUC / balanced accuracy / log loss: folds | folds, shifted | colour sites | colour sites, shifted")
     for name in names:
-        settings = msd.Settings(**CANDIDATES[name])
+        settings = msd.Settings(**CANDIDATES[name]).resolved()
         dataset = with_shifted_copies(cases, settings, work)
         splits = patient_folds(cases, 5, 0), site_folds(cases, 0)
         cells = [cell for folds in splits for cell in cross_validated(dataset, folds, settings)]

@@ -14,9 +14,11 @@ from benchmarks.generated import random_weights
 from benchmarks.measures import Stopwatch
 from napari_msdamil.encoding.backbones import load_backbone
 from napari_msdamil.encoding.device import choose_device
-from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example
-from napari_msdamil.methods.training.loop import Run, new_adversary, run_epochs
+from napari_msdamil.methods.training.loop import Training, new_objective, run_epochs
 from napari_msdamil.methods.training.stages import stage_two
 
 DEVICE = choose_device()
@@ -32,10 +34,12 @@ def seconds(work):
     return watch.seconds
 
 
-def ours(source, scales, preset="paper", epochs=1):
-    settings = msd.Settings(preset=preset, epochs=epochs).resolved()
-    extractors = [new_extractor(settings, source) for _ in range(scales)]
-    return Network(extractors, new_predictor(settings, extractors[0].width, 2), settings).to(DEVICE)
+def ours(backbone, scales, epochs=1):
+    """Return a network, and its training on one slide."""
+    protocol = protocol_for(msd.Settings(preset="paper", epochs=epochs).resolved())
+    slides = [Example(0, "a", [[PIXELS] * scales])]
+    training = Training("run", protocol, Classification(["a", "b"]), slides, [], alpha=0.001)
+    return protocol.new_network(lambda: backbone, 0, scales, 2).to(DEVICE), training
 
 
 def plain_steps(network, adversary=None):
@@ -71,22 +75,16 @@ def plain_steps(network, adversary=None):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         backbone = load_backbone(random_weights("vgg16", Path(folder)), 224)
-    network, run = ours(backbone, 1), Run("run", [Example(0, "a", [[PIXELS]])], [], alpha=0.001)
+    network, run = ours(backbone, 1)
     step = seconds(lambda: run_epochs(network, run, msd.Progress())) / BAGS
-    plain = plain_steps(network, new_adversary(network, run)[0].layers)
+    plain = plain_steps(network, new_objective(network, run).adversary.layers)
     print(f"Stage 1: {step:.3f} s a step, plain {plain:.3f} s: {plain / step:.1f}x", flush=True)
 
-    network, two, times = ours(backbone, 2, epochs=10), Run("run", [Example(0, "a", [[PIXELS] * 2])], []), []
+    network, two = ours(backbone, 2, epochs=10)
+    firsts = [Network([each], None) for each in network.extractors]
+    times = []
     progress = msd.Progress(lambda event: hasattr(event, "loss") and times.append(perf_counter()))
-    whole = seconds(lambda: stage_two(network, two, progress)) / 10 / BAGS
+    whole = seconds(lambda: stage_two(network, firsts, two, progress)) / 10 / BAGS
     step, second = (times[-1] - times[-10]) / 9 / BAGS, plain_steps(network)
     print(f"Stage 2: {step:.4f} s a step, plain {second:.3f} s: {second / step:.0f}x")
     print(f"Stage 2, with filling its cache once in 10 epochs: {second / whole:.0f}x")
-
-    features = np.random.default_rng(0).random((100, 2048)).astype(np.float16)
-    network = ours(2048, 1, "fast")
-    run = Run("run", [Example(i % 2, str(i), [[features]]) for i in range(960)], [], alpha=0.02)
-    bag = seconds(lambda: run_epochs(network, run, msd.Progress())) / 960
-    print(
-        f"Preset fast, from the cache: {bag * 1e3:.2f} ms a bag of 100, {plain / bag:.0f}x the plain stage 1"
-    )

@@ -14,9 +14,10 @@ import napari_msdamil as msd
 from benchmarks.generated import generated_slide, random_weights
 from benchmarks.measures import empty_cache
 from napari_msdamil.encoding.backbones import load_backbone
-from napari_msdamil.methods.networks.network import Network, new_extractor, new_predictor
+from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example
-from napari_msdamil.methods.training.loop import Run, run_epochs
+from napari_msdamil.methods.training.loop import Training, run_epochs
 
 SIDE = 40_000
 
@@ -72,10 +73,19 @@ def paper_bag(work, precision, limit):
     torch.cuda.reset_peak_memory_stats()
     torch.cuda.set_per_process_memory_fraction(min(1.0, limit * 1e9 / torch.cuda.mem_get_info()[1]))
     settings = msd.Settings(method="da-mil", preset="paper", epochs=1, precision=precision).resolved()
-    extractor = new_extractor(settings, load_backbone(str(work / "vgg16.safetensors"), 224))
-    network = Network([extractor], new_predictor(settings, extractor.width, 2), settings).cuda()
+    protocol = protocol_for(settings)
+    network = protocol.new_network(
+        lambda: load_backbone(str(work / "vgg16.safetensors"), 224), 0, 1, 2
+    ).cuda()
     pixels = np.random.default_rng(0).integers(0, 256, (1000, 224, 224, 3), np.uint8)
-    run = Run("run", [Example(i % 2, str(i), [[pixels]]) for i in range(4)], [], alpha=0.001)
+    run = Training(
+        "run",
+        protocol,
+        Classification(["a", "b"]),
+        [Example(i % 2, str(i), [[pixels]]) for i in range(4)],
+        [],
+        alpha=0.001,
+    )
     for _ in range(2):
         began = perf_counter()
         run_epochs(network, run, msd.Progress())

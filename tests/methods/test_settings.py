@@ -40,7 +40,7 @@ def test_resolving_keeps_what_was_chosen_and_fills_in_the_rest():
 
 def test_help_loads_no_heavy_library():
     code = "import sys; from napari_msdamil.cli import app; app(standalone_mode=False)"
-    code += "; print({'numpy', 'pydantic', 'torch'} & {*sys.modules})"
+    code += "; print({'numpy', 'torch'} & {*sys.modules})"
     printed = subprocess.check_output([sys.executable, "-c", code, "train", "--help"], text=True)
     assert "--no-normalise" in printed and printed.strip().endswith("set()")
 

@@ -1,6 +1,6 @@
 """Settings that are declared once, as a dataclass's fields, for pydantic, the command line and the forms.
 
-pydantic is imported at the first check, since it takes longer to load than all of `msdamil --help`.
+pydantic is imported at the first check, so that `msdamil --help` need not wait for it.
 """
 
 from collections.abc import Callable, Collection

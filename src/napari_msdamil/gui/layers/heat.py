@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import known_values
-from napari_msdamil.methods.pooling.base import random_bags
+from napari_msdamil.methods.pooling.attention import random_bags
 
 SMOOTH_SIDE, MOST_FINER, BLUR = 1024, 8, 0.35
 """A smoothed map has up to 8 times finer cells while it fits 1,024. The blur's sigma is in the old cells."""

@@ -21,15 +21,16 @@ def estimate(cases: list[Case], settings: Settings, out: Path, progress: Progres
     from napari_msdamil.workflows.train.dataset import checked
     from napari_msdamil.workflows.train.estimate import estimate
 
-    return str(estimate(checked(cases, settings), settings, progress))
+    return str(estimate(checked(cases, settings)[0], settings, progress))
 
 
 def train(cases: list[Case], settings: Settings, out: Path, progress: Progress) -> tuple[Path, str]:
     load_torch(progress)
+    from napari_msdamil.methods.protocols import protocol_for
     from napari_msdamil.workflows.train.model import train
 
     check_writable(out)
-    if not settings.reads_pixels:  # otherwise `train` gives the estimate itself
+    if not protocol_for(settings.resolved()).slow:  # otherwise `train` gives the estimate itself
         progress.emit(Note(estimate(cases, settings, out, progress)))
     return save_model(train(cases, settings, progress=progress), out)
 
