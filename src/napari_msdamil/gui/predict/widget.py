@@ -13,7 +13,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.chooser import SlideChooser
-from napari_msdamil.gui.common.controls import Dock, button, combo, folded, row, tip
+from napari_msdamil.gui.common.controls import Dock, button, folded, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.models import ModelChooser
@@ -24,7 +24,7 @@ from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.display import MASK, NOTHING, View, display_of, views_of
 from napari_msdamil.gui.layers.regions import RegionChooser
 from napari_msdamil.gui.layers.results import BLANK, heat_layers, show_heatmaps, show_result
-from napari_msdamil.gui.train.settings import DEVICE_TIP, DEVICES
+from napari_msdamil.gui.train.settings import field_for
 from napari_msdamil.methods.settings import Method
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result, result_path
@@ -37,11 +37,11 @@ class PredictWidget(Dock):
         super().__init__(napari_viewer)
         self.models, self.slides = ModelChooser(), SlideChooser(self.viewer)
         self.regions = RegionChooser(self.viewer, self.slides)
-        self.with_mask, self.device = QCheckBox("Add the tumor/stroma mask"), combo(DEVICE_TIP)
+        self.with_mask = QCheckBox("Add the tumor/stroma mask")
         self.with_mask.setToolTip(
             tip("For carcinoma, not lymphoma. A model that uses the mask always adds it.")
         )
-        self.device.addItems(DEVICES)
+        self.device = field_for("device")
         self.encoder = QLineEdit(placeholderText="as the model records it")
         self.encoder.setToolTip(tip("The path of the encoder's weights, if they cannot be downloaded."))
         self.predict_button = button(
@@ -49,7 +49,7 @@ class PredictWidget(Dock):
         )
         advanced = folded(
             "The device, and the encoder's weights.",
-            row("Device", self.device),
+            row("Device", self.device.native),
             row("Encoder", self.encoder),
         )
         inputs = (self.models, self.slides, self.regions, advanced, row(self.with_mask, self.predict_button))
@@ -81,7 +81,7 @@ class PredictWidget(Dock):
         folder, slide, polygons = self.models.require(), self.slides.require(), self.regions.polygons()
         record = self._running = layers.bring_forward(self.viewer, slide).metadata[layers.RECORD]
         case = record.case or Case(slide.path)
-        options = {"with_mask": self.with_mask.isChecked(), "device": self.device.currentText()}
+        options = {"with_mask": self.with_mask.isChecked(), "device": self.device.value.strip() or "auto"}
         options["focus"] = self._screen.box
         if (display := display_of(self.viewer)).wanted.kind in (NOTHING, MASK):
             display.set(wanted=View())
