@@ -64,4 +64,4 @@ def read_outputs(
         if values[-1].shape != (len(facts.temperatures), len(cells), 1 + classes):
             raise ValueError("its outputs do not fit its patches and classes")
     tissue = read_map(folder / f"{prefix}tissue") if facts.tissue else None
-    return Outputs(grids=grids, values=values, **dict(facts) | {"tissue": tissue})
+    return Outputs(grids=grids, values=values, tissue=tissue, **facts.model_dump(exclude={"tissue"}))

@@ -84,7 +84,8 @@ class Result(Score):
     @classmethod
     def of(cls, slide: Slide, **fields: Any) -> "Result":
         known = {"slide": str(slide.path.resolve()), "fingerprint": slide.fingerprint, "mpp": slide.mpp}
-        return cls(**known | {"damaged": len(slide.damaged)} | fields)
+        fields = known | {"damaged": len(slide.damaged)} | fields
+        return cls(**fields)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
