@@ -10,7 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.table import read_cohort, write_cohort
+from napari_msdamil.cohort.inputs import read_cohort
+from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")

@@ -1,5 +1,5 @@
 from .cohort.case import Case
-from .cohort.table import read_cohort
+from .cohort.inputs import read_cohort
 from .core.errors import Cancelled, Failure, InputError
 from .core.maps import Map
 from .core.progress import Progress

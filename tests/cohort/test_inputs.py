@@ -1,7 +1,6 @@
 import pytest
 
-from napari_msdamil.cohort.inputs import gather
-from napari_msdamil.cohort.table import read_cohort
+from napari_msdamil.cohort.inputs import gather, read_cohort
 from napari_msdamil.core.errors import InputError
 
 

@@ -7,7 +7,13 @@ from hypothesis import strategies as st
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_shared_patients
-from napari_msdamil.cohort.splits import patient_folds, patients_per_class, site_folds
+from napari_msdamil.cohort.splits import (
+    make_folds,
+    patient_folds,
+    patients_per_class,
+    site_folds,
+    with_splits,
+)
 from napari_msdamil.core.errors import InputError
 
 
@@ -97,3 +103,64 @@ def test_leaks_are_refused():
         refuse_copies(cases, ["same", "other", "same"])
     with pytest.raises(InputError, match="P1"):
         refuse_shared_patients(cases, [Case("x.svs", "a", "P1")])
+
+
+def split_cohort(splits):
+    """Four patients of each of two classes for every name, with two slides each."""
+    return [
+        Case(f"{name}-{n}-{copy}.svs", "ab"[n % 2], f"{name}.{n}p", split=name)
+        for name in splits
+        for n in range(8)
+        for copy in range(2)
+    ]
+
+
+def sides(cases, fold):
+    return [{cases[at].split for at in part} for part in (fold.train, fold.validation, fold.test)]
+
+
+@pytest.mark.parametrize(
+    ("splits", "expected"),
+    [
+        (("train", "val", "test"), [[{"train"}, {"val"}, {"test"}]]),
+        (("train", "test"), [[{"train"}, {"train"}, {"test"}]]),
+        (("train", "val"), [[{"train"}, {"train"}, {"val"}]]),
+        (("10", "0", "2"), [[{"10"}, {"2"}, {"0"}], [{"0"}, {"10"}, {"2"}], [{"2"}, {"0"}, {"10"}]]),
+    ],
+)
+def test_the_users_split_is_kept(splits, expected):
+    cases = split_cohort(splits)
+    folds = make_folds(cases, 5, 0)
+    assert [sides(cases, fold) for fold in folds] == expected
+    assert {cases[at].patient for at in folds[0].train}.isdisjoint(
+        cases[at].patient for at in folds[0].validation
+    )
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        (
+            Case("x.svs", "a", "TRAIN.0p", split="test"),
+            "two sides:\n  patient train.0p or TRAIN.0p: train and test",
+        ),
+        (Case("x.svs", "a", "train.0-p", split="test"), "two sides:\n  patient train.0p or train.0-p"),
+        (Case("x.svs", "a", "new"), "no split.*\n  x.svs"),
+        (Case("x.svs", "a", "new", split="extern"), "has extern, test, train"),
+    ],
+)
+def test_a_split_that_leaks_or_is_unclear_is_refused(extra, cause):
+    with pytest.raises(InputError, match=cause):
+        make_folds([*split_cohort(("train", "test")), extra], 5, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_written_folds_give_the_same_folds_and_keep_similar_ids_together(seed):
+    cases = [Case(f"{n}{gap}.svs", "ab"[n % 2], f"P{gap}{n}") for n in range(20) for gap in ("", "-")]
+    folds = make_folds(cases, 5, seed)
+    written = with_splits(cases, folds)
+    assert [case.split for case in written[::2]] == [case.split for case in written[1::2]]
+    for again, fold in zip(make_folds(written, 3, 99), folds, strict=True):
+        assert [part.tolist() for part in vars(again).values()] == [
+            part.tolist() for part in vars(fold).values()
+        ]

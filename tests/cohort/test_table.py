@@ -6,7 +6,8 @@ from openpyxl import Workbook, load_workbook
 
 from napari_msdamil.cohort import sheet
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.table import read_cohort, write_cohort
+from napari_msdamil.cohort.inputs import read_cohort
+from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import InputError
 
 

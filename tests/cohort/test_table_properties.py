@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.table import read_cohort, write_cohort
+from napari_msdamil.cohort.inputs import read_cohort
+from napari_msdamil.cohort.table import write_cohort
 
 NAMES = ["a", "007", "é 1", "x,y;z", "=1+1", "v1.2"]
 LABELS = ["DLBCL", "0", "+", "=1+1", "'=x", 'grade "3", high', "腺癌", None]

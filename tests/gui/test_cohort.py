@@ -3,7 +3,7 @@ import pytest
 from qtpy.QtCore import Qt
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.table import read_cohort
+from napari_msdamil.cohort.inputs import read_cohort
 from napari_msdamil.gui.launch import PLUGIN, dock
 from napari_msdamil.gui.layers.regions import polygons_in
 from napari_msdamil.gui.train.cohort import CohortPanel

@@ -9,7 +9,10 @@ from pathlib import Path
 class Case:
     """A slide and what is known of it. `name` is the slide as the user wrote it, for output tables.
 
-    `corrected` says that the label was changed in review.
+    `corrected` says that the label was changed in review, and `guessed` that it is a subfolder's name.
+    `event` says whether a survival time ended in the event, and `split` is the user's own fold.
+    With `features`, the slide's file need not exist.
+    `columns` has every cell of the case's rows by header, and `roles` the header that a field was taken from.
     """
 
     slide: Path
@@ -22,6 +25,12 @@ class Case:
     ihc: Mapping[str, Path] = field(default_factory=dict)
     name: str = ""
     corrected: bool = False
+    guessed: bool = False
+    event: bool | None = None
+    split: str | None = None
+    features: Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    roles: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or str(self.slide))

@@ -1,41 +1,102 @@
-"""The slides that a command's arguments stand for."""
+"""The cases that a cohort, or a command's arguments, stand for."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.folders import may_hold_slides
+from napari_msdamil.cohort.clinical import join_clinical
+from napari_msdamil.cohort.columns import AmbiguousColumns, Choices
+from napari_msdamil.cohort.folders import may_hold_slides, read_folder
 from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.roles import assign
 from napari_msdamil.cohort.sheet import is_table
-from napari_msdamil.cohort.table import listed, read_cohort
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.cohort.table import read_table
+from napari_msdamil.cohort.tcga import with_barcode
+from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.slides.readers.formats import main_path
 from napari_msdamil.slides.readers.series import main_files
 
 
-def gather(paths: Iterable[PathLike], mpp: float | None = None) -> list[Case]:
+def read_cohort(
+    path: PathLike,
+    *,
+    clinical: PathLike | None = None,
+    label: str | None = None,
+    patient: str | None = None,
+    site: str | None = None,
+    event: str | None = None,
+    split: str | None = None,
+    progress: Progress | None = None,
+) -> list[Case]:
+    """Return the cases of the table at `path`, or of a folder of slides, whose subfolders may be classes.
+
+    `clinical` is a table with a row for each patient. `label`, `patient`, `site`, `event` and `split` name
+    columns of either table; without them, columns with the usual names are taken. `progress` hears of rows
+    that match nothing. Unlabelled rows are kept, with a `label` of None.
+    """
+    path, progress = Path(path), progress or Progress()
+    choices = Choices(clinical, label, patient, site, event, split)
+    cases = read_folder(path, progress) if path.is_dir() else read_table(path, choices)
+    try:
+        return with_choices(cases, choices, progress)
+    except AmbiguousColumns as error:
+        error.table = error.table or path
+        raise
+
+
+def with_choices(
+    cases: Sequence[Case], choices: Choices, progress: Progress, *, ask: bool = True
+) -> list[Case]:
+    """Join the clinical table, if there is one, and `assign` the columns."""
+    cases = list(map(with_barcode, cases))
+    if choices.clinical is not None:
+        cases = join_clinical(cases, choices.clinical, choices.patient, progress)
+    return assign(cases, choices, ask=ask)
+
+
+def gather(
+    paths: Iterable[PathLike],
+    mpp: float | None = None,
+    choices: Choices | None = None,
+    progress: Progress | None = None,
+    *,
+    need_slides: bool = True,
+) -> list[Case]:
     """Return a case for each distinct slide in slides, folders and tables, each under a name of its own.
 
-    `mpp` is given to the cases that have none from their table.
+    A table's row wins over the same slide given otherwise. `mpp` is given to the cases that have none from
+    their table. A field that several columns could fill stays open: see `assign`.
     """
+    choices, progress = choices or Choices(), progress or Progress()
     given = list(map(Path, paths))
     if missing := [str(path) for path in given if not path.exists()]:
         raise InputError(listed("There is no such file or folder:", missing))
-    cases: dict[Path, Case] = {}
     listing = cache(main_files)
+    distinct: dict[Path, Case] = {}
+    rows: dict[Path, Case] = {}
     for path in given:
-        for case in (
-            read_cohort(path) if is_table(path) or may_hold_slides(path) else [Case(main_path(path, listing))]
-        ):
-            cases.setdefault(case.slide.resolve(), case)
-    names = Counter(case.name for case in cases.values())
+        if is_table(path):
+            own = read_table(path, choices, need_slides=need_slides)
+        else:
+            own = read_folder(path, progress) if may_hold_slides(path) else [Case(main_path(path, listing))]
+        if choices == Choices():  # each table has usual columns of its own
+            own = with_choices(own, choices, progress, ask=False)
+        for case in own:
+            distinct.setdefault(slide := case.slide.resolve(), case)
+            if is_table(path):
+                rows.setdefault(slide, case)
+    cases = list((distinct | rows).values())
+    if choices != Choices():
+        cases = with_choices(cases, choices, progress, ask=False)
+    names = Counter(case.name for case in cases)
     return unify(
         [
             replace(case, mpp=case.mpp or mpp, name=case.name if names[case.name] == 1 else str(case.slide))
-            for case in cases.values()
+            for case in cases
         ]
     )

@@ -8,15 +8,18 @@ from pathlib import Path
 
 from napari_msdamil.cohort.folders import may_hold_slides, series_in, visible
 from napari_msdamil.cohort.names import folded
+from napari_msdamil.cohort.tcga import barcode_of
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.slides.readers.formats import is_slide, main_path
 from napari_msdamil.slides.readers.series import main_files
 
-SEARCH_DEPTH, SEARCH_FOLDERS = 3, 2000
-FEATURE_SUFFIXES = (".h5", ".pt")
-"""STAMP's and CLAM's tables may name a slide by the file of its features."""
+SEARCH_DEPTH, SEARCH_FOLDERS = 3, 40_000
 
 Index = dict[str, list[Path]]
+
+
+class NoSuchFile(InputError):
+    pass
 
 
 class Locator:
@@ -28,9 +31,7 @@ class Locator:
 
     def find(self, text: str) -> Path:
         """Return the one file that `text` names. A bare name is also sought in the subfolders."""
-        written = Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111, it never raises
-        if written.suffix.lower() in FEATURE_SUFFIXES:
-            written = written.with_suffix("")
+        written = _as_path(text)
         try:
             files = self._files(self._follow(written))
             if not files and len(written.parts) == 1:
@@ -38,10 +39,14 @@ class Locator:
         except OSError as error:
             raise InputError(f"{text} cannot be read: {error.strerror}") from error
         if not files:
-            raise InputError(f"there is no file {text}")
+            raise NoSuchFile(f"there is no file {text}")
         if len(files) > 1:
             raise InputError(f"{text} could be {files[0]} or {files[1]}; write the whole path")
         return files[0]
+
+    def place(self, text: str) -> Path:
+        """Return where a file that is absent would lie."""
+        return self._folder / _as_path(text)
 
     def _follow(self, written: Path) -> list[Path]:
         if self._files([self._folder / written]):
@@ -58,11 +63,11 @@ class Locator:
         return matches
 
     def _index(self, folder: Path) -> Index:
-        """Return a folder's entries under their names, and its slides also without an extension."""
+        """Return a folder's entries under their names, and its slides also by their stems and barcodes."""
         if folder not in self._indexes:
             index = self._indexes[folder] = defaultdict(list)
             for path in visible(folder) if folder.is_dir() and os.access(folder, os.R_OK) else []:
-                stems = {path.stem, path.stem.removesuffix(".ome")} if is_slide(path) else set()
+                stems = _short_names(path) if is_slide(path) else set()
                 for name in {path.name, *stems}:
                     index[folded(name)].append(path)
         return self._indexes[folder]
@@ -89,3 +94,11 @@ class Locator:
             if path.exists()
         )
         return list({path.resolve(): path for path in files if path}.values())
+
+
+def _as_path(text: str) -> Path:
+    return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111, it never raises
+
+
+def _short_names(slide: Path) -> set[str]:
+    return {slide.stem, slide.stem.removesuffix(".ome"), barcode_of(slide) or slide.stem}

@@ -7,11 +7,12 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from napari_msdamil.cohort.columns import header_score
+from napari_msdamil.cohort.columns import header_score, read_header
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
 
@@ -23,21 +24,55 @@ FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
 
 Row = tuple[int, list[str]]
 """The number that a spreadsheet shows beside a row, and its cells."""
+TOO_LONG = "it has more cells than the header; put quotes around a value with a comma"
+
+
+@dataclass(frozen=True)
+class Record:
+    """A row's number, its cells by header, and why it cannot be read, if so."""
+
+    number: int
+    cells: dict[str, str]
+    problem: str
 
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in TEXT_SUFFIXES + EXCEL_SUFFIXES + UNREAD_SUFFIXES
 
 
-def read_sheet(path: Path) -> list[Row]:
-    """Return the header and the rows below it, leaving out titles and blank rows."""
+def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[Record]]:
+    """Return the header, which has one of the names in `key`, and the rows below it.
+
+    Titles, blank rows, and columns with neither a name nor a value are left out.
+    """
+    (number, written), *rows = _rows(path, key)
+    try:
+        headers = read_header(written)
+    except InputError as error:
+        raise InputError(f"{path}, row {number}: {error}") from error
+    used = {
+        header: at
+        for at, header in enumerate(headers)
+        if written[at].strip() or any(at < len(cells) and cells[at].strip() for _, cells in rows)
+    }
+    records = []
+    for number, cells in rows:
+        if cells != written:
+            values = {header: cells[at].strip() if at < len(cells) else "" for header, at in used.items()}
+            records.append(Record(number, values, TOO_LONG if "".join(cells[len(written) :]).strip() else ""))
+    return list(used), records
+
+
+def _rows(path: Path, key: Sequence[str]) -> list[Row]:
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file or folder.")
     if path.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
-        raise InputError(f"{path}: a cohort table must be saved as .csv, .tsv or .xlsx.")
+        raise InputError(f"{path}: a table must be saved as .csv, .tsv or .xlsx.")
     _refuse_large(path, path.stat().st_size)
-    rows = _excel_rows(path) if path.suffix.lower() in EXCEL_SUFFIXES else _text_rows(path)
+    rows = _excel_rows(path, key) if path.suffix.lower() in EXCEL_SUFFIXES else _text_rows(path, key)
     if not rows:
         raise InputError(
-            f"{path}: no header with a column named slide (or slide_id, filename, path) was found "
+            f"{path}: no header with a column named {key[0]} (or {', '.join(key[1:6])}) was found "
             f"in its first {TITLE_ROWS} rows."
         )
     if len(rows) > MAX_ROWS + 1:
@@ -70,18 +105,18 @@ def _refuse_large(path: Path, size: int) -> None:
         raise InputError(f"{path} holds more than {MAX_BYTES >> 20} MB, which is the limit for a table.")
 
 
-def _from_header(rows: Iterable[list[str]]) -> list[Row]:
+def _from_header(rows: Iterable[list[str]], key: Sequence[str]) -> list[Row]:
     """Return filled rows from the one that looks most like a header; at most one past the limit."""
     filled = ((number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
     top = list(islice(filled, TITLE_ROWS))
-    scores = [header_score(cells) for _, cells in top]
+    scores = [header_score(cells, key) for _, cells in top]
     if not any(scores):
         return []
     top = top[scores.index(max(scores)) :]
     return top + list(islice(filled, MAX_ROWS + 2 - len(top)))
 
 
-def _text_rows(path: Path) -> list[Row]:
+def _text_rows(path: Path, key: Sequence[str]) -> list[Row]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -91,26 +126,28 @@ def _text_rows(path: Path) -> list[Row]:
     def rows() -> Iterator[list[str]]:
         nonlocal done
         for cells in csv.reader(
-            io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True, strict=True
+            io.StringIO(text), delimiter=_delimiter(text, key), skipinitialspace=True, strict=True
         ):
             done += 1
             yield [_unguarded(cell) for cell in cells]
 
     try:
-        return _from_header(rows())
+        return _from_header(rows(), key)
     except csv.Error as error:
         raise InputError(f"{path}, row {done + 1}: check its quotation marks ({error}).") from error
 
 
-def _delimiter(text: str) -> str:
+def _delimiter(text: str, key: Sequence[str]) -> str:
     """Return the delimiter that brings out the most known column names."""
     top = [
         line[: csv.field_size_limit()] for line in islice(filter(str.strip, io.StringIO(text)), TITLE_ROWS)
     ]
-    return max(",;\t|", key=lambda mark: max((header_score(line.split(mark)) for line in top), default=0))
+    return max(
+        ",;\t|", key=lambda mark: max((header_score(line.split(mark), key) for line in top), default=0)
+    )
 
 
-def _excel_rows(path: Path) -> list[Row]:
+def _excel_rows(path: Path, key: Sequence[str]) -> list[Row]:
     """Return the rows of the first visible worksheet that has a header."""
     from openpyxl import load_workbook
 
@@ -124,7 +161,8 @@ def _excel_rows(path: Path) -> list[Row]:
         ):
             for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
                 sheet.reset_dimensions()  # some writers state them wrongly
-                if rows := _from_header(list(map(_shown, row)) for row in islice(sheet.rows, EXCEL_ROWS)):
+                shown = (list(map(_shown, row)) for row in islice(sheet.rows, EXCEL_ROWS))
+                if rows := _from_header(shown, key):
                     return rows
     except InputError:
         raise

@@ -2,17 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import patient_key
-from napari_msdamil.cohort.table import listed
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.cohort.leaks import refuse_two_sides
+from napari_msdamil.cohort.names import look_alike, patient_key, without_gaps
+from napari_msdamil.core.errors import InputError, listed
 
 SITE_PARTS = 4
 """A quarter of the other sites' patients validate, as in 60/20/20."""
+TRAIN, VALIDATION, TEST = "train", "val", "test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,22 +52,73 @@ def patient_folds(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:
 def site_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
     """Hold out each site in turn, in the order of their names."""
     _check_sites(cases)
-    classes = patients_per_class(cases)
     folds = []
     for site in sorted({case.site or "" for case in cases}):
         test = np.array([case.site == site for case in cases])
-        others = [case for case in cases if case.site != site]
-        counts = patients_per_class(others)
-        fewest = min(counts.get(name, 0) for name in classes)
-        if fewest < 2:
-            raise InputError(
-                f"Too few patients to leave out site {site}: the other sites need 2 in each class, "
-                f"and there {_counts(others, classes)}."
-            )
-        validation = np.zeros_like(test)
-        validation[~test] = _deal(others, min(SITE_PARTS, fewest), seed) == 0
-        folds.append(_fold(cases, test, validation))
+        folds.append(_fold(cases, test, _validation(cases, test, f"site {site}", seed)))
     return folds
+
+
+def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
+    """Return the user's own split: one fold of train, val and test, or a fold for each number.
+
+    Numbered folds test and validate as in `patient_folds`. Where only val or only test is given, it is the
+    test set, and some of the training patients validate, since held-out figures must have chosen nothing.
+    """
+    if blank := [case.name for case in cases if case.split is None]:
+        raise InputError(
+            listed("These labelled slides have no split. Give each one, or use --split none:", blank)
+        )
+    refuse_two_sides(cases, lambda case: case.split, "The split puts these patients on two sides:")
+    splits = np.array([case.split for case in cases])
+    names = set(splits.tolist())
+    if len(names) > 1 and all(name.isdecimal() for name in names):
+        parts = [splits == name for name in sorted(names, key=int)]
+        return [
+            _fold(cases, test, parts[(k + 1) % len(parts)] & (len(parts) > 2)) for k, test in enumerate(parts)
+        ]
+    if names == {TRAIN, VALIDATION, TEST}:
+        return [_fold(cases, splits == TEST, splits == VALIDATION)]
+    if names in ({TRAIN, TEST}, {TRAIN, VALIDATION}):
+        test = splits != TRAIN
+        return [_fold(cases, test, _validation(cases, test, "the test set", seed))]
+    raise InputError(
+        f"The split has {', '.join(sorted(names)[:10])}, but it must have train with val or test, or else "
+        "two or more fold numbers. To have the folds made for you, use --split none."
+    )
+
+
+def has_split(cases: Iterable[Case]) -> bool:
+    return any(case.split is not None for case in cases)
+
+
+def make_folds(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:
+    """Return the user's own split if the cases have one, or else `folds` folds by patient."""
+    return given_folds(cases, seed) if has_split(cases) else patient_folds(cases, folds, seed)
+
+
+def with_splits(cases: Sequence[Case], folds: Sequence[Fold]) -> list[Case]:
+    """Return the cases that the folds use, each with the `split` that says where it was."""
+    parts = {str(number): fold.test for number, fold in enumerate(folds, 1)}
+    if len(folds) == 1:
+        parts = {TRAIN: folds[0].train, VALIDATION: folds[0].validation, TEST: folds[0].test}
+    splits = {index: name for name, part in parts.items() for index in part.tolist()}
+    return [replace(cases[index], split=splits[index]) for index in sorted(splits)]
+
+
+def _validation(cases: Sequence[Case], test: np.ndarray, left_out: str, seed: int) -> np.ndarray:
+    """Return which cases validate, among those that do not test."""
+    others = [case for case, tests in zip(cases, test, strict=True) if not tests]
+    classes, counts = patients_per_class(cases), patients_per_class(others)
+    fewest = min(counts.get(name, 0) for name in classes)
+    if fewest < 2:
+        raise InputError(
+            f"Too few patients to leave out {left_out}: the rest need 2 in each class, "
+            f"and there {_counts(others, classes)}."
+        )
+    validation = np.zeros_like(test)
+    validation[~test] = _deal(others, min(SITE_PARTS, fewest), seed) == 0
+    return validation
 
 
 def _check_sites(cases: Sequence[Case]) -> None:
@@ -76,14 +128,9 @@ def _check_sites(cases: Sequence[Case]) -> None:
         )
     if len({case.site for case in cases}) < 2:
         raise InputError("Leaving out a site needs at least 2 sites.")
-    first = {patient_key(case): case for case in reversed(cases)}
-    shared = {
-        f"patient {case.patient}: {other.site} and {case.site}"
-        for case in cases
-        if (other := first[patient_key(case)]).site != case.site
-    }
-    if shared:
-        raise InputError(listed("A patient at two sites would be in both training and test:", sorted(shared)))
+    refuse_two_sides(
+        cases, lambda case: case.site, "A patient at two sites would be in both training and test:"
+    )
 
 
 def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
@@ -94,8 +141,9 @@ def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
     counts = patients_per_class(cases)
     rank = {name: index for index, name in enumerate(sorted(counts, key=counts.__getitem__))}
     labels: dict[str, set[int]] = defaultdict(set)
-    for case in cases:
-        labels[patient_key(case)].add(rank[case.label or ""])
+    owners = _owners(cases)
+    for case, owner in zip(cases, owners, strict=True):
+        labels[owner].add(rank[case.label or ""])
     patients = sorted(labels)
     shuffled = [patients[index] for index in np.random.default_rng(seed).permutation(len(patients))]
     held = np.zeros((parts, len(rank)), int)
@@ -104,7 +152,13 @@ def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
         own = sorted(labels[patient])
         part[patient] = np.lexsort((held.sum(axis=1), *held[:, own[::-1]].T))[0]
         held[part[patient], own] += 1
-    return np.array([part[patient_key(case)] for case in cases])
+    return np.array([part[owner] for owner in owners])
+
+
+def _owners(cases: Sequence[Case]) -> list[str]:
+    """Return each case's patient, with IDs that look alike taken as one."""
+    alike = {patient_key(case) for pair in look_alike(cases) for case in pair}
+    return [without_gaps(key) if key in alike else key for key in map(patient_key, cases)]
 
 
 def _fold(cases: Sequence[Case], test: np.ndarray, validation: np.ndarray) -> Fold:
@@ -113,7 +167,7 @@ def _fold(cases: Sequence[Case], test: np.ndarray, validation: np.ndarray) -> Fo
     if absent := {case.label or "" for case in cases} - {cases[index].label for index in fold.train}:
         raise InputError(
             f"Too few patients: a fold would train without class {min(absent)}, as {_counts(cases)}. "
-            "Add patients, or use another number of folds."
+            "Add patients, or use other folds."
         )
     return fold
 

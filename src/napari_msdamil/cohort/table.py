@@ -1,143 +1,153 @@
-"""Cohort tables, read as people and spreadsheets write them."""
+"""A table with a row for each slide, read as people and spreadsheets write it, and written back."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.columns import ALIASES, Columns, find_columns, marker_column
-from napari_msdamil.cohort.folders import read_folder
-from napari_msdamil.cohort.locate import Locator
-from napari_msdamil.cohort.names import folded, tidy, unify
-from napari_msdamil.cohort.sheet import Row, read_sheet, write_sheet
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.cohort.columns import ALIASES, Choices, bare, candidates, marker_column, marker_of, named
+from napari_msdamil.cohort.locate import Locator, NoSuchFile
+from napari_msdamil.cohort.names import folded
+from napari_msdamil.cohort.sheet import Record, read_records, write_sheet
+from napari_msdamil.cohort.values import READERS, is_missing, read_label, read_mpp
+from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike, refuse_existing
-from napari_msdamil.slides.slide import PLAUSIBLE_MPP
 
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
-"""What R, pandas, Excel and people write for a missing label, µm/px or file. IDs are never read so."""
-FORMULA_ERRORS = ("#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
-MAX_LISTED = 50
+FEATURE_SUFFIXES = (".h5", ".pt")
+"""STAMP's and CLAM's tables may name a slide by the file of its features."""
+FILE_FIELDS = ("slide", "mpp", "roi", "mask", "features")
+"""These come only from the table of slides."""
 
 
-def read_cohort(path: PathLike) -> list[Case]:
-    """Return the cases of a table, or of a folder with one subfolder per class.
-
-    Unlabelled rows are kept, with a `label` of None. Every faulty row is named in one `InputError`.
-    """
-    path = Path(path)
-    if path.is_dir():
-        return read_folder(path)
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file or folder.")
-    (number, header), *rows = read_sheet(path)
-    try:
-        reader = _RowReader(find_columns(header), len(header), Locator(path.absolute().parent))
-    except InputError as error:
-        raise InputError(f"{path}, row {number}: {error}") from error
-    cases = [case for row in rows if row[1] != header and (case := reader.read(row))]
+def read_table(path: Path, choices: Choices, *, need_slides: bool = True) -> list[Case]:
+    """Return each row's files and columns. Every faulty row is named in one `InputError`."""
+    headers, records = read_records(path, (*ALIASES["slide"], *ALIASES["features"]))
+    reader = _RowReader(headers, choices, Locator(path.absolute().parent), need_slides)
+    cases = [case for record in records if (case := reader.read(record))]
     if reader.problems:
         raise InputError(listed(f"{path} cannot be used:", reader.problems))
     if not cases:
         raise InputError(f"{path} lists no slides.")
-    return unify(cases)
+    return cases
 
 
 def write_cohort(cases: Sequence[Case], path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a table that `read_cohort` reads back. Files below its folder get relative paths."""
+    """Write `cases` to `path` as a table that `read_cohort` reads back, with all the columns they came with.
+
+    Files below the table's folder get relative paths. An existing file is replaced only with `overwrite`.
+    """
     refuse_existing(path, overwrite=overwrite)
     folder = Path(path).absolute().parent
 
     def cell(value: object) -> object:
         if not isinstance(value, Path):
-            return value
+            return int(value) if isinstance(value, bool) else value
         whole = value.absolute()
         return (whole.relative_to(folder) if whole.is_relative_to(folder) else whole).as_posix()
 
-    rows = [
+    fields = [
         {field: getattr(case, field) for field in ALIASES}
         | {marker_column(marker): Path(section) for marker, section in case.ihc.items()}
         for case in cases
     ]
-    used = (name for row in rows for name, value in row.items() if value is not None)
-    header = list(dict.fromkeys(("slide", "label", "patient", *used)))
+    used = (name for row in fields for name, value in row.items() if value is not None)
+    written = list(dict.fromkeys(("slide", "label", "patient", *used)))
+    rows = [
+        _other_columns(case, written) | {name: row.get(name) for name in written}
+        for case, row in zip(cases, fields, strict=True)
+    ]
+    header = list(dict.fromkeys((*written, *(name for row in rows for name in row))))
     write_sheet([header, *([cell(row.get(name)) for name in header] for row in rows)], path)
 
 
-def listed(heading: str, problems: Sequence[str]) -> str:
-    """Return a message with one problem to a line."""
-    more = [f"and {len(problems) - MAX_LISTED:,} more"] if len(problems) > MAX_LISTED else []
-    return "\n  ".join([heading, *problems[:MAX_LISTED], *more])
+def _other_columns(case: Case, written: list[str]) -> dict[str, Any]:
+    """A column with a field's name gives way to the field. If it was not its source, it is renamed."""
+    fields = {*map(bare, written), *FILE_FIELDS}
+    others: dict[str, Any] = {}
+    for header, text in case.columns.items():
+        if (name := bare(header)) not in fields and not marker_of(header):
+            others[header] = text
+        elif case.roles.get(name) != header:
+            others[f"original {header}"] = text
+        elif name not in map(bare, written):
+            others[header] = None
+    return others
 
 
 class _RowReader:
     """Makes cases of rows, and collects what is wrong with them."""
 
-    def __init__(self, columns: Columns, width: int, locator: Locator) -> None:
+    def __init__(self, headers: list[str], choices: Choices, locator: Locator, need_slides: bool) -> None:
         self.problems: list[str] = []
-        self._columns, self._width, self._locator = columns, width, locator
-        self._seen: dict[Path, tuple[int, Case]] = {}
+        self._headers = {field: next(iter(candidates(field, headers)), None) for field in ALIASES}
+        self._headers |= {role: named(name, headers) for role in READERS if (name := getattr(choices, role))}
+        free = [header for header in headers if header not in self._headers.values()]
+        self._markers = {marker: header for header in free if (marker := marker_of(header))}
+        self._roles = {field: header for field in FILE_FIELDS if (header := self._headers[field])}
+        self._roles |= {bare(header): header for header in self._markers.values()}
+        self._locator, self._need_slides = locator, need_slides
+        self._seen: dict[Path, tuple[int, str | None]] = {}
         self._number = 0
 
-    def read(self, row: Row) -> Case | None:
-        self._number, cells = row
-        if "".join(cells[self._width :]).strip():
-            self._note("it has more cells than the header; put quotes around a value with a comma")
-            return None
-        cells = [cell.strip() for cell in cells] + [""] * (self._width - len(cells))
-        text = dict.fromkeys(ALIASES, "") | {field: cells[at] for field, at in self._columns.fields.items()}
-        for field in ("label", "patient", "site"):
-            if text[field] in FORMULA_ERRORS:
-                self._note(f"{field} is {text[field]}, the result of a broken formula")
-        slide = self._file("slide", text["slide"]) if text["slide"] else self._note("it names no slide")
+    def read(self, record: Record) -> Case | None:
+        self._number = record.number
+        if record.problem:
+            return self._note(record.problem)
+        text = {field: record.cells[header] if header else "" for field, header in self._headers.items()}
+        label = self._value("label", text, read_label)
+        for role in ("patient", "site"):
+            self._value(role, text, READERS[role])
+        features = self._optional_file("features", text["features"])
+        name = text["slide"] or text["features"]
+        slide, features = self._slide(name, features) if name else (self._note("it names no slide"), None)
         sections = {
-            marker: self._optional_file(marker_column(marker), cells[at])
-            for marker, at in self._columns.markers.items()
+            marker: self._optional_file(marker_column(marker), record.cells[header])
+            for marker, header in self._markers.items()
         }
         fields: dict[str, Any] = {
-            "label": _label(text["label"]),
-            "patient": tidy(text["patient"]) or None,
-            "site": text["site"],
-            "mpp": self._mpp(text["mpp"]),
+            "mpp": self._value("mpp", text, read_mpp),
             "roi": self._optional_file("roi", text["roi"]),
             "mask": self._optional_file("mask", text["mask"]),
             "ihc": {marker: section for marker, section in sections.items() if section},
         }
-        return self._once(Case(slide, name=text["slide"], **fields)) if slide else None
+        if slide is None:
+            return None
+        self._refuse_repeat(slide, name, label)
+        return Case(slide, name=name, features=features, columns=record.cells, roles=self._roles, **fields)
 
     def _note(self, problem: str) -> Any:
         self.problems.append(f"row {self._number}: {problem}")
 
-    def _file(self, column: str, text: str) -> Path | None:
+    def _value(self, field: str, text: dict[str, str], read: Any) -> Any:
         try:
-            return self._locator.find(text)
+            return read(text[field])
+        except ValueError as error:
+            return self._note(f"{field} is {repr(text[field]) if field == 'mpp' else text[field]}, {error}")
+
+    def _slide(self, text: str, features: Path | None) -> tuple[Path | None, Path | None]:
+        """Return the slide and its features. A slide that has features may be absent."""
+        stem = text
+        try:
+            if text.lower().endswith(FEATURE_SUFFIXES):
+                stem = text.rpartition(".")[0]
+                with suppress(NoSuchFile):
+                    features = features or self._locator.find(text)
+            return self._locator.find(stem), features
         except InputError as error:
-            return self._note(str(error) if column == "slide" else f"{error} (column {column})")
+            if isinstance(error, NoSuchFile) and (features or not self._need_slides):
+                return self._locator.place(stem), features
+            return self._note(str(error)), None
 
     def _optional_file(self, column: str, text: str) -> Path | None:
-        return None if folded(text) in (*NO_VALUE, "-") else self._file(column, text)
+        try:
+            return None if is_missing(text) or text == "-" else self._locator.find(text)
+        except InputError as error:
+            return self._note(f"{error} (column {column})")
 
-    def _mpp(self, text: str) -> float | None:
-        if folded(text) in (*NO_VALUE, "-"):
-            return None
-        low, high = PLAUSIBLE_MPP
-        match = re.fullmatch(
-            r"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+) ?(?:[uμ]m(?:/px|/pixel)?)?", folded(text)
-        )
-        if match and low <= (value := float(match[1].replace(",", "."))) <= high:
-            return value
-        return self._note(f"mpp is {text!r}, and must be a number of µm/px from {low:g} to {high:g}")
-
-    def _once(self, case: Case) -> Case:
-        number, first = self._seen.setdefault(case.slide.resolve(), (self._number, case))
-        if first.label and case.label and folded(first.label) != folded(case.label):
-            self._note(f"{case.name} has two labels: {case.label} here and {first.label} in row {number}")
-        elif first is not case:
-            self._note(f"{case.name} is a duplicate of row {number}")
-        return case
-
-
-def _label(text: str) -> str | None:
-    """Return a label, reading 1.0 as 1: pandas writes it so in a column that has a gap."""
-    return None if folded(text) in NO_VALUE else re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(text))
+    def _refuse_repeat(self, slide: Path, name: str, label: str | None) -> None:
+        number, first = self._seen.setdefault(slide.resolve(), (self._number, label))
+        if first and label and folded(first) != folded(label):
+            self._note(f"{name} has two labels: {label} here and {first} in row {number}")
+        elif number != self._number:
+            self._note(f"{name} is a duplicate of row {number}")

@@ -1,5 +1,6 @@
 """Errors whose text is written for the user."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -24,6 +25,12 @@ class Failure:
     """Why one slide of a batch has no outcome."""
 
     reason: str
+
+
+def listed(heading: str, problems: Sequence[str], most: int = 50) -> str:
+    """Return a message with one problem to a line."""
+    more = [f"and {len(problems) - most:,} more"] if len(problems) > most else []
+    return "\n  ".join([heading, *problems[:most], *more])
 
 
 def explain(error: BaseException) -> str:

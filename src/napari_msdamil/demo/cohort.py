@@ -9,7 +9,8 @@ from PIL import Image
 
 from napari_msdamil.cache.eviction import SAMPLE_STAMP as STAMP
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.table import read_cohort, write_cohort
+from napari_msdamil.cohort.inputs import read_cohort
+from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder
 from napari_msdamil.core.progress import Progress

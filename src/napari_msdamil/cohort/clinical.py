@@ -1,0 +1,159 @@
+"""Joining a clinical table, which has a row for each patient, to the slides."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from napari_msdamil.cohort import tcga
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import ALIASES, AmbiguousColumns, bare, candidates, named
+from napari_msdamil.cohort.names import id_key, whole_number
+from napari_msdamil.cohort.roles import assign_role, headers_of
+from napari_msdamil.cohort.sheet import Record, read_records
+from napari_msdamil.cohort.values import DIFFERS, NOT_STATED, READERS, is_missing
+from napari_msdamil.core.errors import InputError, listed
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.progress import Note, Progress
+
+MOST_LISTED = 10
+Cells = dict[str, str]
+
+
+def join_clinical(
+    cases: Sequence[Case], path: PathLike, patient: str | None, progress: Progress
+) -> list[Case]:
+    """Add each patient's clinical columns to their cases, and report the rows that match nothing.
+
+    `patient` is the column that the user has named, which may be in either table.
+    """
+    path = Path(path)
+    headers, records = read_records(path, (*ALIASES["patient"], *filter(None, [patient])))
+    if long := [f"row {record.number}: {record.problem}" for record in records if record.problem]:
+        raise InputError(listed(f"{path} cannot be used:", long))
+    ids, key = _join_on(cases, path, records, _keys(headers, patient), patient)
+    rows: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        rows[_id(record.cells[key]) or f"\0{record.number}"].append(record)
+    merged = {each: _merged(rows[each]) for each in set(ids) & rows.keys()}
+    _report(cases, ids, rows, key, path, progress)
+    matched = [merged.get(each, dict.fromkeys(headers, "")) for each in ids]
+    names = {header: _joined_name(header, cases, matched) for header in headers}
+    return [_with_cells(case, cells, names) for case, cells in zip(cases, matched, strict=True)]
+
+
+def _id(text: str) -> str:
+    return "" if NOT_STATED.fullmatch(key := id_key(text)) else key
+
+
+def _keys(headers: list[str], patient: str | None) -> list[str]:
+    chosen = named(patient, headers) if patient else None
+    return list(dict.fromkeys(filter(None, (chosen, *candidates("patient", headers)))))
+
+
+def _join_on(
+    cases: Sequence[Case], path: Path, records: list[Record], keys: list[str], patient: str | None
+) -> tuple[list[str], str]:
+    """Return each case's ID, and the clinical column that holds it.
+
+    Columns of the same name are joined first, since two kinds of numbers can match by chance.
+    """
+    held = {key: {_id(record.cells[key]) for record in records} - {""} for key in keys}
+    own = _keys(headers_of(cases), patient)
+    shared = [
+        ([_id(case.columns.get(header, "")) for case in cases], key)
+        for header in own
+        for key in keys
+        if bare(header) == bare(key)
+    ]
+    if matching := [(ids, key) for ids, key in shared if held[key].intersection(ids)]:
+        return max(matching, key=lambda pair: len(held[pair[1]].intersection(pair[0])))
+    settled = assign_role(cases, "patient", patient and named(patient, own)) if own else cases
+    ids = [_id(case.patient or case.slide.stem) for case in settled]
+    keys = [key for key in keys if held[key].intersection(ids)]
+    if not keys and tcga.PATIENT in own:
+        ids = [_id(case.columns.get(tcga.PATIENT, "")) for case in cases]
+        keys = [key for key in held if held[key].intersection(ids)]
+    if not keys:
+        theirs = "; ".join(f"{key} has {min(values, default='nothing')}" for key, values in held.items())
+        raise InputError(
+            f"{path}: no row matches a slide's patient. The slides have IDs such as {ids[0]}, and {theirs}. "
+            "Name the column of the patients with --patient."
+        )
+    alike = all(
+        _id(record.cells[key]) == _id(record.cells[keys[0]]) for record in records for key in keys[1:]
+    )
+    if not alike and not (patient and named(patient, keys)):
+        raise AmbiguousColumns("patient", keys, path)
+    return ids, keys[0]
+
+
+def _merged(rows: list[Record]) -> Cells:
+    """The GDC gives a patient a row for each treatment. Values that disagree are all kept."""
+    if len(rows) == 1:
+        return rows[0].cells
+    stated = {
+        header: {
+            id_key(text): whole_number(text) for row in rows if not is_missing(text := row.cells[header])
+        }
+        for header in rows[0].cells
+    }
+    return {
+        header: DIFFERS.join(values.values()) or rows[0].cells[header] for header, values in stated.items()
+    }
+
+
+def _joined_name(header: str, cases: Sequence[Case], matched: list[Cells]) -> str:
+    """A column that both tables have becomes one, unless they disagree."""
+    for case, cells in zip(cases, matched, strict=True):
+        own, theirs = case.columns.get(header, ""), cells[header]
+        if own and not is_missing(own) and not is_missing(theirs) and id_key(own) != id_key(theirs):
+            return f"{header} (clinical)"
+    return header
+
+
+def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
+    """Fields that the new columns may change are opened again."""
+    columns = dict(case.columns)
+    for header, text in cells.items():
+        if not columns.get(names[header]) or (is_missing(columns[names[header]]) and not is_missing(text)):
+            columns[names[header]] = text
+    roles = {role: header for role, header in case.roles.items() if not _reopens(case, role, header)}
+    return replace(case, columns=columns, roles=roles)
+
+
+def _reopens(case: Case, role: str, header: str) -> bool:
+    if role == "patient":
+        return bool(candidates(role, [header]))
+    blank = role in READERS and getattr(case, role) is None
+    return header == tcga.SITE or (blank and bool(candidates(role, [header])))
+
+
+def _report(
+    cases: Sequence[Case],
+    ids: list[str],
+    rows: dict[str, list[Record]],
+    key: str,
+    path: Path,
+    progress: Progress,
+) -> None:
+    wanted = set(ids)
+    slides = [case.name for case, each in zip(cases, ids, strict=True) if each not in rows]
+    unused = [
+        f"row {first.number}: {first.cells[key]}" for each, (first, *_) in rows.items() if each not in wanted
+    ]
+    normal = [
+        case.name
+        for case, each in zip(cases, ids, strict=True)
+        if each in rows and tcga.is_normal_tissue(case)
+    ]
+    progress.emit(
+        Note(f"{path} is joined by {key} to {len(cases) - len(slides):,} of {len(cases):,} slides.")
+    )
+    for heading, problems in (
+        (f"Slides whose patient has no row in {path.name}", slides),
+        (f"Patients in {path.name} who have no slide", unused),
+        ("Slides of normal tissue, by their TCGA barcode, which also get their patient's values", normal),
+    ):
+        if problems:
+            progress.emit(Note(listed(f"{heading}: {len(problems):,}", problems, MOST_LISTED)))

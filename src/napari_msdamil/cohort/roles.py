@@ -1,0 +1,134 @@
+"""Which column gives the cases their label, patient, site, event and split."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from napari_msdamil.cohort import tcga
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, bare, candidates, named
+from napari_msdamil.cohort.names import folded, id_key, unify
+from napari_msdamil.cohort.values import READERS, is_missing, read_event
+from napari_msdamil.core.errors import InputError, listed
+
+NO_COLUMN = ""
+"""In `Case.roles`: the user wants no column for this field."""
+
+
+def headers_of(cases: Iterable[Case]) -> list[str]:
+    return list(dict.fromkeys(header for case in cases for header in case.columns))
+
+
+def assign(cases: Sequence[Case], choices: Choices | None = None, *, ask: bool = True) -> list[Case]:
+    """Fill the cases' fields from the columns that the user has named, or else from those with usual names.
+
+    A field that is already settled changes only if a column is named for it. One that several columns could
+    fill raises `AmbiguousColumns`. Without `ask` it stays open, so that only work that needs it asks.
+    """
+    cases = list(cases)
+    for role in READERS:
+        try:
+            cases = assign_role(cases, role, getattr(choices, role, None))
+        except AmbiguousColumns:
+            if ask:
+                raise
+    return unify(cases)
+
+
+def assign_role(cases: Sequence[Case], role: str, name: str | None = None) -> list[Case]:
+    header = _chosen(cases, role, name) if name else _usual([c for c in cases if role not in c.roles], role)
+    if header is None:
+        return list(cases)
+    assigned, problems = [], []
+    for case in cases:
+        corrected = role == "label" and case.corrected and (not name or case.roles.get(role) == header)
+        stays = corrected or (not name and (role in case.roles or header not in case.columns))
+        try:
+            assigned.append(case if stays else _filled(case, role, header))
+        except ValueError as error:
+            problems.append(f"{case.name}: it is {case.columns[header]}, {error}")
+    if problems:
+        raise InputError(listed(f"The column {header} cannot be used as the {role}:", problems))
+    return assigned
+
+
+def columns_taken(cases: Sequence[Case]) -> str | None:
+    """Return a sentence that names the source of each field, or None if the cases came from no table."""
+    if not any(case.roles or case.guessed for case in cases):
+        return None
+    parts = []
+    for role in READERS:
+        sources = [case.roles[role] for case in cases if case.roles.get(role)]
+        sources += ["the subfolders' names" for case in cases if role == "label" and case.guessed]
+        if sources or role in ("label", "patient", "site"):
+            parts.append(f"{role}: {' and '.join(dict.fromkeys(sources)) or 'none'}")
+    return f"Columns taken. {'; '.join(parts)}."
+
+
+def _filled(case: Case, role: str, header: str) -> Case:
+    changes: dict[str, Any] = {role: READERS[role](case.columns.get(header, ""))}
+    if role == "label":
+        changes |= {"guessed": False, "corrected": False}
+    return replace(case, roles={**case.roles, role: header}, **changes)
+
+
+def _chosen(cases: Sequence[Case], role: str, name: str) -> str:
+    headers = headers_of(cases)
+    if header := named(name, headers):
+        return header
+    if folded(name) == "none":
+        return NO_COLUMN
+    known = f"The columns are {', '.join(headers[:200])}." if headers else "These slides came with no table."
+    raise InputError(f"There is no column {name!r} to take as the {role}. {known}")
+
+
+def _usual(cases: Sequence[Case], role: str) -> str | None:
+    headers = headers_of(cases)
+    usual = candidates(role, headers)
+    if role == "site" and not usual and tcga.SITE in headers:
+        return tcga.SITE
+    if role == "event":
+        usual = [header for header in usual if _holds_events(cases, header)]
+    if len(usual) > 1 and role in ("patient", "site"):
+        return _grouping_column(cases, role, usual)
+    usual = [header for header in usual if bare(header) == role] or usual
+    if len(usual) > 1:
+        raise AmbiguousColumns(role, usual)
+    return usual[0] if usual else None
+
+
+def _holds_events(cases: Sequence[Case], header: str) -> bool:
+    try:
+        return {read_event(case.columns.get(header, "")) for case in cases} != {None}
+    except ValueError:
+        return False
+
+
+def _grouping_column(cases: Sequence[Case], role: str, headers: list[str]) -> str:
+    """Return the fullest of columns that group the slides alike.
+
+    A column that has the role's own name also wins if no other joins slides that it keeps apart.
+    """
+    groups = {header: _groups(cases, header) for header in headers}
+    headers = [header for header in headers if groups[header]] or headers[:1]
+    first, *others = headers
+    fullest = max(headers, key=lambda header: len(groups[header]))
+    named_so = bare(first) in (role, f"{role}id") and first == fullest
+    if named_so and all(_within(groups[each], groups[first]) for each in others):
+        return first
+    for one, other in combinations(headers, 2):
+        if not (_within(groups[one], groups[other]) and _within(groups[other], groups[one])):
+            raise AmbiguousColumns(role, headers)
+    return fullest
+
+
+def _groups(cases: Sequence[Case], header: str) -> dict[int, str]:
+    cells = enumerate(case.columns.get(header, "") for case in cases)
+    return {at: id_key(text) for at, text in cells if not is_missing(text)}
+
+
+def _within(fine: dict[int, str], coarse: dict[int, str]) -> bool:
+    """Tell whether each group of `fine` lies in one group of `coarse`, on the slides that both know."""
+    pairs = {(fine[at], coarse[at]) for at in fine.keys() & coarse.keys()}
+    return len(pairs) == len({group for group, _ in pairs})
