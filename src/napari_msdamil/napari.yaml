@@ -31,8 +31,9 @@ contributions:
     - command: napari-msdamil.read
       accepts_directories: true
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.ndpi", "*.vms", "*.vmu", "*.mrxs", "*.scn",
-         "*.bif", "*.svslide", "*.czi", "*.dcm", "*.png", "*.jpg", "*.jpeg", "*.zarr"]
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.qptiff", "*.ptif", "*.ptiff", "*.ndpi",
+         "*.vms", "*.vmu", "*.mrxs", "*.scn", "*.bif", "*.avs", "*.svslide", "*.czi", "*.dcm", "*.png",
+         "*.jpg", "*.jpeg", "*.zarr"]
   widgets:
     - {command: napari-msdamil.train, display_name: Train}
     - {command: napari-msdamil.predict, display_name: Predict}

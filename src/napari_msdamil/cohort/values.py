@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from napari_msdamil.cohort.names import folded, tidy, whole_number
-from napari_msdamil.slides.slide import PLAUSIBLE_MPP
+from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP
 
 NO_VALUE = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null", "?"))
 """What R, pandas, Excel and people write for a missing value. An ID is never read so."""

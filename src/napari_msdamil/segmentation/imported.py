@@ -12,16 +12,16 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 from napari_msdamil.segmentation.masks import blank_mask
+from napari_msdamil.slides.annotations.files import SUFFIXES, read_annotations
 from napari_msdamil.slides.readers.plain import open_image
 from napari_msdamil.slides.readers.source import MAX_TILE_PIXELS
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL as TISSUE_CELL
 from napari_msdamil.tissues.detection import blank_cells
 from napari_msdamil.tissues.mask import cached_tissue
-from napari_msdamil.tissues.regions import draw, read_annotations, read_regions
+from napari_msdamil.tissues.regions import draw, read_regions
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
-GEOJSON = (".geojson", ".json")
 OUTLINES = ("", "region*")
 """The classes of QuPath annotations that mark where it looked, not what it found."""
 
@@ -31,14 +31,14 @@ Pieces = tuple[tuple[int, int], Iterable[tuple[int, int, np.ndarray]]]
 
 def read_mask(path: PathLike, slide: Slide) -> Map:
     """Return the mask of `slide` from the file at `path`: GeoJSON, or a TIFF or PNG label image."""
-    if Path(path).suffix.lower() in GEOJSON:
+    if Path(path).suffix.lower() in SUFFIXES:
         return _draw_annotations(Path(path), slide)
     return _read_image(Path(path), slide, blank_mask(slide), _classes)
 
 
 def read_tissue(path: PathLike, slide: Slide) -> Map:
     """Return a tissue mask from the polygons of a GeoJSON file, or from all that is not 0 in an image."""
-    if Path(path).suffix.lower() in GEOJSON:
+    if Path(path).suffix.lower() in SUFFIXES:
         return read_regions(path, slide)
     return _read_image(Path(path), slide, blank_cells(slide, TISSUE_CELL, bool), lambda pixels: pixels != 0)
 

@@ -11,12 +11,15 @@ import numpy as np
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.keys import digest
 from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanned
 from napari_msdamil.slides.icc import ToSrgb, to_srgb
 from napari_msdamil.slides.identity import Identity
 from napari_msdamil.slides.readers.source import WHITE, Index, Source
 from napari_msdamil.slides.tiles import TILES
 
+READERS_VERSION = 2
+"""Raise it when the readers learn a layout, so that tiles which failed before are tried again."""
 RELIED_ON: ContextVar[dict["Decoder", frozenset[Index]]] = ContextVar("relied_on")
 """The damaged tiles of each slide that the running job has asked about, as they were when it first asked."""
 
@@ -66,7 +69,7 @@ class Decoder:
 
     @property
     def _record(self) -> Path:
-        hold(path := cache_folder() / "damage" / f"{self.identity.stamp}.json")
+        hold(path := cache_folder() / "damage" / f"{digest(self.identity.stamp, READERS_VERSION)}.json")
         return path
 
     def __call__(self, index: Index) -> np.ndarray:
@@ -87,6 +90,17 @@ class Decoder:
 
     def stored(self, index: Index) -> np.ndarray | None:
         """Return a tile as the file has it, less what overhangs the image."""
+        try:
+            return self._tile(index)
+        except DamagedTile as error:
+            if self._decodes_nothing:
+                problem = f"none of the tiles that were tried can be decoded ({error.__cause__})"
+                raise SlideError(
+                    f"{self.path}: the way its pixels are stored is not supported: {problem}."
+                ) from error
+            raise
+
+    def _tile(self, index: Index) -> np.ndarray | None:
         level, row, column = index
         _, _, height, width = self.source.levels[level].window(row, column)
         try:
@@ -104,13 +118,31 @@ class Decoder:
             raise damaged from error
         return None if pixels is None else pixels[:height, :width]
 
+    def _sample(self, level: int) -> list[Index]:
+        """Return up to 25 tiles spread over a level."""
+        rows, columns = (range(0, count, -(-count // 5)) for count in self.source.levels[level].grid)
+        return [(level, row, column) for row in rows for column in columns]
+
+    @cached_property
+    def _decodes_nothing(self) -> bool:
+        """Damage hits some tiles, but a layout that we do not know fails in all of them, at every level."""
+        sample = [
+            index for level in reversed(range(len(self.source.levels))) for index in self._sample(level)
+        ]
+        failures = 0
+        for index in sample:
+            try:
+                if self._tile(index) is not None:
+                    return False
+            except DamagedTile:
+                failures += 1
+        return failures >= min(3, len(sample))
+
     @cached_property
     def _depth(self) -> int:
-        """Judged on up to 25 tiles spread over the coarsest level."""
-        level = len(self.source.levels) - 1
+        """Judged on the coarsest level."""
         brightest = 0
-        rows, columns = (range(0, count, -(-count // 5)) for count in self.source.levels[level].grid)
-        for index in ((level, row, column) for row in rows for column in columns):
+        for index in self._sample(len(self.source.levels) - 1):
             with suppress(DamagedTile):
                 if (pixels := self.stored(index)) is not None:
                     brightest = max(brightest, int(pixels[..., :3].max()))

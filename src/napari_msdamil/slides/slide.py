@@ -13,13 +13,10 @@ from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.decoder import Decoder
 from napari_msdamil.slides.pyramid import Pyramid
 from napari_msdamil.slides.readers.formats import main_path, open_source
-from napari_msdamil.slides.readers.source import Index, Pair, Source
+from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP, Index, Pair, Source, is_plausible
 
 if TYPE_CHECKING:
     import dask.array as da
-
-PLAUSIBLE_MPP = (0.05, 20.0)
-"""A file's claim outside this range is a printer's dpi or a wrong unit, and is ignored."""
 
 
 class Slide:
@@ -31,7 +28,7 @@ class Slide:
         self.pyramid = Pyramid(self.decoder)
         self.for_viewing = Pyramid(self.decoder, lenient=True)
         self.shape = self.pyramid.shape
-        claimed = source.spacing if source.spacing and all(map(_plausible, source.spacing)) else None
+        claimed = source.spacing if source.spacing and all(map(is_plausible, source.spacing)) else None
         self.spacing = claimed if mpp is None else (mpp * claimed[0] / claimed[1] if claimed else mpp, mpp)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -115,7 +112,7 @@ class Slide:
 def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
     """Open the file or folder at `path`, without its pixels. `mpp` replaces the µm/px that it states."""
     path = Path(path)
-    if mpp is not None and not _plausible(mpp):
+    if mpp is not None and not is_plausible(mpp):
         low, high = PLAUSIBLE_MPP
         raise InputError(f"{path}: mpp must lie between {low} and {high}, not {mpp}.")
     if not (path.is_file() or path.is_dir()):
@@ -131,7 +128,3 @@ def as_slide(slide: Slide | PathLike, mpp: float | None = None) -> Slide:
     if not isinstance(slide, Slide):
         return open_slide(slide, mpp)
     return slide if mpp is None else open_slide(slide.path, mpp)
-
-
-def _plausible(mpp: float) -> bool:
-    return PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]

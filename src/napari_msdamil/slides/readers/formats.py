@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from openslide import OpenSlide
+from openslide import OpenSlide, OpenSlideError
 
 from napari_msdamil.slides.readers.ome_zarr import ZarrSource, image_folder
 from napari_msdamil.slides.readers.plain import PlainSource
@@ -14,9 +14,10 @@ from napari_msdamil.slides.readers.tiff.source import TiffSource
 from napari_msdamil.slides.readers.vendor import VendorSource
 
 SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".ndpi", ".vms", ".vmu", ".mrxs", ".scn", ".bif"),
-    *(".svslide", ".czi", ".dcm", ".png", ".jpg", ".jpeg"),
+    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".tf2", ".qptiff", ".ptif", ".ptiff", ".ndpi", ".vms", ".vmu"),
+    *(".mrxs", ".scn", ".bif", ".avs", ".svslide", ".czi", ".dcm", ".png", ".jpg", ".jpeg"),
 )
+"""Also the patterns of the reader in napari.yaml, as a test checks."""
 
 
 def is_slide(path: Path) -> bool:
@@ -74,4 +75,8 @@ def _open_dicom(path: Path) -> Source:
         with warnings.catch_warnings(action="ignore"):  # pydicom warns of the values of many scanners
             return DicomSource(levels)
     except LeftToOpenSlide:
+        pass
+    try:
         return VendorSource(path, levels)
+    except OpenSlideError as error:
+        raise ValueError(f"this layout of DICOM is not supported ({error})") from error

@@ -10,10 +10,13 @@ from typing import Protocol
 import numpy as np
 
 WHITE = 255
+PLAUSIBLE_MPP = (0.05, 20.0)
+"""A file's claim outside this range is a printer's dpi or a wrong unit, and is ignored."""
 MAX_PIXELS, MAX_SIDE = 10**11, 10**6
 MAX_TILE_PIXELS, MAX_TILES = 2**28, 2**22
 MICRONS_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 MICRONS_PER_UNIT |= {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6}
+MICRONS_PER_UNIT |= {"micron": 1.0, "inch": 25_400.0}
 FLUOROPHORE = re.compile(r"dapi|hoechst|fitc|tritc|gfp|alexa|opal|texas|\bcy ?\d|\baf ?\d", re.IGNORECASE)
 
 Pair = tuple[float, float]
@@ -73,6 +76,10 @@ class Source(Protocol):
 
         Alpha is straight. Safe to call from any thread.
         """
+
+
+def is_plausible(mpp: float) -> bool:
+    return PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]
 
 
 def names_fluorophore(channels: Iterable[object]) -> bool:

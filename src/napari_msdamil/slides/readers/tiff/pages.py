@@ -9,15 +9,18 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from napari_msdamil.slides.readers.handles import SharedFile
-from napari_msdamil.slides.readers.jpeg import decode_jpeg, jpeg_head
-from napari_msdamil.slides.readers.jpeg2000 import check_jpeg2000
+from napari_msdamil.slides.readers.jpeg import decode_jpeg, from_ycbcr, jpeg_head
+from napari_msdamil.slides.readers.jpeg2000 import decode_jpeg2000
 from napari_msdamil.slides.readers.source import LeftToOpenSlide, Level
+from napari_msdamil.slides.readers.tiff.description import Description
 from napari_msdamil.slides.readers.tiff.log import logs, raised
 
 BAND = 32
 """Uncompressed pixels are read this many rows at a time, since many programs write them as one strip."""
 MOST_SAMPLES = 16
-IMAGE_CODECS = (COMPRESSION.JPEG, COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB, COMPRESSION.WEBP)
+JPEG2000 = (33003, 33004, 33005, 34712)
+"""Aperio writes YCbCr under the first number, and Bio-Formats RGB."""
+IMAGE_CODECS = (COMPRESSION.JPEG, COMPRESSION.WEBP, *JPEG2000)
 """These turn YCbCr into RGB themselves."""
 
 Decode = Callable[[bytes, int], np.ndarray]
@@ -26,25 +29,28 @@ Decode = Callable[[bytes, int], np.ndarray]
 class Page:
     """Keeps what decoding needs, and not the open file."""
 
-    def __init__(self, page: tifffile.TiffPage | tifffile.TiffFrame) -> None:
-        first = page.keyframe
-        _check_pixels(first)
-        shape, self._planes = (first.imagelength, first.imagewidth), first.shaped[0]
+    def __init__(self, page: tifffile.TiffPage, description: Description) -> None:
+        _check_pixels(page)
+        shape = page.imagelength, page.imagewidth
+        self._planes = page.shaped[0]
+        # Bio-Formats marks its JPEG planes of red, green and blue as YCbCr.
+        ycbcr = page.photometric == PHOTOMETRIC.YCBCR and not description.by_bio_formats
+        self._ycbcr_planes = ycbcr and self._planes == 3
         self._starts = np.array(page.dataoffsets, np.int64)
         self._counts = np.array(page.databytecounts, np.int64)
-        if not first.is_tiled and first.is_final:
-            self._as_bands(first)
+        if not page.is_tiled and page.is_final:
+            self._as_bands(page)
         else:
-            tile = (first.tilelength, first.tilewidth) if first.is_tiled else (first.rowsperstrip, shape[1])
+            tile = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, shape[1])
             self.level = Level(shape, tile)
-            self._decode = _decoder(page, tile)
+            self._decode = _decoder(page, tile, description)
         if not len(self._starts) == len(self._counts) == self._planes * math.prod(self.level.grid):
             raise ValueError("its list of tiles does not fit its size")
         if (self._starts + self._counts).max() > page.parent.filehandle.size or self._counts.min() < 0:
             raise ValueError("the file is truncated")
         self._missing = _left_out(self._starts, self._counts)
-        self._palette = (first.colormap.T >> 8).astype(np.uint8) if is_palette(first) else None
-        self._alpha = first.extrasamples[0] if first.extrasamples and first.samplesperpixel == 4 else None
+        self._palette = (page.colormap.T >> 8).astype(np.uint8) if is_palette(page) else None
+        self._alpha = page.extrasamples[0] if page.extrasamples and page.samplesperpixel == 4 else None
 
     def tile(self, file: SharedFile, row: int, column: int) -> np.ndarray | None:
         down, across = self.level.grid
@@ -56,6 +62,8 @@ class Page:
                 raise ValueError("its length is lost")
             planes.append(self._decode(file.read(int(self._starts[index]), count), index))
         pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1)
+        if self._ycbcr_planes:
+            return from_ycbcr(pixels)
         if self._palette is not None:
             return self._palette[pixels[..., 0]]
         if self._alpha == EXTRASAMPLE.ASSOCALPHA:
@@ -89,35 +97,35 @@ def _left_out(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _check_pixels(page: tifffile.TiffPage) -> None:
     if page.dtype not in (np.uint8, np.uint16) or page.bitspersample not in range(8, 17):
-        raise ValueError(
-            f"its pixels are {page.dtype} of {page.bitspersample} bits, not 8 or 16-bit integers"
-        )
+        kind = f"{page.dtype} of {page.bitspersample} bits"
+        raise ValueError(f"pixels of {kind} are not supported, only 8 or 16-bit integers")
     if page.samplesperpixel > MOST_SAMPLES or page.imagedepth > 1:
-        raise ValueError(f"it has more than {MOST_SAMPLES} channels, or is a volume")
+        raise ValueError(f"volumes, and pixels of more than {MOST_SAMPLES} channels, are not supported")
     plain_colours = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
     converted = page.photometric == PHOTOMETRIC.YCBCR and page.compression in IMAGE_CODECS
-    if page.compression == COMPRESSION.APERIO_JP2000_YCBC or not (
-        converted or page.photometric in plain_colours
-    ):
-        raise LeftToOpenSlide(
-            f"its colours are stored as {getattr(page.photometric, 'name', 'an unknown kind')}"
-        )
+    if not (converted or page.photometric in plain_colours):
+        name = getattr(page.photometric, "name", "an unknown kind")
+        raise LeftToOpenSlide(f"colours that are stored as {name} in this way are not supported")
+    if page.compression == COMPRESSION.APERIO_JP2000_YCBC and page.parent.is_svs:
+        raise LeftToOpenSlide("this variant of Aperio's JPEG 2000 is not supported")
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise ValueError(f"its compression, number {page.compression}, is not supported")
 
 
-def _decoder(page: tifffile.TiffPage | tifffile.TiffFrame, tile: tuple[int, int]) -> Decode:
-    first = page.keyframe
-    planes, *_, samples = first.shaped
-    if (first.compression, first.bitspersample, planes, samples) == (COMPRESSION.JPEG, 8, 1, 3):
-        head = jpeg_head(rgb=first.photometric == PHOTOMETRIC.RGB, tables=page.jpegtables)
-        return lambda data, _: decode_jpeg(head, data, tile)
-    decode = partial(first.decode, jpegtables=page.jpegtables)
-    is_jpeg2000 = first.compression in (COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_RGB)
+def _decoder(page: tifffile.TiffPage, tile: tuple[int, int], description: Description) -> Decode:
+    samples = page.shaped[-1]
+    if (page.compression, page.bitspersample) == (COMPRESSION.JPEG, 8) and samples in (1, 3):
+        head = jpeg_head(rgb=samples == 3 and page.photometric == PHOTOMETRIC.RGB, tables=page.jpegtables)
+        return lambda data, _: decode_jpeg(head, data, tile, samples)
+    if page.compression in JPEG2000:
+        as_aperio = (
+            page.compression == COMPRESSION.APERIO_JP2000_YCBC or page.photometric == PHOTOMETRIC.YCBCR
+        )
+        ycbcr = as_aperio and not description.by_bio_formats
+        return lambda data, _: decode_jpeg2000(data, tile, ycbcr=ycbcr)
+    decode = partial(page.decode, jpegtables=page.jpegtables)
 
     def by_tifffile(data: bytes, index: int) -> np.ndarray:
-        if is_jpeg2000:
-            check_jpeg2000(data, tile)
         with logs(raised):
             return decode(data, index)[0][0]
 

@@ -1,0 +1,1 @@
+"""Outlines that were drawn on a slide in QuPath, ImageScope or ASAP."""
