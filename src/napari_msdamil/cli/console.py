@@ -15,6 +15,11 @@ def complain(message: str) -> None:
     typer.echo(f"Error: {message}", err=True)
 
 
+def notes_only() -> Progress:
+    """Return a `Progress` for quick work, which prints notes on standard error."""
+    return Progress(lambda event: typer.echo(event.text, err=True) if isinstance(event, Note) else None)
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Yield a `Progress` that draws a bar for each stage, and prints notes, on standard error."""

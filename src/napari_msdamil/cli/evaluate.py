@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import reviewed_cases, with_settings
+from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars
+from napari_msdamil.cli.training import read_cases, reviewed, with_settings
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.table import METHODS
 
@@ -30,13 +30,26 @@ def evaluate(
         bool, typer.Option("--by-site", help="Leave out each site in turn, in place of --folds.")
     ] = False,
     repeats: Annotated[int, typer.Option(help="Run everything this often, with other seeds.")] = 1,
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
+    site: options.Site = None,
+    event: options.Event = None,
+    split: options.Split = None,
     reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Cross-validate methods, and write metrics.json, their predictions and report.html."""
-    cases = reviewed_cases(cohort, mpp, reviews)
-    others = reviewed_cases(external, mpp, reviews) if external else []
+    from napari_msdamil.cohort.columns import Choices
+    from napari_msdamil.cohort.inputs import with_choices_that_apply
+
+    columns = clinical, label, patient, site, event, split
+    cases = reviewed(read_cases([cohort], mpp, *columns), reviews)
+    others = []
+    if external:
+        others = with_choices_that_apply(read_cases([external], mpp), Choices(*columns), notes_only())
+        others = reviewed(others, reviews)
     from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
     with progress_bars() as progress:

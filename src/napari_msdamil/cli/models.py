@@ -7,7 +7,7 @@ import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import reviewed_cases, with_settings
+from napari_msdamil.cli.training import read_cases, reviewed, with_settings
 from napari_msdamil.methods.settings import Settings
 
 TRAINING_ONLY = (
@@ -24,11 +24,16 @@ ROWS_SHOWN = 20
 
 
 @with_settings(*TRAINING_ONLY)
-def embed(inputs: options.Inputs, settings: Settings, mpp: options.Mpp = None) -> None:
+def embed(
+    inputs: options.Inputs,
+    settings: Settings,
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
+    mpp: options.Mpp = None,
+) -> None:
     """Fill the feature cache, so that training and predicting start at once."""
-    from napari_msdamil.cohort.inputs import gather
-
-    cases = gather(inputs, mpp)
+    cases = read_cases(inputs, mpp, clinical, label, patient)
     from napari_msdamil.workflows.embed import embed
 
     with progress_bars() as progress:
@@ -45,12 +50,19 @@ def train(
     ],
     out: Annotated[Path, typer.Option(help="The model's folder.")],
     settings: Settings,
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
+    site: options.Site = None,
+    event: options.Event = None,
+    split: options.Split = None,
     reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model, and show how it does on patients that it has not seen."""
-    cases = reviewed_cases(cohort, mpp, reviews)
+    cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, event, split), reviews)
+    from napari_msdamil.cohort.table import write_cohort
     from napari_msdamil.storage.models.model import check_target
     from napari_msdamil.workflows.train.model import train
 
@@ -58,7 +70,10 @@ def train(
     with progress_bars() as progress:
         model = train(cases, settings, progress=progress)
     model.save(out, overwrite=overwrite)
-    typer.echo(f"{model.summary()}\nSaved to {out}")
+    folds = Path(f"{out.resolve()}.folds.csv")  # beside the model, which holds no names
+    if folds != cohort.resolve():
+        write_cohort(model.cohort, folds, overwrite=True)
+    typer.echo(f"{model.summary()}\nThe folds are in {folds}\nSaved to {out}")
     raise typer.Exit(SOME_FAILED if model.failures else 0)
 
 
@@ -71,15 +86,16 @@ def predict(
         bool, typer.Option("--out-of-fold", help="Score training patients by the fold that never saw them.")
     ] = False,
     encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write predictions.csv, and for each slide a result that napari opens."""
-    from napari_msdamil.cohort.inputs import gather
-
-    cases = gather(inputs, mpp)
+    cases = read_cases(inputs, mpp, clinical, label, patient)
     from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
     from napari_msdamil.workflows.predict.many import predict_many

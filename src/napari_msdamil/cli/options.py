@@ -22,6 +22,22 @@ Reviews = Annotated[
     Path | None,
     Option(metavar="DIR", help="Use the labels as they were corrected in this folder of results."),
 ]
+Clinical = Annotated[
+    Path | None, Option(metavar="TABLE", help="A table with a row for each patient, to join to the slides.")
+]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")]
+Patient = Annotated[str | None, Option(metavar="COLUMN", help="The column of the patients' IDs.")]
+Site = Annotated[str | None, Option(metavar="COLUMN", help="The column of the hospitals or scanners.")]
+Event = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column that says whether a survival time ended in the event."),
+]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN", help="Your own folds: train, val and test, or numbers. none has them made for you."
+    ),
+]
 Seed = Annotated[int, Option(min=0, help=SETTINGS["seed"].description)]
 
 

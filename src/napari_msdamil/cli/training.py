@@ -7,16 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cli import options
+from napari_msdamil.cli.console import notes_only
 from napari_msdamil.methods.settings import Settings
 
 if TYPE_CHECKING:
     from napari_msdamil.cohort.case import Case
 
 
-def reviewed_cases(cohort: Path, mpp: float | None, reviews: Path | None) -> list["Case"]:
+def read_cases(inputs: list[Path], mpp: float | None, *columns: Any) -> list["Case"]:
+    """`columns` are the fields of `Choices`, in order."""
+    from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.cohort.inputs import gather
 
-    cases = gather([cohort], mpp)
+    return gather(inputs, mpp, Choices(*columns), notes_only())
+
+
+def reviewed(cases: list["Case"], reviews: Path | None) -> list["Case"]:
     if reviews is None:
         return cases
     from napari_msdamil.workflows.review.corrections import apply_reviews

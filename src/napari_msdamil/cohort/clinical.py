@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from napari_msdamil.cohort import tcga
 from napari_msdamil.cohort.case import Case
@@ -18,6 +19,10 @@ from napari_msdamil.core.progress import Note, Progress
 
 MOST_LISTED = 10
 Cells = dict[str, str]
+
+
+class NothingMatches(InputError):
+    """The clinical table has none of the slides' patients."""
 
 
 def join_clinical(
@@ -76,7 +81,7 @@ def _join_on(
         keys = [key for key in held if held[key].intersection(ids)]
     if not keys:
         theirs = "; ".join(f"{key} has {min(values, default='nothing')}" for key, values in held.items())
-        raise InputError(
+        raise NothingMatches(
             f"{path}: no row matches a slide's patient. The slides have IDs such as {ids[0]}, and {theirs}. "
             "Name the column of the patients with --patient."
         )
@@ -118,15 +123,18 @@ def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
     for header, text in cells.items():
         if not columns.get(names[header]) or (is_missing(columns[names[header]]) and not is_missing(text)):
             columns[names[header]] = text
-    roles = {role: header for role, header in case.roles.items() if not _reopens(case, role, header)}
-    return replace(case, columns=columns, roles=roles)
+    opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role)}
+    roles = {role: header for role, header in case.roles.items() if role not in opened}
+    return replace(case, columns=columns, roles=roles, **opened)
 
 
-def _reopens(case: Case, role: str, header: str) -> bool:
-    if role == "patient":
-        return bool(candidates(role, [header]))
-    blank = role in READERS and getattr(case, role) is None
-    return header == tcga.SITE or (blank and bool(candidates(role, [header])))
+def _reopens(case: Case, role: str) -> bool:
+    """What the user chose or typed stays."""
+    header, value = case.roles.get(role, ""), getattr(case, role)
+    if not (header == tcga.SITE or candidates(role, [header])):
+        return False
+    as_read = id_key(str(value)) == id_key(case.columns.get(header, ""))
+    return value is None or (as_read and (role == "patient" or header == tcga.SITE))
 
 
 def _report(

@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.clinical import join_clinical
-from napari_msdamil.cohort.columns import AmbiguousColumns, Choices
+from napari_msdamil.cohort.clinical import NothingMatches, join_clinical
+from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, named
 from napari_msdamil.cohort.folders import may_hold_slides, read_folder
+from napari_msdamil.cohort.leaks import similar_ids_note
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.roles import assign
+from napari_msdamil.cohort.roles import assign, columns_taken, headers_of
 from napari_msdamil.cohort.sheet import is_table
 from napari_msdamil.cohort.table import read_table
 from napari_msdamil.cohort.tcga import with_barcode
+from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.slides.readers.formats import main_path
 from napari_msdamil.slides.readers.series import main_files
 
@@ -57,6 +60,25 @@ def with_choices(
     if choices.clinical is not None:
         cases = join_clinical(cases, choices.clinical, choices.patient, progress)
     return assign(cases, choices, ask=ask)
+
+
+def with_choices_that_apply(cases: Sequence[Case], choices: Choices, progress: Progress) -> list[Case]:
+    """As `with_choices`, for a second cohort, which may have columns and patients of its own."""
+    if choices.clinical is not None:
+        with suppress(NothingMatches):
+            cases = join_clinical(cases, choices.clinical, choices.patient, progress)
+    headers = headers_of(cases)
+    names = {role: getattr(choices, role) for role in READERS}
+    own = {role: name for role, name in names.items() if name and named(name, headers)}
+    return assign(cases, Choices(**own | {"split": "none"}))
+
+
+def settled(cases: Sequence[Case], progress: Progress) -> list[Case]:
+    """Return the cases for training. Raise if a column is in doubt, and say which were taken."""
+    cases = assign(cases)
+    for text in filter(None, (columns_taken(cases), similar_ids_note(cases))):
+        progress.emit(Note(text))
+    return cases
 
 
 def gather(

@@ -37,13 +37,15 @@ def assign(cases: Sequence[Case], choices: Choices | None = None, *, ask: bool =
 
 
 def assign_role(cases: Sequence[Case], role: str, name: str | None = None) -> list[Case]:
-    header = _chosen(cases, role, name) if name else _usual([c for c in cases if role not in c.roles], role)
+    header = _chosen(cases, role, name) if name else _usual([c for c in cases if _is_open(c, role)], role)
     if header is None:
         return list(cases)
     assigned, problems = [], []
     for case in cases:
-        corrected = role == "label" and case.corrected and (not name or case.roles.get(role) == header)
-        stays = corrected or (not name and (role in case.roles or header not in case.columns))
+        if name:
+            stays = role == "label" and case.corrected and case.roles.get(role) == header
+        else:
+            stays = not _is_open(case, role) or header not in case.columns
         try:
             assigned.append(case if stays else _filled(case, role, header))
         except ValueError as error:
@@ -64,6 +66,10 @@ def columns_taken(cases: Sequence[Case]) -> str | None:
         if sources or role in ("label", "patient", "site"):
             parts.append(f"{role}: {' and '.join(dict.fromkeys(sources)) or 'none'}")
     return f"Columns taken. {'; '.join(parts)}."
+
+
+def _is_open(case: Case, role: str) -> bool:
+    return role not in case.roles and (getattr(case, role) is None or (role == "label" and case.guessed))
 
 
 def _filled(case: Case, role: str, header: str) -> Case:

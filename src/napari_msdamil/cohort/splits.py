@@ -13,6 +13,7 @@ from napari_msdamil.core.errors import InputError, listed
 
 SITE_PARTS = 4
 """A quarter of the other sites' patients validate, as in 60/20/20."""
+MOST_GIVEN_FOLDS = 100
 TRAIN, VALIDATION, TEST = "train", "val", "test"
 
 
@@ -72,7 +73,7 @@ def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
     refuse_two_sides(cases, lambda case: case.split, "The split puts these patients on two sides:")
     splits = np.array([case.split for case in cases])
     names = set(splits.tolist())
-    if len(names) > 1 and all(name.isdecimal() for name in names):
+    if 1 < len(names) <= MOST_GIVEN_FOLDS and all(name.isdecimal() for name in names):
         parts = [splits == name for name in sorted(names, key=int)]
         return [
             _fold(cases, test, parts[(k + 1) % len(parts)] & (len(parts) > 2)) for k, test in enumerate(parts)
@@ -84,12 +85,27 @@ def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
         return [_fold(cases, test, _validation(cases, test, "the test set", seed))]
     raise InputError(
         f"The split has {', '.join(sorted(names)[:10])}, but it must have train with val or test, or else "
-        "two or more fold numbers. To have the folds made for you, use --split none."
+        f"2 to {MOST_GIVEN_FOLDS} fold numbers. To have the folds made for you, use --split none."
     )
 
 
 def has_split(cases: Iterable[Case]) -> bool:
     return any(case.split is not None for case in cases)
+
+
+def split_note(cases: Sequence[Case]) -> str | None:
+    """Return how the user's own split is used, if there is one."""
+    names = {case.split for case in cases if case.label is not None} - {None}
+    if TRAIN not in names:
+        return f"The {len(names)} folds are those of the table." if names else None
+    note = f"The figures are those of the table's {TEST if TEST in names else VALIDATION} set alone."
+    return note if len(names) == 3 else f"{note} Part of its train set served for validation."
+
+
+def reported(cases: Sequence[Case], tested: Iterable[Case]) -> np.ndarray:
+    """Return which cases the held-out figures are about: all but a fixed split's training cases."""
+    splits = {None, *(case.split for case in tested)}
+    return np.array([case.split in splits for case in cases], bool)
 
 
 def make_folds(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:

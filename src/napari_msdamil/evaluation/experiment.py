@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.splits import has_split
 from napari_msdamil.evaluation.metrics.patients import scored
 
 INTERNAL, EXTERNAL = "internal", "external"
@@ -58,6 +59,11 @@ class Study:
     runs: Mapping[str, Mapping[str, Any]]
     samples: Mapping[str, Sample]
     notes: Sequence[str] = ()
+
+    @property
+    def split(self) -> str:
+        """How the internal cases were split: by "site", by "patient", or as "given" in their table."""
+        return "site" if self.by_site else "given" if has_split(self.samples[INTERNAL].cases) else "patient"
 
 
 def magnification(scales: Sequence[float]) -> str:

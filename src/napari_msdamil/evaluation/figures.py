@@ -20,7 +20,7 @@ def figures_of(study: Study) -> dict[str, Any]:
     return {
         "classes": list(study.classes),
         "positive": study.positive,
-        "split": "site" if study.by_site else "patient",
+        "split": study.split,
         "folds": int(folds.max()),
         "repeats": len(folds),
         "seed": study.seed,

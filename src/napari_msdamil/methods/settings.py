@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 SCALE_RANGE = (0.1, 32.0)
 MOST_SCALES = 8
-MOST_FOLDS = 20
+MOST_FOLDS = 1000
+"""Leaving out each site makes a fold of each, and TCGA has hundreds."""
 
 
 def parse_scales(scales: str | float | Iterable[str | float]) -> tuple[float, ...]:

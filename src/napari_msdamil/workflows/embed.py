@@ -9,7 +9,8 @@ import numpy as np
 
 from napari_msdamil.cache.eviction import in_use, is_over_limit
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.inputs import gather
+from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.cohort.inputs import gather, with_choices
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
@@ -104,11 +105,18 @@ def embed(
         return each_slide("Encoding", cases, job, progress, scheduler, finished=finished)
 
 
-def as_cases(inputs: Sequence[Case | PathLike] | PathLike) -> list[Case]:
+def as_cases(
+    inputs: Sequence[Case | PathLike] | PathLike,
+    choices: Choices | None = None,
+    progress: Progress | None = None,
+) -> list[Case]:
     """Accept cases, or paths of slides, folders and cohort tables."""
     given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     paths = [each for each in given if not isinstance(each, Case)]
-    return [each for each in given if isinstance(each, Case)] + (gather(paths) if paths else [])
+    cases = [each for each in given if isinstance(each, Case)]
+    if cases and choices and choices != Choices():
+        cases = with_choices(cases, choices, progress or Progress(), ask=False)
+    return cases + (gather(paths, None, choices, progress) if paths else [])
 
 
 def training_sample(scales: Sequence[Patches], settings: Settings, variant: int = 0) -> list[Wanted]:

@@ -38,7 +38,7 @@ def summary(figures: tables.Figures) -> str:
     run, *others = figures["runs"]
     if others:
         main = papers.ecdedl(figures) or [papers.folds(figures)]
-        parts = [table.text() for table in (tables.overview(figures), *main)]
+        parts = [table.text() for table in (tables.overview(figures), *main) if table.rows]
     else:
         parts = [
             f"{run['name']}, {where}\n{describe(run[where])}\n"

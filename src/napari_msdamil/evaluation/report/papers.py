@@ -13,7 +13,7 @@ def folds(figures: Figures) -> Table:
     several = len({run["encoder"] for run in figures["runs"]}) > 1
     lead = slice(2 if figures["positive"] else 3)
     rows = []
-    for run in figures["runs"]:
+    for run in figures["runs"] if figures["folds"] > 1 else ():
         spread = run[INTERNAL]["over_folds"]
         method = f"{run['method']}, {run['encoder']}" if several else run["method"]
         for label in shown(figures):

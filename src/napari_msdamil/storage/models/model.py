@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.keys import digest
@@ -37,7 +38,8 @@ class Model:
 
     `training` has, by each training slide's fingerprint, the `fold` that held it out, from 0, and that fold's
     `probabilities` by view and for `all`. `treatment` counts those slides by where their regions and masks
-    came from. `failures` and `encoder_source` may name files, so they are not saved.
+    came from. `cohort` has the training cases, each with its `split`. It, `failures` and `encoder_source` may
+    name files, so they are not saved.
     """
 
     classes: list[str]
@@ -51,6 +53,7 @@ class Model:
     treatment: dict[str, dict[str, int]] = field(default_factory=dict)
     folds: list[dict[str, float]] = field(default_factory=list)
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    cohort: list[Case] = field(default_factory=list, repr=False)
     failures: list[str] = field(default_factory=list)
     encoder_source: str | None = None
     loaded: Backbone | None = field(default=None, repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_msdamil.cohort import leaks
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.splits import Fold, patient_folds, patients_per_class, site_folds
+from napari_msdamil.cohort.splits import Fold, make_folds, patients_per_class, reported, site_folds
 from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import area_baseline
@@ -54,6 +54,15 @@ class Plan:
                 numbers[repeat, fold.test] = number
         return numbers
 
+    def reported(self, where: str) -> np.ndarray:
+        """Return the indices of the cases that the figures and predictions are about."""
+        cohort = self.cohorts[where]
+        if where == EXTERNAL:
+            return np.arange(len(cohort.cases))
+        return np.flatnonzero(
+            reported(cohort.cases, (cohort.cases[at] for fold in self.splits[0] for at in fold.test))
+        )
+
     def area_scores(self, where: str) -> np.ndarray:
         """Return (repeats, slides, classes) from tissue area alone, held out as the models' scores are."""
         known = self.cohorts[INTERNAL]
@@ -82,7 +91,7 @@ def make_plan(
 
     def split(cases: Sequence[Case], repeat: int) -> list[Fold]:
         seed = settings.seed + repeat
-        return site_folds(cases, seed) if by_site else patient_folds(cases, settings.folds, seed)
+        return site_folds(cases, seed) if by_site else make_folds(cases, settings.folds, seed)
 
     labelled, task = checked(cases, settings)
     split(labelled, 0)

@@ -12,7 +12,12 @@ import pandas as pd
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.cohort.inputs import settled, with_choices_that_apply
 from napari_msdamil.cohort.names import find_class
+from napari_msdamil.cohort.roles import assign_role, columns_taken
+from napari_msdamil.cohort.splits import split_note, with_splits
+from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
@@ -30,8 +35,9 @@ from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
 from napari_msdamil.workflows.evaluate.runs import Run, carry_out, list_runs
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
+from napari_msdamil.workflows.train.fit import with_folds
 
-METRICS, REPORT = "metrics.json", "report.html"
+METRICS, REPORT, FOLDS = "metrics.json", "report.html", "folds.csv"
 TABLES = {INTERNAL: PREDICTIONS, EXTERNAL: "external_predictions.csv"}
 READY = ".finished-evaluation"
 MOST_REPEATS = 100
@@ -61,6 +67,12 @@ def evaluate(
     external: Sequence[Case] | PathLike | None = None,
     by_site: bool = False,
     repeats: int = 1,
+    clinical: PathLike | None = None,
+    label: str | None = None,
+    patient: str | None = None,
+    site: str | None = None,
+    event: str | None = None,
+    split: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
     **options: Any,
@@ -73,8 +85,10 @@ def evaluate(
         settings: How to train. `options` are further fields of it.
         methods: The methods to compare. Each runs with each of `encoders`, on the same folds.
         external: A second cohort, which is only scored.
-        by_site: Leave out each site in turn, in place of folds of patients.
+        by_site: Leave out each site in turn, in place of folds of patients or the table's split.
         repeats: How often to run everything. Repeat r adds r to the seed.
+        clinical: A table with a row for each patient, which is joined to the slides.
+        label: The column to predict. `patient`, `site`, `event` and `split` name the other columns.
         overwrite: Replace an earlier evaluation in `out`.
         progress: Hears of the work, and can cancel it.
     """
@@ -84,14 +98,16 @@ def evaluate(
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
     _move_in(out)
-    for name in (METRICS, REPORT, *TABLES.values()):
+    for name in (METRICS, REPORT, FOLDS, *TABLES.values()):
         refuse_existing(out / name, overwrite=overwrite)
-    cases = as_cases(cohort)
-    others = as_cases(external or [])
+    choices = Choices(clinical, label, patient, site, event, split)
+    cases = as_cases(cohort, choices, progress)
+    cases = settled(assign_role(cases, "split", "none") if by_site else cases, progress)
+    others = with_choices_that_apply(as_cases(external), choices, progress) if external else []
     with scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler:
         wanted = list_runs(replace(settings, scheduler=scheduler), methods, encoders)
         plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
-        wanted = {name: replace(each, folds=len(plan.splits[0])) for name, each in wanted.items()}
+        wanted = {name: with_folds(each, plan.splits[0]) for name, each in wanted.items()}
         out.mkdir(parents=True, exist_ok=True)
         _look_ahead(list(wanted.values()), plan, progress)
         runs = carry_out(wanted, plan, progress)
@@ -100,9 +116,10 @@ def evaluate(
     samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
     described = {name: each.recorded() for name, each in wanted.items()}
     study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
-    predictions = {where: _predictions(where, study, runs) for where in samples}
+    predictions = {where: _predictions(where, study, runs, plan.reported(where)) for where in samples}
     evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
-    _write(evaluation, render(study, evaluation.metrics, evaluation.failures))
+    folds = with_splits(plan.cohorts[INTERNAL].cases, plan.splits[0])
+    _write(evaluation, render(study, evaluation.metrics, evaluation.failures), folds)
     progress.advance()
     return evaluation
 
@@ -123,17 +140,18 @@ def _sample(where: str, plan: Plan, runs: Mapping[str, Run]) -> Sample:
     scores = {
         name: np.array([rows[columns] for rows in run.rows[where]], float) for name, run in runs.items()
     }
+    shown = plan.reported(where)
     return Sample(
-        plan.cohorts[where].cases,
-        scores | {AREA: plan.area_scores(where)},
+        plan.cohorts[where].take(shown),
+        {name: each[:, shown] for name, each in (scores | {AREA: plan.area_scores(where)}).items()},
         {name: run.mistakes[where] for name, run in runs.items()},
-        plan.tested_in() if where == INTERNAL else None,
+        plan.tested_in()[:, shown] if where == INTERNAL else None,
     )
 
 
 def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
     notes = [
-        site_warning(plan.cohorts[INTERNAL].cases),
+        *(note(plan.cohorts[INTERNAL].cases) for note in (columns_taken, split_note, site_warning)),
         *(note for run in runs.values() for note in run.notes),
     ]
     for where, cohort in plan.cohorts.items():
@@ -147,7 +165,7 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
     return list(dict.fromkeys(filter(None, notes)))
 
 
-def _predictions(where: str, study: Study, runs: Mapping[str, Run]) -> pd.DataFrame:
+def _predictions(where: str, study: Study, runs: Mapping[str, Run], shown: np.ndarray) -> pd.DataFrame:
     sample = study.samples[where]
     frames = []
     several_encoders = len({each["encoder"] for each in study.runs.values()}) > 1
@@ -164,7 +182,7 @@ def _predictions(where: str, study: Study, runs: Mapping[str, Run]) -> pd.DataFr
                 more |= {"method": settings["method"], "scales": scales, "repeat": repeat + 1}
             if several_encoders:
                 more["encoder"] = settings["encoder"]
-            frames.append(rows.assign(**more))
+            frames.append(rows.iloc[shown].reset_index(drop=True).assign(**more))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -173,13 +191,14 @@ def _failures(predictions: Mapping[str, pd.DataFrame]) -> list[str]:
     return [reason for reason in dict.fromkeys(reasons) if reason not in (OK, NO_LABEL)]
 
 
-def _write(evaluation: Evaluation, page: str) -> None:
+def _write(evaluation: Evaluation, page: str, folds: Sequence[Case]) -> None:
     """Write every file in full before the first replaces an earlier one."""
     out = evaluation.report.parent
     texts = {METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False), REPORT: page}
     with atomic_folder(out / READY) as draft:
         for name, text in texts.items():
             (draft / name).write_text(text, "utf-8", "backslashreplace")
+        write_cohort(folds, draft / FOLDS)
         for where, rows in evaluation.predictions.items():
             write_table(rows, draft / TABLES[where])
     _move_in(out)
@@ -191,7 +210,7 @@ def _move_in(out: Path) -> None:
     if (ready / REPORT).exists():
         for name in (METRICS, TABLES[EXTERNAL]):
             (out / name).unlink(missing_ok=True)
-    for name in (REPORT, *TABLES.values(), METRICS):
+    for name in (REPORT, FOLDS, *TABLES.values(), METRICS):
         with suppress(FileNotFoundError):
             (ready / name).replace(out / name)
     remove(ready)

@@ -7,9 +7,9 @@ from functools import partial
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import patient_key, unify
+from napari_msdamil.cohort.roles import headers_of
 from napari_msdamil.cohort.splits import patients_per_class
-from napari_msdamil.cohort.table import listed
-from napari_msdamil.core.errors import Failure, InputError
+from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
@@ -78,9 +78,11 @@ def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Tas
     """Return the labelled cases and their task, or raise what would make training wrong, before any work."""
     cases = unify([case for case in cohort if case.label is not None])
     if not cases:
-        raise InputError(
-            "No slide has a label. Training needs the column label, or a subfolder for each class."
-        )
+        headers = ", ".join(headers_of(cohort)[:200])
+        advice = "Training needs the column label, or a subfolder for each class."
+        if headers:
+            advice += f" To predict another column, name it with --label: {headers}."
+        raise InputError(f"No slide has a label. {advice}")
     if not settings.one_slide_per_patient:
         refuse_unknown_patients(cases)
     if settings.domain == "site" and (siteless := [case.name for case in cases if not case.site]):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from napari_msdamil.cache.leases import hold
-from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.cohort.roles import columns_taken
+from napari_msdamil.cohort.splits import Fold, reported, split_note, with_splits
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
@@ -47,10 +48,17 @@ def fit(
         results.update(outcome[1])
 
     each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
-    model = _model(dataset, _joined([each for k in sorted(kept) for each in kept[k]]), results, settings)
+    members = _joined([each for k in sorted(kept) for each in kept[k]])
+    model = _model(dataset, folds, members, results, settings)
     model.folds = [{member.view: member.weight for member in kept[k]} for k in sorted(kept)]
     model.training = _training(dataset, folds, results)
+    model.cohort = with_splits(dataset.cases, folds)
     return model, results
+
+
+def with_folds(settings: Resolved, folds: Sequence[Fold]) -> Resolved:
+    """A split into train, val and test is no number of folds."""
+    return replace(settings, folds=len(folds)) if len(folds) > 1 else settings
 
 
 def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
@@ -79,13 +87,22 @@ def _joined(members: list[Member]) -> list[Member]:
     return joined
 
 
-def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], settings: Resolved) -> Model:
+def _model(
+    dataset: Dataset,
+    folds: Sequence[Fold],
+    members: list[Member],
+    results: dict[int, Result],
+    settings: Resolved,
+) -> Model:
     cases = [*dataset.cases, *(case for case, _ in dataset.failures)]
     probabilities = np.full((len(cases), len(dataset.task.outputs)), np.nan)
     for index, result in results.items():
         probabilities[index] = list(result.probabilities.values())
+    shown = np.flatnonzero(reported(cases, (cases[at] for fold in folds for at in fold.test)))
     absent = set(settings.recipe.views) - {member.view for member in members}
     notes = [
+        columns_taken(dataset.cases),
+        split_note(dataset.cases),
         site_warning(dataset.cases),
         f"Slides without a label, left out: {dataset.unlabelled}." if dataset.unlabelled else None,
         *(f"There is no {view} member, since a class has no slides with {view}." for view in absent),
@@ -101,7 +118,7 @@ def _model(dataset: Dataset, members: list[Member], results: dict[int, Result], 
         encoder={"name": backbone.name, "hash": backbone.hash},
         spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
-        held_out=dataset.task.held_out(cases, probabilities, settings),
+        held_out=dataset.task.held_out([cases[at] for at in shown], probabilities[shown], settings),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
         loaded=backbone,

@@ -6,6 +6,9 @@ from typing import Any
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.cohort.inputs import settled
+from napari_msdamil.cohort.splits import given_folds, has_split
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.protocols import protocol_for
@@ -15,7 +18,7 @@ from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.train.dataset import checked, prepare
 from napari_msdamil.workflows.train.estimate import estimate
-from napari_msdamil.workflows.train.fit import fit
+from napari_msdamil.workflows.train.fit import fit, with_folds
 
 
 @in_use()
@@ -23,6 +26,12 @@ def train(
     cohort: Sequence[Case] | PathLike,
     settings: Settings | None = None,
     *,
+    clinical: PathLike | None = None,
+    label: str | None = None,
+    patient: str | None = None,
+    site: str | None = None,
+    event: str | None = None,
+    split: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
@@ -31,16 +40,24 @@ def train(
     Args:
         cohort: Cases, a cohort table, or a folder with a subfolder for each class.
         settings: How to train. `options` are further fields of it, such as `method` or `folds`.
+        clinical: A table with a row for each patient, which is joined to the slides.
+        label: The column to predict. `patient`, `site`, `event` and `split` name the other columns.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    cases = as_cases(cohort)
+    choices = Choices(clinical, label, patient, site, event, split)
+    cases = settled(as_cases(cohort, choices, progress), progress)
     settings = replace(settings or Settings(), **options).resolved()
     labelled, task = checked(cases, settings)
+    if has_split(labelled):
+        given_folds(labelled, settings.seed)  # refuse a wrong split before the slow part
     if protocol_for(settings).slow and not settings.scheduler:
         progress.emit(Note(str(estimate(labelled, settings, progress))))
     with scheduled(settings.scheduler, settings.device, len(labelled), progress) as scheduler:
         settings = replace(settings, scheduler=scheduler)
         dataset = prepare(cases, settings, progress)
-        folds = task.folds(dataset.cases, settings.folds, settings.seed)
-        return fit(dataset, folds, replace(settings, folds=len(folds)), progress)[0]
+        if has_split(labelled):
+            folds = given_folds(dataset.cases, settings.seed)
+        else:
+            folds = task.folds(dataset.cases, settings.folds, settings.seed)
+        return fit(dataset, folds, with_folds(settings, folds), progress)[0]

@@ -53,7 +53,7 @@ class Layout:
         """Return the full-size pages, and the axes along which they lie."""
         alike = {page.offset: page for page in self._pages if page.shape == self.main.shape}
         stack, axes = list(alike.values()), []
-        if (series := self._series) is not None:
+        if (series := self._series) is not None and series.kind != "svs":  # it skips the second page
             offsets = [
                 page.offset if page is not None and page.parent is self._file else None for page in series
             ]
