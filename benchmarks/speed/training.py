@@ -11,8 +11,7 @@ import numpy as np
 import napari_msdamil as msd
 from benchmarks.generated import generated_slide
 from benchmarks.measures import Stopwatch, in_new_process, peak_gb
-from napari_msdamil.cache import arrays as cache
-from napari_msdamil.encoding.features import feature_key
+from napari_msdamil.encoding.features import missing, store_of
 from napari_msdamil.workflows.embed import Tools, training_parts
 
 SIDE, WIDTH = 71 * 224, 2048
@@ -31,10 +30,10 @@ def fill(work, slides):
             generated_slide(case.slide, SIDE, seed, quality=5)
         for patches, rows in training_parts(tools.survey(case, msd.Progress()), tools.settings):
             part = patches.take(rows) if patches.variant else patches
-            if not cache.entry(key := feature_key(part, tools.encoder)).exists():
+            if missing(part, tools.encoder):
                 features = pool[random.integers(len(pool), size=len(part))]
                 features[::10, :50] += 0.3 * (case.label == "b")
-                cache.store(key, features)
+                store_of(part, tools.encoder).write(part.grid.cells, features)
 
 
 def main(work: Path, slides: int = 200):

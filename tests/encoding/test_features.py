@@ -10,12 +10,12 @@ from safetensors.torch import load_file, save_file
 from toys import toy_slide
 
 from napari_msdamil import InputError, Map, Progress, open_slide
-from napari_msdamil.cache import arrays as cache
+from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.encoding.accelerate.fused import Convolution
 from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
-from napari_msdamil.encoding.features import feature_key, sampled_features, stream_features
+from napari_msdamil.encoding.features import missing, sampled_features, store_of, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over
@@ -33,6 +33,10 @@ def encoder(tiny_encoder):
 def patches(tmp_path):
     slide = open_slide(toy_slide(tmp_path / "a.tiff", 0, dotted=True))
     return Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))
+
+
+def feature_key(patches, encoder):
+    return store_of(patches, encoder).folder
 
 
 def encode(patches, encoder):
@@ -58,11 +62,44 @@ def test_the_second_time_reads_no_pixels(patches, encoder, monkeypatch):
     np.testing.assert_array_equal(some, first[[3, 9]])
 
 
+@pytest.fixture
+def encoded(monkeypatch):
+    """The cell of each patch that is read for the encoder."""
+    cells, read = [], Patches.__getitem__
+
+    def counted(patches, rows):
+        cells.extend(map(tuple, patches.grid.cells[rows]))
+        return read(patches, rows)
+
+    monkeypatch.setattr(Patches, "__getitem__", counted)
+    return cells
+
+
+def test_no_patch_is_encoded_twice(patches, encoder, encoded):
+    expected = encoder(patches[np.arange(16)])
+    encoded.clear()
+    small, larger = patches.sample(3), patches.sample(6)
+    region = np.array([15, 2, 7])
+    for rows, in_all in ((small, 3), (larger, 6), (region, len({*larger, *region})), (np.arange(16), 16)):
+        assert missing(patches.take(rows), encoder) == in_all - len(encoded)
+        np.testing.assert_array_equal(encode(patches.take(rows), encoder), expected[rows])
+        assert len(encoded) == len(set(encoded)) == in_all
+
+
+def test_a_cancelled_slide_goes_on_where_it_stopped(patches, encoder, encoded):
+    progress = Progress(lambda step: step.done >= 4 and progress.cancel())
+    with pytest.raises(Cancelled):
+        list(stream_features([patches], encoder, progress))
+    encoded.clear()
+    resumed = encode(patches, encoder)
+    assert len(encoded) == 8
+    np.testing.assert_array_equal(resumed, encoder(patches[np.arange(16)]))
+
+
 def test_everything_that_changes_features_changes_the_key(patches, encoder, tiny_encoder):
     path, backbone = patches.slide.path, load_backbone(tiny_encoder, 224)
     changed = [
         patches,
-        patches.take(np.arange(5)),
         replace(patches, slide=open_slide(path, mpp=0.49)),
         replace(patches, grid=replace(patches.grid, scale=1.0)),
         replace(patches, colour=np.eye(3, 4)),
@@ -81,26 +118,27 @@ def test_everything_that_changes_features_changes_the_key(patches, encoder, tiny
 @pytest.mark.parametrize("damage", ["flip", "delete"])
 def test_a_damaged_entry_is_recomputed(patches, encoder, damage):
     first = encode(patches, encoder)
-    chunk = cache.entry(feature_key(patches, encoder)) / "c" / "0" / "0"
+    chunk = next(store_of(patches, encoder).folder.glob("*/c/0/0"))
     chunk.write_bytes(b"12" + chunk.read_bytes()[2:]) if damage == "flip" else chunk.unlink()
     np.testing.assert_array_equal(encode(patches, encoder), first)
 
 
 def test_the_focus_comes_first_and_changes_no_feature(patches, encoder):
     plain = encode(patches, encoder)
-    shutil.rmtree(cache.entry(feature_key(patches, encoder)))
+    shutil.rmtree(store_of(patches, encoder).folder)
     stream = list(stream_features([patches], encoder, Progress(), lambda: (340, 0, 448, 448)))
     assert set(patches.grid.cells[stream[0][0].rows, 0]) == {3}
     np.testing.assert_array_equal(stream[-1][1], plain)
 
 
-def test_running_out_of_memory_shrinks_the_batch(patches, encoder, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_running_out_of_memory_shrinks_the_batch(patches, encoder, monkeypatch, error):
     pixels, real = patches[np.arange(4)], encoder._encode
     expected = encoder(pixels)
 
     def cramped(some, size):
         if len(some) > 1:
-            raise torch.OutOfMemoryError
+            raise error
         return real(some, size)
 
     monkeypatch.setattr(encoder, "_encode", cramped)
@@ -155,13 +193,17 @@ def test_a_hub_name_gives_the_same_weights_as_the_timm_name():
     assert by_name.hash == by_hub.hash == recorded_backbone(by_hub.name, by_hub.hash, 224).hash
 
 
-@pytest.mark.parametrize("name", ["resnet26", "resnet18", "resnet10t", "test_vit", "test_efficientnet"])
+@pytest.mark.parametrize(
+    "name", ["resnet26", "resnet18", "resnet10t", "test_vit", "test_efficientnet", "test_convnext"]
+)
 def test_every_kind_of_network_keeps_its_features(name):
     torch.manual_seed(0)
     network = timm.create_model(name, num_classes=0).requires_grad_(False)
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.weight.uniform_(0.5, 1), module.bias.normal_(std=0.2)
+        if getattr(module, "gamma", None) is not None:
+            module.gamma.fill_(1)
     size = 160 if name == "test_vit" else 64
     pixels = np.random.default_rng(0).integers(0, 256, (3, size, size, 3), np.uint8)
     expected = network.eval()(torch.tensor(pixels / 127.5 - 1).permute(0, 3, 1, 2).float())

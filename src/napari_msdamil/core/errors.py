@@ -33,13 +33,18 @@ def listed(heading: str, problems: Sequence[str], most: int = 50) -> str:
     return "\n  ".join([heading, *problems[:most], *more])
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch reports this as a plain RuntimeError on the CPU and on MPS, and for some of CUDA's libraries."""
+    words = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or (isinstance(error, RuntimeError) and any(each in str(error) for each in words))
+
+
 def explain(error: BaseException) -> str:
     """Return a plain message for any error."""
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, MemoryError) or any(
-        words in str(error) for words in ("out of memory", "can't allocate memory")
-    ):
+    if is_out_of_memory(error):
         return "Out of memory. Close other programs, or choose a smaller encoder or another device."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from contextlib import nullcontext
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -10,14 +10,15 @@ import torch
 from timm.models import ResNet, VisionTransformer
 from torch import nn
 
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, is_out_of_memory
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.accelerate.fused import can_fuse, fold_batch_norm, fuse, pack_transformer
 from napari_msdamil.encoding.accelerate.onednn import has_onednn
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
+from napari_msdamil.encoding.device import turn_on
 
-VERSION = 3
+VERSION = 4
 """Part of every feature's key. Raise it with any change to the arithmetic."""
 BATCH = {"cpu": 4, "mps": 32, "cuda": 128}
 
@@ -55,38 +56,53 @@ class Encoder:
         dtype: torch.dtype,
         tuned: bool = True,
     ) -> None:
-        self.device, self.dtype, self.batch = device, dtype, BATCH[device.type]
-        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), tuned)
         if stage is not None and not 0 <= stage < len(getattr(backbone.network, "feature_info", ())):
             raise InputError(f"The encoder {backbone.name} has no stage {stage}.")
-        network, scaling = copy.deepcopy(backbone.network), Scaling(backbone)
-        self._fused = tuned and can_fuse(network, device)
-        transformer = tuned and isinstance(network, VisionTransformer)
-        if self._fused:
-            network = fuse(
-                network, scaling(torch.from_numpy(like_tissue(size)[None])), self.batch, device, dtype
-            )
-        else:
-            network = fold_batch_norm(network) if isinstance(network, ResNet) else network
-            network.to(device, dtype).to(memory_format=torch.channels_last)
-        if transformer and device.type == "cpu" and has_onednn():
+        self.device = device
+        self.dtype = dtype
+        self.batch = BATCH[device.type]
+        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), tuned)
+        self._stage = stage
+        self._in_float32 = cache(partial(Encoder, backbone, size, stage, device, torch.float32, tuned=False))
+        self._fused = tuned and can_fuse(backbone.network, device)
+        network = _sharing_weights(backbone.network)
+        scaling = Scaling(backbone)
+        with turn_on(device):
+            if self._fused:
+                image = scaling(torch.from_numpy(like_tissue(size)[None]))
+                network = fuse(network, image, self.batch, device, dtype)
+            else:
+                network = fold_batch_norm(network) if isinstance(network, ResNet) else network
+                network.to(device, dtype).to(memory_format=torch.channels_last)
+            self._scaling = scaling.to(device)
+        if tuned and not self._fused and device.type == "cpu" and has_onednn():
             pack_transformer(network)
-        self._network, self._scaling, self._stage = network, scaling.to(device), stage
-        self._replayed = device.type == "cuda" and (self._fused or transformer)
+        self._network = network
+        recordable = self._fused or (tuned and isinstance(network, VisionTransformer))
+        self._replayed = device.type == "cuda" and recordable
         self._replays: dict[int, Replay] = {}
-        self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
+        self._turn = threading.Lock() if device.type == "cuda" else turn_on(device)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """Return float16 features, (n, width)."""
+        """Return float16 features, (n, width). A patch that overflows a narrow type is redone in float32."""
+        features = self.as_it_is(pixels)
+        overflowed = ~np.isfinite(features).all(axis=1)
+        if overflowed.any() and self.dtype != torch.float32:
+            with self._turn:
+                wide = self._in_float32()
+            features[overflowed] = wide(pixels[overflowed])
+        return features
+
+    def as_it_is(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the features in this encoder's own precision. Running out of memory halves the batch."""
         with torch.inference_mode():
             while True:
                 size = self.batch
                 try:
-                    return torch.cat(
-                        [self._encode(each, size) for each in torch.from_numpy(pixels).split(size)]
-                    ).numpy()
-                except torch.OutOfMemoryError:
-                    if size == 1:
+                    batches = torch.from_numpy(pixels).split(size)
+                    return torch.cat([self._encode(each, size) for each in batches]).numpy()
+                except RuntimeError as error:
+                    if size == 1 or not is_out_of_memory(error):
                         raise
                     self.batch = size // 2
 
@@ -112,6 +128,12 @@ class Encoder:
             images, indices=[self._stage], stop_early=True, intermediates_only=True
         )
         return maps[0].float().mean((2, 3)).half()
+
+
+def _sharing_weights(network: nn.Module) -> nn.Module:
+    """Return a copy whose layers may be replaced or moved. A large network's weights fill gigabytes."""
+    shared = {id(each): nn.Parameter(each.data, requires_grad=False) for each in network.parameters()}
+    return copy.deepcopy(network, shared)
 
 
 def like_tissue(size: int) -> np.ndarray:

@@ -1,15 +1,15 @@
 """Patches to features, through the cache, on all cores, nearest the user's view first."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from napari_msdamil.cache import arrays as cache
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.encoder import Encoder
+from napari_msdamil.encoding.store import FeatureStore
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.tissues.grid import BLOCK
 from napari_msdamil.tissues.patches import Patches
@@ -17,6 +17,8 @@ from napari_msdamil.tissues.patches import Patches
 Box = tuple[float, float, float, float]
 """Top, left, bottom and right, in µm."""
 Focus = Callable[[], Box | None]
+PIECE = 2048
+"""Features are written to the cache this many at a time, so a kill loses no more of a scale."""
 
 
 @dataclass(frozen=True)
@@ -27,64 +29,105 @@ class Batch:
     rows: np.ndarray
 
 
-def feature_key(patches: Patches, encoder: Encoder) -> str:
-    return digest("features", patches.key, encoder.key)
-
-
 def stream_features(
     parts: Sequence[Patches], encoder: Encoder, progress: Progress, focus: Focus | None = None
 ) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Yield features as they become known, and each part whole once it is finished and in the cache."""
+    """Yield features as they become known, and each part whole once it is finished and in the cache.
+
+    Only patches that the cache lacks are encoded, and those that are done stay there if the work stops.
+    """
     progress.start("Encoding", sum(map(len, parts)))
+    unfinished: dict[int, _Unfinished] = {}
     batches = []
     for index, patches in enumerate(parts):
-        stored = cache.load(feature_key(patches, encoder))
-        if stored is None:
-            batches += split(index, patches, encoder.batch)
-        else:
-            yield Batch(index, np.arange(len(patches))), stored
-            progress.advance(len(patches))
-    whole: dict[int, np.ndarray] = {}
-    missing = [len(patches) for patches in parts]
+        known, features = _stored(patches, encoder)
+        if not known.all():
+            unfinished[index] = _Unfinished(patches, store_of(patches, encoder), known, features)
+            batches += _batches(index, np.flatnonzero(~known), encoder.batch)
+        if features is not None:
+            yield Batch(index, np.flatnonzero(known)), features if known.all() else features[known]
+            progress.advance(int(known.sum()))
+    if not batches:
+        return
     ordered = nearest_first(batches, parts, focus)
-    for batch, features in in_threads(lambda each: encoder(parts[each.part][each.rows]), ordered):
-        patches = parts[batch.part]
-        if not np.isfinite(features).all():
-            raise SlideError(
-                f"{patches.slide.path}: the encoder's features overflow; choose another encoder."
-            )
-        if batch.part not in whole:
-            whole[batch.part] = np.empty((len(patches), features.shape[1]), features.dtype)
-        whole[batch.part][batch.rows] = features
-        missing[batch.part] -= len(features)
-        if missing[batch.part]:
-            yield batch, features
-        else:
-            cache.store(feature_key(patches, encoder), whole[batch.part])
-            yield Batch(batch.part, np.arange(len(patches))), whole.pop(batch.part)
-        progress.advance(len(features))
+    try:
+        for batch, features in in_threads(lambda each: encoder(parts[each.part][each.rows]), ordered):
+            if (whole := unfinished[batch.part].add(batch.rows, features)) is None:
+                yield batch, features
+            else:
+                del unfinished[batch.part]
+                yield Batch(batch.part, np.arange(len(whole))), whole
+            progress.advance(len(features))
+    finally:
+        for each in unfinished.values():
+            each.save()
 
 
 def sampled_features(
     wanted: Sequence[tuple[Patches, np.ndarray]], encoder: Encoder, progress: Progress
 ) -> list[np.ndarray]:
-    """Return the features of some rows of each part, from those of the whole part if the cache has them."""
-    whole = [cache.entry(feature_key(patches, encoder)).exists() for patches, _ in wanted]
-    parts = [
-        patches if there else patches.take(rows) for (patches, rows), there in zip(wanted, whole, strict=True)
-    ]
-    distinct = list({part.key: part for part in parts}.values())
-    joined = {
-        distinct[batch.part].key: features for batch, features in stream_features(distinct, encoder, progress)
-    }
-    return [
-        joined[part.key][rows if there else slice(None)]
-        for part, (_, rows), there in zip(parts, wanted, whole, strict=True)
-    ]
+    """Return the features of some rows of each part. A patch that is wanted twice is encoded once."""
+    rows_of: dict[str, np.ndarray] = {}
+    for patches, rows in wanted:
+        rows_of[patches.key] = np.union1d(rows_of.get(patches.key, rows), rows)
+    distinct = {patches.key: patches for patches, _ in wanted}
+    parts = [patches.take(rows_of[key]) for key, patches in distinct.items()]
+    keys = list(distinct)
+    whole = {keys[batch.part]: features for batch, features in stream_features(parts, encoder, progress)}
+    return [whole[each.key][np.searchsorted(rows_of[each.key], rows)] for each, rows in wanted]
+
+
+def missing(patches: Patches, encoder: Encoder) -> int:
+    """Return how many of the patches are still to be encoded."""
+    return int(np.count_nonzero(~_stored(patches, encoder)[0]))
+
+
+def store_of(patches: Patches, encoder: Encoder) -> FeatureStore:
+    return FeatureStore(digest("features", patches.lattice_key, encoder.key))
+
+
+def _stored(patches: Patches, encoder: Encoder) -> tuple[np.ndarray, np.ndarray | None]:
+    return store_of(patches, encoder).read(patches.grid.cells)
+
+
+@dataclass(eq=False)
+class _Unfinished:
+    """A part that is being encoded. Its rows `unsaved` are known, but not yet in the cache."""
+
+    patches: Patches
+    store: FeatureStore
+    known: np.ndarray
+    features: np.ndarray | None
+    unsaved: list[int] = field(default_factory=list)
+
+    def add(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray | None:
+        """Return the whole part's features if these were the last."""
+        if not np.isfinite(features).all():
+            path = self.patches.slide.path
+            raise SlideError(f"{path}: the encoder's features overflow; choose another encoder.")
+        if self.features is None:
+            self.features = np.empty((len(self.known), features.shape[1]), features.dtype)
+        self.features[rows] = features
+        self.known[rows] = True
+        self.unsaved += rows.tolist()
+        finished = self.known.all()
+        if finished or len(self.unsaved) >= PIECE:
+            self.save()
+        return self.features if finished else None
+
+    def save(self) -> None:
+        rows = self.unsaved
+        self.unsaved = []
+        if rows and self.features is not None:
+            self.store.write(self.patches.grid.cells[rows], self.features[rows])
 
 
 def split(index: int, patches: Patches, size: int) -> list[Batch]:
-    return [Batch(index, np.arange(i, min(i + size, len(patches)))) for i in range(0, len(patches), size)]
+    return _batches(index, np.arange(len(patches)), size)
+
+
+def _batches(index: int, rows: np.ndarray, size: int) -> list[Batch]:
+    return [Batch(index, rows[start : start + size]) for start in range(0, len(rows), size)]
 
 
 def nearest_first(batches: list[Batch], parts: Sequence[Patches], focus: Focus | None) -> Iterator[Batch]:

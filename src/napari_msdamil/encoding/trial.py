@@ -1,49 +1,72 @@
-"""Choosing how an encoder runs, by trying it once on this machine against plain float32."""
+"""Choosing how an encoder runs, by trying it once on this kind of device against plain float32."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from functools import lru_cache, partial
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import torch
 
 from napari_msdamil.cache.arrays import remembered
+from napari_msdamil.core.errors import is_out_of_memory
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import fast_dtype
+from napari_msdamil.encoding.device import device_model, fast_dtype
 from napari_msdamil.encoding.encoder import VERSION, Encoder, like_tissue
 
 LEAST_COSINE = 0.995
+TIE = 1.1
+"""The plain way must be this many times as fast as the tuned one, so that noise does not choose."""
+ROUNDS, ENOUGH_SECONDS = 3, 2.0
 
 
 @lru_cache(maxsize=2)
 def frozen_encoder(
     backbone: Backbone, size: int, stage: int | None, device: torch.device, precision: str = "auto"
 ) -> Encoder:
-    """Return the first way that runs, agrees and is no slower: narrow before float32, tuned before plain."""
+    """Return the fastest way that agrees with plain float32, in the narrowest type in which one does."""
     dtypes = dict.fromkeys([fast_dtype(device) if precision == "auto" else torch.float32, torch.float32])
-    ways = [(dtype, tuned) for dtype in dtypes for tuned in (True, False)]
+    ways = [(dtype, tuned) for dtype in dtypes for tuned in (False, True)]
     build = lru_cache(maxsize=1)(partial(Encoder, backbone, size, stage, device))
 
     def choose() -> np.ndarray:
-        truth, plain_seconds = trial(build(*ways[-1]), size)
-        for index, way in enumerate(ways[:-1]):
-            with suppress(RuntimeError):  # the device or this torch lacks a kernel
-                features, seconds = trial(build(*way), size)
-                cosine = torch.cosine_similarity(torch.from_numpy(features), torch.from_numpy(truth)).min()
-                if cosine >= LEAST_COSINE and seconds < 1.2 * plain_seconds:
-                    return np.array([index])
-        return np.array([len(ways) - 1])
+        truth, plain_seconds = _run(build(torch.float32, False), size)
+        seconds = {(torch.float32, False): plain_seconds}
+        for dtype in dtypes:
+            for way in (each for each in ways if each[0] == dtype and each not in seconds):
+                try:
+                    features, needed = _run(build(*way), size)
+                except (AttributeError, RuntimeError) as error:  # the device or this torch lacks a kernel
+                    if is_out_of_memory(error):  # it may pass, so nothing is remembered
+                        raise
+                    continue
+                if torch.cosine_similarity(features, truth).min() >= LEAST_COSINE:
+                    seconds[way] = needed / TIE if way[1] else needed
+            if len(seconds) > 1:
+                break
+        best = min(seconds, key=lambda way: (way[0].itemsize, seconds[way]))
+        return np.array([ways.index(best)])
 
-    key = digest("way", VERSION, torch.__version__, backbone.hash, size, stage, device.type, ways)
+    key = digest("way", VERSION, torch.__version__, backbone.hash, size, stage, device_model(device), ways)
     return build(*ways[remembered(key, choose)[0]])
 
 
 def trial(encoder: Encoder, size: int) -> tuple[np.ndarray, float]:
     """Return the features of a patch of tissue-like noise, and the least seconds that a patch takes."""
-    pixels, seconds = np.stack([like_tissue(size)] * encoder.batch), []
-    for _ in range(3):
-        began = perf_counter()
-        features = encoder(pixels)
-        seconds.append(perf_counter() - began)
-    return features[:1].astype(np.float32), min(seconds) / len(pixels)
+    features, seconds = _timed(encoder, size, perf_counter)
+    return features.numpy(), seconds
+
+
+def _run(encoder: Encoder, size: int) -> tuple[torch.Tensor, float]:
+    """On the CPU its own time is counted, which other programs do not lengthen."""
+    return _timed(encoder, size, process_time if encoder.device.type == "cpu" else perf_counter)
+
+
+def _timed(encoder: Encoder, size: int, clock: Callable[[], float]) -> tuple[torch.Tensor, float]:
+    pixels = np.stack([like_tissue(size)] * encoder.batch)
+    seconds: list[float] = []
+    while len(seconds) < ROUNDS and (sum(seconds) < ENOUGH_SECONDS or encoder.device.type != "cpu"):
+        began = clock()
+        features = encoder.as_it_is(pixels)
+        seconds.append(clock() - began)
+    return torch.from_numpy(features[:1]).float(), min(seconds) / len(pixels)

@@ -43,6 +43,10 @@ class Grid:
         painted[*self.cells.T] = values
         return Map(painted, self.stride)
 
+    def share(self, area: Map) -> np.ndarray:
+        """Return how much of each patch's cell lies in the boolean map `area`, from 0 to 1."""
+        return area.resample(self.paint(np.zeros(len(self))), average=True).values[*self.cells.T]
+
 
 def grid_over(
     area: Map, extent: tuple[float, float], scale: float, size: int, *, slivers: bool = True

@@ -34,11 +34,15 @@ class Patches:
         return len(self.grid)
 
     @cached_property
+    def lattice_key(self) -> str:
+        """Changes with anything that changes the pixels of a given cell."""
+        lattice = float(self.grid.scale), self.grid.size, float(self.grid.stride)
+        return digest(VERSION, self.slide.pixels_key, *lattice, self.colour, self.keep, self.variant)
+
+    @cached_property
     def key(self) -> str:
         """Changes with anything that changes the pixels."""
-        grid = self.grid
-        place = float(grid.scale), grid.size, float(grid.stride), grid.cells
-        return digest(VERSION, self.slide.key, *place, self.colour, self.keep, self.variant)
+        return digest(self.lattice_key, self.slide.key, self.grid.cells)
 
     def take(self, indices: np.ndarray) -> "Patches":
         return replace(self, grid=self.grid.take(indices))

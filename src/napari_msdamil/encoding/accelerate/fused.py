@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from timm.layers import Mlp
+from timm.layers import GELU, Mlp
 from timm.models import VGG, ResNet
 from timm.models.resnet import BasicBlock, Bottleneck
 from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from napari_msdamil.encoding.accelerate.onednn import Dense, Kernel, has_onednn
+from napari_msdamil.encoding.accelerate.onednn import Dense, Kernel, Pointwise, has_avx512, has_onednn
 
 PLAIN = {nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d, nn.AdaptiveAvgPool2d}
 IDLE = {nn.Identity, nn.Dropout, nn.Flatten}
@@ -76,15 +76,22 @@ class Residual(nn.Module):
 
 
 def pack_transformer(network: nn.Module) -> None:
-    """Give the attention and MLP of each block oneDNN's kernels, in place."""
+    """Give the attention and MLPs of a transformer or ConvNeXt oneDNN's kernels, in place."""
+    packed = Dense if has_avx512() else Pointwise
     modules: list[Any] = list(network.modules())
     for each in modules:
-        kind = type(each)
-        if kind is Attention:
-            each.qkv, each.proj = Dense(each.qkv), Dense(each.proj)
+        if type(each) is Attention and has_avx512():
             each.fused_attn = False  # torch's own kernel multiplies with MKL, at a third of the speed on AMD
-        elif kind is Mlp and type(each.act) is nn.GELU and each.act.approximate == "none":
-            each.fc1, each.act, each.fc2 = Dense(each.fc1, gelu=True), nn.Identity(), Dense(each.fc2)
+        elif type(each) is Mlp and type(each.fc1) is nn.Linear and _is_exact_gelu(each.act):
+            each.fc1 = packed(each.fc1, gelu=True)
+            each.act = nn.Identity()
+        for name, layer in list(each.named_children()):
+            if type(layer) is nn.Linear:
+                setattr(each, name, packed(layer))
+
+
+def _is_exact_gelu(activation: nn.Module) -> bool:
+    return type(activation) in (GELU, nn.GELU) and getattr(activation, "approximate", "none") == "none"
 
 
 def can_fuse(network: nn.Module, device: torch.device) -> bool:

@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_msdamil.cache import arrays as cache
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.features import feature_key
+from napari_msdamil.encoding.features import missing
 from napari_msdamil.encoding.trial import trial
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
 from napari_msdamil.workflows.survey import Survey, open_case, survey_tissue
@@ -67,11 +65,5 @@ def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | No
 
 
 def _uncached(surveyed: Survey, tools: Tools) -> int:
-    def stored(patches: Patches) -> bool:
-        return cache.entry(feature_key(patches, tools.encoder)).exists()
-
-    parts = {
-        (part := whole.take(rows)).key: (whole, part)
-        for whole, rows in training_parts(surveyed, tools.settings)
-    }
-    return sum(len(part) for whole, part in parts.values() if not stored(whole) and not stored(part))
+    parts = {(part := whole.take(rows)).key: part for whole, rows in training_parts(surveyed, tools.settings)}
+    return sum(missing(part, tools.encoder) for part in parts.values())
