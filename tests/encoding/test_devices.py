@@ -96,3 +96,12 @@ def test_a_gpu_without_kernels_is_passed_over_and_named(monkeypatch):
     )
     with pytest.raises(InputError, match="no kernel image"):
         device.choose_device("cuda")
+
+
+def test_running_out_of_memory_is_a_message_on_the_command_line(run, monkeypatch):
+    def cramped():
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+
+    monkeypatch.setattr("napari_msdamil.cli.app", cramped)
+    status, text = run("train")
+    assert (status, text[:21]) == (2, "Error: Out of memory.")

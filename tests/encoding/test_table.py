@@ -14,8 +14,9 @@ from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 from timm.layers import SwiGLUPacked
 
-from napari_msdamil import InputError
+from napari_msdamil import InputError, Settings
 from napari_msdamil.core.keys import digest
+from napari_msdamil.encoding.accelerate.onednn import has_onednn
 from napari_msdamil.encoding.backbones import load_backbone, recorded_backbone
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
 from napari_msdamil.encoding.table import ENCODERS, ROWS, find_row
@@ -178,7 +179,8 @@ def test_every_pathology_row_has_its_makers_recipe_here():
 
 
 @pytest.mark.parametrize("name", [*TIMM, *TRANSFORMERS])
-def test_a_row_gives_the_features_of_its_makers_recipe(name, hub):
+def test_a_row_gives_the_features_of_its_makers_recipe(name, hub, monkeypatch):
+    monkeypatch.setattr("napari_msdamil.encoding.encoder.dense_is_faster", has_onednn)
     repo = (TIMM | TRANSFORMERS)[name][0]
     expected = publish(name, hub / repo)
     backbone = load_backbone(name, 224)
@@ -225,6 +227,11 @@ def test_a_row_has_its_stated_size(name):
 )
 def test_names_and_paths_find_their_row(source, name):
     assert find_row(source) is ENCODERS.get(name)
+
+
+def test_a_pathology_encoder_gets_raw_slides_unless_asked():
+    raw, asked = Settings(encoder="uni=w.bin").resolved(), Settings(encoder="uni", augment=1).resolved()
+    assert (raw.normalise, raw.augment, asked.augment) == (False, 0, 1)
 
 
 def test_real_weights_through_transformers_agree_with_timms_copy():

@@ -6,11 +6,10 @@ import timm
 import torch
 
 from napari_msdamil.encoding import trial
-from napari_msdamil.encoding.accelerate.onednn import has_avx512, has_onednn
+from napari_msdamil.encoding.accelerate.onednn import has_onednn
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import like_tissue
 
-LINEAR = "mkldnn::_linear_pointwise" if has_avx512() else "mkldnn::_convolution_pointwise"
 pytestmark = pytest.mark.skipif(
     not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="oneDNN's kernels are for x86"
 )
@@ -20,12 +19,13 @@ pytestmark = pytest.mark.skipif(
     ("name", "size", "tuned", "plain"),
     [
         ("resnet26", 64, "mkldnn::_convolution_pointwise", "aten::conv2d"),
-        ("test_convnext", 64, LINEAR, "aten::linear"),
-        ("test_vit", 160, LINEAR, "aten::linear"),
+        ("test_convnext", 64, "mkldnn::_linear_pointwise", "aten::linear"),
+        ("test_vit", 160, "mkldnn::_linear_pointwise", "aten::linear"),
     ],
 )
 def test_the_chosen_encoder_runs_only_tuned_kernels(monkeypatch, name, size, tuned, plain):
     monkeypatch.setattr(trial, "process_time", iter(np.arange(1000.0) / 8).__next__)  # every way is as fast
+    monkeypatch.setattr("napari_msdamil.encoding.encoder.dense_is_faster", has_onednn)
     network = timm.create_model(name, num_classes=0).eval().requires_grad_(False)
     backbone = Backbone(name, f"tuned {name}", network, (0.5,) * 3, (0.5,) * 3)
     encoder = trial.frozen_encoder(backbone, size, None, torch.device("cpu"), "fp32")

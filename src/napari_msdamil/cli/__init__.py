@@ -6,7 +6,7 @@ import typer
 
 from napari_msdamil.cli import cache, compare, demo, evaluate, export, models, review, segment, slides
 from napari_msdamil.cli.console import BAD_INPUT, complain
-from napari_msdamil.core.errors import InputError, explain
+from napari_msdamil.core.errors import InputError, explain, is_out_of_memory
 
 app = typer.Typer(
     help="Classify whole-slide images from one diagnosis per slide. For research, not diagnosis.",
@@ -37,6 +37,8 @@ for command in (
 def main() -> None:
     try:
         app()
-    except (InputError, OSError, MemoryError) as error:
+    except Exception as error:
+        if not (isinstance(error, InputError | OSError) or is_out_of_memory(error)):
+            raise
         complain(explain(error))
         sys.exit(BAD_INPUT)

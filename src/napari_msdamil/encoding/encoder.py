@@ -13,7 +13,7 @@ from torch import nn
 from napari_msdamil.core.errors import InputError, is_out_of_memory
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.accelerate.fused import can_fuse, fold_batch_norm, fuse, pack_transformer
-from napari_msdamil.encoding.accelerate.onednn import has_onednn
+from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import turn_on
@@ -61,7 +61,6 @@ class Encoder:
         self.device = device
         self.dtype = dtype
         self.batch = BATCH[device.type]
-        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), tuned)
         self._stage = stage
         self._in_float32 = cache(partial(Encoder, backbone, size, stage, device, torch.float32, tuned=False))
         self._fused = tuned and can_fuse(backbone.network, device)
@@ -75,8 +74,10 @@ class Encoder:
                 network = fold_batch_norm(network) if isinstance(network, ResNet) else network
                 network.to(device, dtype).to(memory_format=torch.channels_last)
             self._scaling = scaling.to(device)
-        if tuned and not self._fused and device.type == "cpu" and has_onednn():
+        packed = tuned and not self._fused and device.type == "cpu" and dense_is_faster()
+        if packed:
             pack_transformer(network)
+        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), self._fused, packed)
         self._network = network
         recordable = self._fused or (tuned and isinstance(network, VisionTransformer))
         self._replayed = device.type == "cuda" and recordable

@@ -1,5 +1,6 @@
 """The encoders that are known by name. A new one is one row. Imports no torch."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -142,7 +143,7 @@ def find_row(source: str) -> Row | None:
     name, equals, _ = source.partition("=")
     if (row := row_named(name)) or equals or name.startswith(HUB_PREFIXES):
         return row
-    path = Path(source).expanduser().absolute()
+    path = Path(os.path.abspath(source)) if source else Path()  # noqa: PTH100, links are not followed
     if path.name in WEIGHT_FILES:
         path = path.parent
     if path.parent.name == "snapshots":  # the hub's own cache: models--OWNER--NAME/snapshots/COMMIT

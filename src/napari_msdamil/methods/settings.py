@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.core.declared import setting, validate
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.encoding.table import find_row
 from napari_msdamil.methods.table import METHODS, Method
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Settings:
         choices=("fast", "paper"),
     )
     encoder: str | None = setting(
-        None, "Encoder", "A timm name, hf-hub:REPO, a timm folder or NAME=WEIGHTS.", parse=str
+        None, "Encoder", "A name from `msdamil encoders` or timm, hf-hub:REPO, or NAME=WEIGHTS.", parse=str
     )
     scales: tuple[float, ...] | None = setting(
         None,
@@ -127,6 +128,8 @@ class Settings:
         if self.trains_encoder:
             values |= {"epochs": paper.epochs, "alpha": (0.001, 0.0001)}
             values |= {"normalise": False, "augment": 0, "ensemble": False}
+        if (row := find_row(self.encoder or "")) and row.pathology:
+            values |= {"normalise": False, "augment": 0}
         if self.preset == "paper":
             values["encoder"] = paper.encoder
         values |= {name: value for name, value in vars(self).items() if value is not None}

@@ -14,7 +14,7 @@ from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from napari_msdamil.encoding.accelerate.onednn import Dense, Kernel, Pointwise, has_avx512, has_onednn
+from napari_msdamil.encoding.accelerate.onednn import Dense, Kernel, has_onednn
 
 PLAIN = {nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d, nn.AdaptiveAvgPool2d}
 IDLE = {nn.Identity, nn.Dropout, nn.Flatten}
@@ -77,17 +77,16 @@ class Residual(nn.Module):
 
 def pack_transformer(network: nn.Module) -> None:
     """Give the attention and MLPs of a transformer or ConvNeXt oneDNN's kernels, in place."""
-    packed = Dense if has_avx512() else Pointwise
     modules: list[Any] = list(network.modules())
     for each in modules:
-        if type(each) is Attention and has_avx512():
+        if type(each) is Attention:
             each.fused_attn = False  # torch's own kernel multiplies with MKL, at a third of the speed on AMD
         elif type(each) is Mlp and type(each.fc1) is nn.Linear and _is_exact_gelu(each.act):
-            each.fc1 = packed(each.fc1, gelu=True)
+            each.fc1 = Dense(each.fc1, gelu=True)
             each.act = nn.Identity()
         for name, layer in list(each.named_children()):
             if type(layer) is nn.Linear:
-                setattr(each, name, packed(layer))
+                setattr(each, name, Dense(layer))
 
 
 def _is_exact_gelu(activation: nn.Module) -> bool:

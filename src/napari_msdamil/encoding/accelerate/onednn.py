@@ -8,8 +8,6 @@ from torch import Tensor, nn
 
 TOKENS = 800
 """About as many as a batch has."""
-POINT = [0, 0], [1, 1], [1, 1], 1
-"""The padding, stride, dilation and groups of a 1x1 convolution."""
 operators = torch.ops.mkldnn
 
 
@@ -17,8 +15,9 @@ def has_onednn() -> bool:
     return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def has_avx512() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+def dense_is_faster() -> bool:
+    """With only AVX2, torch's own linear layers and attention are the faster by a fifth."""
+    return has_onednn() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class Kernel:
@@ -50,24 +49,3 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return operators._linear_pointwise(x, self._weight, self._bias, *self._after)
-
-
-class Pointwise(nn.Module):
-    """As `Dense`, but as a 1x1 convolution over the tokens. With only AVX2, that is a fifth faster."""
-
-    def __init__(self, linear: nn.Linear, *, gelu: bool = False) -> None:
-        super().__init__()
-        self._linear = linear
-        self._after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
-        self._laid_out: dict[int, Tensor] = {}
-
-    def forward(self, x: Tensor) -> Tensor:
-        column = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        weight = self._laid_out.get(tokens := column.shape[2])
-        if weight is None:  # the best layout depends on their number, and a wrong one is redone at each call
-            weight = operators._reorder_convolution_weight(
-                self._linear.weight[..., None, None], *POINT, column.shape
-            )
-            self._laid_out = {tokens: weight}
-        output = operators._convolution_pointwise(column, weight, self._linear.bias, *POINT, *self._after)
-        return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)

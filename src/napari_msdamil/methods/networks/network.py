@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_msdamil.encoding.device import fast_dtype
+from napari_msdamil.encoding.device import fast_dtype, turn_on
 
 
 class Network(nn.Module):
@@ -42,5 +42,5 @@ class Network(nn.Module):
 
     def outputs(self, scale: int, inputs: np.ndarray) -> Tensor:
         """Return the attention logit and class logits of each instance, on the CPU."""
-        with torch.inference_mode(), self.autocast():
+        with turn_on(self.device), torch.inference_mode(), self.autocast():
             return self.predictor(self.extract(scale, inputs)).cpu()
