@@ -34,8 +34,8 @@ def id_key(text: str) -> str:
 
 
 def whole_number(text: str) -> str:
-    """Return 1.0 as 1: pandas writes it so in a column that has a gap."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    """Return 1.0 as 1: pandas writes it so in a column that has a gap. 1,000 may be a thousand, and stays."""
+    return re.sub(r"^(-?\d+)(?!,000$)[.,]0+$", r"\1", text)
 
 
 def without_gaps(key: str) -> str:

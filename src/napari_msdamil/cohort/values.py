@@ -30,8 +30,11 @@ def is_missing(text: str) -> bool:
 
 
 def number(text: str) -> float | None:
-    """Return the number in a cell, which may have a decimal comma or a percent sign; None for other text."""
-    match = re.fullmatch(rf"({NUMBER}) ?%?", folded(text))
+    """Return the number in a cell, which may have a decimal comma or a percent sign.
+
+    Other text gives None. So does 1,234, whose comma may part thousands or decimals.
+    """
+    match = re.fullmatch(rf"(?![+-]?[1-9]\d{{0,2}},\d{{3}}(?!\d))({NUMBER}) ?%?", folded(text))
     return float(match[1].replace(",", ".")) if match else None
 
 
