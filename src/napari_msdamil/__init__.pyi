@@ -12,7 +12,9 @@ from .segmentation.imported import read_mask
 from .segmentation.segmenter import load_segmenter
 from .slides.slide import Slide, open_slide
 from .storage.models.model import Model, load_model
+from .storage.results.folder import ResultsFolder
 from .storage.results.result import Result, load_result
+from .storage.study import Study, open_study
 from .tissues.regions import read_regions, regions_map
 from .workflows.compare.pair import compare, register
 from .workflows.embed import embed
@@ -38,8 +40,10 @@ __all__ = [
     "Pooling",
     "Progress",
     "Result",
+    "ResultsFolder",
     "Settings",
     "Slide",
+    "Study",
     "Warp",
     "apply_reviews",
     "compare",
@@ -51,6 +55,7 @@ __all__ = [
     "load_result",
     "load_segmenter",
     "open_slide",
+    "open_study",
     "predict",
     "predict_many",
     "predict_region",

@@ -20,7 +20,6 @@ from napari_msdamil.core.drafts import remove
 from napari_msdamil.demo.run import run_demo
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.results.review import change_review
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -79,8 +78,10 @@ def files(tmp_path_factory, tiny_encoder):
         (model := msd.train(folder / "cohort.csv")).save(folder / "model")
     msd.predict_many(model, folder / "cohort.csv", folder / "results")
     shutil.copytree(folder / "results", folder / "predictions")
-    result = msd.predict(model, slides[1])
-    change_review(folder / "results", result, "carcinoma", lambda review: replace(review, corrected="benign"))
+    cohort = msd.ResultsFolder(folder / "results").cohort
+    cohort.change_review(
+        cohort.case_of(msd.open_slide(slides[1])), lambda review: replace(review, corrected="benign")
+    )
     return folder
 
 

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import napari_msdamil as msd
-from napari_msdamil.storage.results.cases import recorded_cases
-from napari_msdamil.storage.results.review import load_review
 
 FOLDER = Path(__file__).with_name("format1")
 
@@ -38,8 +36,9 @@ def test_the_result_has_its_scores_maps_and_outputs(result):
 
 
 def test_the_review_and_its_case_are_whole(result):
-    review = load_review(FOLDER / "results", result)
+    listed, stray = msd.ResultsFolder(FOLDER / "results")
+    review = stray.review
     assert (review.label, review.corrected, review.note) == ("plain", "dotted", "Dots at the top left.")
     assert review.verdict_on(result) is True
-    (case,) = recorded_cases(FOLDER / "results").values()
+    case = listed.case
     assert (case.slide.name, case.label, case.patient) == ("synthetic.tiff", "plain", "007")

@@ -14,9 +14,7 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
-from napari_msdamil.storage.results.cases import record_cases
 from napari_msdamil.storage.results.result import result_path
-from napari_msdamil.storage.results.review import change_review
 from napari_msdamil.workflows.export import export
 
 NOTE = "=cmd() <script>alert(1)</script>"
@@ -31,11 +29,9 @@ def results(tmp_path):
     mask.values[:, :112], mask.values[10:20, 30:50] = TUMOR, STROMA
     result, folder = small_result(slide, mask=mask, held_out=HELD_OUT), tmp_path / "results"
     result.save(result_path(folder, slide.path))
-    record_cases(folder, [msd.Case(slide.path, "first", "<i>p1")])
-    change_review(
-        folder,
-        result,
-        "first",
+    cohort = msd.ResultsFolder(folder).cohort
+    cohort.change_review(
+        cohort.add([msd.Case(slide.path, "first", "<i>p1")])[0],
         lambda r: replace(r.with_verdict(result, False), corrected="second", note=NOTE),
     )
     return folder
@@ -110,7 +106,8 @@ def test_tables_and_the_report_hold_the_review_as_text(results, tmp_path, run):
 def test_the_report_prints_on_one_page_however_much_it_holds(results, tmp_path):
     result = replace(stored(results), notes=["word " * 400], unfamiliar=True, trained_on=True, damaged=9)
     result.save(next(results.glob("*.zarr")), overwrite=True)
-    change_review(results, result, None, lambda r: replace(r, note="line\n" * 300, corrected="x" * 900))
+    cohort = msd.ResultsFolder(results).cohort
+    cohort.change_review(cohort.cases[0], lambda r: replace(r, note="line\n" * 300, corrected="x" * 900))
     (folder,) = export(results, tmp_path / "out", formats=["report"]).folders
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}/c"]
     command = ["chromium", *flags, f"--print-to-pdf={tmp_path}/r.pdf", folder / "report.html"]

@@ -35,8 +35,8 @@ def test_a_training_patient_is_scored_by_the_fold_that_never_saw_them(toy_model,
     assert rows.p_dotted[0] == pytest.approx(record["probabilities"]["all"][0], abs=1e-6)
     fold = model.fold_models[record["fold"]]
     assert rows.p_dotted[1] == msd.predict(fold, patient[1].slide).probabilities["dotted"]
-    plain = msd.predict_many(model, patient, tmp_path / "out")
-    assert plain.trained_on[0] and plain.p_dotted[0] != rows.p_dotted[0]
+    plain = msd.predict_many(model, patient, tmp_path / "out", overwrite=True)
+    assert plain.trained_on.tolist() == [True, True, False] and plain.p_dotted[0] != rows.p_dotted[0]
     assert plain.p_dotted[2] == rows.p_dotted[2]
 
 
@@ -70,10 +70,10 @@ def test_a_newer_result_and_the_users_mask_are_not_replaced_unasked(toy_model, p
         slide = msd.open_slide(case.slide)
         msd.Result.of(slide, mask=blank_map(slide.extent, 4, np.uint8)).save(result_path(out, case.slide))
     facts = json.loads((path := result_path(out, newer.slide) / "zarr.json").read_bytes())
-    facts["attributes"]["msdamil"]["format"] = 2
+    facts["attributes"]["msdamil"]["format"] = 3
     path.write_text(json.dumps(facts))
     first, second = msd.predict_many(toy_model, patient[:2], out, with_mask=True).status
-    assert "format version 2" in first and "holds another mask" in second
+    assert "format version 3" in first and "holds another mask" in second
     assert json.loads(path.read_bytes()) == facts
     assert msd.predict_many(toy_model, patient[:2], out, overwrite=True).status.tolist() == ["ok", "ok"]
 

@@ -6,23 +6,20 @@ import pytest
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.storage.models.model import load_model
-from napari_msdamil.storage.results.review import change_review
+from napari_msdamil.storage.results.entry import review_table
+from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.workflows.predict.many import predict_many
-from napari_msdamil.workflows.review.add import add_cases
 from napari_msdamil.workflows.review.corrections import apply_reviews, retrain
-from napari_msdamil.workflows.review.worklist import read_worklist, review_table
 
 
 @pytest.fixture
 def reviewed(toy_model, toy_cohort, tmp_path):
     """A folder of results in which the first slide, a plain one, is corrected to dotted."""
     predict_many(toy_model, toy_cohort[:2], out := tmp_path / "results")
-    result = read_worklist(out)[0].result
-    change_review(
-        out,
-        result,
-        "plain",
-        lambda review: replace(review.with_verdict(result, False), corrected="Dotted", note="=1+1"),
+    entry, _ = folder = ResultsFolder(out)
+    folder.cohort.change_review(
+        entry.case,
+        lambda review: replace(review.with_verdict(entry.result, False), corrected="Dotted", note="=1+1"),
     )
     return out
 
@@ -31,7 +28,7 @@ def test_reviews_outlive_overwriting_and_stand_beside_the_label(reviewed, toy_mo
     (broken := reviewed.parent / "broken.tiff").write_bytes(b"II")
     cases = [*toy_cohort[:2], replace(toy_cohort[2], slide=broken, name="broken")]
     predict_many(toy_model, cases, reviewed, overwrite=True)
-    entries = read_worklist(reviewed)
+    entries = ResultsFolder(reviewed).entries()
     first = review_table(entries).iloc[0]
     columns = ["label", "corrected_label", "verdict", "note", "prediction"]
     assert list(first[columns]) == ["plain", "Dotted", "disagree", "=1+1", "plain"]
@@ -55,10 +52,10 @@ def test_a_moved_slide_takes_over_its_row_and_result(toy_model, toy_cohort, tmp_
     (old := tmp_path / "old").mkdir()
     case = replace(toy_cohort[1], slide=shutil.copy(toy_cohort[1].slide, old / "a.tiff"))
     predict_many(toy_model, [case], out := tmp_path / "results")
-    (before,) = read_worklist(out)
+    (before,) = ResultsFolder(out)
     new = old.rename(tmp_path / "new").resolve() / "a.tiff"
-    add_cases(out, [Case(new)])
-    (after,) = read_worklist(out)
+    ResultsFolder(out).add([Case(new)])
+    (after,) = ResultsFolder(out)
     assert (after.case.slide, after.label, after.confidence) == (new, "dotted", before.confidence)
     assert after.result.open_slide().path == new
 

@@ -63,16 +63,19 @@ def tissue(
         Path | None, typer.Option(help="From now on use this image or GeoJSON file as the slide's tissue.")
     ] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Delete the slide's corrected mask.")] = False,
+    study: Annotated[Path | None, typer.Option(help="The slide's tissue as this study has it.")] = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure, write or correct the tissue mask that all analysis of a slide uses."""
     from napari_msdamil.core.files import atomic_file, refuse_existing
-    from napari_msdamil.slides.corrections import as_png, is_corrected
+    from napari_msdamil.slides.corrections import as_png
     from napari_msdamil.slides.slide import open_slide
     from napari_msdamil.workflows import tissue as masks
 
     opened = open_slide(slide, mpp)
+    if study:
+        opened = masks.in_study(opened, study, mpp)
     if out:
         refuse_existing(out, overwrite=overwrite)
     if use:
@@ -83,5 +86,5 @@ def tissue(
     if out:
         with atomic_file(out) as draft:
             draft.write_bytes(as_png(found.values))
-    how = "corrected" if is_corrected(opened.fingerprint) else "as found"
+    how = "corrected" if opened.correction.exists else "as found"
     typer.echo(f"{found.values.sum() * found.cell**2 / 1e6:.3f} mm² of tissue, {how}.")

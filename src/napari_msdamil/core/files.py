@@ -16,6 +16,7 @@ from napari_msdamil.core.errors import InputError
 PathLike = str | os.PathLike[str]
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 ATTEMPTS = 5
+ASIDE = ".replaced-"
 
 
 def cache_folder() -> Path:
@@ -104,7 +105,7 @@ def _put_in_place(draft: Path, path: Path) -> None:
 
 
 def _aside(path: Path) -> Path:
-    return path.parent / f".replaced-{path.name[-60:]}"
+    return path.parent / f"{ASIDE}{path.name[-240:]}"
 
 
 def _discard(folder: Path) -> None:

@@ -14,7 +14,7 @@ from napari_msdamil.gui.common.library import remember
 from napari_msdamil.gui.layers.results import show_result
 from napari_msdamil.gui.layers.slides import RECORD, add_slide, slide_of
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.storage.results.cases import recorded_cases
+from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, find_result, is_result, load_result, results_in
 
 PLUGIN = "napari-msdamil"
@@ -34,7 +34,7 @@ def launch(slide: Path | None = None, result: Path | None = None, mpp: float | N
 
 def launch_review(results: Path) -> None:
     """Open napari on a folder of results, and return when it is closed."""
-    if not (results.is_dir() and (results_in(results) or recorded_cases(results))):
+    if not (results.is_dir() and (results_in(results) or len(ResultsFolder(results)))):
         raise InputError(f"{results} is not a folder of results. `msdamil predict` writes one.")
     dock(_new_viewer("Review"), "Review").open(results)
     napari.run()

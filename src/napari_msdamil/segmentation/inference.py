@@ -12,7 +12,7 @@ from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.segmentation.masks import ALIGN, CELL, Window
 from napari_msdamil.segmentation.network import SCALE, STRIDE, Network, enlarge
 from napari_msdamil.segmentation.refine import REACH, offset, similarity, tempered
-from napari_msdamil.segmentation.segmenter import FEATURES, Segmenter, slide_key
+from napari_msdamil.segmentation.segmenter import FEATURES, Segmenter
 from napari_msdamil.slides.slide import Slide
 
 MARGIN = 24
@@ -81,7 +81,7 @@ class Runner:
         inner = features[0, :, edge:-edge, edge:-edge].permute(1, 2, 0)
         flat, linear = inner.flatten(0, 1), torch.tensor(self._segmenter.correction).to(features)
         added = flat @ linear[:, :-1].T + linear[:, -1]
-        lesson = self._segmenter.lessons.get(slide_key(slide))
+        lesson = self._segmenter.lessons.get(self._segmenter.key_of(slide))
         if lesson and _distance(lesson.cells[lesson.labels > 0], window) < 7 * REACH:
             cells = (np.argwhere(np.ones(inner.shape[:2])) + edge + 0.5) * COARSE - 0.5 + _corner(window)
             weights = torch.tensor(lesson.local_weights).to(flat)

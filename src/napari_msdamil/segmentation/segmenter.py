@@ -1,5 +1,6 @@
 """`Segmenter`: the network's weights, what the user painted and the correction learnt from it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -52,9 +53,14 @@ class Segmenter:
     def fingerprint(self) -> str:
         return digest(*(part for pair in sorted(self._arrays().items()) for part in pair))
 
+    def key_of(self, slide: Slide) -> str:
+        """Return the key of the slide's lesson, which may be of format 1, or else the key for a new one."""
+        keys = slide_keys(slide) if self.lessons else ()
+        return next((key for key in keys if key in self.lessons), slide_key(slide))
+
     def strokes(self, slide: Slide) -> Map:
         """Return what was painted on a slide, on the cells of its mask; 0 where nothing was."""
-        lesson = self.lessons.get(slide_key(slide))
+        lesson = self.lessons.get(self.key_of(slide))
         return painted_map(lesson.strokes, slide) if lesson else blank_mask(slide)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -74,6 +80,12 @@ class Segmenter:
 def slide_key(slide: Slide) -> str:
     """Identifies a slide's content and its µm/px, on which the place of every cell depends."""
     return digest(slide.fingerprint, *map(float, slide.require_spacing()))
+
+
+def slide_keys(slide: Slide) -> Iterator[str]:
+    """Yield the slide's key, and then the one that it had in format 1."""
+    yield slide_key(slide)
+    yield digest(slide.former_fingerprint, *map(float, slide.require_spacing()))
 
 
 def load_segmenter(path: Segmenter | PathLike | None = None) -> Segmenter:

@@ -1,16 +1,18 @@
 """`Slide`: an open whole-slide image, addressed in micrometres."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
-from napari_msdamil.slides.corrections import correction_key
+from napari_msdamil.slides.corrections import Correction, own_correction
 from napari_msdamil.slides.decoder import Decoder
+from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.pyramid import Pyramid
 from napari_msdamil.slides.readers.formats import main_path, open_source
 from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP, Index, Pair, Source, is_plausible
@@ -18,11 +20,19 @@ from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP, Index, Pair, Sou
 if TYPE_CHECKING:
     import dask.array as da
 
+T = TypeVar("T")
+
 
 class Slide:
-    """`spacing` is level 0's (y, x) µm/px, or None where the file has no plausible value."""
+    """`spacing` is level 0's (y, x) µm/px, or None where the file has no plausible value.
 
-    def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
+    `corrections` is the folder with its corrected tissue, if that is not the user's own.
+    """
+
+    def __init__(
+        self, path: Path, source: Source, mpp: float | None, corrections: Path | None = None
+    ) -> None:
+        self.corrections = corrections
         self.path, self.source, self._given_mpp = path, source, mpp
         self.decoder = Decoder(source, path)
         self.pyramid = Pyramid(self.decoder)
@@ -33,7 +43,7 @@ class Slide:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process opens the files itself."""
-        return open_slide, (self.path.absolute(), self._given_mpp)
+        return partial(open_slide, corrections=self.corrections), (self.path.absolute(), self._given_mpp)
 
     def __repr__(self) -> str:
         return f"Slide({self.path.name!r}, shape={self.shape}, mpp={self.mpp})"
@@ -51,8 +61,29 @@ class Slide:
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the slide's content, whatever the name of its file."""
+        """Identifies the slide's image, whatever its file's name and header."""
         return self.decoder.identity.fingerprint
+
+    @property
+    def former_fingerprint(self) -> str:
+        """What files of format 1 know the slide by."""
+        return self.decoder.identity.former_fingerprint
+
+    def is_known_as(self, fingerprint: str) -> bool:
+        return fingerprint == (self.former_fingerprint if is_former(fingerprint) else self.fingerprint)
+
+    def look_up(self, by_fingerprint: Mapping[str, T]) -> T | None:
+        """Return the slide's item, also from a record of format 1."""
+        if self.fingerprint not in by_fingerprint and any(map(is_former, by_fingerprint)):
+            return by_fingerprint.get(self.former_fingerprint)
+        return by_fingerprint.get(self.fingerprint)
+
+    @property
+    def correction(self) -> Correction:
+        """The slide's corrected tissue, which need not exist."""
+        if self.corrections:
+            return Correction(self.corrections, self.fingerprint)
+        return own_correction(self.decoder.identity)
 
     @property
     def pixels_key(self) -> str:
@@ -61,8 +92,8 @@ class Slide:
 
     @property
     def key(self) -> str:
-        """Names the slide in the cache and in results. It also covers known damage and corrected tissue."""
-        return digest(self.pixels_key, sorted(self.damaged), correction_key(self.fingerprint))
+        """Names the slide in the cache. It also covers known damage and corrected tissue."""
+        return digest(self.pixels_key, sorted(self.damaged), self.correction.key())
 
     @property
     def damaged(self) -> frozenset[Index]:
@@ -109,8 +140,11 @@ class Slide:
         return self.pyramid.read((0, 0), (height, width), (step, step)), step
 
 
-def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
-    """Open the file or folder at `path`, without its pixels. `mpp` replaces the µm/px that it states."""
+def open_slide(path: PathLike, mpp: float | None = None, *, corrections: Path | None = None) -> Slide:
+    """Open the file or folder at `path`, without its pixels. `mpp` replaces the µm/px that it states.
+
+    `corrections` is the folder with its corrected tissue, if that is not in your data folder.
+    """
     path = Path(path)
     if mpp is not None and not is_plausible(mpp):
         low, high = PLAUSIBLE_MPP
@@ -119,7 +153,7 @@ def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
         raise SlideError(f"{path}: there is no such file.")
     try:
         main = main_path(path)
-        return Slide(main, open_source(main), mpp)
+        return Slide(main, open_source(main), mpp, corrections)
     except Exception as error:  # a damaged header can fail anywhere in a parser
         raise SlideError(f"{path}: cannot be read as a slide: {str(error).rstrip('.')}.") from error
 
@@ -127,4 +161,4 @@ def open_slide(path: PathLike, mpp: float | None = None) -> Slide:
 def as_slide(slide: Slide | PathLike, mpp: float | None = None) -> Slide:
     if not isinstance(slide, Slide):
         return open_slide(slide, mpp)
-    return slide if mpp is None else open_slide(slide.path, mpp)
+    return slide if mpp is None else open_slide(slide.path, mpp, corrections=slide.corrections)

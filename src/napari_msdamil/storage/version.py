@@ -1,14 +1,17 @@
-"""The format version of stored models and results."""
+"""The format versions of what is stored."""
 
 from napari_msdamil.core.errors import NewerFormat
 from napari_msdamil.core.files import PathLike
 
 FORMAT = 1
+"""Of models."""
+RESULTS_FORMAT = 2
+"""Of studies and results, and all that lies in them."""
 
 
-def check_format(found: object, path: PathLike) -> None:
-    if found != FORMAT:
+def check_format(version: object, path: PathLike, newest: int = FORMAT) -> None:
+    if version not in range(1, newest + 1):
         raise NewerFormat(
-            f"{path} has format version {found}, and this release reads version {FORMAT}. "
+            f"{path} has format version {version}, and this release reads up to version {newest}. "
             "Upgrade napari-msdamil to open it."
         )

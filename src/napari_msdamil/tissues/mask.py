@@ -6,7 +6,6 @@ from napari_msdamil.cache.arrays import remembered
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
-from napari_msdamil.slides.corrections import load_correction
 from napari_msdamil.slides.damage import despite_damage, holes, without_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL, blank_cells, find_tissue
@@ -16,7 +15,7 @@ from napari_msdamil.tissues.patches import VERSION
 @despite_damage
 def cached_tissue(slide: Slide) -> Map:
     """Damaged tiles are left out. A slide is refused if they may hide more tissue than is left."""
-    values = load_correction(slide.fingerprint, blank_cells(slide, CELL, bool).values.shape)
+    values = slide.correction.load(blank_cells(slide, CELL, bool).values.shape)
     if values is None:
         values = remembered(
             digest("tissue mask", VERSION, slide.pixels_key), lambda: find_tissue(slide).values

@@ -10,7 +10,7 @@ import numpy as np
 from napari_msdamil.cache.eviction import in_use, is_over_limit
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
-from napari_msdamil.cohort.inputs import gather, with_choices
+from napari_msdamil.cohort.inputs import with_choices
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
@@ -24,6 +24,7 @@ from napari_msdamil.methods.protocols.frozen import BAG
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.damage import despite_damage
+from napari_msdamil.storage.cases.inputs import gather
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
@@ -110,7 +111,7 @@ def as_cases(
     choices: Choices | None = None,
     progress: Progress | None = None,
 ) -> list[Case]:
-    """Accept cases, or paths of slides, folders and cohort tables."""
+    """Accept cases, or paths of slides, folders, cohort tables and studies."""
     given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     paths = [each for each in given if not isinstance(each, Case)]
     cases = [each for each in given if isinstance(each, Case)]

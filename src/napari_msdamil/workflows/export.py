@@ -1,42 +1,43 @@
 """Exporting results for other programs and for people."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, refuse_existing
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.exports import geojson
 from napari_msdamil.exports.case_report import write_report
 from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
+from napari_msdamil.exports.journal import Journal
 from napari_msdamil.exports.ome_zarr import write_maps
 from napari_msdamil.exports.tables import SPOT_COLUMNS, patch_table, spot_rows
-from napari_msdamil.storage.results.cases import recorded_cases
-from napari_msdamil.storage.results.result import (
-    Result,
-    is_result,
-    load_result,
-    load_scores,
-    result_path,
-    results_in,
-)
-from napari_msdamil.storage.results.review import load_reviews
-from napari_msdamil.storage.results.tables import OK, write_table
-from napari_msdamil.workflows.review.worklist import Entry, read_entry, read_worklist, review_table
+from napari_msdamil.storage.layout import is_study
+from napari_msdamil.storage.lock import sole_writer
+from napari_msdamil.storage.results.entry import WAITING, Entry, review_table
+from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.result import Result, is_result, load_result, result_key, results_in
+from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
+from napari_msdamil.storage.study import Study
 
 FORMATS = ("report", "geojson", "maps", "tables")
-CASES, SPOTS = "reviews.csv", "hot_spots.csv"
+CASES = "reviews.csv"
+SPOTS = "hot_spots.csv"
+CASE_FILES = ("report.html", "hot_spots.geojson", "mask.geojson", "maps", "patches.csv")
 HOT_SPOTS = 12
 
 Source = Result | PathLike
-Job = tuple[Result | Path, Entry]
-"""A result or its folder, and its row of the worklist."""
+Job = tuple[Result | ResultsFolder, Entry]
+"""A result or the folder that holds it, and its row of the worklist."""
 
 
 @dataclass(frozen=True)
@@ -62,27 +63,69 @@ def export(
     """
     if not formats or set(formats) - set(FORMATS):
         raise InputError(f"Choose formats among {', '.join(FORMATS)}, not {', '.join(formats) or 'none'}.")
-    progress, done, rows = progress or Progress(), Exported([], []), []
-    entries, found = _gather([results] if isinstance(results, Result | str | os.PathLike) else results)
-    jobs = _by_folder(found, Path(out), done.failures)
-    for path in (*jobs, *(Path(out) / name for name in (CASES, SPOTS) if "tables" in formats)):
-        refuse_existing(path, overwrite=overwrite)
-    for (folder, (source, entry)), share in progress.parts("Exporting", list(jobs.items())):
-        try:
-            result = source if isinstance(source, Result) else load_result(source)
-            spots = hot_spots(result, HOT_SPOTS)
-            rows += spot_rows(entry.case.name, result, spots)
-            _write_maps_and_patches(folder, result, formats)
-            _write_with_slide(folder, result, spots, entry, formats, slides, share)
-            done.folders.append(folder)
-        except InputError as error:
-            done.failures.append(str(error))
-    for failure in done.failures:
-        progress.emit(Note(f"Not exported in full: {failure}"))
-    if "tables" in formats:
-        write_table(review_table(entries), Path(out) / CASES)
-        write_table(pd.DataFrame(rows, columns=SPOT_COLUMNS), Path(out) / SPOTS)
+    progress = progress or Progress()
+    out = Path(out)
+    if isinstance(results, Result | str | os.PathLike):
+        results = [results]
+    if len(results) == 1 and not isinstance(results[0], Result) and is_study(results[0]):
+        each_model = partial(export, formats=formats, slides=slides, overwrite=overwrite, progress=progress)
+        return _export_study(Study(results[0]), out, each_model)
+    entries, jobs = _gather(results, out)
+    done = Exported([], [])
+    spots = []
+    with sole_writer(out, progress):
+        journal = Journal(out)
+        journal.claim(
+            [*jobs, *(out / name for name in (CASES, SPOTS) if "tables" in formats)], overwrite=overwrite
+        )
+        for (folder, (source, entry)), share in progress.parts("Exporting", list(jobs.items())):
+            try:
+                spots += _export_one(folder, source, entry, formats, slides, journal, share)
+                done.folders.append(folder)
+            except InputError as error:
+                done.failures.append(str(error))
+                progress.emit(Note(f"Not exported in full: {error}"))
+        if "tables" in formats:
+            write_table(review_table(entries), out / CASES)
+            write_table(pd.DataFrame(spots, columns=SPOT_COLUMNS), out / SPOTS)
+        journal.close()
     return done
+
+
+def _export_study(study: Study, out: Path, export_one: Callable[[ResultsFolder, Path], Exported]) -> Exported:
+    """Each model's results go to a folder of their own."""
+    done = Exported([], [])
+    for results in filter(results_in, map(study.results, study.result_names)):
+        part = export_one(results, out / results.path.name)
+        done.folders.extend(part.folders)
+        done.failures.extend(part.failures)
+    return done
+
+
+def _export_one(
+    folder: Path,
+    source: Result | ResultsFolder,
+    entry: Entry,
+    formats: Sequence[str],
+    slides: PathLike | None,
+    journal: Journal,
+    progress: Progress,
+) -> list[tuple[Any, ...]]:
+    """Write a case's folder, unless an interrupted export has. Returns its rows of hot_spots.csv."""
+    result = source if isinstance(source, Result) else source.load(entry.case)
+    if entry.result is None and (result.prediction or entry.status != WAITING):
+        for name in CASE_FILES:  # an earlier export's must not pass for the present answer
+            remove(folder / name)
+        raise InputError(f"{entry.case.name} has no score now: {entry.status}")
+    spots = hot_spots(result, HOT_SPOTS)
+    answer = result.model, result.inputs, result.probabilities, result.mask
+    stamp = digest(sorted(formats), *answer, entry.case.label, entry.case.patient, entry.review, entry.ihc)
+    if not journal.is_finished(folder, stamp):
+        journal.mark(folder, "")
+        _write_maps_and_patches(folder, result, formats)
+        _write_with_slide(folder, result, spots, entry, formats, slides, progress)
+        journal.mark(folder, stamp)
+    return spot_rows(entry.case.name, result, spots)
 
 
 def _write_maps_and_patches(folder: Path, result: Result, formats: Sequence[str]) -> None:
@@ -116,40 +159,37 @@ def _write_with_slide(
         write_report(folder / "report.html", slide, result, spots, entry.case, entry.review, entry.ihc)
 
 
-def _gather(sources: Sequence[Source]) -> tuple[list[Entry], list[Job]]:
-    """Return the rows of the table, which may include cases without a result, and the results."""
-    cases_in, reviews_in = cache(recorded_cases), cache(load_reviews)
-    entries: list[Entry] = []
-    found: list[Job] = []
+def _gather(sources: Sequence[Source], out: Path) -> tuple[list[Entry], dict[Path, Job]]:
+    """Return the table's rows, which may include cases without a result, and the results by their folders."""
+
+    @cache
+    def listed(folder: Path) -> dict[Path, Job]:
+        results = ResultsFolder(folder)
+        return {entry.folder: (results, entry) for entry in results.entries()}
+
+    pairs: list[Job] = []
     for source in sources:
         if isinstance(source, Result):
-            entry = Entry(Case(Path(source.slide)), Path())
-            entries.append(replace(entry, result=source, status=OK) if source.probabilities else entry)
-            found.append((source, entries[-1]))
-        elif is_result(path := Path(source)):
-            entry = read_entry(path, cases_in(path.parent).get(path))
-            review = reviews_in(path.parent).get(entry.result.fingerprint) if entry.result else None
-            entries.append(replace(entry, review=review))
-            found.append((path, entries[-1]))
-        elif folders := results_in(path):
-            entries += (listed := read_worklist(path))
-            rows = {entry.folder: entry for entry in listed}
-            found += [(each, rows.get(each) or read_entry(each, None)) for each in folders]
+            pairs.append(_alone(source))
+        elif is_result(path := Path(source).resolve()):
+            pairs.append(listed(path.parent).get(path) or _alone(load_result(path)))
+        elif results_in(path):
+            pairs += listed(path).values()
         else:
-            raise InputError(f"{path} holds no results. Name a folder that predict or segment wrote.")
-    return entries, found
-
-
-def _by_folder(found: list[Job], out: Path, failures: list[str]) -> dict[Path, Job]:
-    """Return the results by the folder that each goes to. Those that cannot be read go to `failures`."""
+            raise InputError(f"{source} holds no results. Name a folder that predict or segment wrote.")
+    cases = distinctly_named([entry.case for _, entry in pairs])
+    pairs = [(source, replace(entry, case=case)) for (source, entry), case in zip(pairs, cases, strict=True)]
     jobs: dict[Path, Job] = {}
-    for source, entry in found:
-        try:
-            slide = (source if isinstance(source, Result) else entry.result or load_scores(source)).slide
-        except InputError as error:
-            failures.append(str(error))
-            continue
-        if (folder := result_path(out, Path(slide)).with_suffix("")) in jobs:
-            raise InputError(f"There are two results of {slide}. Export them to different folders.")
-        jobs[folder] = source, entry
-    return jobs
+    for source, entry in pairs:
+        if isinstance(source, Result) or entry.folder.exists():
+            if (folder := out / entry.case.key) in jobs:
+                raise InputError(
+                    f"There are two results of {entry.case.slide}. Export them to different folders."
+                )
+            jobs[folder] = source, entry
+    return [entry for _, entry in pairs], jobs
+
+
+def _alone(result: Result) -> Job:
+    entry = Entry(Case(slide := Path(result.slide), key=result_key(slide)), Path())
+    return result, replace(entry, result=result, status=OK) if result.prediction else entry

@@ -16,9 +16,8 @@ from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
-from napari_msdamil.slides.corrections import is_corrected
 from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell_damage
-from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL
 from napari_msdamil.tissues.grid import Grid, grid_over, untouched
 from napari_msdamil.tissues.mask import cached_tissue
@@ -29,6 +28,7 @@ from napari_msdamil.workflows.segment.slide import segment
 
 MOST_ENLARGED = 1.5
 SIGNATURE_PATCHES = 64
+CORRECTED = "The tissue mask was corrected by the user."
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Survey:
 
 def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | None]:
     """Return a case's slide, its regions and, if the method uses one, the mask that came with it."""
-    slide = open_slide(case.slide, case.mpp)
+    slide = case.open_slide()
     mask = read_mask(case.mask, slide) if case.mask and settings.recipe.near_tumor else None
     return slide, read_regions(case.roi, slide) if case.roi else None, mask
 
@@ -130,8 +130,8 @@ def survey(
 
 def _notes(slide: Slide) -> list[str]:
     notes = [damage_note(len(slide.damaged))] if slide.damaged else []
-    if is_corrected(slide.fingerprint):
-        notes.append("The tissue mask was corrected by the user.")
+    if slide.correction.exists:
+        notes.append(CORRECTED)
     if slide.decoder.problem:
         notes.append(f"The slide's colours are as stored, since {slide.decoder.problem}.")
     return notes

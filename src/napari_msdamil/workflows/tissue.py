@@ -4,8 +4,8 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.segmentation.imported import read_tissue
-from napari_msdamil.slides.corrections import correction_path, is_corrected, save_correction
-from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.slides.slide import Slide, as_slide, open_slide
+from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.tissues.detection import CELL, blank_cells
 from napari_msdamil.tissues.mask import cached_tissue
 
@@ -20,17 +20,27 @@ def correct_tissue(
 ) -> None:
     """From now on take the cells of `mask` that are not 0 as the tissue of this slide and of its copies.
 
-    `mask` may be the path of an image of the whole slide, or of a GeoJSON file.
+    `mask` may be the path of an image of the whole slide, or of a GeoJSON file. The correction of a slide
+    that a study opened is kept in the study, and that of any other in your data folder.
     """
     opened = as_slide(slide, mpp)
-    if not overwrite and is_corrected(opened.fingerprint):
+    if not overwrite and opened.correction.exists:
         raise InputError(
             f"{opened.path} already has a corrected tissue mask. To replace it, pass --overwrite."
         )
     mask = mask if isinstance(mask, Map) else read_tissue(mask, opened)
-    save_correction(opened.fingerprint, mask.resample(blank_cells(opened, CELL, bool)).values > 0)
+    opened.correction.save(mask.resample(blank_cells(opened, CELL, bool)).values > 0)
 
 
 def reset_tissue(slide: Slide | PathLike) -> None:
     """Delete the slide's corrected mask, so that the tissue as it was found counts again."""
-    correction_path(as_slide(slide).fingerprint).unlink(missing_ok=True)
+    as_slide(slide).correction.reset()
+
+
+def in_study(slide: Slide, study: PathLike, mpp: float | None = None) -> Slide:
+    """Return the slide with the µm/px and the tissue that a study, or a folder of results, has for it."""
+    cohort = cases_in(study)
+    cohort.migrate()
+    if (case := cohort.case_of(slide)) is None:
+        raise InputError(f"{slide.path} is not among the slides of {study}.")
+    return open_slide(slide.path, mpp or case.mpp, corrections=cohort.corrections)

@@ -1,7 +1,5 @@
 """The case that is open for review, in the viewer and in the Inspector."""
 
-from dataclasses import replace
-
 from napari import Viewer
 
 from napari_msdamil.core.errors import InputError
@@ -11,9 +9,8 @@ from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.handover import hand_over
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.results.result import load_result
-from napari_msdamil.storage.results.review import load_review
-from napari_msdamil.workflows.review.worklist import Entry, read_entry
+from napari_msdamil.storage.results.entry import Entry
+from napari_msdamil.storage.results.folder import ResultsFolder
 
 HINT = "Click a case in the worklist to see where the model looked."
 
@@ -30,8 +27,8 @@ class CaseView(Inspector):
         """Show a case, and return its row as it is on disk now, which another window may have changed."""
         if entry.result is None:
             raise InputError(f"{entry.case.slide.name} has no result: {entry.status}")
-        result = load_result(entry.folder)
-        review = load_review(entry.folder.parent, result, entry.case.label)
+        folder = ResultsFolder(entry.folder.parent)
+        result = folder.load(entry.case)
         if not entry.case.slide.exists():
             raise InputError(f"{entry.case.slide} is missing. If it has moved, add it from its new place.")
         slide = result.open_slide(entry.case.slide)
@@ -39,7 +36,7 @@ class CaseView(Inspector):
         result_layers.show_result(self._viewer, result, slide, entry.folder)
         self.show_case(slide, result)
         release_freed_memory()
-        return replace(read_entry(entry.folder, entry.case), review=review if review.time else None)
+        return folder.entry(entry.case)
 
     def _take_layers(self, slide: Slide) -> layers.Record:
         opened = [] if layers.slide_layer(self._viewer, slide) else [slide]

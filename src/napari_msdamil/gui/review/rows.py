@@ -10,7 +10,7 @@ from qtpy.QtGui import QColor
 from napari_msdamil.gui.common.controls import counted, tip
 from napari_msdamil.gui.common.table import Role, RowModel
 from napari_msdamil.gui.review.thumbnails import Thumbnails
-from napari_msdamil.workflows.review.worklist import WAITING, Entry
+from napari_msdamil.storage.results.entry import WAITING, Entry
 
 TITLES = (
     ("Slide", "The slide and its patient. Point at a row for its details."),

@@ -11,8 +11,9 @@ from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.wording import headline, warnings_of
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, combo, row, stack, tip
-from napari_msdamil.storage.results.review import Review, change_review
-from napari_msdamil.workflows.review.worklist import Entry
+from napari_msdamil.storage.results.entry import Entry
+from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.review import Review
 
 AGREE_KEY, DISAGREE_KEY = "Y", "N"
 TYPING_MS = 200
@@ -122,7 +123,7 @@ class VerdictPanel(QWidget):
         if not ((entry := self.entry) and entry.result):
             return False
         try:
-            review = change_review(entry.folder.parent, entry.result, entry.case.label, change)
+            review = ResultsFolder(entry.folder.parent).cohort.change_review(entry.case, change)
         except (InputError, OSError) as error:
             self.error.setText(f"Not saved. {explain(error)}")
             return False

@@ -26,7 +26,8 @@ from napari_msdamil.gui.review.folder import ResultsChooser
 from napari_msdamil.gui.review.rows import summary
 from napari_msdamil.gui.review.verdict import VerdictPanel
 from napari_msdamil.gui.review.worklist import WorklistPanel
-from napari_msdamil.workflows.review.worklist import Entry, classes_of, read_entry
+from napari_msdamil.storage.results.entry import Entry, classes_of
+from napari_msdamil.storage.results.folder import ResultsFolder
 
 NEXT_KEY, PREVIOUS_KEY = "J", "K"
 PAUSE_MS = 20
@@ -150,7 +151,7 @@ class ReviewWidget(Dock):
 
     def _compared(self, event: Any) -> None:
         if entry := self.worklist.model.at(event.folder):
-            self.worklist.renew(read_entry(entry.folder, entry.case))
+            self.worklist.renew(ResultsFolder(entry.folder.parent).entry(entry.case))
 
     def _retrain(self) -> None:
         job = partial(work.retrain, self.models.require(), self.results.require(), models_folder())

@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import Failure, InputError
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import dated, recall, recent
 from napari_msdamil.gui.review.folder import RECENT
 from napari_msdamil.gui.train.work import check_writable, save_model
-from napari_msdamil.storage.results.cases import recorded_cases
-from napari_msdamil.storage.results.result import result_path
-from napari_msdamil.workflows.review.add import add_cases
-from napari_msdamil.workflows.review.worklist import Entry, read_entry, read_worklist
+from napari_msdamil.storage.results.entry import Entry
+from napari_msdamil.storage.results.folder import ResultsFolder
 
 
 @dataclass
@@ -27,13 +25,13 @@ class Loaded:
 
 
 def load(folder: Path, progress: Progress) -> Loaded:
-    return Loaded(folder := folder.resolve(), read_worklist(folder, progress))
+    return Loaded(folder := folder.resolve(), ResultsFolder(folder).entries(progress))
 
 
 def add(folder: Path | None, find: Callable[[], Sequence[Case]], progress: Progress) -> Loaded:
     """Add cases to a folder of results, or to a new one."""
     cases, folder = find(), folder or dated(data_folder() / "results", "results")
-    add_cases(folder, cases, progress)
+    ResultsFolder(folder).add(cases, progress)
     return load(folder, progress)
 
 
@@ -42,7 +40,7 @@ def resume(cases: Sequence[Case], progress: Progress) -> Loaded:
     slides = {case.slide.resolve() for case in cases}
     for folder in recent(RECENT):
         with suppress(InputError):
-            if any(case.slide in slides for case in recorded_cases(folder).values()):
+            if any(case.slide in slides for case in ResultsFolder(folder).cohort.cases):
                 return add(folder, lambda: cases, progress)
     return add(None, lambda: cases, progress)
 
@@ -55,20 +53,21 @@ def predict_all(model: Path, folder: Path, overwrite: bool, progress: Progress) 
     from napari_msdamil.workflows.compare.cohort import CompareJob
     from napari_msdamil.workflows.predict.many import Finished, predict_many
 
+    results = ResultsFolder(folder)
+
     def listen(event: object) -> None:
         if isinstance(event, Finished):
-            failure = event.outcome.reason if isinstance(event.outcome, Failure) else None
-            event = read_entry(event.path, event.case, failure)
+            event = results.entry(event.case)
         progress.emit(event)
 
     def compare(case: Case, share: Progress) -> None:
         CompareJob(folder, overwrite=True)(case, share)
-        progress.emit(read_entry(result_path(folder, case.slide), case))
+        progress.emit(results.entry(case))
 
-    cases = [entry.case for entry in read_worklist(folder) if entry.case.slide != entry.folder]
+    cases = [entry.case for entry in results if entry.case.slide != entry.folder]
     options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
     predict_many(load_model(model), cases, folder, progress=Progress(listen), **options)
-    stained = [each.case for each in read_worklist(folder) if each.result and each.case.ihc.keys() - each.ihc]
+    stained = [each.case for each in results if each.result and each.case.ihc.keys() - each.ihc]
     each_slide("Comparing with IHC", stained, compare, progress)
     return load(folder, progress)
 

@@ -9,7 +9,7 @@ from napari_msdamil.gui.common.controls import Text, combo, stack
 from napari_msdamil.gui.common.table import Table
 from napari_msdamil.gui.review.rows import ORDERS, WIDTHS, Worklist
 from napari_msdamil.gui.review.thumbnails import SIDE
-from napari_msdamil.workflows.review.worklist import Entry
+from napari_msdamil.storage.results.entry import Entry
 
 COUNT_MS = 200
 

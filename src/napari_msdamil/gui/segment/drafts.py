@@ -8,7 +8,7 @@ import numpy as np
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.common.drafts import drop_draft, find_draft, keep_draft
 from napari_msdamil.segmentation.masks import painted_cells, painted_map
-from napari_msdamil.segmentation.segmenter import Segmenter, slide_key
+from napari_msdamil.segmentation.segmenter import Segmenter, slide_key, slide_keys
 from napari_msdamil.slides.slide import Slide
 
 
@@ -17,7 +17,7 @@ def keep_strokes(slide: Slide, values: np.ndarray) -> None:
 
 
 def unsaved_strokes(slide: Slide) -> Map | None:
-    cells = _read(slide_key(slide))
+    cells = next((cells for key in slide_keys(slide) if (cells := _read(key)) is not None), None)
     return None if cells is None else painted_map(cells, slide)
 
 

@@ -91,7 +91,7 @@ class SegmenterFiles(QWidget):
             self._viewer.layers.remove(layer)
         for base in list(self._viewer.layers):
             slide = slide_of(base)
-            if slide and slide.mpp and slide.source.brightfield and slide_key(slide) in loaded.lessons:
+            if slide and slide.mpp and slide.source.brightfield and loaded.key_of(slide) in loaded.lessons:
                 show_strokes(self._viewer, slide, loaded).visible = base.visible
         self._adopt(loaded, path.name if path else "the starter")
         self.replaced.emit()

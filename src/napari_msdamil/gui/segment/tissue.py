@@ -15,7 +15,6 @@ from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.painting import ERASER, hand_brush, on_edit
 from napari_msdamil.gui.layers.slides import bring_forward, find_map, show_map, slide_layer
-from napari_msdamil.slides.corrections import is_corrected, save_correction
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.tissue import reset_tissue, tissue
 
@@ -70,13 +69,13 @@ class TissuePanel(QWidget):
 
     def _save(self, slide: Slide, layer: Labels) -> None:
         """The layer outlives this panel, so the mask is saved before any of the panel is touched."""
-        save_correction(slide.fingerprint, layer.data)
+        slide.correction.save(layer.data)
         with suppress(RuntimeError):
             self.changed.emit()
 
     def _reset(self) -> None:
         slide = self._chooser.require()
-        if is_corrected(slide.fingerprint):
+        if slide.correction.exists:
             answer = QMessageBox.question(self, "Tissue", "Delete your corrections of this slide's tissue?")
             if answer != QMessageBox.StandardButton.Yes:
                 return
@@ -88,4 +87,4 @@ class TissuePanel(QWidget):
 
     def _describe(self) -> None:
         slide = self._chooser.slide
-        self.state.setText(CORRECTED if slide and is_corrected(slide.fingerprint) else "")
+        self.state.setText(CORRECTED if slide and slide.correction.exists else "")

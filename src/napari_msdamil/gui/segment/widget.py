@@ -37,7 +37,6 @@ from napari_msdamil.gui.segment.tissue import TissuePanel
 from napari_msdamil.segmentation.masks import Block, blank_mask
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
-from napari_msdamil.slides.corrections import correction_key
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
@@ -128,7 +127,7 @@ class SegmentWidget(Dock):
         slide = self.chooser.require()
         before = self.files.segmenter
         screen = self._screen
-        self._filling, tissue = None, correction_key(slide.fingerprint)
+        self._filling, tissue = None, slide.correction.key()
 
         def work(progress: Progress) -> Map:
             load_torch(progress)
@@ -198,5 +197,5 @@ class SegmentWidget(Dock):
             )
             return
         self.legend.show_areas(areas(map_of(layer)))
-        outdated = made_by is not None and made_by != self._maker(correction_key(slide.fingerprint))
+        outdated = made_by is not None and made_by != self._maker(slide.correction.key())
         self.state.setText("This mask is from an earlier segmenter or tissue mask. Press Segment." * outdated)

@@ -3,28 +3,47 @@
 import json
 import math
 from pathlib import Path
+from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.ihc.agreement.comparison import BASELINE, MASK, Comparison
+from napari_msdamil.storage.results.agreement_table import comparison_rows
+from napari_msdamil.storage.results.result import AGREEMENT
 
-FILE = "agreement.json"
-SCHEMA = TypeAdapter(dict[str, float | None])
+
+class Agreement(BaseModel):
+    """`spearman` is DAB's correlation with the finest attention, and `rows` are those of agreement.csv."""
+
+    spearman: float | None
+    rows: list[dict[str, Any]] = []
+
+
+SCHEMA = TypeAdapter(dict[str, Agreement | float | None])
 
 
 def save_agreement(result: PathLike, marker: str, comparison: Comparison) -> None:
-    """Keep Spearman's correlation of DAB with the attention at the finest scale, or that there is none."""
     scored = (each for name, each in comparison.agreements.items() if name not in (MASK, BASELINE))
     value = next((float(each.spearman.value) for each in scored), math.nan)
-    known = load_agreements(result) | {marker: value if math.isfinite(value) else None}
-    with atomic_file(Path(result) / FILE) as draft:
-        draft.write_text(json.dumps(known), encoding="utf-8")
+    new = Agreement(spearman=value if math.isfinite(value) else None, rows=comparison_rows(comparison))
+    known = {name: dict(each) for name, each in (agreements_in(result) | {marker: new}).items()}
+    with atomic_file(Path(result) / AGREEMENT) as draft:
+        draft.write_text(json.dumps(known, default=lambda number: number.item()), encoding="utf-8")
+
+
+def agreements_in(result: PathLike) -> dict[str, Agreement]:
+    """A damaged file counts as none, since comparing remakes it. Format 1 has the correlations alone."""
+    try:
+        known = SCHEMA.validate_json((Path(result) / AGREEMENT).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return {
+        name: each if isinstance(each, Agreement) else Agreement(spearman=each)
+        for name, each in known.items()
+    }
 
 
 def load_agreements(result: PathLike) -> dict[str, float | None]:
-    """Return the correlations by marker. A damaged file counts as none, since comparing remakes it."""
-    try:
-        return SCHEMA.validate_json((Path(result) / FILE).read_bytes())
-    except (OSError, ValueError):
-        return {}
+    """Return the correlations by marker."""
+    return {marker: each.spearman for marker, each in agreements_in(result).items()}

@@ -23,16 +23,21 @@ COLUMNS = (
 )
 LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
 
+Row = dict[str, Any]
 
-def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure) -> list[dict[str, Any]]:
-    """Return a row for each map."""
+
+def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure | list[Row]) -> list[Row]:
+    """Return a row for each map. A list is what `comparison_rows` gave."""
     who = {"slide": case.name, "patient": case.patient, "label": case.label, "marker": marker}
-    who["ihc"] = str(case.ihc[marker] if isinstance(outcome, Failure) else outcome.aligned.ihc.path)
     if isinstance(outcome, Failure):
-        return [who | {"status": outcome.reason}]
-    common = who | _settings(outcome)
+        return [who | {"ihc": str(case.ihc[marker]), "status": outcome.reason}]
+    return [who | row for row in (outcome if isinstance(outcome, list) else comparison_rows(outcome))]
+
+
+def comparison_rows(comparison: Comparison) -> list[Row]:
+    common = {"ihc": str(comparison.aligned.ihc.path)} | _settings(comparison)
     rows = []
-    for name, scores in outcome.agreements.items():
+    for name, scores in comparison.agreements.items():
         row = {
             "map": name,
             "status": scores.note or OK,

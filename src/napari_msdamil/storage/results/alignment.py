@@ -1,7 +1,8 @@
-"""Alignments, kept in the H&E's result folder: a zarr group for each IHC slide."""
+"""Alignments: a zarr group for each IHC slide, in the H&E's result or, for all models, in its study."""
 
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,18 @@ import numpy as np
 import zarr
 
 from napari_msdamil.core.arrays import read_array, write_array
+from napari_msdamil.core.drafts import remove
+from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike, atomic_folder, recover
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.ihc.registration.warp import Warp
-from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.version import FORMAT, check_format
+from napari_msdamil.slides.identity import is_former
+from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.layout import ALIGNMENTS, study_around
+from napari_msdamil.storage.places import followed
+from napari_msdamil.storage.results.result import load_scores
+from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 PREFIX = "alignment-"
 
@@ -22,16 +29,22 @@ PREFIX = "alignment-"
 def save_alignment(folder: PathLike, aligned: Aligned, marker: str) -> None:
     """Add an alignment to a result's folder, in place of an earlier one of the same IHC slide."""
     warp = aligned.warp
-    facts = {"format": FORMAT, "marker": marker, "ihc": str(aligned.ihc.path.resolve())}
+    home = _home(folder, aligned.he.fingerprint)
+    earlier = _place(home, aligned.ihc)
+    place = home / f"{PREFIX}{aligned.ihc.fingerprint}"
+    facts = {"format": RESULTS_FORMAT, "marker": marker, "ihc": str(aligned.ihc.path.resolve())}
+    facts["written_in"] = str(place)
     facts |= {name: np.asarray(value).tolist() for name, value in vars(warp).items() if name != "bend"}
-    with atomic_folder(_place(folder, aligned.ihc)) as draft:
+    with atomic_folder(place) as draft:
         zarr.open_group(draft, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
         write_array(draft / "bend", warp.bend, ())
+    if earlier != place:
+        remove(earlier)
 
 
 def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
     """Return the saved alignment of these two slides, which are known by their content."""
-    recover(place := _place(folder, ihc))
+    place = _place(_home(folder, he.fingerprint), ihc)
     if not place.is_dir():
         return None
     with _opened(place) as facts:
@@ -45,7 +58,7 @@ def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
             np.reshape(facts["lost"], (-1, 2)),
             np.reshape(facts["landmarks"], (-1, 2, 2)),
         )
-        return warp if facts["he"] == he.fingerprint else None
+        return warp if he.is_known_as(facts["he"]) else None
 
 
 def best_alignment(
@@ -59,10 +72,45 @@ def best_alignment(
 def aligned_sections(folder: PathLike) -> dict[str, Path]:
     """Return the IHC slides that have an alignment in a result's folder, by marker."""
     sections = {}
-    for place in sorted(Path(folder).glob(f"{PREFIX}*")):
+    for place in _places(_home(folder)):
         with _opened(place) as facts:
-            sections[str(facts["marker"])] = Path(facts["ihc"])
+            sections[str(facts["marker"])] = _section(facts, place)
     return sections
+
+
+def copy_alignments(source: Path, target: Path, he: Slide | None) -> None:
+    """Give `target`, which may be `source`, the alignments that it lacks, under the slides' fingerprints.
+
+    Without `he`, that slide's stays as it is. The one with more of the user's landmarks is kept.
+    """
+    home = _home(target)
+    for place in _places(_home(source)):
+        with _opened(place) as facts:
+            facts |= {"format": RESULTS_FORMAT, "he": he.fingerprint if he else facts["he"]}
+            facts["ihc"] = str(_section(facts, place))
+            new = home / f"{PREFIX}{_present(place.name.removeprefix(PREFIX), facts['ihc'])}"
+            if new == place or not new.exists() or _landmarks_in(new) < len(facts["landmarks"]):
+                with atomic_folder(new) as draft:
+                    shutil.copytree(place, draft, dirs_exist_ok=True)
+                    zarr.open_group(draft, mode="r+").attrs.update(facts | {"written_in": str(new)})
+        if new != place and new.parent == place.parent:
+            remove(place)
+
+
+def _present(fingerprint: str, file: str) -> str:
+    with suppress(SlideError):
+        if is_former(fingerprint) and (slide := open_slide(file)).is_known_as(fingerprint):
+            return slide.fingerprint
+    return fingerprint
+
+
+def _landmarks_in(place: Path) -> int:
+    with _opened(place) as facts:
+        return len(facts["landmarks"])
+
+
+def _section(facts: dict[str, Any], place: Path) -> Path:
+    return Path(followed(facts["ihc"], facts.get("written_in", ""), place))
 
 
 @contextmanager
@@ -70,9 +118,22 @@ def _opened(place: Path) -> Iterator[dict[str, Any]]:
     check_folder(place.parent)
     with reading(place, "alignment", " Delete it to align again."):
         facts = read_json(place / "zarr.json")["attributes"]
-        check_format(facts["format"], place)
+        check_format(facts["format"], place, RESULTS_FORMAT)
         yield facts
 
 
-def _place(folder: PathLike, ihc: Slide) -> Path:
-    return Path(folder) / f"{PREFIX}{ihc.fingerprint}"
+def _home(folder: PathLike, he: str = "") -> Path:
+    """Return the folder that holds the alignments of a result's slide."""
+    folder = Path(folder).resolve()
+    study = study_around(folder.parent)
+    return study / ALIGNMENTS / (he or load_scores(folder).fingerprint) if study else folder
+
+
+def _places(home: Path) -> list[Path]:
+    return sorted(home.glob(f"{PREFIX}*"))
+
+
+def _place(home: Path, ihc: Slide) -> Path:
+    recover(place := home / f"{PREFIX}{ihc.fingerprint}")
+    alike = (each for each in _places(home) if ihc.is_known_as(each.name.removeprefix(PREFIX)))
+    return place if place.exists() else next(alike, place)

@@ -1,9 +1,11 @@
 """`Result`: what is known of one slide, and its zarr folder."""
 
 import hashlib
+import json
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,16 +14,20 @@ import zarr
 from pydantic import BaseModel, Field
 
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.core.files import PathLike, atomic_folder, recover, refuse_existing
+from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover, refuse_existing
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.places import followed
 from napari_msdamil.storage.results import maps
-from napari_msdamil.storage.version import FORMAT, check_format
+from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 KEY = "msdamil"
+SUFFIX = ".zarr"
+CORRECTION = "tissue.png"
+AGREEMENT = "agreement.json"
 
 
 class ScoreFacts(BaseModel):
@@ -36,7 +42,7 @@ class Provenance(BaseModel):
     """The fields of `Result` that are stored as they are."""
 
     slide: str
-    fingerprint: str
+    fingerprint: str = Field(pattern=r"^\w*$")
     mpp: maps.Positive | None
     model: str
     inputs: str
@@ -46,11 +52,14 @@ class Provenance(BaseModel):
     out_of_fold: bool
     damaged: int
     held_out: dict[str, Any]
+    own_mask: bool | None = None
+    areas: dict[str, str | float | None] = {}
 
 
 class ResultFacts(Provenance, ScoreFacts):
     members: list[ScoreFacts]
     mask: bool
+    written_in: str = ""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,7 +69,11 @@ class Result(Score):
     `slide` is the slide's path, `fingerprint` its content's and `model` the model's; `inputs` hashes
     all else that the score came from. `held_out` has the model's own figures, `out_of_fold` marks the answer
     of networks that never saw the patient, and `damaged` counts the tiles that could not be read.
-    A result from segmenting alone has no probabilities.
+
+    A result from segmenting alone has no probabilities, and `areas` is its row of areas.csv. Its mask is the
+    user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
+    `corrected_tissue` is the PNG file of the correction that the result was made with, and `corrections` the
+    folder in which `open_slide` looks for one now.
     """
 
     slide: str
@@ -76,6 +89,10 @@ class Result(Score):
     out_of_fold: bool = False
     damaged: int = 0
     held_out: dict[str, Any] = field(default_factory=dict)
+    own_mask: bool | None = False
+    areas: dict[str, Any] = field(default_factory=dict)
+    corrected_tissue: bytes = field(default=b"", repr=False)
+    corrections: Path | None = None
 
     @property
     def all_outputs(self) -> list[Outputs]:
@@ -83,18 +100,23 @@ class Result(Score):
 
     @classmethod
     def of(cls, slide: Slide, **fields: Any) -> "Result":
-        known = {"slide": str(slide.path.resolve()), "fingerprint": slide.fingerprint, "mpp": slide.mpp}
-        fields = known | {"damaged": len(slide.damaged)} | fields
-        return cls(**fields)
+        known: dict[str, Any] = {
+            "slide": str(slide.path.resolve()),
+            "fingerprint": slide.fingerprint,
+            "mpp": slide.mpp,
+            "damaged": len(slide.damaged),
+            "corrected_tissue": slide.correction.content(),
+            "corrections": slide.corrections,
+        }
+        return cls(**known | fields)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
         refuse_existing(folder, overwrite=overwrite and is_result(folder))
         with atomic_folder(folder) as draft:
-            if _facts(folder).get("fingerprint") == self.fingerprint:
-                check_folder(folder)
-                for alignment in Path(folder).glob("alignment-*"):
-                    shutil.copytree(alignment, draft / alignment.name)
+            self._carry_over(Path(folder), draft)
+            if self.corrected_tissue:
+                (draft / CORRECTION).write_bytes(self.corrected_tissue)
             if self.mask is not None:
                 maps.write_map(draft / "mask", self.mask)
             members = [
@@ -103,22 +125,43 @@ class Result(Score):
             ]
             facts = {name: getattr(self, name) for name in Provenance.model_fields}
             facts |= _write_score(draft, "", self)
-            facts |= {"format": FORMAT, "members": members, "mask": self.mask is not None}
+            facts |= {
+                "format": RESULTS_FORMAT,
+                "written_in": str(Path(folder).resolve()),
+                "members": members,
+                "mask": self.mask is not None,
+            }
             zarr.open_group(draft, mode="a", attributes={KEY: facts})
 
     def open_slide(self, path: PathLike | None = None) -> Slide:
         """Open the slide from where it was, or from `path`, at the result's µm/px. No other file will do."""
-        slide = open_slide(path or self.slide)
-        if slide.fingerprint != self.fingerprint:
+        slide = open_slide(path or self.slide, corrections=self.corrections)
+        if not slide.is_known_as(self.fingerprint):
             raise SlideError(f"{slide.path}: this is not the slide that the result was made from.")
-        return slide if slide.mpp == self.mpp else open_slide(slide.path, self.mpp)
+        return (
+            slide if slide.mpp == self.mpp else open_slide(slide.path, self.mpp, corrections=self.corrections)
+        )
+
+    def _carry_over(self, folder: Path, draft: Path) -> None:
+        """The slide's alignments stay, and so does its agreement with IHC if the answer is the same."""
+        if (earlier := _facts(folder)).get("fingerprint") != self.fingerprint:
+            return
+        check_folder(folder)
+        for alignment in folder.glob("alignment-*"):
+            shutil.copytree(alignment, draft / alignment.name)
+        with suppress(FileNotFoundError, KeyError, TypeError):
+            gaps = [abs(earlier["probabilities"][name] - p) for name, p in self.probabilities.items()]
+            if self.model and earlier["model"] == self.model and max(gaps, default=1) < 1e-5:
+                shutil.copyfile(folder / AGREEMENT, draft / AGREEMENT)
 
 
 def load_result(folder: PathLike) -> Result:
     """Return the result, with its maps, that `predict` or `segment` wrote as the zarr `folder`."""
     with _opened(folder) as facts:
         check_folder(folder := Path(folder))
-        result = _without_maps(facts)
+        result = _without_maps(facts, folder)
+        if (folder / CORRECTION).exists():
+            result.corrected_tissue = (folder / CORRECTION).read_bytes()
         _read_maps(folder, "", facts, result)
         for index, member in enumerate(facts.members):
             _read_maps(folder, f"member{index}_", member, result.members[member.view])
@@ -129,33 +172,53 @@ def load_result(folder: PathLike) -> Result:
 def load_scores(folder: PathLike) -> Result:
     """Return a result without its maps, from one small file."""
     with _opened(folder) as facts:
-        return _without_maps(facts)
+        return _without_maps(facts, folder)
 
 
 def is_result(folder: PathLike) -> bool:
     return bool(_facts(folder))
 
 
+def result_key(slide: Path) -> str:
+    """Return the name that a slide's result first gets. Namesakes in different folders differ in it."""
+    return f"{slide.stem.lstrip('.')}-{hashlib.sha256(bytes(slide.resolve())).hexdigest()[:8]}"
+
+
 def result_path(out: PathLike, slide: Path) -> Path:
-    """Return where a slide's result goes. Slides of one name in different folders get different places."""
-    return Path(out) / f"{slide.stem}-{hashlib.sha256(bytes(slide.resolve())).hexdigest()[:8]}.zarr"
+    """Return where a single result goes. Within a folder of results, ask `ResultsFolder.path_of`."""
+    return Path(out) / f"{result_key(slide)}{SUFFIX}"
 
 
 def find_result(folder: PathLike, slide: Slide) -> Path | None:
     """Return the slide's result: `folder` itself or one in it. It is found even if the slide has moved."""
     for path in (Path(folder), result_path(folder, slide.path), *results_in(folder)):
-        if _facts(path).get("fingerprint") == slide.fingerprint:
+        if slide.is_known_as(str(_facts(path).get("fingerprint"))):
             return path
     return None
 
 
 def results_in(folder: PathLike) -> list[Path]:
-    return sorted(Path(folder).glob("[!.]*.zarr"))
+    return [Path(folder) / f"{key}{SUFFIX}" for key in sorted(result_keys(folder))]
 
 
-def models_in(folder: PathLike) -> set[str]:
-    """Return the fingerprints of the models whose results a folder holds."""
-    return {model for path in results_in(folder) if (model := _facts(path).get("model"))}
+def result_keys(folder: PathLike) -> list[str]:
+    """Return the names of a folder's results. One that a kill left aside is put back first."""
+    names = os.listdir(folder) if Path(folder).is_dir() else []  # noqa: PTH208, it is faster
+    for index, name in enumerate(names):
+        if name.startswith(ASIDE) and name.removeprefix(ASIDE) not in names:
+            recover(path := Path(folder) / name.removeprefix(ASIDE))
+            names[index] = path.name if path.exists() else name
+    return [name.removesuffix(SUFFIX) for name in names if name.endswith(SUFFIX) and not name.startswith(".")]
+
+
+def change_fingerprint(folder: Path, former: str, fingerprint: str) -> None:
+    """Make a result of the slide that was known as `former` say its present fingerprint."""
+    with _opened(folder) as facts:
+        if facts.fingerprint == former != fingerprint:
+            content = read_json(folder / "zarr.json")
+            content["attributes"][KEY] |= {"fingerprint": fingerprint, "format": RESULTS_FORMAT}
+            with atomic_file(folder / "zarr.json") as draft:
+                draft.write_text(json.dumps(content), encoding="utf-8")
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:
@@ -170,16 +233,17 @@ def _facts(folder: PathLike) -> dict[str, Any]:
 def _opened(folder: PathLike) -> Iterator[ResultFacts]:
     if not (facts := _facts(folder)):
         raise InputError(f"{folder} is not a slide's result folder.")
-    check_format(facts.get("format"), folder)
+    check_format(facts.get("format"), folder, RESULTS_FORMAT)
     with reading(folder, "result"):
         yield ResultFacts.model_validate(facts)
 
 
-def _without_maps(facts: ResultFacts) -> Result:
+def _without_maps(facts: ResultFacts, folder: PathLike) -> Result:
     members = {
         each.view: Score(probabilities=each.probabilities, attends=each.attends) for each in facts.members
     }
     stored = {name: getattr(facts, name) for name in Provenance.model_fields}
+    stored["slide"] = followed(facts.slide, facts.written_in, folder)
     return Result(probabilities=facts.probabilities, attends=facts.attends, members=members, **stored)
 
 

@@ -1,25 +1,23 @@
-"""`Review`: what a reader said of one slide, kept in a folder of results.
+"""`Review`: what a reader said of one slide, kept in a study or a folder of results.
 
 Each slide's review is a file of its own in `reviews`, apart from its result, which a later run may replace.
 """
 
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import TypeAdapter
 
-from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import candidates
+from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.version import FORMAT, check_format
+from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 FOLDER = "reviews"
-SECONDS_FOR_LOCK = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Review:
-    """`label` is the one that the slide had when it was first reviewed, and `corrected` the reader's."""
+    """`label` is the one that the slide had when it was first reviewed, and `corrected` the reader's.
+
+    `time` and `reviewer` are those of the last change. Both labels are of the table's `column`, which is ""
+    for one with a usual name. `other_columns` has the labels that were corrected for other endpoints.
+    """
 
     slide: str
     fingerprint: str
@@ -42,6 +44,18 @@ class Review:
     note: str = ""
     verdicts: tuple[Verdict, ...] = ()
     time: str = ""
+    reviewer: str = ""
+    column: str = ""
+    other_columns: dict[str, str] = field(default_factory=dict)
+
+    def about(self, case: Case) -> "Review":
+        """Return the review for the endpoint that the case now has as its label."""
+        header = case.roles.get("label", "")
+        if (column := "" if candidates("label", [header]) else header) == self.column:
+            return self
+        others = self.other_columns | ({self.column: self.corrected} if self.corrected else {})
+        corrected = others.pop(column, None)
+        return replace(self, label=case.label, corrected=corrected, column=column, other_columns=others)
 
     def verdict_on(self, result: Result) -> bool | None:
         """Return whether the reader agreed with this very prediction, or None if they have not said."""
@@ -58,48 +72,48 @@ class Review:
         kept = "" if self.note in (seen, note) else self.note.removeprefix(seen).strip()
         return replace(self, note=f"{note}\n{kept}".strip() if kept else note)
 
+    def joined(self, other: "Review") -> "Review":
+        """Return this review with what `other` says besides. A rival label goes into the note."""
+        if not self.time:
+            return replace(other, fingerprint=self.fingerprint)
+        judged = {(each.model, each.prediction) for each in self.verdicts}
+        verdicts = [each for each in other.verdicts if (each.model, each.prediction) not in judged]
+        differs = self.corrected and other.corrected not in (None, self.corrected)
+        remarks = other.note, f"Another review gave the label {other.corrected}." if differs else ""
+        note = "\n".join([self.note, *(each for each in remarks if each not in self.note)]).strip()
+        corrected = self.corrected or other.corrected
+        others = other.other_columns | self.other_columns
+        return replace(
+            self, verdicts=(*verdicts, *self.verdicts), note=note, corrected=corrected, other_columns=others
+        )
+
 
 SCHEMA = TypeAdapter(Review)
 
 
-def load_review(results: PathLike, result: Result, label: str | None = None) -> Review:
-    """Return the review of a result's slide, or an empty one with this `label`."""
-    path = _place(results, result)
-    return _read(path) if path.exists() else Review(result.slide, result.fingerprint, label)
+def review_path(folder: Path, fingerprint: str) -> Path:
+    """A fingerprint comes from a file, so it is hashed before it becomes a path."""
+    return folder / FOLDER / f"{digest(fingerprint)}.json"
 
 
-def load_reviews(results: PathLike) -> dict[str, Review]:
+def reviews_in(folder: Path) -> dict[str, Review]:
     """Return a folder's reviews by their slides' fingerprints."""
-    reviews = map(_read, sorted((Path(results) / FOLDER).glob("[!.]*.json")))
+    reviews = map(read_review, sorted((folder / FOLDER).glob("[!.]*.json")))
     return {review.fingerprint: review for review in reviews}
 
 
-def change_review(
-    results: PathLike, result: Result, label: str | None, change: Callable[[Review], Review]
-) -> Review:
-    """Apply `change` to the review as it is on disk now, so that no window undoes the work of another."""
-    path = _place(results, result)
-    path.parent.mkdir(exist_ok=True)
-    with FileLock(path.with_name(".lock"), timeout=SECONDS_FOR_LOCK):
-        now = datetime.now().astimezone().isoformat(timespec="seconds")
-        review = replace(change(load_review(results, result, label)), time=now)
-        with atomic_file(path) as draft:
-            text = json.dumps({"format": FORMAT} | asdict(review), indent=1, ensure_ascii=False)
-            draft.write_text(text, encoding="utf-8")
-    return review
+def read_review(path: Path) -> Review:
+    with reading(path, "review", " Mend or remove that file."):
+        facts = read_json(path)
+        check_format(facts["format"], path, RESULTS_FORMAT)
+        return SCHEMA.validate_python(facts)
+
+
+def write_review(path: Path, review: Review) -> None:
+    with atomic_file(path) as draft:
+        text = json.dumps({"format": RESULTS_FORMAT} | asdict(review), indent=1, ensure_ascii=False)
+        draft.write_text(text, "utf-8", "backslashreplace")
 
 
 def _is_about(verdict: Verdict, result: Result) -> bool:
     return (verdict.model, verdict.prediction) == (result.model, result.prediction)
-
-
-def _place(results: PathLike, result: Result) -> Path:
-    """A fingerprint comes from a file, so it is hashed before it becomes a path."""
-    return Path(results) / FOLDER / f"{digest(result.fingerprint)}.json"
-
-
-def _read(path: Path) -> Review:
-    with reading(path, "review", " Mend or remove that file."):
-        facts = read_json(path)
-        check_format(facts["format"], path)
-        return SCHEMA.validate_python(facts)

@@ -1,7 +1,8 @@
 """Tables that the product writes for people to open."""
 
+from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -24,10 +25,15 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     write_sheet([list(frame.columns), *cells.itertuples(index=False, name=None)], path)
 
 
-def read_predictions(folder: Path) -> pd.DataFrame:
-    """Return the cells of a folder's predictions.csv as text, indexed by the slides' names."""
-    rows = pd.read_csv(folder / PREDICTIONS, dtype=str, keep_default_na=False)
-    return rows.set_index(rows["slide"].str.lstrip("'").rename(None))
+def distinctly_named(cases: Sequence[Case]) -> list[Case]:
+    """Where two tables gave one name to different slides, each goes by its path."""
+    counts = Counter(case.name for case in cases)
+    return [case if counts[case.name] == 1 else replace(case, name="") for case in cases]
+
+
+def model_name(fingerprint: str) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return f"m{fingerprint[:8]}"
 
 
 def prediction_rows(

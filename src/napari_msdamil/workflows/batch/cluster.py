@@ -17,7 +17,7 @@ from napari_msdamil.cache.leases import Lease, open_leases
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import atomic_file, cache_folder, data_folder
 from napari_msdamil.core.progress import Note, Progress, Step
-from napari_msdamil.slides.corrections import correction_path
+from napari_msdamil.slides.corrections import own_corrections
 from napari_msdamil.workflows.batch.gpus import KEYS
 from napari_msdamil.workflows.batch.worker import VERSION, Order, run_task, sizes_of
 
@@ -57,8 +57,7 @@ def spread(
 
 
 def _order(lease: Lease, job: object, items: Sequence[object]) -> Order:
-    corrections = correction_path("*")
-    data = cloudpickle.dumps((job, items, sizes_of([*corrections.parent.glob(corrections.name)])))
+    data = cloudpickle.dumps((job, items, sizes_of([*own_corrections().glob("*.png")])))
     with atomic_file(path := lease.folder / "job") as draft:
         draft.touch(0o600)
         draft.write_bytes(data)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold
 from napari_msdamil.ihc.agreement.marker import THRESHOLD
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
-from napari_msdamil.storage.results.agreement import save_agreement
+from napari_msdamil.storage.results.agreement import agreements_in, save_agreement
 from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table
 from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
+from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import (
     Result,
     is_result,
@@ -30,7 +32,7 @@ from napari_msdamil.storage.results.result import (
     result_path,
     results_in,
 )
-from napari_msdamil.storage.results.tables import write_table
+from napari_msdamil.storage.results.tables import distinctly_named, write_table
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.compare.pair import compare
 
@@ -39,7 +41,7 @@ TABLE = "agreement.csv"
 
 @dataclass(frozen=True)
 class CompareJob:
-    """Compares one case. Its result is looked for in `results`, which is only read, or else in `out`.
+    """Compares a case of `out`, by its result in `results`, which is only read, or else in `out`.
 
     With `segment`, a case that has no tumor mask gets the starter segmenter's.
     """
@@ -52,7 +54,6 @@ class CompareJob:
     device: str = "auto"
     seed: int = 0
     overwrite: bool = False
-    _listed: dict[Path, dict[str, list[Path]]] = field(default_factory=dict, init=False, repr=False)
 
     def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
         try:
@@ -60,11 +61,10 @@ class CompareJob:
             mask = self._mask(case, he, result, progress)
         except InputError as error:  # one damaged result or mask must not stop the other cases
             raise SlideError(str(error)) from error
-        earlier = self._find(self.out, he)
-        folder = earlier or result_path(self.out, he.path)
-        is_there = folder == source or bool(earlier and not self.overwrite and _holds(earlier, result))
+        folder = self._folder.path_of(case)
+        is_there = folder == source or (is_result(folder) and not self.overwrite and _holds(folder, result))
         if not is_there:  # else an interrupted run may have drawn the figure
-            for path in (folder, figure_path(self.out, he)):
+            for path in (folder, figure_path(folder)):
                 refuse_existing(path, overwrite=self.overwrite)
         outcomes = {
             marker: self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
@@ -76,28 +76,40 @@ class CompareJob:
             for marker, comparison in done.items():
                 save_alignment(folder, comparison.aligned, marker)
                 save_agreement(folder, marker, comparison)
-            save_figure(figure_path(self.out, he), done, result.attention)
+            save_figure(figure_path(folder), done, result.attention)
         return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
 
-    def _find(self, folder: Path, he: Slide) -> Path | None:
-        """Do what `find_result` does, but read a folder once for all cases."""
-        if folder not in self._listed:
-            self._listed[folder] = {}
-            for path in (folder, *results_in(folder)):
-                with suppress(InputError):
-                    self._listed[folder].setdefault(load_scores(path).fingerprint, []).append(path)
-        found, own = self._listed[folder].get(he.fingerprint, []), result_path(folder, he.path)
-        for path in () if found else filter(is_result, (folder, own)):
+    @cached_property
+    def _folder(self) -> ResultsFolder:
+        return ResultsFolder(self.out)
+
+    @cached_property
+    def _sources(self) -> dict[str, list[Path]]:
+        """The results in `results`, by fingerprint."""
+        sources: dict[str, list[Path]] = {}
+        for path in (self.results, *results_in(self.results)) if self.results else ():
+            with suppress(InputError):
+                sources.setdefault(load_scores(path).fingerprint, []).append(path.resolve())
+        return sources
+
+    def _source(self, case: Case, he: Slide) -> Path | None:
+        if self.results is None:
+            own = self._folder.path_of(case)
+            return own if is_result(own) and he.is_known_as(load_scores(own).fingerprint) else None
+        alike = he.look_up(self._sources) or []
+        own = result_path(self.results.resolve(), he.path)
+        for path in () if alike else filter(is_result, (self.results, own)):
             load_scores(path)  # says why it cannot be read
-        return own if own in found else next(iter(found), None)
+        return own if own in alike else next(iter(alike), None)
 
     def _open(self, case: Case) -> tuple[Slide, Path | None, Result]:
         """Return the H&E at its result's µm/px, the result's folder if it has one, and the result."""
-        he = open_slide(case.slide, case.mpp)
-        source = self._find(self.results or self.out, he)
+        he = case.open_slide()
+        source = self._source(case, he)
         if self.results and source is None:
             raise SlideError(f"{he.path}: {self.results} holds no result of this slide.")
         result = load_result(source) if source else Result.of(he)
+        result = replace(result, slide=str(he.path), fingerprint=he.fingerprint)
         if case.mpp and result.mpp and case.mpp != result.mpp:
             raise SlideError(f"{he.path}: its result was made at {result.mpp} µm/px, not {case.mpp}.")
         return as_slide(he, result.mpp), source, result
@@ -135,7 +147,7 @@ class CompareJob:
 
 
 def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | None = None) -> pd.DataFrame:
-    """Compare the cases that have an IHC section, then write and return the table."""
+    """Compare the cases that have an IHC section, write the table, and return their rows."""
     progress, stained = progress or Progress(), [case for case in cases if case.ihc]
     check_threshold(job.threshold)
     if not stained:
@@ -144,20 +156,33 @@ def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | 
         raise InputError("Landmarks belong to one pair of slides. Compare that pair alone.")
     if job.results and not job.results.is_dir():
         raise InputError(f"{job.results}: there is no such folder of results.")
-    if job.out.is_file():
-        raise InputError(f"{job.out} is a file, not a folder.")
-    refuse_existing(job.out / TABLE, overwrite=job.overwrite)
-    if len(stained) < len(cases):
-        progress.emit(Note(f"{len(cases) - len(stained)} of {len(cases)} slides have no IHC section."))
-    rows = []
-    for case, outcome in zip(stained, each_slide("Comparing", stained, job, progress), strict=True):
-        if isinstance(outcome, Failure):
-            rows += [row for marker in case.ihc for row in agreement_rows(case, marker, outcome)]
-        else:
-            rows += outcome
-    table = agreement_table(rows)
-    write_table(table, job.out / TABLE)
-    return table
+    folder = ResultsFolder(job.out)
+    with folder.writing(progress):
+        refuse_existing(job.out / TABLE, overwrite=job.overwrite)
+        if len(stained) < len(cases):
+            progress.emit(Note(f"{len(cases) - len(stained)} of {len(cases)} slides have no IHC section."))
+        recorded = distinctly_named(folder.add(stained, progress))
+        stained = [replace(case, ihc=given.ihc) for case, given in zip(recorded, stained, strict=True)]
+        rows = []
+        for case, outcome in zip(stained, each_slide("Comparing", stained, job, progress), strict=True):
+            if isinstance(outcome, Failure):
+                rows += [row for marker in case.ihc for row in agreement_rows(case, marker, outcome)]
+            else:
+                rows += outcome
+        write_table(agreement_table([*_other_rows(folder, stained), *rows]), job.out / TABLE)
+    return agreement_table(rows)
+
+
+def _other_rows(folder: ResultsFolder, compared: Sequence[Case]) -> list[dict[str, Any]]:
+    """Return the rows of the pairs that earlier runs compared."""
+    done = {(case.key, marker) for case in compared for marker in case.ihc}
+    return [
+        row
+        for case in distinctly_named(folder.cohort.cases)
+        for marker, agreement in agreements_in(folder.path_of(case)).items()
+        if (case.key, marker) not in done
+        for row in agreement_rows(case, marker, agreement.rows)
+    ]
 
 
 def _holds(folder: Path, result: Result) -> bool:
@@ -169,5 +194,5 @@ def _holds(folder: Path, result: Result) -> bool:
     )
 
 
-def figure_path(out: Path, he: Slide) -> Path:
-    return result_path(out, he.path).with_suffix(".ihc.png")
+def figure_path(result: Path) -> Path:
+    return result.with_suffix(".ihc.png")

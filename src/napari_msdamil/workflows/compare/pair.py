@@ -55,7 +55,7 @@ def compare(
     """
     progress, threshold, he = progress or Progress(), check_threshold(threshold), as_slide(he)
     if result is not None:
-        if result.fingerprint != he.fingerprint:
+        if not he.is_known_as(result.fingerprint):
             raise InputError(f"{he.path}: the result belongs to another slide, {result.slide}.")
         he = he if result.mpp == he.mpp else as_slide(he, result.mpp)
         mask = result.mask if mask is None else mask

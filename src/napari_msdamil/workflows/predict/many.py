@@ -1,31 +1,37 @@
 """Predicting a batch of slides into a folder. A second run goes on from the slides that are finished."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
-from napari_msdamil.core.drafts import remove
-from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
+from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
-from napari_msdamil.storage.results.cases import record_cases
-from napari_msdamil.storage.results.result import Result, is_result, load_result, models_in, result_path
-from napari_msdamil.storage.results.tables import PREDICTIONS, prediction_rows, read_predictions, write_table
+from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.tables import distinctly_named, model_name, prediction_rows
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.predict.out_of_fold import held_out_in, held_out_model, marked
+from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_in, held_out_model, seen
 from napari_msdamil.workflows.predict.slide import predict
-from napari_msdamil.workflows.survey import open_case
+from napari_msdamil.workflows.survey import CORRECTED, open_case
 from napari_msdamil.workflows.train.mistakes import slim
+
+LACKS_CORRECTION = (
+    "its result stays as it is, since it was made with a tissue correction that is not on this computer. "
+    "To predict without that, pass --overwrite."
+)
 
 
 @dataclass(frozen=True)
@@ -45,101 +51,132 @@ def predict_many(
     with_mask: bool = False,
     out_of_fold: bool = False,
     overwrite: bool = False,
+    focus: Focus | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Write each slide's result and predictions.csv, and return these slides' rows.
 
-    Rows that this model wrote earlier for other slides are kept. Another model's need `overwrite`.
-    With `out_of_fold`, the slides of a training patient are scored by the networks that never saw them.
+    Args:
+        model: The model that answers.
+        inputs: Cases, or the paths of slides, folders, cohort tables and studies. What `out` has recorded of
+            a slide counts wherever its input says nothing.
+        out: The folder of results, which keeps those of other slides.
+        with_mask: Add the tumor/stroma mask to each result.
+        out_of_fold: Score a training patient by the networks that never saw them.
+        overwrite: Replace another model's results, the user's own masks and out-of-fold scores.
+        focus: Returns what is on screen, as for `predict`. A scheduler's workers do without it.
+        device: auto, cpu, mps, cuda or cuda:N.
+        scheduler: The address of a dask scheduler to spread the slides over.
+        progress: Hears of the work, and can cancel it.
     """
-    progress, cases, out = progress or Progress(), as_cases(inputs), Path(out)
-    if not overwrite and (models_in(out) - {model.fingerprint} or _earlier_rows(out, model) is None):
-        raise InputError(f"{out} holds other predictions. Choose another folder, or pass --overwrite.")
+    progress = progress or Progress()
+    given = as_cases(inputs)
+    folder = ResultsFolder(out)
     model.backbone()
-    record_cases(out, cases)
-    folds = held_out_in(model, cases, progress) if out_of_fold else {}
-    job = _Job(model, out, folds, with_mask, overwrite, device)
 
     def finished(case: Case, outcome: Result | Failure) -> None:
-        progress.emit(Finished(case, result_path(out, case.slide), outcome))
+        folder.note(case, outcome if isinstance(outcome, Failure) else None)
+        progress.emit(Finished(case, folder.path_of(case), outcome))
 
-    with scheduled(scheduler, device, len(cases), progress) as scheduler:
-        outcomes = each_slide("Predicting", cases, job, progress, scheduler, out=out, finished=finished)
-    rows = _rows(cases, outcomes, model)
-    earlier = None if overwrite else _earlier_rows(out, model)
-    kept = [] if earlier is None else [earlier[~earlier.index.isin(rows["slide"])]]
-    write_table(pd.concat([each.astype(object) for each in (*kept, rows)]), out / PREDICTIONS)
-    return rows
+    with folder.writing(progress):
+        if not overwrite and folder.holds_others(model.fingerprint, model.classes):
+            raise InputError(f"{out} holds other predictions. Choose another folder, or pass --overwrite.")
+        cases = folder.add(given, progress)
+        folds = held_out_in(model, cases, folder.cohort.records, progress)
+        absent = {case.key for case in given if case.key and not (case.features or case.slide).exists()}
+        with scheduled(scheduler, device, len(cases), progress) as scheduler:
+            focus = None if scheduler else focus
+            job = _Job(model, folder, folds, absent, with_mask, out_of_fold, overwrite, focus, device)
+            outcomes = each_slide(
+                "Predicting", cases, job, progress, scheduler, out=folder.path, finished=finished
+            )
+        scored = [
+            (case, each) for case, each in zip(cases, outcomes, strict=True) if isinstance(each, Result)
+        ]
+        if unread := {
+            case.key: each.fingerprint for case, each in scored if each.fingerprint != case.fingerprint
+        }:
+            folder.cohort.identify(unread)
+        folder.write_predictions(model.fingerprint, model.classes)
+    rows = prediction_rows(distinctly_named(cases), outcomes, model.classes)
+    return rows.assign(model=model_name(model.fingerprint))
 
 
 @dataclass(frozen=True)
 class _Job:
+    """`absent` has the keys of recorded cases whose slides are not on this computer."""
+
     model: Model
-    out: Path
+    folder: ResultsFolder
     folds: dict[str, set[int]]
+    absent: set[str]
     with_mask: bool
+    out_of_fold: bool
     overwrite: bool
+    focus: Focus | None
     device: str
 
     def __call__(self, case: Case, progress: Progress) -> Result:
-        model, with_mask, folds = self.model, self.with_mask, self.folds.get(patient_key(case), set())
+        model = self.model
+        old = self.folder.earlier(case, overwrite=self.overwrite)
+        standing = old if old and old.model == model.fingerprint and not self.overwrite else None
+        if standing and case.key in self.absent and not self.folder.failure_of(case):
+            progress.emit(Note(f"{case.slide} is missing, so its result stays as it is."))
+            return slim(standing)
         slide, regions, mask = open_case(case, model.settings)
-        mask = read_mask(case.mask, slide) if with_mask and case.mask and mask is None else mask
-        given = digest(regions, mask, with_mask, sorted(folds))
-        old = self._old(path := result_path(self.out, case.slide))
-        if old and (old.model, old.inputs) == (model.fingerprint, digest(slide.key, given)):
+        if standing and _lacks_correction(standing, slide):
+            progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
+            return slim(standing)
+        if self.with_mask and case.mask and mask is None:
+            mask = read_mask(case.mask, slide)
+        folds = self.folds.get(patient_key(case), set())
+        unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
+        given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
+        if old and (old.model, old.inputs) == (model.fingerprint, _inputs(slide, given)):
             return slim(old)
         result = predict(
-            held_out_model(model, folds),
+            held_out_model(model, folds) if unseen else model,
             slide,
             regions=regions,
             mask=mask,
-            with_mask=with_mask,
+            with_mask=self.with_mask,
+            focus=self.focus,
             device=self.device,
             progress=progress,
         )
-        result = marked(result, model, folds)
-        if result.mask is None and old and (old.fingerprint, old.mpp) == (result.fingerprint, result.mpp):
-            result.mask = old.mask
+        if folds:
+            result = held_out(result, model, folds, slide) if unseen else seen(result)
         try:
-            if old and not old.model and not self.overwrite and digest(old.mask) != digest(result.mask):
-                raise InputError(f"{path} holds another mask of it. Pass --overwrite to replace that.")
-            replace(result, inputs=digest(slide.key, given)).save(path, overwrite=True)
+            self.folder.save(case, replace(self._with_mask_of(old, result), inputs=_inputs(slide, given)))
         except InputError as error:
             raise SlideError(f"{slide.path}: {error}") from error
         return slim(result)
 
-    def _old(self, path: Path) -> Result | None:
-        """A damaged result is made again; one that is past recognition only with `overwrite`."""
-        try:
-            return load_result(path)
-        except InputError as error:
-            if isinstance(error, NewerFormat) and not self.overwrite:
-                raise SlideError(str(error)) from error
-            if self.overwrite and not is_result(path):
-                remove(path)
-            return None
+    def _with_mask_of(self, old: Result | None, result: Result) -> Result:
+        """An earlier mask stays if there is no new one, and the user's own gives way only to `overwrite`."""
+        if old is None or old.mask is None:
+            return result
+        if result.mask is None and (old.fingerprint, old.mpp) == (result.fingerprint, result.mpp):
+            result = replace(result, mask=old.mask)
+        may_be_own = old.own_mask is None and not self.model.settings.recipe.near_tumor
+        is_own = bool(old.own_mask or may_be_own or not old.model)
+        is_same = digest(old.mask) == digest(result.mask)
+        if is_own and not is_same and not self.overwrite:
+            raise InputError(
+                f"{self.folder.path} holds another mask of it. Pass --overwrite to replace that."
+            )
+        return replace(result, own_mask=is_own and is_same)
 
 
-def _rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], model: Model) -> pd.DataFrame:
-    """Each row names its model, since a kill can leave an earlier model's table beside new results."""
-    return prediction_rows(cases, outcomes, model.classes).assign(model=_name(model))
+def _inputs(slide: Slide, given: str) -> str:
+    """Nothing in it depends on where the files lie, so a folder that has moved is still finished."""
+    colour = np.frombuffer(slide.source.profile or b"", np.uint8)
+    spacing = tuple(map(float, slide.spacing or ()))
+    return digest(slide.fingerprint, spacing, colour, sorted(slide.damaged), slide.correction.key(), given)
 
 
-def _earlier_rows(out: Path, model: Model) -> pd.DataFrame | None:
-    """Return the table's rows, or None if it is another model's or someone has added to it."""
-    empty = _rows([], [], model)
-    if not (out / PREDICTIONS).exists():
-        return empty
-    with suppress(ValueError, KeyError):
-        rows = read_predictions(out)
-        if list(rows.columns) == list(empty.columns) and rows["model"].eq(_name(model)).all():
-            return rows
-    return None
-
-
-def _name(model: Model) -> str:
-    """The letter keeps a spreadsheet from reading it as a number."""
-    return f"m{model.fingerprint[:8]}"
+def _lacks_correction(result: Result, slide: Slide) -> bool:
+    """A result of format 1 was made with a correction that stayed in its maker's data folder."""
+    return CORRECTED in result.notes and result.fingerprint == slide.fingerprint and not slide.correction.time

@@ -78,7 +78,7 @@ def predict(
     if mask is None and with_mask:
         mask = segment(slide, device=device, progress=progress)
     notes = [*surveyed.notes, *_differences(model, surveyed)]
-    trained_on = slide.fingerprint in model.training
+    trained_on = slide.look_up(model.training) is not None
     if trained_on:
         notes.append("The model was trained on this slide, so its score says nothing about new patients.")
     blank = Result.of(

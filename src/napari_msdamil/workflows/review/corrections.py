@@ -1,22 +1,24 @@
 """Using a folder's reviews: corrected labels for a cohort, and training again with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import folded, unify
+from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.slides.identity import is_former
+from napari_msdamil.storage.cases.folder import with_review
+from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
-from napari_msdamil.storage.results.review import load_reviews
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.review.worklist import read_worklist
 from napari_msdamil.workflows.train.model import train
+
+T = TypeVar("T")
 
 
 def apply_reviews(
@@ -24,24 +26,39 @@ def apply_reviews(
 ) -> list[Case]:
     """Return the cases with the labels that were corrected in a folder of results, marked as `corrected`.
 
-    Slides are known by their content, so they may have been moved or renamed since.
+    Slides are known by their content, so they may have been moved or renamed since. Their corrected tissue
+    comes along. `results` may be a study.
     """
     if not Path(results).is_dir():
         raise InputError(f"{results}: there is no such folder of results.")
-    cases, progress = list(as_cases(cohort)), progress or Progress()
-    wanted = {key: review for key, review in load_reviews(results).items() if review.corrected}
-    names = {Path(review.slide).name for review in wanted.values()}
+    progress = progress or Progress()
+    cases = list(as_cases(cohort))
+    folder = cases_in(results)
+    reviews = {key: review for key, review in folder.reviews.items() if review.corrected}
+    tissues = {path.stem for path in folder.corrections.glob("*.png")}
+    wanted = {key: key for key in (*reviews, *tissues)}
+    unmet = set(wanted)
+    names = {case.slide.name for case in folder.cases if case.fingerprint in wanted}
     likely_first = sorted(range(len(cases)), key=lambda at: cases[at].slide.name not in names)
     for at, _ in progress.parts("Finding corrected slides", likely_first):
-        if not wanted:
-            break
-        with suppress(SlideError):  # training reports it
-            review = wanted.pop(open_slide(cases[at].slide).fingerprint, None)
-            if review and folded(review.corrected or "") != folded(cases[at].label or ""):
-                cases[at] = replace(cases[at], label=review.corrected, corrected=True)
-    for review in wanted.values():
-        progress.emit(Note(f"The corrected slide {review.slide} is not in the cohort, or has changed."))
+        if (key := cases[at].fingerprint) not in wanted and unmet:
+            key = _looked_up(cases[at], wanted) or ""
+        unmet.discard(key)
+        if key in tissues:
+            cases[at] = replace(cases[at], corrections=folder.corrections)
+        cases[at] = with_review(cases[at], reviews.get(key))
+    for key in sorted(unmet & set(reviews)):
+        progress.emit(Note(f"The corrected slide {reviews[key].slide} is not in the cohort, or has changed."))
     return unify(cases)
+
+
+def _looked_up(case: Case, by_fingerprint: Mapping[str, T]) -> T | None:
+    if case.fingerprint and not any(map(is_former, (case.fingerprint, *by_fingerprint))):
+        return by_fingerprint.get(case.fingerprint)
+    try:
+        return case.open_slide().look_up(by_fingerprint)
+    except SlideError:  # training reports it
+        return None
 
 
 def retrain(
@@ -57,13 +74,20 @@ def retrain(
     The cohort is by default that of `results`. `options` are fields of `Settings`.
     """
     progress = progress or Progress()
-    cohort = [entry.case for entry in read_worklist(results)] if cohort is None else cohort
-    cases = apply_reviews(cohort, results, progress)
+    if cohort is None and Path(results).is_dir():
+        folder = cases_in(results)
+        with suppress(PermissionError):  # takes over what the user has corrected since, and migrates
+            folder.add(folder.cases, progress)
+        cohort = folder.cases
+    cases = apply_reviews(cohort or [], results, progress)
     if not any(case.corrected for case in cases):
         raise InputError(f"{results} holds no correction of these slides' labels.")
     before = load_model(model, options.get("encoder"))
     made = train(cases, settings_of(model, options.pop("encoder", None)), progress=progress, **options)
-    if absent := set(before.training) - set(made.training):
+    absent = set(before.training) - set(made.training)
+    if former := {key: key for key in absent if is_former(key)}:
+        absent -= {_looked_up(case, former) for case in cases}
+    if absent:
         made.notes.append(f"{len(absent)} of the earlier model's training slides were not in this cohort.")
         progress.emit(Note(made.notes[-1]))
     return made

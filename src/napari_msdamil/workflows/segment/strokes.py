@@ -40,7 +40,7 @@ def refine(
     before = load_segmenter(segmenter)
     runner, lessons = Runner(before, choose_device(device)), dict(before.lessons)
     for (slide, strokes), share in (progress or Progress()).parts("Learning from the strokes", painted):
-        cells, known = _painted_cells(slide, strokes), lessons.pop(slide_key(slide), None)
+        cells, known = _painted_cells(slide, strokes), lessons.pop(before.key_of(slide), None)
         if len(cells):
             unchanged = known is not None and np.array_equal(known.strokes, cells)
             lessons[slide_key(slide)] = known if known and unchanged else _lesson(slide, cells, runner, share)

@@ -1,0 +1,22 @@
+"""The names within a study's folder."""
+
+from pathlib import Path
+
+from napari_msdamil.core.files import PathLike
+
+STUDY_FILE = "study.json"
+MODELS = "models"
+RESULTS = "results"
+ALIGNMENTS = "alignments"
+REGIONS = "regions"
+STROKES = "strokes"
+EVALUATIONS = "evaluations"
+
+
+def is_study(folder: PathLike) -> bool:
+    return (Path(folder) / STUDY_FILE).is_file()
+
+
+def study_around(results: Path) -> Path | None:
+    """Return the study to which a folder of results belongs."""
+    return results.parents[1] if results.parent.name == RESULTS and is_study(results.parents[1]) else None

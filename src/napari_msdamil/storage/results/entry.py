@@ -1,0 +1,99 @@
+"""`Entry`: a case with its score, its review and its agreement with IHC, and the tables of entries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import folded
+from napari_msdamil.core.errors import Failure
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.review import Review
+from napari_msdamil.storage.results.tables import distinctly_named, model_name, prediction_rows
+
+WAITING = "not predicted yet"
+VERDICTS = {True: "agree", False: "disagree", None: None}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row. `result` has no maps, and lies in `folder`; without one, `status` says why."""
+
+    case: Case
+    folder: Path
+    result: Result | None = None
+    status: str = WAITING
+    review: Review | None = None
+    ihc: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def corrected(self) -> str | None:
+        return self.review.corrected if self.review else None
+
+    @property
+    def label(self) -> str | None:
+        return self.corrected or self.case.label
+
+    @property
+    def confidence(self) -> float | None:
+        return max(self.result.probabilities.values()) if self.result else None
+
+    @cached_property
+    def error(self) -> float | None:
+        """The probability that the model gives to other classes than the label."""
+        if not (self.result and self.label):
+            return None
+        return sum(p for name, p in self.result.probabilities.items() if _differ(name, self.label))
+
+    @cached_property
+    def wrong(self) -> bool:
+        return bool(self.result and self.label and _differ(self.result.prediction, self.label))
+
+    @property
+    def agrees(self) -> bool | None:
+        return self.review.verdict_on(self.result) if self.review and self.result else None
+
+    @property
+    def earlier_verdict(self) -> str | None:
+        """The latest verdict in words, if it was on another prediction than the present one."""
+        if self.agrees is not None or not (self.review and self.review.verdicts):
+            return None
+        last = self.review.verdicts[-1]
+        return f"{VERDICTS[last.agrees]}d with an earlier model's {last.prediction}"
+
+
+def classes_of(entries: Sequence[Entry]) -> list[str]:
+    return list(dict.fromkeys(name for each in entries if each.result for name in each.result.probabilities))
+
+
+def prediction_table(entries: Sequence[Entry], classes: Sequence[str] = ()) -> pd.DataFrame:
+    """Return the rows of predictions.csv. `classes` have a column even if no entry has a score."""
+    outcomes = [each.result or Failure(each.status) for each in entries]
+    cases = distinctly_named([each.case for each in entries])
+    rows = prediction_rows(cases, outcomes, list(dict.fromkeys([*classes, *classes_of(entries)])))
+    return rows.assign(model=[each.result and model_name(each.result.model) for each in entries])
+
+
+def review_table(entries: Sequence[Entry]) -> pd.DataFrame:
+    """Return the rows of predictions.csv with the reviews and the agreement with IHC beside them."""
+    return pd.concat([prediction_table(entries), pd.DataFrame(map(_review_row, entries))], axis=1)
+
+
+@lru_cache(maxsize=4096)
+def _differ(first: str, second: str) -> bool:
+    return folded(first) != folded(second)
+
+
+def _review_row(entry: Entry) -> dict[str, Any]:
+    return {
+        "corrected_label": entry.corrected,
+        "verdict": VERDICTS[entry.agrees],
+        "earlier_verdict": entry.earlier_verdict,
+        "note": entry.review and entry.review.note,
+        "reviewed": entry.review and entry.review.time,
+        "reviewer": entry.review and entry.review.reviewer,
+    } | {f"spearman_{marker}": value for marker, value in entry.ihc.items()}

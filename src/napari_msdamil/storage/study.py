@@ -1,0 +1,252 @@
+"""`Study`: one folder that holds a cohort, its models and all the work on them."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from filelock import FileLock
+from pydantic import BaseModel
+
+from napari_msdamil.cohort.names import folded, tidy
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.segmentation.segmenter import slide_keys
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.cases.study import StudyCases
+from napari_msdamil.storage.layout import EVALUATIONS, MODELS, RESULTS, STROKES, STUDY_FILE, is_study
+from napari_msdamil.storage.places import found_path, stored_path
+from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.importing import copy_results
+from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
+
+if TYPE_CHECKING:
+    from napari_msdamil.storage.models.model import Model
+
+MODEL_FILE = "model.json"
+
+
+class _Shelf(BaseModel):
+    """What the study knows of one model: its name, and where its encoder's weights lay if they are local."""
+
+    name: str
+    encoder: str = ""
+    weights: str = ""
+    written_in: str = ""
+
+
+class _Facts(BaseModel):
+    """`models` goes by the name of each one's folders, which never changes."""
+
+    format: int = RESULTS_FORMAT
+    models: dict[str, _Shelf] = {}
+    state: dict[str, Any] = {}
+
+
+class Study(StudyCases):
+    """Everything is saved as it happens. Its cases and reviews are described in `CaseFolder`."""
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names, the oldest first."""
+        return [
+            name for name, own in self._folders().items() if (self.path / MODELS / own / MODEL_FILE).exists()
+        ]
+
+    @property
+    def result_names(self) -> list[str]:
+        """What `results` takes: `models`, and the names of results that were added without their model."""
+        return list(self._folders())
+
+    def model_folder(self, name: str) -> Path:
+        return self.path / MODELS / self._folder(name)
+
+    def model(self, name: str) -> "Model":
+        """Load one of `models`."""
+        from napari_msdamil.storage.models.model import load_model
+
+        return load_model(self.model_folder(name), self.encoder_of(name))
+
+    def encoder_of(self, name: str) -> str | None:
+        """Return where a model's local encoder lies, as `load_model` takes it, if it is still there."""
+        shelf = self._facts().models.get(self._folder(name))
+        if (
+            shelf
+            and shelf.weights
+            and (path := found_path(shelf.weights, self.path, shelf.written_in)).exists()
+        ):
+            return f"{shelf.encoder}{path}"
+        return None
+
+    def add_model(self, model: "Model | PathLike", name: str = "") -> str:
+        """Save a model, or copy one's folder, into the study. Returns its name, numbered if it was taken."""
+        from napari_msdamil.storage.models.model import Model, load_model
+
+        name = name or (model.settings.method if isinstance(model, Model) else Path(model).resolve().name)
+        loaded = model if isinstance(model, Model) else load_model(model)
+        with self._editing() as facts:
+            orphans = set(self.result_names) - set(self.models)
+            its_own = [
+                each for each in sorted(orphans) if self.results(each).models() == {loaded.fingerprint}
+            ]
+            name, own = (its_own[0], self._folder(its_own[0])) if its_own else self._unused(name)
+            if isinstance(model, Model):
+                model.save(self.path / MODELS / own)
+            else:
+                with atomic_folder(self.path / MODELS / own) as draft:
+                    shutil.copytree(model, draft, dirs_exist_ok=True)
+            facts.models[own] = self._shelf(name, loaded)
+        return name
+
+    def rename_model(self, name: str, new: str) -> None:
+        with self._editing() as facts:
+            own = self._folder(name)
+            if not (new := tidy(new)):
+                raise InputError("A model needs a name.")
+            if folded(new) in {folded(each) for each in self.result_names if each != name}:
+                raise InputError(f"The study already has a model named {new}.")
+            facts.models[own] = facts.models.get(own, _Shelf(name=new)).model_copy(update={"name": new})
+
+    def results(self, model: "str | Model") -> ResultsFolder:
+        """Return the results of a model, given by its name or as it was loaded."""
+        name = model if isinstance(model, str) else self._name_of({model.fingerprint})
+        if name is None:
+            raise InputError(f"This model is not in the study {self.path}. Add it first.")
+        return ResultsFolder(self.path / RESULTS / self._folder(name), self)
+
+    def add_results(self, folder: PathLike, progress: Progress | None = None) -> str:
+        """Copy a folder of results in, with its cases, reviews and corrections. Returns its name here.
+
+        They become their model's results if the study has that model, and none of its results yet.
+        """
+        source = ResultsFolder(folder)
+        if not len(source):
+            raise InputError(f"{folder} is not a folder of results. `msdamil predict` writes one.")
+        check_folder(source.path)
+        name = self._name_of(source.models())
+        with self._editing() as facts:
+            if name is None or self.results(name).models():
+                name, own = self._unused(source.path.name)
+                facts.models[own] = _Shelf(name=name)
+                (self.path / RESULTS / own).mkdir(parents=True)
+        copy_results(source, self.results(name), progress or Progress())
+        return name
+
+    def strokes(self, slide: Slide) -> np.ndarray | None:
+        """Return the row, column and class of each cell that was painted on a slide."""
+        for key in slide_keys(slide):
+            if (path := self.path / STROKES / f"{key}.npy").exists():
+                with reading(path, "file of strokes", " Remove it, and paint again."):
+                    return np.array(np.load(path, mmap_mode="r"), np.int32).reshape(-1, 3)
+        return None
+
+    def save_strokes(self, slide: Slide, cells: np.ndarray) -> None:
+        with atomic_file(self.path / STROKES / f"{next(slide_keys(slide))}.npy") as draft:
+            np.save(draft, cells.astype(np.int32))
+
+    @property
+    def segmenter_path(self) -> Path:
+        """Where the segmenter that was refined by the study's strokes is saved."""
+        return self.path / STROKES / "segmenter.safetensors"
+
+    @property
+    def evaluations(self) -> list[Path]:
+        """The folders of the finished evaluations, the oldest first."""
+        return sorted(each.parent for each in (self.path / EVALUATIONS).glob("[!.]*/metrics.json"))
+
+    def new_evaluation(self) -> Path:
+        """Return a folder for `evaluate` to write."""
+        return self.path / EVALUATIONS / f"{datetime.now():%Y-%m-%d_%H.%M.%S.%f}"[:-3]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Where the user left off: whatever was given to `remember`."""
+        return self._facts().state
+
+    def remember(self, **state: Any) -> None:
+        """Add plain values, such as the open case's key, to `state`."""
+        with self._editing() as facts:
+            facts.state |= state
+
+    def _facts(self) -> _Facts:
+        with reading(path := self.path / STUDY_FILE, "study's file"):
+            facts = read_json(path)
+            check_format(facts["format"], path, RESULTS_FORMAT)
+            return _Facts.model_validate(facts)
+
+    @contextmanager
+    def _editing(self) -> Iterator[_Facts]:
+        with FileLock(self.path / f".{STUDY_FILE}.lock"):
+            yield (facts := self._facts())
+            _write(self.path, facts)
+
+    def _folders(self) -> dict[str, str]:
+        """Return the name of each model's folders. Those that a command wrote there count too."""
+        shelves = self._facts().models
+        for aside in (self.path / MODELS).glob(f"{ASIDE}*"):
+            recover(aside.with_name(aside.name.removeprefix(ASIDE)))
+        present = {each.name for kind in (MODELS, RESULTS) for each in (self.path / kind).glob("[!.]*/")}
+        named = {shelf.name: own for own, shelf in shelves.items() if own in present}
+        return named | {own: own for own in sorted(present - set(shelves) - set(named))}
+
+    def _folder(self, name: str) -> str:
+        if name not in (folders := self._folders()):
+            raise InputError(f"The study has no model {name}. It has: {', '.join(folders) or 'none yet'}.")
+        return folders[name]
+
+    def _unused(self, wanted: str) -> tuple[str, str]:
+        """Return a name for a new model, and one for its folders."""
+        taken = {folded(each) for pair in self._folders().items() for each in pair}
+        for number in range(1, len(taken) + 2):
+            name = (tidy(wanted) or "model") + (f" {number}" if number > 1 else "")
+            own = (re.sub(r"\W+", "-", name).strip("-") or "model")[-60:]
+            if not {folded(name), folded(own)} & taken:
+                break
+        return name, own
+
+    def _name_of(self, fingerprints: set[str]) -> str | None:
+        for name in self.models:
+            with suppress(OSError, ValueError):
+                if {read_json(self.model_folder(name) / MODEL_FILE).get("fingerprint")} == fingerprints:
+                    return name
+        return None
+
+    def _shelf(self, name: str, model: "Model") -> _Shelf:
+        from napari_msdamil.encoding.backbones import recorded_source
+
+        with suppress(InputError):
+            source = model.encoder_source or recorded_source(model.encoder["name"], model.encoder["hash"])
+            file = source if Path(source).exists() else source.split("=", 1)[-1]
+            if Path(file).exists():
+                weights = stored_path(Path(file).resolve(), self.path)
+                encoder = source.removesuffix(file)
+                return _Shelf(name=name, encoder=encoder, weights=weights, written_in=str(self.path))
+        return _Shelf(name=name)
+
+
+def open_study(folder: PathLike) -> Study:
+    """Open the study in `folder`. In a folder that is new, or holds no results or model, one is started."""
+    study = Study(folder)
+    if not is_study(folder):
+        if study.path.is_file() or (study.path / MODEL_FILE).exists() or study.records:
+            raise InputError(f"{folder} is not a study. Start one in another folder, and add this to it.")
+        if clash := [name for name in (MODELS, RESULTS) if any((study.path / name).glob("[!.]*"))]:
+            raise InputError(f"{folder} has a folder {clash[0]} of its own. Start the study in a new folder.")
+        _write(study.path, _Facts())
+    study._facts()
+    return study
+
+
+def _write(folder: Path, facts: _Facts) -> None:
+    with atomic_file(folder / STUDY_FILE) as draft:
+        draft.write_text(json.dumps(facts.model_dump(), indent=1), encoding="utf-8")
