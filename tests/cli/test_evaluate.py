@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from napari_msdamil.cli import main
@@ -19,7 +21,9 @@ def run(tmp_path, tiny_encoder, monkeypatch, capsys):
     return run_on
 
 
-def test_several_methods_print_table_1_and_a_failed_slide_exits_with_1(run, toy_cohort, tmp_path):
+def test_several_methods_print_table_1_and_a_failed_slide_exits_with_1(
+    run, toy_cohort, tiny_encoder, tmp_path
+):
     (tmp_path / "empty.svs").touch()
     cases = [*toy_cohort, Case(tmp_path / "empty.svs", "dotted", "x")]
     status, text = run(cases, "--method patch,ms-da-mil --scales 10x,20x --folds 2 --positive Dotted")
@@ -27,6 +31,8 @@ def test_several_methods_print_table_1_and_a_failed_slide_exits_with_1(run, toy_
     assert header[:5] == ["Method", "Magnification", "Accuracy", "Precision", "Recall"]
     assert [row[:2] for row in rows] == [["patch", "10x"], ["patch", "20x"], ["ms-da-mil", "10x,"]]
     assert status == 1 and "dotted: 1" in text
+    for name in ("metrics.json", "report.html"):
+        assert Path(tiny_encoder).parent.name not in (tmp_path / "out" / name).read_text("utf-8")
 
 
 @pytest.mark.parametrize(

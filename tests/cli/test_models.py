@@ -35,6 +35,12 @@ def test_train_prints_held_out_figures(run, toy_cohort, tiny_encoder, tmp_path):
     assert status == 2 and "already exists" in text
 
 
+def test_train_finds_an_unwritable_folder_before_it_trains(run, slides, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_msdamil.workflows.train.model.train", None)
+    status, text = run("train", slides[0], "--out", slides[1] / "below" / "model")
+    assert status == 2 and "Nothing can be written" in text
+
+
 def test_predict_goes_on_past_a_bad_slide(run, model, slides, tmp_path):
     (tmp_path / "bad.svs").write_text("not a slide")
     assert (

@@ -7,7 +7,7 @@ import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import read_cases, reviewed, with_settings
+from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
 from napari_msdamil.methods.settings import Settings
 
 TRAINING_ONLY = (
@@ -46,7 +46,7 @@ def embed(
 @with_settings()
 def train(
     cohort: Annotated[
-        Path, typer.Argument(help="A cohort table, or a folder with a subfolder for each class.")
+        Path, typer.Argument(help="A cohort table, a study, or a folder with a subfolder for each class.")
     ],
     out: Annotated[Path, typer.Option(help="The model's folder.")],
     settings: Settings,
@@ -63,13 +63,11 @@ def train(
     """Train a model, and show how it does on patients that it has not seen."""
     cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, event, split), reviews)
     from napari_msdamil.cohort.table import write_cohort
-    from napari_msdamil.storage.models.model import check_target
     from napari_msdamil.workflows.train.model import train
 
-    check_target(out, overwrite=overwrite)
-    with progress_bars() as progress:
+    with progress_bars() as progress, model_target(out, overwrite, progress):
         model = train(cases, settings, progress=progress)
-    model.save(out, overwrite=overwrite)
+        model.save(out, overwrite=overwrite)
     folds = Path(f"{out.resolve()}.folds.csv")  # beside the model, which holds no names
     if folds != cohort.resolve():
         write_cohort(model.cohort, folds, overwrite=True)

@@ -11,7 +11,7 @@ from napari_msdamil.methods.settings import Settings
 SETTINGS = declared(Settings)
 
 Inputs = Annotated[
-    list[Path], Argument(metavar="INPUT...", help="Slides, folders of slides or cohort tables.")
+    list[Path], Argument(metavar="INPUT...", help="Slides, folders of slides, cohort tables or studies.")
 ]
 Out = Annotated[Path, Option(help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
@@ -20,7 +20,7 @@ Device = Annotated[str, Option(help=SETTINGS["device"].description)]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help=SETTINGS["scheduler"].description)]
 Reviews = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Use the labels as they were corrected in this folder of results."),
+    Option(metavar="DIR", help="Use the labels as they were corrected in this study or folder of results."),
 ]
 Clinical = Annotated[
     Path | None, Option(metavar="TABLE", help="A table with a row for each patient, to join to the slides.")

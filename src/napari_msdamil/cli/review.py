@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option, echo
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.training import model_target
 
 Results = Annotated[Path, Argument(help="A folder of results, as `msdamil predict` writes it.")]
 
@@ -28,12 +29,10 @@ def retrain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model again, with the labels that were corrected in review."""
-    from napari_msdamil.storage.models.model import check_target
     from napari_msdamil.workflows.review.corrections import retrain
 
-    check_target(out, overwrite=overwrite)
-    with progress_bars() as progress:
+    with progress_bars() as progress, model_target(out, overwrite, progress):
         made = retrain(model, results, cohort, encoder=encoder, device=device, progress=progress)
-    made.save(out, overwrite=overwrite)
+        made.save(out, overwrite=overwrite)
     echo(f"{made.summary()}\nSaved to {out}")
     raise Exit(SOME_FAILED if made.failures else 0)

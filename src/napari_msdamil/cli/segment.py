@@ -23,7 +23,7 @@ def segment(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write tumor/stroma masks that napari opens, and areas.csv. For carcinoma, not lymphoma."""
-    from napari_msdamil.cohort.inputs import gather
+    from napari_msdamil.storage.cases.inputs import gather
 
     cases = gather(inputs, mpp)
     from napari_msdamil.storage.results.tables import OK

@@ -1,13 +1,15 @@
 """The options of every command that takes `Settings`, written once."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import notes_only
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 def read_cases(inputs: list[Path], mpp: float | None, *columns: Any) -> list["Case"]:
     """`columns` are the fields of `Choices`, in order."""
     from napari_msdamil.cohort.columns import Choices
-    from napari_msdamil.cohort.inputs import gather
+    from napari_msdamil.storage.cases.inputs import gather
 
     return gather(inputs, mpp, Choices(*columns), notes_only())
 
@@ -28,6 +30,23 @@ def reviewed(cases: list["Case"], reviews: Path | None) -> list["Case"]:
     from napari_msdamil.workflows.review.corrections import apply_reviews
 
     return apply_reviews(cases, reviews)
+
+
+@contextmanager
+def model_target(out: Path, overwrite: bool, progress: Progress) -> Iterator[None]:
+    """Raise at once unless a model can be saved at `out`. Another run with the same `out` waits."""
+    from napari_msdamil.storage.lock import sole_writer
+    from napari_msdamil.storage.models.model import check_target
+
+    check_target(out, overwrite=overwrite)
+    lock = out.resolve().with_name(f".{out.resolve().name}.lock")
+    with sole_writer(lock.parent, progress, lock.name):
+        try:
+            check_target(out, overwrite=overwrite)
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes no open file
+                lock.unlink()
 
 
 def with_settings(*leave_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

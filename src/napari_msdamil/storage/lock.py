@@ -14,14 +14,20 @@ POLL_SECONDS = 0.2
 
 
 @contextmanager
-def sole_writer(folder: Path, progress: Progress) -> Iterator[None]:
-    """Make the folder, wait for any other run that writes in it, and keep others waiting within the block."""
+def sole_writer(folder: Path, progress: Progress, name: str = LOCK) -> Iterator[None]:
+    """Make the folder, wait for any other run that writes in it, and keep others waiting within the block.
+
+    Runs with another `name` of the lock write other things there, and do not wait.
+    """
     if folder.is_file():
         raise InputError(f"{folder} is a file, not a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
-    with suppress(Timeout):
-        lock.acquire(timeout=0)
+    lock = FileLock(folder / name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+    except OSError as error:
+        raise InputError(f"Nothing can be written in {folder}: {error.strerror}.") from error
     if not lock.is_locked:
         progress.emit(Note(f"Waiting for another run that is writing in {folder}."))
     while not lock.is_locked:

@@ -89,10 +89,11 @@ def copy_alignments(source: Path, target: Path, he: Slide | None) -> None:
             facts |= {"format": RESULTS_FORMAT, "he": he.fingerprint if he else facts["he"]}
             facts["ihc"] = str(_section(facts, place))
             new = home / f"{PREFIX}{_present(place.name.removeprefix(PREFIX), facts['ihc'])}"
-            if new == place or not new.exists() or _landmarks_in(new) < len(facts["landmarks"]):
-                with atomic_folder(new) as draft:
-                    shutil.copytree(place, draft, dirs_exist_ok=True)
-                    zarr.open_group(draft, mode="r+").attrs.update(facts | {"written_in": str(new)})
+            landmarks = len(facts["landmarks"])
+        if new == place or not new.exists() or _landmarks_in(new) < landmarks:
+            with atomic_folder(new) as draft:
+                shutil.copytree(place, draft, dirs_exist_ok=True)
+                zarr.open_group(draft, mode="r+").attrs.update(facts | {"written_in": str(new)})
         if new != place and new.parent == place.parent:
             remove(place)
 

@@ -213,12 +213,11 @@ def result_keys(folder: PathLike) -> list[str]:
 
 def change_fingerprint(folder: Path, former: str, fingerprint: str) -> None:
     """Make a result of the slide that was known as `former` say its present fingerprint."""
-    with _opened(folder) as facts:
-        if facts.fingerprint == former != fingerprint:
-            content = read_json(folder / "zarr.json")
-            content["attributes"][KEY] |= {"fingerprint": fingerprint, "format": RESULTS_FORMAT}
-            with atomic_file(folder / "zarr.json") as draft:
-                draft.write_text(json.dumps(content), encoding="utf-8")
+    if load_scores(folder).fingerprint == former != fingerprint:
+        content = read_json(folder / "zarr.json")
+        content["attributes"][KEY] |= {"fingerprint": fingerprint, "format": RESULTS_FORMAT}
+        with atomic_file(folder / "zarr.json") as draft:
+            draft.write_text(json.dumps(content), encoding="utf-8")
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:

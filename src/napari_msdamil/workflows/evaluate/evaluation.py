@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,11 +29,12 @@ from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.report.page import render, summary
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.results.tables import OK, PREDICTIONS, write_table
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
-from napari_msdamil.workflows.evaluate.runs import Run, carry_out, list_runs
+from napari_msdamil.workflows.evaluate.runs import Run, carry_out, described_runs, list_runs
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
 from napari_msdamil.workflows.train.fit import with_folds
 
@@ -97,31 +98,39 @@ def evaluate(
     settings = replace(settings or Settings(), **options)
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
-    _move_in(out)
-    for name in (METRICS, REPORT, FOLDS, *TABLES.values()):
-        refuse_existing(out / name, overwrite=overwrite)
+    _refuse_earlier(out, overwrite)
     choices = Choices(clinical, label, patient, site, event, split)
     cases = as_cases(cohort, choices, progress)
     cases = settled(assign_role(cases, "split", "none") if by_site else cases, progress)
     others = with_choices_that_apply(as_cases(external), choices, progress) if external else []
-    with scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler:
+    with (
+        scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler,
+        ExitStack() as stack,
+    ):
         wanted = list_runs(replace(settings, scheduler=scheduler), methods, encoders)
         plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
         wanted = {name: with_folds(each, plan.splits[0]) for name, each in wanted.items()}
-        out.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(sole_writer(out, progress))
+        _refuse_earlier(out, overwrite)  # another run may have ended meanwhile
         _look_ahead(list(wanted.values()), plan, progress)
         runs = carry_out(wanted, plan, progress)
-    progress.start("Writing the report", 1)
-    positive = find_class(settings.positive, plan.classes) if settings.positive else None
-    samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
-    described = {name: each.recorded() for name, each in wanted.items()}
-    study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
-    predictions = {where: _predictions(where, study, runs, plan.reported(where)) for where in samples}
-    evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
-    folds = with_splits(plan.cohorts[INTERNAL].cases, plan.splits[0])
-    _write(evaluation, render(study, evaluation.metrics, evaluation.failures), folds)
+        progress.start("Writing the report", 1)
+        positive = find_class(settings.positive, plan.classes) if settings.positive else None
+        samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
+        described = described_runs(wanted)
+        study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
+        predictions = {where: _predictions(where, study, runs, plan.reported(where)) for where in samples}
+        evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
+        folds = with_splits(plan.cohorts[INTERNAL].cases, plan.splits[0])
+        _write(evaluation, render(study, evaluation.metrics, evaluation.failures), folds)
     progress.advance()
     return evaluation
+
+
+def _refuse_earlier(out: Path, overwrite: bool) -> None:
+    _move_in(out)
+    for name in (METRICS, REPORT, FOLDS, *TABLES.values()):
+        refuse_existing(out / name, overwrite=overwrite)
 
 
 def _look_ahead(wanted: Sequence[Resolved], plan: Plan, progress: Progress) -> None:

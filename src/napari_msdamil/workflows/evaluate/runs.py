@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,16 +43,38 @@ class Run:
 def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Resolved]:
     """Return each run's settings under its name. A method with one scale has a run at each scale."""
     runs = {}
+    shown = _shown(encoders)
     for encoder in encoders or (settings.encoder,):
         for method in methods or [settings.method]:
             own = replace(settings, method=method, encoder=encoder)
             scales = own.scales or own.recipe.paper.scales
             for chosen in [scales] if own.recipe.multi_scale else [(each,) for each in sorted(scales)[::-1]]:
                 name = f"{method} {magnification(chosen)}" + (
-                    f" on {encoder}" if len(set(encoders)) > 1 else ""
+                    f" on {shown[encoder]}" if encoder and len(shown) > 1 else ""
                 )
                 runs[name] = replace(own, scales=chosen).resolved()
     return runs
+
+
+def described_runs(wanted: Mapping[str, Resolved]) -> dict[str, dict[str, Any]]:
+    """Return each run's settings as the report and metrics.json have them, which is without any folder."""
+    shown = _shown([each.encoder for each in wanted.values()])
+    return {
+        name: each.recorded()
+        | {"encoder": shown[each.encoder], "segmenter": each.segmenter and Path(each.segmenter).name}
+        for name, each in wanted.items()
+    }
+
+
+def _shown(encoders: Sequence[str]) -> dict[str, str]:
+    """Local weights go by their file's name, with a number where two share it."""
+    shown: dict[str, str] = {}
+    for encoder in dict.fromkeys(encoders):
+        file = encoder if Path(encoder).exists() else encoder.split("=", 1)[-1]
+        is_local = Path(file).expanduser().exists()
+        name = encoder.removesuffix(file) + Path(file).name if is_local else encoder
+        shown[encoder] = f"{name} ({len(shown) + 1})" if name in shown.values() else name
+    return shown
 
 
 def carry_out(wanted: Mapping[str, Resolved], plan: Plan, progress: Progress) -> dict[str, Run]:
