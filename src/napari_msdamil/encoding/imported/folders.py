@@ -1,0 +1,62 @@
+"""Finding a slide's features by its name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from time import monotonic
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import folded
+from napari_msdamil.core.errors import InputError, SlideError
+
+SUFFIXES = (".h5", ".pt")
+DEPTH = 3
+"""TRIDENT's files lie this deep in the folder of its job."""
+LISTING_SECONDS = 2
+
+
+def names_features(case: Case) -> bool:
+    return bool(case.features) or case.slide.suffix.lower() in SUFFIXES
+
+
+def files_of(case: Case, folders: Sequence[str]) -> list[Path]:
+    """Return the case's file in each folder or, without folders, the one that it names itself."""
+    if folders:
+        return [_file_in(Path(folder), case.slide) for folder in folders]
+    if not names_features(case):
+        raise SlideError(f"{case.slide}: it has no features. Give --features, or the column features.")
+    named = case.features or case.slide
+    return [_file_in(named, case.slide) if named.is_dir() else named]
+
+
+def files_in(folder: Path) -> dict[str, list[Path]]:
+    """Return the files by their slide's name. CLAM writes each twice, and its .h5 has the positions."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder of features.")
+    return _listing(folder.absolute(), monotonic() // LISTING_SECONDS)
+
+
+@lru_cache(maxsize=8)
+def _listing(folder: Path, when: float) -> dict[str, list[Path]]:
+    named: dict[str, list[Path]] = defaultdict(list)
+    for depth in range(DEPTH):
+        for path in sorted(folder.glob("[!.]*/" * depth + "[!.]*")):
+            if path.suffix.lower() in SUFFIXES and (not depth or path.parent.name != "patches"):
+                named[folded(path.stem)].append(path)
+    return {name: [each for each in paths if each.suffix != ".pt"] or paths for name, paths in named.items()}
+
+
+def _file_in(folder: Path, slide: Path) -> Path:
+    """A slide that is absent may be named without an extension, and yet have a dot in its name."""
+    names = slide.name, slide.stem, slide.stem.removesuffix(".ome")
+    for name in names:
+        if (folder / f"{name}.h5").is_file():
+            return folder / f"{name}.h5"
+    listing = files_in(folder)
+    paths = next((listing[folded(name)] for name in names if folded(name) in listing), None)
+    if not paths:
+        raise SlideError(f"{slide}: {folder} has no features of it.")
+    if len(paths) > 1:
+        raise SlideError(f"{slide}: its features could be {paths[0]} or {paths[1]}. Give one of their folders.")
+    return paths[0]
