@@ -11,7 +11,7 @@ import numpy as np
 import napari_msdamil as msd
 from benchmarks.generated import generated_slide
 from benchmarks.measures import Stopwatch, in_new_process, peak_gb
-from napari_msdamil.encoding.features import missing, store_of
+from napari_msdamil.encoding.features import missing
 from napari_msdamil.workflows.embed import Tools, training_parts
 
 SIDE, WIDTH = 71 * 224, 2048
@@ -33,7 +33,7 @@ def fill(work, slides):
             if missing(part, tools.encoder):
                 features = pool[random.integers(len(pool), size=len(part))]
                 features[::10, :50] += 0.3 * (case.label == "b")
-                store_of(part, tools.encoder).write(part.grid.cells, features)
+                tools.encoder.store_of(part).write(part.grid.cells, features)
 
 
 def main(work: Path, slides: int = 200):

@@ -15,7 +15,7 @@ from napari_msdamil.encoding.accelerate.fused import Convolution
 from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
-from napari_msdamil.encoding.features import missing, sampled_features, store_of, stream_features
+from napari_msdamil.encoding.features import missing, sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over
@@ -36,7 +36,7 @@ def patches(tmp_path):
 
 
 def feature_key(patches, encoder):
-    return store_of(patches, encoder).folder
+    return encoder.store_of(patches).folder
 
 
 def encode(patches, encoder):
@@ -118,14 +118,14 @@ def test_everything_that_changes_features_changes_the_key(patches, encoder, tiny
 @pytest.mark.parametrize("damage", ["flip", "delete"])
 def test_a_damaged_entry_is_recomputed(patches, encoder, damage):
     first = encode(patches, encoder)
-    chunk = next(store_of(patches, encoder).folder.glob("*/c/0/0"))
+    chunk = next(encoder.store_of(patches).folder.glob("*/c/0/0"))
     chunk.write_bytes(b"12" + chunk.read_bytes()[2:]) if damage == "flip" else chunk.unlink()
     np.testing.assert_array_equal(encode(patches, encoder), first)
 
 
 def test_the_focus_comes_first_and_changes_no_feature(patches, encoder):
     plain = encode(patches, encoder)
-    shutil.rmtree(store_of(patches, encoder).folder)
+    shutil.rmtree(encoder.store_of(patches).folder)
     stream = list(stream_features([patches], encoder, Progress(), lambda: (340, 0, 448, 448)))
     assert set(patches.grid.cells[stream[0][0].rows, 0]) == {3}
     np.testing.assert_array_equal(stream[-1][1], plain)

@@ -11,6 +11,14 @@ SOME_FAILED, BAD_INPUT = 1, 2
 MOST_BARS = 6
 
 
+def tell_device(device: str, scheduler: str | None = None) -> None:
+    """A scheduler's workers choose their own."""
+    if not scheduler:
+        from napari_msdamil.encoding.device import describe_device
+
+        typer.echo(describe_device(device), err=True)
+
+
 def complain(message: str) -> None:
     typer.echo(f"Error: {message}", err=True)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars
+from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars, tell_device
 from napari_msdamil.cli.training import read_cases, reviewed, with_settings
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.table import METHODS
@@ -45,13 +45,14 @@ def evaluate(
     from napari_msdamil.cohort.inputs import with_choices_that_apply
 
     columns = clinical, label, patient, site, event, split
-    cases = reviewed(read_cases([cohort], mpp, *columns), reviews)
+    cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
     others = []
     if external:
-        others = with_choices_that_apply(read_cases([external], mpp), Choices(*columns), notes_only())
-        others = reviewed(others, reviews)
+        others = read_cases([external], mpp, features=settings.features)
+        others = reviewed(with_choices_that_apply(others, Choices(*columns), notes_only()), reviews)
     from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
+    tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
         evaluation = evaluate(
             cases,

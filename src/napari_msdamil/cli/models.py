@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
 from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
 from napari_msdamil.methods.settings import Settings
 
@@ -23,7 +23,7 @@ TRAINING_ONLY = (
 ROWS_SHOWN = 20
 
 
-@with_settings(*TRAINING_ONLY)
+@with_settings(*TRAINING_ONLY, "features", "patch_side")
 def embed(
     inputs: options.Inputs,
     settings: Settings,
@@ -36,6 +36,7 @@ def embed(
     cases = read_cases(inputs, mpp, clinical, label, patient)
     from napari_msdamil.workflows.embed import embed
 
+    tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
         outcomes = embed(cases, settings, progress=progress)
     counts = [each for each in outcomes if isinstance(each, int)]
@@ -61,10 +62,12 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model, and show how it does on patients that it has not seen."""
-    cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, event, split), reviews)
+    columns = clinical, label, patient, site, event, split
+    cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
     from napari_msdamil.cohort.table import write_cohort
     from napari_msdamil.workflows.train.model import train
 
+    tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress, model_target(out, overwrite, progress):
         model = train(cases, settings, progress=progress)
         model.save(out, overwrite=overwrite)
@@ -84,6 +87,8 @@ def predict(
         bool, typer.Option("--out-of-fold", help="Score training patients by the fold that never saw them.")
     ] = False,
     encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    features: options.Features = None,
+    patch_side: options.PatchSide = None,
     clinical: options.Clinical = None,
     label: options.Label = None,
     patient: options.Patient = None,
@@ -93,12 +98,13 @@ def predict(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write predictions.csv, and for each slide a result that napari opens."""
-    cases = read_cases(inputs, mpp, clinical, label, patient)
+    cases = read_cases(inputs, mpp, clinical, label, patient, features=features)
     from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
     from napari_msdamil.workflows.predict.many import predict_many
 
     loaded = load_model(model, encoder)
+    tell_device(device, scheduler)
     with progress_bars() as progress:
         rows = predict_many(
             loaded,
@@ -107,6 +113,8 @@ def predict(
             with_mask=masks,
             out_of_fold=out_of_fold,
             overwrite=overwrite,
+            features=features,
+            patch_side=patch_side,
             device=device,
             scheduler=scheduler,
             progress=progress,

@@ -18,6 +18,8 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier 
 Mpp = Annotated[float | None, Option(help="µm/px of the slides, in place of what their files state.")]
 Device = Annotated[str, Option(help=SETTINGS["device"].description)]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help=SETTINGS["scheduler"].description)]
+Features = Annotated[list[str] | None, Option(metavar="DIR", help=SETTINGS["features"].description)]
+PatchSide = Annotated[float | None, Option(help=SETTINGS["patch_side"].description)]
 Reviews = Annotated[
     Path | None,
     Option(metavar="DIR", help="Use the labels as they were corrected in this study or folder of results."),
@@ -45,6 +47,8 @@ def of_setting(name: str) -> Any:
     """Return the annotation that makes an option of a setting. `Settings` checks the value."""
     setting = SETTINGS[name]
     kind = setting.kind if setting.kind in (bool, int, float) else str
+    if name == "features":
+        return Features
     flag = [f"--{name.replace('_', '-')}"] if setting.default is False else []
     text = (
         f"{setting.description} One of: {', '.join(setting.choices)}."

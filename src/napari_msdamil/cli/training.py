@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from napari_msdamil.cohort.case import Case
 
 
-def read_cases(inputs: list[Path], mpp: float | None, *columns: Any) -> list["Case"]:
-    """`columns` are the fields of `Choices`, in order."""
+def read_cases(inputs: list[Path], mpp: float | None, *columns: Any, features: Any = None) -> list["Case"]:
+    """`columns` are the fields of `Choices`, in order. With `features`, the slides may be absent."""
     from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.storage.cases.inputs import gather
 
-    return gather(inputs, mpp, Choices(*columns), notes_only())
+    return gather(inputs, mpp, Choices(*columns), notes_only(), need_slides=not features)
 
 
 def reviewed(cases: list["Case"], reviews: Path | None) -> list["Case"]:

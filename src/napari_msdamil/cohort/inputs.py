@@ -15,7 +15,7 @@ from napari_msdamil.cohort.leaks import similar_ids_note
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.cohort.roles import assign, columns_taken, headers_of
 from napari_msdamil.cohort.sheet import is_table
-from napari_msdamil.cohort.table import read_table
+from napari_msdamil.cohort.table import FEATURE_SUFFIXES, read_table
 from napari_msdamil.cohort.tcga import with_barcode
 from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, listed
@@ -105,7 +105,7 @@ def gather(
         if is_table(path):
             own = read_table(path, choices, need_slides=need_slides)
         else:
-            own = read_folder(path, progress) if may_hold_slides(path) else [Case(main_path(path, listing))]
+            own = _in_folder(path, progress) if may_hold_slides(path) else [Case(main_path(path, listing))]
         if choices == Choices():  # each table has usual columns of its own
             own = with_choices(own, choices, progress, ask=False)
         for case in own:
@@ -122,3 +122,13 @@ def gather(
             for case in cases
         ]
     )
+
+
+def _in_folder(folder: Path, progress: Progress) -> list[Case]:
+    """A folder without slides may hold their features."""
+    try:
+        return read_folder(folder, progress)
+    except InputError:
+        if not (files := sorted(each for each in folder.glob("[!.]*") if each.suffix in FEATURE_SUFFIXES)):
+            raise
+        return [Case(file.with_suffix(""), name=file.name, features=file) for file in files]

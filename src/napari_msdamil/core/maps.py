@@ -13,12 +13,13 @@ GLASS, TUMOR, STROMA, OTHER = range(4)
 class Map:
     """Square cells of `cell` µm, the first with its corner at `origin`, (y, x) in µm.
 
-    A float map holds NaN where it has no value.
+    A float map holds NaN where it has no value. Each patch that gave the values is `span` cells long.
     """
 
     values: np.ndarray
     cell: float
     origin: tuple[float, float] = (0.0, 0.0)
+    span: int = 1
 
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the y of each row's middle and the x of each column's, in µm."""

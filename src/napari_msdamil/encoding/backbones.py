@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import InputError, is_out_of_memory
 from napari_msdamil.core.files import atomic_file, cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import read_json
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.encoding.networks import hub, with_timm, with_transformers
 from napari_msdamil.encoding.networks.built import Built
 from napari_msdamil.encoding.networks.with_timm import is_timm_name
@@ -54,6 +55,8 @@ def load_backbone(source: str, size: int, *, format_1: bool = False) -> Backbone
     With `format_1` it is the network that such a model was trained on: no row applies, and spare tensors
     are dropped.
     """
+    if is_imported(source):
+        return Backbone(source, f"{digest(source)}-imported", torch.nn.Identity(), (), ())
     row = None if format_1 else find_row(source)
     name, path = _parse(source, row)
     files = [] if path is None else sorted(path.iterdir()) if path.is_dir() else [path]
@@ -86,7 +89,7 @@ def recorded_source(name: str, expected: str) -> str:
         remembered = _pointer(expected).read_text(encoding="utf-8")
         if Path(remembered).exists() or Path(remembered.split("=", 1)[-1]).exists():
             return remembered
-    if row_named(name) or (TIMM_NAME.fullmatch(name) and is_timm_name(name)):
+    if row_named(name) or is_imported(name) or (TIMM_NAME.fullmatch(name) and is_timm_name(name)):
         return name
     if HUB_NAME.fullmatch(name) and hub.downloaded(name.partition(":")[2]):
         return name

@@ -17,6 +17,8 @@ from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import turn_on
+from napari_msdamil.encoding.store import FeatureStore
+from napari_msdamil.tissues.patches import Patches
 
 VERSION = 4
 """Part of every feature's key. Raise it with any change to the arithmetic."""
@@ -93,6 +95,13 @@ class Encoder:
                 wide = self._in_float32()
             features[overflowed] = wide(pixels[overflowed])
         return features
+
+    def store_of(self, patches: Patches) -> FeatureStore:
+        return FeatureStore(digest("features", patches.lattice_key, self.key))
+
+    def stored(self, patches: Patches) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return which of the patches need no encoding and, if any, a row for each with those filled in."""
+        return self.store_of(patches).read(patches.grid.cells)
 
     def as_it_is(self, pixels: np.ndarray) -> np.ndarray:
         """Return the features in this encoder's own precision. Running out of memory halves the batch."""

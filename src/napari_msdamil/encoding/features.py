@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.store import FeatureStore
@@ -40,9 +39,9 @@ def stream_features(
     unfinished: dict[int, _Unfinished] = {}
     batches = []
     for index, patches in enumerate(parts):
-        known, features = _stored(patches, encoder)
+        known, features = encoder.stored(patches)
         if not known.all():
-            unfinished[index] = _Unfinished(patches, store_of(patches, encoder), known, features)
+            unfinished[index] = _Unfinished(patches, encoder.store_of(patches), known, features)
             batches += _batches(index, np.flatnonzero(~known), encoder.batch)
         if features is not None:
             yield Batch(index, np.flatnonzero(known)), features if known.all() else features[known]
@@ -79,15 +78,7 @@ def sampled_features(
 
 def missing(patches: Patches, encoder: Encoder) -> int:
     """Return how many of the patches are still to be encoded."""
-    return int(np.count_nonzero(~_stored(patches, encoder)[0]))
-
-
-def store_of(patches: Patches, encoder: Encoder) -> FeatureStore:
-    return FeatureStore(digest("features", patches.lattice_key, encoder.key))
-
-
-def _stored(patches: Patches, encoder: Encoder) -> tuple[np.ndarray, np.ndarray | None]:
-    return store_of(patches, encoder).read(patches.grid.cells)
+    return int(np.count_nonzero(~encoder.stored(patches)[0]))
 
 
 @dataclass(eq=False)

@@ -13,6 +13,8 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import device_model, fast_dtype
 from napari_msdamil.encoding.encoder import VERSION, Encoder, like_tissue
+from napari_msdamil.encoding.imported.kinds import is_imported
+from napari_msdamil.encoding.imported.slides import ImportedEncoder
 
 LEAST_COSINE = 0.995
 TIE = 1.1
@@ -25,6 +27,8 @@ def frozen_encoder(
     backbone: Backbone, size: int, stage: int | None, device: torch.device, precision: str = "auto"
 ) -> Encoder:
     """Return the fastest way that agrees with plain float32, in the narrowest type in which one does."""
+    if is_imported(backbone.name):
+        return ImportedEncoder()
     dtypes = dict.fromkeys([fast_dtype(device) if precision == "auto" else torch.float32, torch.float32])
     ways = [(dtype, tuned) for dtype in dtypes for tuned in (False, True)]
     build = lru_cache(maxsize=1)(partial(Encoder, backbone, size, stage, device))

@@ -1,5 +1,6 @@
 """`Score`: an answer for one slide, with its maps."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,7 +32,8 @@ class Score:
     @property
     def shares(self) -> dict[float, float]:
         """Each scale's share of the attention."""
-        return {scale: float(np.nansum(each.values, dtype=float)) for scale, each in self.weights.items()}
+        weights = self.weights.items()
+        return {scale: float(np.nansum(each.values, dtype=float)) / each.span**2 for scale, each in weights}
 
     @property
     def main_scale(self) -> float:
@@ -42,7 +44,11 @@ class Score:
     @property
     def weights(self) -> dict[float, Map]:
         """Each patch's share of the attention."""
-        if not (known := known_values(self.attention)).size:
+        spread = {
+            scale: replace(each, values=each.values - 2 * math.log(each.span))
+            for scale, each in self.attention.items()
+        }
+        if not (known := known_values(spread)).size:
             return {}
         total = logsumexp(known)
         return {

@@ -1,20 +1,20 @@
 """Every setting of a model, declared once. Imports neither NumPy nor torch."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from napari_msdamil.core.declared import setting, validate
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.encoding.table import find_row
 from napari_msdamil.methods.table import METHODS, Method
 
-if TYPE_CHECKING:
-    from napari_msdamil.methods.protocols.base import Protocol
-
 SCALE_RANGE = (0.1, 32.0)
 MOST_SCALES = 8
+UNRECORDED = ("scheduler", "features", "patch_side")
 MOST_FOLDS = 1000
 """Leaving out each site makes a fold of each, and TCGA has hundreds."""
 
@@ -30,6 +30,14 @@ def parse_scales(scales: str | float | Iterable[str | float]) -> tuple[float, ..
         f"scales must be 1 to {MOST_SCALES} values between {low} and {high} µm/px, "
         f"such as 0.5,1.0 or 20x,10x, not {scales!r:.80}."
     )
+
+
+def parse_folders(folders: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
+    """Return whole paths. In one text, ";" parts them."""
+    if isinstance(folders, str | os.PathLike):
+        folders = [folders] if Path(folders).exists() else os.fspath(folders).split(";")
+    texts = filter(None, (os.fspath(each).strip() for each in folders))
+    return tuple(dict.fromkeys(str(Path(text).expanduser().absolute()) for text in texts))
 
 
 def _parse_alpha(alpha: str | float | Iterable[str | float]) -> tuple[float, ...]:
@@ -57,6 +65,18 @@ class Settings:
     )
     encoder: str | None = setting(
         None, "Encoder", "A name from `msdamil encoders` or timm, hf-hub:REPO, or NAME=WEIGHTS.", parse=str
+    )
+    features: tuple[str, ...] | None = setting(
+        None,
+        "Imported features",
+        "A folder of features from TRIDENT, CLAM or STAMP, in place of an encoder. Give one for each scale.",
+        parse=parse_folders,
+    )
+    patch_side: float | None = setting(
+        None,
+        "Patch side",
+        "The side of imported patches in the slide's pixels, where their files do not state it.",
+        limits=(8, 2**16),
     )
     scales: tuple[float, ...] | None = setting(
         None,
@@ -155,12 +175,6 @@ class Resolved(Settings):
     def patch_size(self) -> int:
         return self.recipe.paper.patch_size
 
-    @property
-    def protocol(self) -> "Protocol":
-        from napari_msdamil.methods.protocols import protocol_for
-
-        return protocol_for(self)
-
     def recorded(self) -> dict[str, Any]:
-        """Return the settings as a model or a report keeps them: with no address."""
-        return {name: value for name, value in asdict(self).items() if name != "scheduler"}
+        """Return the settings as a model or a report keeps them: with no address or folder."""
+        return {name: value for name, value in asdict(self).items() if name not in UNRECORDED}

@@ -96,6 +96,13 @@ class Slide:
         return digest(self.pixels_key, sorted(self.damaged), self.correction.key())
 
     @property
+    def content_key(self) -> str:
+        """Names the slide in results. Unlike `key`, it stays the same when the files are moved or copied."""
+        colour = np.frombuffer(self.source.profile or b"", np.uint8)
+        spacing = tuple(map(float, self.spacing or ()))
+        return digest(self.fingerprint, spacing, colour, sorted(self.damaged), self.correction.key())
+
+    @property
     def damaged(self) -> frozenset[Index]:
         """The tiles that are known to be damaged."""
         return self.decoder.damaged

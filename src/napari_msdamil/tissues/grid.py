@@ -47,6 +47,13 @@ class Grid:
         """Return how much of each patch's cell lies in the boolean map `area`, from 0 to 1."""
         return area.resample(self.paint(np.zeros(len(self))), average=True).values[*self.cells.T]
 
+    def within(self, area: Map, *, slivers: bool = True) -> np.ndarray:
+        """Return the rows of the patches that a grid laid over `area` alone would have too."""
+        height, width = np.multiply(self.shape, self.stride)
+        wanted = np.zeros(self.shape, bool)
+        wanted[*grid_over(area, (height, width), self.stride, 1, slivers=slivers).cells.T] = True
+        return np.flatnonzero(wanted[*self.cells.T])
+
 
 def grid_over(
     area: Map, extent: tuple[float, float], scale: float, size: int, *, slivers: bool = True

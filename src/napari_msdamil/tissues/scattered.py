@@ -21,7 +21,7 @@ class Scattered(Grid):
     origin: tuple[float, float]
 
     def centres(self) -> np.ndarray:
-        return self.origin + self.cells * self.stride + self.side / 2
+        return self.origin + np.nan_to_num(self.cells) * self.stride + self.side / 2
 
     def paint(self, values: np.ndarray) -> Map:
         """Return a map with the mean value of the patches over each cell."""
@@ -33,7 +33,7 @@ class Scattered(Grid):
             np.add.at(total, (top + down, left + across), values[known])
             np.add.at(count, (top + down, left + across), 1)
         mean = np.divide(total, count, out=np.full(self.shape, np.nan), where=count > 0)
-        return Map(mean.astype(np.float32), self.stride, self.origin)
+        return Map(mean.astype(np.float32), self.stride, self.origin, span)
 
     def share(self, area: Map) -> np.ndarray:
         """It is measured at 64 points. A patch whose place is not known counts as full."""

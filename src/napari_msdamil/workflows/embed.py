@@ -28,6 +28,7 @@ from napari_msdamil.storage.cases.inputs import gather
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.survey import Survey, open_case, survey
 
 Wanted = tuple[Patches, np.ndarray]
@@ -85,7 +86,7 @@ def embed(
     """
     progress = progress or Progress()
     cases = as_cases(inputs)
-    tools = Tools.load(replace(settings or Settings(), **options), progress)
+    tools = Tools.load(with_imported(replace(settings or Settings(), **options), cases, progress), progress)
 
     @despite_damage
     def job(case: Case, share: Progress) -> int:
@@ -110,14 +111,16 @@ def as_cases(
     inputs: Sequence[Case | PathLike] | PathLike,
     choices: Choices | None = None,
     progress: Progress | None = None,
+    settings: Settings | None = None,
 ) -> list[Case]:
-    """Accept cases, or paths of slides, folders, cohort tables and studies."""
+    """Accept cases, or paths of slides, folders, tables and studies. Slides with features may be absent."""
     given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     paths = [each for each in given if not isinstance(each, Case)]
     cases = [each for each in given if isinstance(each, Case)]
     if cases and choices and choices != Choices():
         cases = with_choices(cases, choices, progress or Progress(), ask=False)
-    return cases + (gather(paths, None, choices, progress) if paths else [])
+    need_slides = not (settings and settings.features)
+    return cases + (gather(paths, None, choices, progress, need_slides=need_slides) if paths else [])
 
 
 def training_sample(scales: Sequence[Patches], settings: Settings, variant: int = 0) -> list[Wanted]:

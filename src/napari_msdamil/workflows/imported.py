@@ -1,20 +1,25 @@
-"""Deciding, once for a cohort, that its features are imported and of which kind they are."""
+"""Where imported features enter: deciding that a cohort has them, and opening a slide with them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.table import FEATURE_SUFFIXES
 from napari_msdamil.core.errors import InputError, SlideError, listed
+from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.imported.files import FeatureFile
-from napari_msdamil.encoding.imported.folders import SUFFIXES, names_features
+from napari_msdamil.encoding.imported.folders import files_of, names_features
 from napari_msdamil.encoding.imported.kinds import Kind, is_imported, kinds_in, name_of
-from napari_msdamil.encoding.imported.slides import has_slide, read_files
+from napari_msdamil.encoding.imported.slides import ImportedSlide, fitting, has_slide, read_files, with_files
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.storage.models.model import Model
 
+Folders = PathLike | Sequence[PathLike]
 NEED_PIXELS = ("encoder", "finetune", "stage", "normalise", "augment")
 
 
@@ -23,22 +28,73 @@ def with_imported(settings: Settings, cases: Sequence[Case], progress: Progress)
     if is_imported(settings.encoder):
         return settings
     if not settings.features and not any(map(names_features, cases)):
-        if unfound := [case.name for case in cases if case.name.lower().endswith(SUFFIXES)]:
+        if unfound := [case.name for case in cases if case.name.lower().endswith(FEATURE_SUFFIXES)]:
             advice = "To use the features, give their folder as --features."
             progress.emit(Note(f"{unfound[0]} was not found, so the slides are encoded anew. {advice}"))
         return settings
-    asked = [name for name in NEED_PIXELS if (value := getattr(settings, name)) or (value, name) == (0, "stage")]
+    asked = [
+        name for name in NEED_PIXELS if (value := getattr(settings, name)) or (value, name) == (0, "stage")
+    ]
     asked += ["preset paper"] * (settings.preset == "paper")
     if asked and (settings.features or not (settings.encoder or settings.trains_encoder)):
         raise InputError(f"Imported features are already computed, so {asked[0]} cannot be used with them.")
     if asked:
         progress.emit(Note(f"The cohort's features are not used: {asked[0]} encodes the slides anew."))
         return settings
+    with_their_files(cases, settings)
     name = name_of(_common_kinds(settings, cases, progress))
     known = tuple(kinds_in(name))
     if unknown := set(settings.scales or ()) - set(known):
         raise InputError(f"The folders are the scales, and none is at {min(unknown):g} µm/px ({name}).")
     return replace(settings, encoder=name, scales=settings.scales or known, normalise=False, augment=0)
+
+
+def reading(model: Model, features: Folders | None, patch_side: float | None) -> Model:
+    """Return the model with the folders in which it is to find the features of new slides."""
+    if not features and not patch_side:
+        return model
+    if not is_imported(model.settings.encoder):
+        raise InputError(
+            f"The model encodes slides itself ({model.encoder['name']}), so it takes no features."
+        )
+    return replace(model, settings=replace(model.settings, features=features, patch_side=patch_side))  # type: ignore[arg-type]
+
+
+def open_for(case: Case, settings: Settings, slide: Slide | None = None) -> Slide:
+    """Return a case's `slide` as these settings need it: with its features, if they are imported."""
+    if not is_imported(settings.encoder):
+        return slide or case.open_slide()
+    own = settings.resolved()
+    files = read_files(case, own.features or (), own.patch_side)
+    return with_files(slide or case, fitting(files, own.encoder, own.scales))
+
+
+def slide_for(slide: Slide | PathLike, mpp: float | None, settings: Settings) -> Slide:
+    """As `open_for`, for an open slide or a path, which may be that of its features."""
+    if not isinstance(slide, Slide):
+        return open_for(Case(Path(slide), mpp=mpp), settings)
+    if isinstance(slide, ImportedSlide):
+        return slide
+    return open_for(Case(slide.path), settings, as_slide(slide, mpp))
+
+
+def with_their_files(cases: Sequence[Case], settings: Settings) -> list[Case]:
+    """Return the cases, with a file of features for each absent slide. Two slides cannot share one."""
+    if not is_imported(settings.encoder) and not settings.features:
+        return list(cases)
+    owners: dict[Path, Case] = {}
+    named = []
+    for case in cases:
+        with suppress(SlideError):  # it fails with its slide
+            file = files_of(case, settings.features or ())[0]
+            if (other := owners.setdefault(file.resolve(), case)).slide != case.slide:
+                raise InputError(
+                    f"{other.slide} and {case.slide} would both get the features {file}. "
+                    "Name each slide's own file in the column features."
+                )
+            case = case if has_slide(case) else replace(case, features=file)
+        named.append(case)
+    return named
 
 
 def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress) -> list[Kind]:
@@ -57,7 +113,9 @@ def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress)
     for files in zip(*(files for _, files in read), strict=True):
         counts = Counter(each.kind for each in files)
         usual = counts.most_common(1)[0][0]
-        usual = max((kind for kind in counts if kind.fits(usual)), key=lambda kind: (bool(kind.pixels), counts[kind]))
+        usual = max(
+            (kind for kind in counts if kind.fits(usual)), key=lambda kind: (bool(kind.pixels), counts[kind])
+        )
         if odd := [f"{each.path}: {each.kind}" for each in files if not each.kind.fits(usual)]:
             raise InputError(listed(f"These files' features are not like the rest ({usual}):", odd))
         kinds.append(usual if usual.scale else _measured(usual, [case for case, _ in read], files))
@@ -72,7 +130,7 @@ def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress)
 def _measured(kind: Kind, cases: Sequence[Case], files: Sequence[FeatureFile]) -> Kind:
     """CLAM does not state a scale, but the first slide's µm/px gives it."""
     with suppress(SlideError):
-        mpp = cases[0].mpp or (open_slide(cases[0].slide).mpp if has_slide(cases[0]) else None)
+        mpp = cases[0].mpp or (cases[0].open_slide().mpp if has_slide(cases[0]) else None)
         if mpp and kind.pixels and files[0].side:
             return replace(kind, scale=round(files[0].side * mpp / kind.pixels, 3))
     return kind

@@ -11,6 +11,8 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.imported.kinds import kinds_in
+from napari_msdamil.encoding.imported.slides import USUAL_PIXELS, ImportedSlide
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.imported import read_mask
@@ -24,6 +26,7 @@ from napari_msdamil.tissues.mask import cached_tissue
 from napari_msdamil.tissues.patches import VERSION, Patches
 from napari_msdamil.tissues.regions import read_regions, within
 from napari_msdamil.tissues.stain import colour_moments, normalising_map
+from napari_msdamil.workflows.imported import open_for
 from napari_msdamil.workflows.segment.slide import segment
 
 MOST_ENLARGED = 1.5
@@ -59,9 +62,19 @@ class Survey:
         return {view: [each.grid for each in scales] for view, scales in self.views.items()}
 
 
+@dataclass(frozen=True, eq=False)
+class _ImportedSurvey(Survey):
+    patch_area: float
+
+    @property
+    def area(self) -> float:
+        """Each patch counts for its nominal area, which is the same with and without the slide."""
+        return len(self.overview) * self.patch_area * float(self.overview.grid.share(self.scored).mean())
+
+
 def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | None]:
     """Return a case's slide, its regions and, if the method uses one, the mask that came with it."""
-    slide = case.open_slide()
+    slide = open_for(case, settings)
     mask = read_mask(case.mask, slide) if case.mask and settings.recipe.near_tumor else None
     return slide, read_regions(case.roi, slide) if case.roi else None, mask
 
@@ -69,6 +82,8 @@ def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | 
 @despite_damage
 def survey_tissue(slide: Slide, regions: Map | None, settings: Resolved, progress: Progress) -> Survey:
     """Return the patches of all tissue, or of that within `regions`, whatever the method's views."""
+    if isinstance(slide, ImportedSlide):
+        return _survey_imported(slide, regions, settings)
     _check_resolution(slide, settings.scales)
     if protocol_for(settings).slow and not slide.decoder.scanned:  # it cannot start again at a damaged tile
         scan(slide.decoder, progress)
@@ -128,6 +143,24 @@ def survey(
     return replace(plain, scored=area, views=views, mask=mask, treatment=treatment)
 
 
+def _survey_imported(slide: ImportedSlide, regions: Map | None, settings: Resolved) -> Survey:
+    """The tissue is what the other tool's patches cover. Colour is not known, so it is alike for all."""
+    overview = min(slide.patches, key=lambda each: each.grid.scale)
+    area = slide.covered if regions is None else within(slide.covered, regions)
+    scales: list[Patches] = [*slide.patches] if regions is None else slide.patches_within(area, None)
+    if not scales:
+        raise SlideError(f"{slide.path}: none of its patches lies in its regions.")
+    notes = [f"There are no maps, since {slide.why_unplaced}."] if slide.why_unplaced else []
+    treatment = {"regions": "all tissue" if regions is None else "drawn regions"}
+    scale = min(settings.scales)
+    side = scale * (kinds_in(settings.encoder)[scale].pixels or USUAL_PIXELS)
+    typical = overview.sample(SIGNATURE_PATCHES)
+    views = {"whole": scales}
+    return _ImportedSurvey(
+        slide, area, np.zeros((4, 3)), overview, typical, views, None, treatment, notes, side**2 / 1e6
+    )
+
+
 def _notes(slide: Slide) -> list[str]:
     notes = [damage_note(len(slide.damaged))] if slide.damaged else []
     if slide.correction.exists:
@@ -157,6 +190,8 @@ def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:
 def _patches(slide: Slide, area: Map, settings: Resolved, keep: Map | None = None) -> list[Patches]:
     """Return each scale's patches, or none if a scale has none."""
     area = area if keep is None else within(area, keep)
+    if isinstance(slide, ImportedSlide):
+        return slide.patches_within(area, keep)
     cover = partial(grid_over, area, slide.extent, size=settings.patch_size, slivers=keep is None)
     grids = protocol_for(settings).grids(cover, partial(untouched, slide=slide))
     return [Patches(slide, grid, keep=keep) for grid in grids] if all(map(len, grids)) else []

@@ -41,10 +41,8 @@ class FeatureFile:
     slide_shape: tuple[int, int] | None = None
 
     @property
-    def stamp(self) -> str:
-        """Changes when the file is written again."""
-        status = self.path.stat()
-        return digest(self.fingerprint, status.st_size, status.st_mtime_ns, self.side)
+    def content_key(self) -> str:
+        return digest(self.vectors, self.corners, self.side)
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -56,7 +54,7 @@ class FeatureFile:
                 low, high = rows.aminmax()
                 if not (low.isfinite() and high.isfinite()):
                     raise SlideError(f"{self.path}: some of its features are NaN or infinite.")
-                if max(-float(low), float(high)) > np.finfo(np.float16).max:
+                if max(-float(low), float(high)) > torch.finfo(torch.float16).max:
                     raise SlideError(f"{self.path}: some of its features lie beyond ±65,504.")
                 torch.from_numpy(vectors[start : start + len(rows)]).copy_(rows)
         return vectors
@@ -118,7 +116,9 @@ def _from_clam(bare: FeatureFile, file: Any) -> FeatureFile:
     if "patch_size" not in stated or "downsample" not in stated:
         return replace(bare, corners=corners)
     side = _side(stated["patch_size"] * np.ravel(stated["downsample"])[0])
-    return replace(bare, kind=replace(bare.kind, pixels=int(stated["patch_size"])), corners=corners, side=side)
+    return replace(
+        bare, kind=replace(bare.kind, pixels=int(stated["patch_size"])), corners=corners, side=side
+    )
 
 
 @contextmanager
@@ -153,7 +153,9 @@ def _check_shape(values: Any, file: Any, path: Path) -> None:
     if len(shape) != 2 or (file and _text(file.attrs.get("feat_type", "tile")) != "tile"):
         raise SlideError(f"{path}: it does not have a row of features for each patch; its shape is {shape}.")
     if shape[1] > MOST_WIDTH or math.prod(shape) > MOST_VALUES:
-        raise SlideError(f"{path}: the limits are {MOST_WIDTH:,} features a patch and {MOST_VALUES:,} in all.")
+        raise SlideError(
+            f"{path}: the limits are {MOST_WIDTH:,} features a patch and {MOST_VALUES:,} in all."
+        )
 
 
 def _corners(file: Any, bare: FeatureFile) -> np.ndarray | None:

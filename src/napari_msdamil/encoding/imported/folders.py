@@ -8,22 +8,30 @@ from time import monotonic
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded
+from napari_msdamil.cohort.table import FEATURE_SUFFIXES
 from napari_msdamil.core.errors import InputError, SlideError
 
-SUFFIXES = (".h5", ".pt")
 DEPTH = 3
 """TRIDENT's files lie this deep in the folder of its job."""
 LISTING_SECONDS = 2
 
 
+class NotThere(SlideError):
+    """A folder has no features of a slide."""
+
+
 def names_features(case: Case) -> bool:
-    return bool(case.features) or case.slide.suffix.lower() in SUFFIXES
+    return bool(case.features) or case.slide.suffix.lower() in FEATURE_SUFFIXES
 
 
 def files_of(case: Case, folders: Sequence[str]) -> list[Path]:
-    """Return the case's file in each folder or, without folders, the one that it names itself."""
-    if folders:
-        return [_file_in(Path(folder), case.slide) for folder in folders]
+    """Return the case's file in each folder or, failing that, the one that it names itself."""
+    try:
+        if folders:
+            return [_file_in(Path(folder), case.slide) for folder in folders]
+    except NotThere:
+        if len(folders) > 1 or not names_features(case):
+            raise
     if not names_features(case):
         raise SlideError(f"{case.slide}: it has no features. Give --features, or the column features.")
     named = case.features or case.slide
@@ -42,7 +50,7 @@ def _listing(folder: Path, when: float) -> dict[str, list[Path]]:
     named: dict[str, list[Path]] = defaultdict(list)
     for depth in range(DEPTH):
         for path in sorted(folder.glob("[!.]*/" * depth + "[!.]*")):
-            if path.suffix.lower() in SUFFIXES and (not depth or path.parent.name != "patches"):
+            if path.suffix.lower() in FEATURE_SUFFIXES and (not depth or path.parent.name != "patches"):
                 named[folded(path.stem)].append(path)
     return {name: [each for each in paths if each.suffix != ".pt"] or paths for name, paths in named.items()}
 
@@ -56,7 +64,9 @@ def _file_in(folder: Path, slide: Path) -> Path:
     listing = files_in(folder)
     paths = next((listing[folded(name)] for name in names if folded(name) in listing), None)
     if not paths:
-        raise SlideError(f"{slide}: {folder} has no features of it.")
+        raise NotThere(f"{slide}: {folder} has no features of it.")
     if len(paths) > 1:
-        raise SlideError(f"{slide}: its features could be {paths[0]} or {paths[1]}. Give one of their folders.")
+        raise SlideError(
+            f"{slide}: its features could be {paths[0]} or {paths[1]}. Give one of their folders."
+        )
     return paths[0]

@@ -48,6 +48,8 @@ def kinds_in(name: str) -> dict[float, Kind]:
         if not (parts := KIND.fullmatch(text[:200])):
             raise InputError(f"{name!r:.200} does not describe imported features.")
         width, maker, pixels, scale = parts.groups()
-        kinds.append(Kind(int(width), maker, int(pixels) if pixels else None, float(scale) if scale else None))
+        kinds.append(
+            Kind(int(width), maker, int(pixels) if pixels else None, float(scale) if scale else None)
+        )
     known = all(kind.scale for kind in kinds)
     return {kind.scale if known and kind.scale else float(n): kind for n, kind in enumerate(kinds, 1)}

@@ -1,22 +1,26 @@
-"""A slide with imported features, in the shapes in which all other code knows slides, patches and encoders."""
+"""A slide with imported features, as the slide, patches and encoder that all other code knows."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import torch
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.table import FEATURE_SUFFIXES
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest, random_from
+from napari_msdamil.core.maps import Map, blank_map
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.imported.files import FeatureFile, read_features
-from napari_msdamil.encoding.imported.folders import SUFFIXES, files_of
+from napari_msdamil.encoding.imported.folders import files_of
 from napari_msdamil.encoding.imported.kinds import Kind, kinds_in
+from napari_msdamil.slides.corrections import Correction
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.tissues.detection import CELL
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.tissues.scattered import Scattered, scattered, unplaced
 
@@ -34,7 +38,7 @@ class ImportedPatches(Patches):
 
     @cached_property
     def key(self) -> str:
-        return digest(self.file.stamp, self.rows)
+        return digest(self.file.path, self.file.fingerprint, self.rows)
 
     def take(self, indices: np.ndarray) -> "ImportedPatches":
         return replace(self, grid=self.grid.take(indices), rows=self.rows[indices])
@@ -66,8 +70,8 @@ class ImportedSlide(Slide):
         self.files = files
 
     @property
-    def key(self) -> str:
-        return digest(super().key, *(each.stamp for each in self.files.values()))
+    def content_key(self) -> str:
+        return digest(super().content_key, *(each.content_key for each in self.files.values()))
 
     @property
     def why_unplaced(self) -> str | None:
@@ -83,12 +87,30 @@ class ImportedSlide(Slide):
                 return "the slide's µm/px is not known. Give it as mpp (--mpp, or the mpp column)"
         return None
 
+    @cached_property
     def patches(self) -> list[ImportedPatches]:
-        """Return all patches, at each scale."""
+        """All patches, at each scale."""
         return [
             ImportedPatches(self, self._grid(scale, file), file=file, rows=np.arange(file.count))
             for scale, file in self.files.items()
         ]
+
+    @cached_property
+    def covered(self) -> Map:
+        """A boolean map of what the patches cover, as fine as one of tissue."""
+        painted = [each.grid.paint(np.ones(len(each))) for each in self.patches]
+        ends = [np.add(each.origin, np.multiply(each.values.shape, each.cell)) for each in painted]
+        height, width = np.max(ends, axis=0)
+        blank = blank_map((height, width), CELL)
+        masks = (replace(each, values=each.values > 0).resample(blank).values for each in painted)
+        return replace(blank, values=reduce(np.logical_or, masks))
+
+    def patches_within(self, area: Map, keep: Map | None) -> list[Patches]:
+        """Return each scale's patches in `area`, or none if a scale has none. `keep` is their compartment."""
+        if self.why_unplaced:
+            raise SlideError(f"{self.path}: regions and masks cannot be used, since {self.why_unplaced}.")
+        scales = [each.take(each.grid.within(area, slivers=keep is None)) for each in self.patches]
+        return [replace(each, keep=keep) for each in scales] if all(map(len, scales)) else []
 
     def _grid(self, scale: float, file: FeatureFile) -> Scattered:
         size = file.kind.pixels or USUAL_PIXELS
@@ -114,6 +136,7 @@ class AbsentSlide(ImportedSlide):
 
     def __init__(self, case: Case, files: dict[float, FeatureFile]) -> None:
         self.path = case.slide
+        self.corrections = case.corrections
         self.spacing = (case.mpp, case.mpp) if case.mpp else None
         self.files = files
 
@@ -125,8 +148,17 @@ class AbsentSlide(ImportedSlide):
         return next(iter(self.files.values())).fingerprint
 
     @property
-    def key(self) -> str:
-        return digest(self.spacing, *(each.stamp for each in self.files.values()))
+    def former_fingerprint(self) -> str:
+        return self.fingerprint
+
+    @property
+    def content_key(self) -> str:
+        return digest(self.spacing, *(each.content_key for each in self.files.values()))
+
+    @property
+    def correction(self) -> Correction:
+        """There is none."""
+        return Correction(self.path, self.fingerprint)
 
     @property
     def damaged(self) -> frozenset[Any]:
@@ -134,15 +166,26 @@ class AbsentSlide(ImportedSlide):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("source", "decoder", "pyramid", "for_viewing", "shape"):
-            raise SlideError(f"{self.path}: regions and masks need the slide, and only its features are here.")
+            raise SlideError(
+                f"{self.path}: regions and masks need the slide, and only its features are here."
+            )
         raise AttributeError(name)
 
     def _holds(self, file: FeatureFile, corners: np.ndarray, side: float) -> bool:
         return _inside(corners, side, MOST_UM)
 
 
+def with_files(slide: Slide | Case, files: dict[float, FeatureFile]) -> ImportedSlide:
+    """Return a slide, which a case's need not be here, with these features."""
+    if isinstance(slide, Case):
+        if not has_slide(slide):
+            return AbsentSlide(slide, files)
+        slide = slide.open_slide()
+    return ImportedSlide(slide, files)
+
+
 def has_slide(case: Case) -> bool:
-    return case.slide.suffix.lower() not in SUFFIXES and case.slide.exists()
+    return case.slide.suffix.lower() not in FEATURE_SUFFIXES and case.slide.exists()
 
 
 def read_files(case: Case, folders: Sequence[str], patch_side: float | None = None) -> list[FeatureFile]:

@@ -43,6 +43,7 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
             "segmenter": None,
             "device": "auto",
             "scheduler": None,
+            "features": None,
         }
         return Settings(**self.settings | own).resolved()
 

@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
 from napari_msdamil.methods.networks.network import Network
@@ -100,7 +101,9 @@ class Model:
         """Return what the model is and how it did on held-out patients, as plain text."""
         settings = self.settings
         scales = ", ".join(f"{scale:g}" for scale in settings.scales)
-        lines = [f"{settings.method} ({settings.preset}) on {self.encoder['name']} at {scales} µm/px"]
+        lines = [f"{settings.method} ({settings.preset}) on {self.encoder['name']}"]
+        if not is_imported(self.encoder["name"]):  # that name says what is known of its scales
+            lines[0] += f" at {scales} µm/px"
         if settings.recipe.adversary:
             alphas = sorted({alpha for member in self.members for alpha in member.alphas})
             lines[0] += ", α " + ", ".join(f"{alpha:g}" for alpha in alphas)

@@ -11,6 +11,7 @@ from napari_msdamil.core.arrays import read_array, write_array
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.tissues.grid import Grid
+from napari_msdamil.tissues.scattered import Scattered
 
 MAP_CHUNKS = (2048, 2048)
 PATCHES_A_CHUNK = 2**17
@@ -28,7 +29,7 @@ class OutputsFacts(BaseModel):
 
 def write_map(folder: Path, layer: Map) -> None:
     origin = [float(each) for each in layer.origin]
-    write_array(folder, layer.values, MAP_CHUNKS, cell=float(layer.cell), origin=origin)
+    write_array(folder, layer.values, MAP_CHUNKS, cell=float(layer.cell), origin=origin, span=layer.span)
 
 
 def read_map(folder: Path) -> Map:
@@ -36,7 +37,9 @@ def read_map(folder: Path) -> Map:
     y, x = map(float, place["origin"])
     if values.ndim != 2 or not values.size or not math.isfinite(y + x) or not 0 < place["cell"] < math.inf:
         raise ValueError(f"{folder.name} is not a map")
-    return Map(values, place["cell"], (y, x))
+    if not 1 <= (span := int(place.get("span", 1))) <= min(values.shape):
+        raise ValueError(f"{folder.name} is smaller than its patches")
+    return Map(values, place["cell"], (y, x), span)
 
 
 def write_outputs(folder: Path, prefix: str, outputs: Outputs) -> dict[str, Any]:
@@ -58,10 +61,20 @@ def read_outputs(
     values = []
     for index, (scale, heatmap) in enumerate(maps.items()):
         cells, patch = read_array(folder / f"{prefix}cells_{index}")
-        np.ravel_multi_index(tuple(cells.T), heatmap.values.shape)  # raises for a cell outside the map
-        grids.append(Grid(scale, patch["size"], heatmap.cell, heatmap.values.shape, cells))
+        grids.append(_grid(scale, patch["size"], cells, heatmap))
         values.append(read_array(folder / f"{prefix}outputs_{index}")[0])
         if values[-1].shape != (len(facts.temperatures), len(cells), 1 + classes):
             raise ValueError("its outputs do not fit its patches and classes")
     tissue = read_map(folder / f"{prefix}tissue") if facts.tissue else None
     return Outputs(grids=grids, values=values, tissue=tissue, **facts.model_dump(exclude={"tissue"}))
+
+
+def _grid(scale: float, size: int, cells: np.ndarray, heatmap: Map) -> Grid:
+    """Another tool's patches lie between the cells, or nowhere."""
+    shape = heatmap.values.shape
+    if cells.dtype.kind != "f":
+        np.ravel_multi_index(tuple(cells.T), shape)  # raises for a cell outside the map
+        return Grid(scale, size, heatmap.cell, shape, cells)
+    if (cells < 0).any() or (cells.round() + heatmap.span > shape).any():
+        raise ValueError("a patch lies outside its map")
+    return Scattered(scale, size, heatmap.cell, shape, cells, heatmap.span * heatmap.cell, heatmap.origin)

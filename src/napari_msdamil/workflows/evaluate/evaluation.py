@@ -35,6 +35,7 @@ from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
 from napari_msdamil.workflows.evaluate.runs import Run, carry_out, described_runs, list_runs
+from napari_msdamil.workflows.imported import with_imported, with_their_files
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
 from napari_msdamil.workflows.train.fit import with_folds
 
@@ -100,9 +101,14 @@ def evaluate(
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
     _refuse_earlier(out, overwrite)
     choices = Choices(clinical, label, patient, site, event, split)
-    cases = as_cases(cohort, choices, progress)
+    cases = as_cases(cohort, choices, progress, settings)
     cases = settled(assign_role(cases, "split", "none") if by_site else cases, progress)
-    others = with_choices_that_apply(as_cases(external), choices, progress) if external else []
+    others = as_cases(external or [], settings=settings)
+    others = with_choices_that_apply(others, choices, progress) if others else []
+    settings = with_imported(
+        replace(settings, encoder=encoders[0]) if encoders else settings, cases, progress
+    )
+    with_their_files([*cases, *others], settings)
     with (
         scheduled(settings.scheduler, settings.device, len(cases), progress) as scheduler,
         ExitStack() as stack,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
@@ -23,6 +22,7 @@ from napari_msdamil.storage.results.tables import distinctly_named, model_name, 
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.imported import Folders, reading, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_in, held_out_model, seen
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.survey import CORRECTED, open_case
@@ -52,6 +52,8 @@ def predict_many(
     out_of_fold: bool = False,
     overwrite: bool = False,
     focus: Focus | None = None,
+    features: Folders | None = None,
+    patch_side: float | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -67,12 +69,15 @@ def predict_many(
         out_of_fold: Score a training patient by the networks that never saw them.
         overwrite: Replace another model's results, the user's own masks and out-of-fold scores.
         focus: Returns what is on screen, as for `predict`. A scheduler's workers do without it.
+        features: For a model of imported features, their folder, or one for each scale.
+        patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
         scheduler: The address of a dask scheduler to spread the slides over.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    given = as_cases(inputs)
+    model = reading(model, features, patch_side)
+    given = with_their_files(as_cases(inputs, settings=model.settings), model.settings)
     folder = ResultsFolder(out)
     model.backbone()
 
@@ -134,7 +139,7 @@ class _Job:
         folds = self.folds.get(patient_key(case), set())
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
         given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
-        if old and (old.model, old.inputs) == (model.fingerprint, _inputs(slide, given)):
+        if old and (old.model, old.inputs) == (model.fingerprint, digest(slide.content_key, given)):
             return slim(old)
         result = predict(
             held_out_model(model, folds) if unseen else model,
@@ -149,7 +154,9 @@ class _Job:
         if folds:
             result = held_out(result, model, folds, slide) if unseen else seen(result)
         try:
-            self.folder.save(case, replace(self._with_mask_of(old, result), inputs=_inputs(slide, given)))
+            self.folder.save(
+                case, replace(self._with_mask_of(old, result), inputs=digest(slide.content_key, given))
+            )
         except InputError as error:
             raise SlideError(f"{slide.path}: {error}") from error
         return slim(result)
@@ -168,13 +175,6 @@ class _Job:
                 f"{self.folder.path} holds another mask of it. Pass --overwrite to replace that."
             )
         return replace(result, own_mask=is_own and is_same)
-
-
-def _inputs(slide: Slide, given: str) -> str:
-    """Nothing in it depends on where the files lie, so a folder that has moved is still finished."""
-    colour = np.frombuffer(slide.source.profile or b"", np.uint8)
-    spacing = tuple(map(float, slide.spacing or ()))
-    return digest(slide.fingerprint, spacing, colour, sorted(slide.damaged), slide.correction.key(), given)
 
 
 def _lacks_correction(result: Result, slide: Slide) -> bool:

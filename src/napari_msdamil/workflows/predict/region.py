@@ -11,7 +11,6 @@ from napari_msdamil.methods.outputs import Outputs, mean_maps
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.score import Score
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.tissues.grid import Grid, grid_over
 from napari_msdamil.tissues.regions import within
 
 
@@ -55,15 +54,9 @@ def predict_region(result: Result, regions: Map) -> Result:
 
 def _part(outputs: Outputs, regions: Map) -> Outputs:
     area = regions if outputs.tissue is None else within(_around(outputs.tissue, regions), regions)
-    return replace(outputs.take([_rows(grid, area, outputs.slivers) for grid in outputs.grids]), tissue=area)
-
-
-def _rows(grid: Grid, area: Map, slivers: bool) -> np.ndarray:
-    """Return the patches that a grid laid over `area` alone would have too."""
-    height, width = np.multiply(grid.shape, grid.stride)
-    wanted = np.zeros(grid.shape, bool)
-    wanted[*grid_over(area, (height, width), grid.stride, 1, slivers=slivers).cells.T] = True
-    return np.flatnonzero(wanted[*grid.cells.T])
+    return replace(
+        outputs.take([grid.within(area, slivers=outputs.slivers) for grid in outputs.grids]), tissue=area
+    )
 
 
 def _around(tissue: Map, regions: Map) -> Map:

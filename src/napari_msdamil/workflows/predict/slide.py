@@ -20,10 +20,11 @@ from napari_msdamil.methods.familiarity import signature_of
 from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.slides.damage import despite_damage
-from napari_msdamil.slides.slide import Slide, as_slide
+from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.embed import Tools, signature_sample
+from napari_msdamil.workflows.imported import Folders, reading, slide_for
 from napari_msdamil.workflows.predict.answer import answer, with_tissue
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.survey import Survey, survey
@@ -47,6 +48,8 @@ def predict(
     mask: Map | None = None,
     with_mask: bool = False,
     focus: Focus | None = None,
+    features: Folders | None = None,
+    patch_side: float | None = None,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Result:
@@ -54,17 +57,19 @@ def predict(
 
     Args:
         model: What `train` or `load_model` returned.
-        slide: An open slide, or its path.
+        slide: An open slide, or its path, or that of its imported features.
         mpp: The µm/px, in place of what the file states.
         regions: A boolean map. Only the tissue within it is scored.
         mask: A tumor/stroma mask, in place of that of the model's segmenter.
         with_mask: Add a tumor/stroma mask to the result even if the model needs none.
         focus: Returns the box on screen. That is done first, and `Partial` heatmaps are emitted.
+        features: For a model of imported features, their folder, or one for each scale.
+        patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    slide = as_slide(slide, mpp)
+    slide = slide_for(slide, mpp, reading(model, features, patch_side).settings)
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Finding tissue", 1)
     surveyed = survey(slide, regions, mask, tools.settings, tools.segmenter, progress)

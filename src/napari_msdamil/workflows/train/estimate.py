@@ -14,6 +14,7 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
+from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.survey import Survey, open_case, survey_tissue
 
 SAMPLE = 6
@@ -43,7 +44,7 @@ class Estimate:
 def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | None = None) -> Estimate:
     """Features that are already in the cache cost nothing. No slide is segmented for this."""
     progress = progress or Progress()
-    tools = Tools.load(settings, progress)
+    tools = Tools.load(with_imported(settings, cohort, progress.stages_only()), progress)
     settings = tools.settings
 
     def look(case: Case, share: Progress) -> Survey:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure
+from napari_msdamil.encoding.imported.slides import has_slide
 from napari_msdamil.evaluation.experiment import Mistake
 from napari_msdamil.evaluation.report.patches import most_attended
 from napari_msdamil.storage.results.result import Result, Score
@@ -34,7 +35,7 @@ def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) ->
             case,
             result.prediction or "",
             max(result.probabilities.values()),
-            most_attended(case.open_slide(), result.attention),
+            most_attended(case.open_slide(), result.attention) if has_slide(case) else [],
         )
         for case, result in ((cases[index], outcomes[index]) for index in worst(cases, outcomes))
         if isinstance(result, Result)

@@ -16,6 +16,7 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.train.dataset import checked, prepare
 from napari_msdamil.workflows.train.estimate import estimate
 from napari_msdamil.workflows.train.fit import fit, with_folds
@@ -46,8 +47,9 @@ def train(
     """
     progress = progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)
-    cases = settled(as_cases(cohort, choices, progress), progress)
-    settings = replace(settings or Settings(), **options).resolved()
+    settings = replace(settings or Settings(), **options)
+    cases = settled(as_cases(cohort, choices, progress, settings), progress)
+    settings = with_imported(settings, cases, progress).resolved()
     labelled, task = checked(cases, settings)
     if has_split(labelled):
         given_folds(labelled, settings.seed)  # refuse a wrong split before the slow part
@@ -60,4 +62,5 @@ def train(
             folds = given_folds(dataset.cases, settings.seed)
         else:
             folds = task.folds(dataset.cases, settings.folds, settings.seed)
+        settings = replace(settings, features=None, patch_side=None)  # new slides have folders of their own
         return fit(dataset, folds, with_folds(settings, folds), progress)[0]
