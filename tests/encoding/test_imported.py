@@ -141,11 +141,8 @@ def test_a_compartment_takes_the_patches_that_lie_mostly_in_it(toy_cohort, folde
     model = msd.train(cohort, features=folders[1], method="ts-ensemble", folds=2, epochs=3)
     result = msd.predict(model, cohort[1].slide, features=folders[1], mask=msd.Map(corner, 224))
     tumor, stroma = (result.members[view].outputs.grids[0].centres() for view in ("tumor", "stroma"))
-    assert sorted(tumor.tolist()) == [[y, x] for y in (56, 140) for x in (62.5, 146.5)] + [
-        [224, 62.5],
-        [224, 146.5],
-    ]
-    assert stroma.max(axis=1).min() >= 224
+    assert sorted(tumor.tolist()) == [[y, x] for y in (56, 140) for x in (62.5, 146.5)]
+    assert stroma.max(axis=1).min() > 224
 
 
 def test_a_table_that_names_features_encodes_nothing_or_says_so(toy_cohort, folders, tmp_path, tiny_encoder):

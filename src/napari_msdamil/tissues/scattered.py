@@ -44,8 +44,8 @@ class Scattered(Grid):
         return area.at(y + steps[:, None], x + steps).mean(axis=(1, 2), dtype=np.float32)
 
     def within(self, area: Map, *, slivers: bool = True) -> np.ndarray:
-        """No pixel of these patches can be filled black, so without `slivers` half must lie inside."""
-        inside = self.share(area) >= (LEAST_SHARE if slivers else 0.5)
+        """No pixel of these patches can be filled black, so without `slivers` most must lie inside."""
+        inside = self.share(area) > (LEAST_SHARE if slivers else 0.5)
         return np.flatnonzero(inside & np.isfinite(self.cells[:, 0]))
 
 
