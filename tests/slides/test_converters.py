@@ -152,7 +152,7 @@ def test_an_imagej_file_in_pixels_has_no_mpp(tmp_path):
     check(tmp_path / "a.tif", levels=(1,), mpp=None)
 
 
-@pytest.mark.parametrize("kind", ["files", "raw files", "sparse files", "frames", "jpeg 2000"])
+@pytest.mark.parametrize("kind", ["files", "raw files", "sparse files", "sparse", "frames", "jpeg 2000"])
 def test_the_middle_focal_plane_of_dicom_is_read(tmp_path, kind):
     for number, z in enumerate((2, 0, 1) if "files" in kind else (1,)):
         for path in files.write_dicom(tmp_path / "made", STACK[z], raw="raw" in kind)[:2]:
@@ -160,8 +160,9 @@ def test_the_middle_focal_plane_of_dicom_is_read(tmp_path, kind):
             place.ZOffsetInSlideCoordinateSystem = z - 1
             item.TotalPixelMatrixOriginSequence = [place]
             planes = [files.shrunk(each, 512 // item.TotalPixelMatrixColumns) for each in STACK]
-            if kind == "sparse files":
+            if "sparse" in kind:
                 as_sparse(item, planes[z])
+                item.PhotometricInterpretation = "YBR_FULL_422"
             elif "files" not in kind:
                 encode = files.jpeg if kind == "frames" else imagecodecs.jpeg2k_encode
                 item.PixelData = pydicom.encaps.encapsulate(
@@ -194,3 +195,12 @@ def test_a_layout_that_cannot_be_decoded_is_not_called_damaged(tmp_path):
     with pytest.raises(InputError, match=r"a\.tif.*not supported") as caught:
         tissue(retag(path, Compression=7))
     assert "damaged" not in str(caught.value)
+
+
+def test_a_larger_macro_image_with_a_page_for_each_colour_is_not_the_slide(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for name, pixels in (("scan", PIXELS), ("macro image", cv2.resize(files.LABEL, (800, 600)))):
+            file.write(
+                pixels.transpose(2, 0, 1), photometric="minisblack", metadata={"Name": name, "axes": "CYX"}
+            )
+    check(tmp_path / "a.ome.tif", levels=(1,), mpp=None)

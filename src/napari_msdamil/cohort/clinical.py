@@ -26,11 +26,12 @@ class NothingMatches(InputError):
 
 
 def join_clinical(
-    cases: Sequence[Case], path: PathLike, patient: str | None, progress: Progress
+    cases: Sequence[Case], path: PathLike, patient: str | None, progress: Progress, *, replaces: bool = False
 ) -> list[Case]:
     """Add each patient's clinical columns to their cases, and report the rows that match nothing.
 
-    `patient` is the column that the user has named, which may be in either table.
+    `patient` is the column that the user has named, which may be in either table. A column that the cases
+    have with other values is added under another name, unless the table `replaces` those.
     """
     path = Path(path)
     headers, records = read_records(path, (*ALIASES["patient"], *filter(None, [patient])))
@@ -44,6 +45,9 @@ def join_clinical(
     _report(cases, ids, rows, key, path, progress)
     matched = [merged.get(each, dict.fromkeys(headers, "")) for each in ids]
     names = {header: _joined_name(header, cases, matched) for header in headers}
+    if replaces and (differing := [header for header in headers if names[header] != header]):
+        progress.emit(Note(f"{path.name} changes values in these columns: {', '.join(differing)}."))
+        names = {header: header for header in headers}
     return [_with_cells(case, cells, names) for case, cells in zip(cases, matched, strict=True)]
 
 
@@ -121,7 +125,7 @@ def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
     """Fields that the new columns may change are opened again."""
     columns = dict(case.columns)
     for header, text in cells.items():
-        if not columns.get(names[header]) or (is_missing(columns[names[header]]) and not is_missing(text)):
+        if not is_missing(text) or not columns.get(names[header]):
             columns[names[header]] = text
     opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role)}
     roles = {role: header for role, header in case.roles.items() if role not in opened}

@@ -12,12 +12,17 @@ from napari_msdamil.cohort.names import folded, id_key, unify
 from napari_msdamil.cohort.values import READERS, is_missing, read_event
 from napari_msdamil.core.errors import InputError, listed
 
-NO_COLUMN = ""
-"""In `Case.roles`: the user wants no column for this field."""
+NONE, NO_COLUMN = "none", ""
+"""What the user names, and what `Case.roles` then has, where no column is to be used."""
 
 
 def headers_of(cases: Iterable[Case]) -> list[str]:
     return list(dict.fromkeys(header for case in cases for header in case.columns))
+
+
+def sources_of(cases: Iterable[Case], role: str) -> list[str]:
+    """Return the headers from which the cases have a field."""
+    return list(dict.fromkeys(header for case in cases if (header := case.roles.get(role))))
 
 
 def assign(cases: Sequence[Case], choices: Choices | None = None, *, ask: bool = True) -> list[Case]:
@@ -61,10 +66,11 @@ def columns_taken(cases: Sequence[Case]) -> str | None:
         return None
     parts = []
     for role in READERS:
-        sources = [case.roles[role] for case in cases if case.roles.get(role)]
-        sources += ["the subfolders' names" for case in cases if role == "label" and case.guessed]
+        sources = sources_of(cases, role)
+        if role == "label" and any(case.guessed for case in cases):
+            sources.append("the subfolders' names")
         if sources or role in ("label", "patient", "site"):
-            parts.append(f"{role}: {' and '.join(dict.fromkeys(sources)) or 'none'}")
+            parts.append(f"{role}: {' and '.join(sources) or NONE}")
     return f"Columns taken. {'; '.join(parts)}."
 
 
@@ -83,7 +89,7 @@ def _chosen(cases: Sequence[Case], role: str, name: str) -> str:
     headers = headers_of(cases)
     if header := named(name, headers):
         return header
-    if folded(name) == "none":
+    if folded(name) == NONE:
         return NO_COLUMN
     known = f"The columns are {', '.join(headers[:200])}." if headers else "These slides came with no table."
     raise InputError(f"There is no column {name!r} to take as the {role}. {known}")

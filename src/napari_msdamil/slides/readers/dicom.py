@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,7 +30,10 @@ class DicomSource:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = list(paths)
         planes: dict[tuple[int, int], list[_Frames]] = defaultdict(list)
-        for frames in sorted(map(_Frames, paths), key=lambda each: (each.depth, each.number)):
+        files = list(map(_Frames, paths))
+        if len({each.level.shape for each in files}) == len(files) and files[0].suits_openslide:
+            raise LeftToOpenSlide("it reads a long list of sparse frames faster")
+        for frames in sorted(files, key=lambda each: (each.depth, each.number)):
             planes[frames.level.shape].append(frames)
         self._frames: list[_Frames] = []
         for shape in sorted(planes, key=math.prod, reverse=True):
@@ -67,9 +71,24 @@ class _Frames:
         self.level = Level(
             (head.TotalPixelMatrixRows, head.TotalPixelMatrixColumns), (head.Rows, head.Columns)
         )
-        self.depth, self.number = _file_depth(head), int(head.get("InstanceNumber") or 0)
+        self.number = int(head.get("InstanceNumber") or 0)
+        in_order = head.get("DimensionOrganizationType") == "TILED_FULL"
+        self._sparse = not in_order and "PerFrameFunctionalGroupsSequence" in head
+        self._planes = head.get("TotalPixelMatrixFocalPlanes", 1)
+        self.suits_openslide = self._sparse and self._planes == 1 and self._colours != "YBR_FULL"
         self.spacing = _spacing(head)
         self.profile = (head.get("OpticalPathSequence") or [{}])[0].get("ICCProfile")
+
+    @cached_property
+    def depth(self) -> float:
+        """The file's focal plane."""
+        head = self._head
+        groups = list(head.get("SharedFunctionalGroupsSequence", []))
+        groups += head.PerFrameFunctionalGroupsSequence[:1] if self._sparse else []
+        places = [place for group in groups for place in group.get("PlanePositionSlideSequence", [])]
+        return next(
+            filter(None, map(_depth, [*places, *head.get("TotalPixelMatrixOriginSequence", [])])), 0.0
+        )
 
     def indexed(self) -> "_Frames":
         """Find each tile's frame, and each frame's bytes."""
@@ -78,16 +97,12 @@ class _Frames:
         with self._path.open("rb") as file:
             file.seek(self._pixel_data)
             self._edges = _frame_edges(file) if self._syntax in COMPRESSED else _raw_edges(file, self.level)
-        if (
-            head.get("DimensionOrganizationType") == "TILED_FULL"
-            or "PerFrameFunctionalGroupsSequence" not in head
-        ):
-            planes = head.get("TotalPixelMatrixFocalPlanes", 1)
-            frames = planes * head.get("NumberOfOpticalPaths", 1) * count
-            self._frame_of = (np.arange(count) + planes // 2 * count).reshape(self.level.grid)
-        else:
+        if self._sparse:
             frames = len(head.PerFrameFunctionalGroupsSequence)
             self._frame_of = _sparse_frames(head, self.level)
+        else:
+            frames = self._planes * head.get("NumberOfOpticalPaths", 1) * count
+            self._frame_of = (np.arange(count) + self._planes // 2 * count).reshape(self.level.grid)
         if len(self._edges) - 1 != frames:
             raise ValueError("its frames do not fit its size")
         return self
@@ -126,15 +141,6 @@ def _sparse_frames(head: pydicom.Dataset, level: Level) -> np.ndarray:
     for tile, stack in stacks.items():
         frames[tile] = stack[len(stack) // 2]
     return frames
-
-
-def _file_depth(head: pydicom.Dataset) -> float:
-    groups = [
-        *head.get("SharedFunctionalGroupsSequence", []),
-        *head.get("PerFrameFunctionalGroupsSequence", [])[:1],
-    ]
-    places = [place for group in groups for place in group.get("PlanePositionSlideSequence", [])]
-    return next(filter(None, map(_depth, [*places, *head.get("TotalPixelMatrixOriginSequence", [])])), 0.0)
 
 
 def _depth(place: Any) -> float:

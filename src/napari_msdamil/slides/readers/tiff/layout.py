@@ -33,7 +33,8 @@ class Layout:
         pages = [page.aspage() for page in file.pages]
         self._reduced = {page.offset: _sub_pages(page) for page in pages}
         all_series = _series(file)
-        photographs = {each.keyframe.offset for each in all_series if _is_named_photograph(each)}
+        named = filter(_is_named_photograph, all_series)
+        photographs = {page.offset for series in named for page in series if page is not None}
         self._pages = [page for page in pages if page.offset not in photographs and not _is_photograph(page)]
         if not self._pages:
             raise ValueError("it holds only a label or macro image")
