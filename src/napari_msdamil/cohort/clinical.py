@@ -125,7 +125,8 @@ def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
     """Fields that the new columns may change are opened again."""
     columns = dict(case.columns)
     for header, text in cells.items():
-        if not is_missing(text) or not columns.get(names[header]):
+        own = columns.get(names[header], "")
+        if not own or not (is_missing(text) or id_key(own) == id_key(text)):
             columns[names[header]] = text
     opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role)}
     roles = {role: header for role, header in case.roles.items() if role not in opened}
