@@ -23,8 +23,10 @@ from napari_msdamil.slides.writer import write_slide
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-ONLY_PARSED = re.compile(r"^msdamil (view|review)|DATA/|--scheduler|SLURMCluster|--positive (DLBCL|pCR)")
-"""These need a window, the real cohorts, a cluster, or the papers' classes and an hour."""
+ONLY_PARSED = re.compile(
+    r"^msdamil (view|review)|DATA/|--scheduler|SLURMCluster|--positive (DLBCL|pCR)|--features|features="
+)
+"""These need a window, real cohorts or features, a cluster, or the papers' classes and an hour."""
 WRITTEN = re.compile(r'(?:save\(|evaluate\("[^"]*", )"([^"]*)"|predict_many\(.*"([^"]*)"\)')
 """Each example stands alone, so what it writes is removed first."""
 

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from napari_msdamil.cli import cache, compare, demo, evaluate, export, models, review, segment, slides
+from napari_msdamil.cli import (
+    cache,
+    compare,
+    demo,
+    encoders,
+    evaluate,
+    export,
+    models,
+    review,
+    segment,
+    slides,
+)
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain, is_out_of_memory
 
@@ -20,6 +31,7 @@ for command in (
     slides.view,
     slides.info,
     slides.tissue,
+    encoders.encoders,
     models.embed,
     models.train,
     models.predict,

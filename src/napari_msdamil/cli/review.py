@@ -25,6 +25,7 @@ def retrain(
     out: Annotated[Path, Option(help="The new model's folder.")],
     cohort: Annotated[Path | None, Option(help="Train on this cohort, not on that of the results.")] = None,
     encoder: Annotated[str | None, Option(help="The encoder's weights, if they are local.")] = None,
+    features: options.Features = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -32,7 +33,9 @@ def retrain(
     from napari_msdamil.workflows.review.corrections import retrain
 
     with progress_bars() as progress, model_target(out, overwrite, progress):
-        made = retrain(model, results, cohort, encoder=encoder, device=device, progress=progress)
+        made = retrain(
+            model, results, cohort, encoder=encoder, features=features, device=device, progress=progress
+        )
         made.save(out, overwrite=overwrite)
     echo(f"{made.summary()}\nSaved to {out}")
     raise Exit(SOME_FAILED if made.failures else 0)

@@ -32,6 +32,13 @@ class Note:
     text: str
 
 
+def duration(seconds: float) -> str:
+    """Return an estimate in words."""
+    units = {"days": 86400, "hours": 3600, "minutes": 60}
+    unit, size = next((each for each in units.items() if seconds >= 2 * each[1]), ("seconds", 1))
+    return f"{max(seconds / size, 2):.0f} {unit}"
+
+
 def redraw_pause(seconds: float) -> float:
     """Return how long to wait before showing more, this long after the user last acted.
 

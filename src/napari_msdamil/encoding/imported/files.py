@@ -96,7 +96,7 @@ def _from_stamp(bare: FeatureFile, file: Any) -> FeatureFile:
     side = stated.get("tile_size_um", stated.get("tile_size"))
     if side is None or _text(stated.get("unit", "")) != "um":
         return replace(bare, kind=kind)
-    pixels = int(stated.get("tile_size_px", 224))  # it was fixed before it was stated
+    pixels = int(stated.get("tile_size_px", 224))  # 2.0 omits it; it names the scale, and places nothing
     kind = replace(kind, pixels=pixels, scale=round(_side(side) / pixels, 4))
     return replace(bare, kind=kind, corners=_corners(file, bare), side=_side(side), in_um=True)
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Progress, duration
 from napari_msdamil.encoding.features import missing
 from napari_msdamil.encoding.trial import trial
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
 from napari_msdamil.workflows.imported import with_imported
@@ -26,19 +26,8 @@ class Estimate:
     bytes: float
 
     def __str__(self) -> str:
-        units = (
-            (2 * 86400, 86400, "days"),
-            (2 * 3600, 3600, "hours"),
-            (120, 60, "minutes"),
-            (0, 1, "seconds"),
-        )
-        time = next(
-            f"{max(self.seconds / size, 2):.0f} {unit}"
-            for least, size, unit in units
-            if self.seconds >= least
-        )
         disk = f"{self.bytes / 1e9:.1f} GB" if self.bytes >= 1e9 else f"{max(self.bytes / 1e6, 1):.0f} MB"
-        return f"Training takes about {time} and {disk} of disk."
+        return f"Training takes about {duration(self.seconds)} and {disk} of disk."
 
 
 def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | None = None) -> Estimate:
@@ -46,14 +35,7 @@ def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | No
     progress = progress or Progress()
     tools = Tools.load(with_imported(settings, cohort, progress.stages_only()), progress)
     settings = tools.settings
-
-    def look(case: Case, share: Progress) -> Survey:
-        slide, regions, _ = open_case(replace(case, mask=None), settings)
-        return survey_tissue(slide, regions, settings, share)
-
-    outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
-    if not (surveys := [each for each in outcomes if isinstance(each, Survey)]):
-        raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
+    surveys = some_surveys(cohort, settings, progress)
     features, patch_seconds = trial(tools.encoder, settings.patch_size)
     encoded = len(cohort) * np.mean([_uncached(each, tools) for each in surveys])
     sizes = np.minimum([len(each.overview) for each in surveys], settings.regions)
@@ -63,6 +45,19 @@ def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | No
         + settings.folds * len(settings.alpha) * fold
     )
     return Estimate(*(len(settings.recipe.views) * view).tolist())
+
+
+def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress) -> list[Survey]:
+    """Return the tissue of a few slides that are spread over the cohort."""
+
+    def look(case: Case, share: Progress) -> Survey:
+        slide, regions, _ = open_case(replace(case, mask=None), settings)
+        return survey_tissue(slide, regions, settings, share)
+
+    outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
+    if not (surveys := [each for each in outcomes if isinstance(each, Survey)]):
+        raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
+    return surveys
 
 
 def _uncached(surveyed: Survey, tools: Tools) -> int:
