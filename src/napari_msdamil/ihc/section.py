@@ -13,7 +13,7 @@ from napari_msdamil.ihc.registration.warp import Box
 from napari_msdamil.ihc.stains import COUNTERSTAIN, absorbance, stained, unscanned
 from napari_msdamil.slides.readers.source import WHITE
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.tissues.detection import glass_colour
+from napari_msdamil.tissues.glass import glass_colour
 
 LONGEST = 2048
 CHANNELS = np.array([0.7, 0.2, 0.1])

@@ -1,6 +1,6 @@
-"""What is darker than the glass and still no tissue: pen marks, dust and the edge of the coverslip.
+"""What is darker than the glass and still no tissue: ink, bubbles, smears, dust and the coverslip's edge.
 
-Colour alone would take blood, trichrome or Alcian blue for ink, so ink must also lack the detail of cells.
+The classifier proposes pieces of ink and dirt from the low-power image, and a close look may overrule it.
 Lengths are in cells of the tissue mask.
 """
 
@@ -9,61 +9,115 @@ from collections.abc import Callable, Iterator
 import cv2
 import numpy as np
 
+from napari_msdamil.tissues.classifier import DENSITY, classify, typical_stain
+from napari_msdamil.tissues.glass import extremes
+
 CloseUp = Callable[[int, int], np.ndarray]
-"""Returns 8 x 8 RGB pixels, at 1 µm/px if the slide has that, of the cell in a row and column."""
+"""Returns 8 x 8 RGB pixels at about 1 µm/px, of the cell in a row and column."""
 Piece = tuple[tuple[slice, slice], np.ndarray]
 """A connected piece of a mask: its bounding box, and its cells within that."""
 
-SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 16, 60, 15
+LIKELY, SURE, SURE_SHARE = 100, 230, 0.25
+"""In 255ths. A piece reaches as far as it is likely, and counts if this share of it is sure."""
+SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 8, 60, 15
+NARROWEST_ON_TISSUE = 20
+"""A pen's line is wider than this, and the surgeon's ink on a margin is thinner."""
 MOST_PIECES, CLOSE_UPS = 100, 15
-SMOOTH, SMOOTH_SHARE = 5.0, 0.06
-"""Within one cell, ink varies by less than this many grey levels, and this share of its darkness."""
+SMOOTH_SHARE, SMOOTH = 0.06, (2.0, 5.0)
+"""Within one cell, ink varies by less than this share of its darkness, kept between these grey levels."""
+REACH = 100
+"""So far from a mark, its colour still counts as ink."""
 RIM, LARGEST_SPECK = 3, 300
+GREY_INK = 8, 160
+"""Its range of grey levels. What is darker was not scanned."""
 GREY = 1 / 6
 """A cell is grey if its channels differ by less than this share of its darkness."""
 
 
-def without_artefacts(stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp) -> np.ndarray:
-    """Return a mask less its artefacts. `pixels` has a colour for each cell, and white glass."""
-    if not stained.any():
-        return stained
-    red, green, blue = (each[stained].astype(np.int16) for each in cv2.split(pixels))
-    darkest, lightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
-    colourfulness = (lightest - darkest) / np.maximum(255 - darkest, 1).astype(np.float32)
-    grey = colourfulness < GREY
-    pens = {
-        "green": (green - red > 12) & (green - blue > -10),
-        "blue": (blue - red > 65) & (green - red > -12),
-        "red": (red - np.maximum(green, blue) > 75) & (blue - green < 30) & (green - blue < 15),
-        "black": grey & (lightest < 70),
-        "grey": grey & (lightest >= 70),
-    }
-    ink = np.zeros(stained.shape, np.uint8)
-    for colour in filter(np.any, pens.values()):
-        for box, piece in _pieces(_placed(colour, stained), SHORTEST_MARK):
-            if _is_smooth(box, piece, close_up):
-                ink[box] |= piece
-    pink = (green == darkest) & (red - green > 8) & ~grey
-    kept = stained & ~_grown(ink, RIM)
-    kept &= ~_edges(kept, _placed(~pink, stained))
-    return _without_dust(kept, colourfulness[kept[stained]])
+def find_artefacts(
+    stained: np.ndarray, pixels: np.ndarray, close_up: CloseUp | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `stained` cells that are tissue, and the cells that are ink.
+
+    `pixels` has a colour for each cell, and white glass. A slide too coarse to show nuclei has no `close_up`.
+    """
+    marked = marked_cells(stained, pixels)
+    if not marked.any():
+        return stained, marked
+    stain = typical_stain(pixels, marked)
+    ink, dirt = (_proposed(chances, marked) for chances in cv2.split(classify(pixels, marked, stain)))
+    if close_up is not None:
+        for box, piece in _pieces(ink, SHORTEST_MARK):
+            if not (_is_pen_on_tissue(piece, pixels[box], stain) or _smooth_share(box, piece, close_up) >= 1 / 3):
+                ink[box][piece] = 0
+        for box, piece in _pieces(dirt, SHORTEST_MARK):
+            if not (_is_grey(pixels[box][piece]) or _smooth_share(box, piece, close_up) >= 2 / 3):
+                dirt[box][piece] = 0
+    near_ink = _grown(_with_same_colour(ink, marked, pixels), RIM)
+    kept = stained & ~near_ink & ~_grown(dirt, 1)
+    colourfulness = _colourfulness(pixels)
+    red, green, blue = cv2.split(pixels)
+    pink = (green <= blue) & (cv2.subtract(red, green) > 8) & (colourfulness >= GREY)
+    kept &= ~_edges(kept, ~pink)
+    return _without_dust(kept, colourfulness[kept]), marked & near_ink
 
 
-def _placed(values: np.ndarray, where: np.ndarray) -> np.ndarray:
-    cells = np.zeros(where.shape, np.uint8)
-    cells[where] = values
+def marked_cells(stained: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Return where anything lies on the glass: stain, or ink that is too grey or black to pass for stain."""
+    lightest = extremes(pixels)[1]
+    return stained | ((lightest >= GREY_INK[0]) & (lightest < GREY_INK[1]))
+
+
+def _proposed(chances: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    likely = (chances >= LIKELY) & marked
+    cells = np.zeros(marked.shape, np.uint8)
+    if likely.any():
+        owners = cv2.connectedComponents(likely.view(np.uint8))[1][likely]
+        sure = np.bincount(owners, chances[likely] >= SURE)
+        cells[likely] = (sure >= np.maximum(SURE_SHARE * np.bincount(owners), 2 * SHORTEST_MARK))[owners]
     return cells
 
 
-def _is_smooth(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -> bool:
-    """A third of the inner cells is enough, since tissue shows through the ink where a mark crosses it."""
-    depth = cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+def _with_same_colour(ink: np.ndarray, marked: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Add the cells near ink whose colour, on this slide, is mostly that of ink: a dry pen leaves streaks."""
+    if not ink.any():
+        return ink
+    red, green, blue = (pixels[marked] // 12).T.astype(np.int16)
+    colours = (red * 22 + green) * 22 + blue
+    alike = np.zeros(ink.shape, np.uint8)
+    alike[marked] = (np.bincount(colours, ink[marked]) > np.bincount(colours) / 2)[colours]
+    return ink | (cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) & _grown(ink, REACH))
+
+
+def _colourfulness(pixels: np.ndarray) -> np.ndarray:
+    darkest, lightest = extremes(pixels)
+    return (lightest - darkest) / np.maximum(255 - darkest, 1).astype(np.float32)
+
+
+def _is_grey(colours: np.ndarray) -> bool:
+    return bool(np.median(_colourfulness(colours[None])) < GREY)
+
+
+def _is_pen_on_tissue(piece: np.ndarray, pixels: np.ndarray, stain: np.ndarray) -> bool:
+    """Cells show through such a mark. It must be wide, and bluer or greener than H&E and than this stain."""
+    red, green, _ = DENSITY[pixels[piece]].mean(axis=0)
+    foreign = red > green and red * stain[1] > 1.3 * green * stain[0]
+    return bool(foreign and 2 * _depth(piece).max() >= NARROWEST_ON_TISSUE)
+
+
+def _depth(piece: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+
+
+def _smooth_share(box: tuple[slice, slice], piece: np.ndarray, close_up: CloseUp) -> float:
+    """Return the share of some inner cells that lack detail. Where ink crosses tissue, that shows through."""
+    depth = _depth(piece)
     inner = np.argwhere(depth >= min(3, np.quantile(depth[piece], 0.9, method="lower")))
     chosen = inner[:: -(-len(inner) // CLOSE_UPS)] + [span.start for span in box]
     views = [close_up(*cell) for cell in chosen.tolist()]
     spreads = np.array([cv2.cvtColor(view, cv2.COLOR_RGB2GRAY).std() for view in views])
     darkness = 255 - np.mean(views, axis=(1, 2)).min(axis=1)
-    return bool((spreads < np.minimum(SMOOTH, SMOOTH_SHARE * darkness)).mean() >= 1 / 3)
+    return float((spreads < (SMOOTH_SHARE * darkness).clip(*SMOOTH)).mean())
 
 
 def _edges(tissue: np.ndarray, not_pink: np.ndarray) -> np.ndarray:
