@@ -9,6 +9,12 @@ from napari_msdamil.tissues.detection import UNSCANNED_BELOW, tissue_in
 PALE_GAIN = 1.7
 COUNTERSTAIN = 0.65 * hdx_from_rgb[:, 0]
 """Takes an IHC image's absorbance to the red light that its hematoxylin absorbs."""
+BLACK, GREY = 0.5, 0.1
+"""Carbon has this optical density in every channel, and its channels differ by less than this share."""
+BROWN = 0.1
+"""A brown pixel absorbs red by this share less than blue."""
+PIGMENT_WINDOW = 27
+"""In pixels: 108 µm where DAB is measured."""
 
 
 def absorbance(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
@@ -26,7 +32,20 @@ def stained(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
 
 def dab(density: np.ndarray) -> np.ndarray:
     """Return DAB's optical density in an IHC image, by Ruifrok and Johnston's colour deconvolution."""
-    return density @ hdx_from_rgb[:, 1].astype(np.float32)
+    return np.where(_carbon(density), 0, density @ hdx_from_rgb[:, 1].astype(np.float32))
+
+
+def _carbon(density: np.ndarray) -> np.ndarray:
+    """Return black pigment and the grey pixels around it, which deconvolution takes for both stains at once.
+
+    Grey alone says nothing, since DAB over hematoxylin is grey too. Dense DAB is black, but has a brown rim.
+    """
+    red, green, blue = cv2.split(density)
+    least, most = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    brown = (blue - red > BROWN * blue) & (blue > 0.3)
+    black = (least > BLACK) & (most - least < GREY * most) & ~brown
+    blacks, browns = (cv2.blur(each.astype(np.float32), (PIGMENT_WINDOW,) * 2) for each in (black, brown))
+    return (blacks > browns + 1e-5) & ~brown
 
 
 def hematoxylin(density: np.ndarray) -> np.ndarray:
