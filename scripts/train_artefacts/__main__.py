@@ -79,7 +79,9 @@ def fit(features: np.ndarray, classes: np.ndarray) -> nn.Sequential:
     mean, scale = torch.tensor(features.mean(axis=0)), torch.tensor(features.std(axis=0))
     inputs, targets = (torch.tensor(features) - mean) / scale, torch.tensor(classes).long()
     first = nn.Linear(len(mean), WIDTHS[0])
-    network = nn.Sequential(first, nn.ReLU(), nn.Linear(*WIDTHS), nn.ReLU(), nn.Linear(WIDTHS[1], len(CLASSES)))
+    network = nn.Sequential(
+        first, nn.ReLU(), nn.Linear(*WIDTHS), nn.ReLU(), nn.Linear(WIDTHS[1], len(CLASSES))
+    )
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
     steps = EPOCHS * len(inputs) // BATCH
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)

@@ -99,7 +99,9 @@ def _edge(rng: Rng) -> np.ndarray:
     """The edge of a coverslip or of the slide: parallel lines and shades, with crumbs."""
     profile = np.zeros(SIDE, np.float32)
     width = int(spread(rng, 2, 150))
-    profile[100 : 100 + width] = spread(rng, 0.04, 0.4) * np.exp(0.5 * noise(rng, spread(rng, 5, 60))[0, :width])
+    profile[100 : 100 + width] = spread(rng, 0.04, 0.4) * np.exp(
+        0.5 * noise(rng, spread(rng, 5, 60))[0, :width]
+    )
     for place in rng.integers(100, 101 + width, rng.integers(1, 5)):
         profile[place : place + rng.integers(1, 6)] += spread(rng, 0.2, 1.2)
     amount = profile[:, None] * np.exp(rng.uniform(0, 0.35) * noise(rng, spread(rng, 2.5, 12)))

@@ -115,7 +115,9 @@ def _fat(rng: Rng) -> np.ndarray:
 
 def _pool(rng: Rng) -> np.ndarray:
     """Colloid, mucin or oedema."""
-    amount = spread(rng, 0.08, 0.7) * np.exp(0.15 * noise(rng, 12) + spread(rng, 0.02, 0.25) * noise(rng, 1.5))
+    amount = spread(rng, 0.08, 0.7) * np.exp(
+        0.15 * noise(rng, 12) + spread(rng, 0.02, 0.25) * noise(rng, 1.5)
+    )
     share = rng.random()
     return dyed(amount, share * EOSIN + (1 - share) * HEMATOXYLIN)
 
@@ -126,7 +128,9 @@ def _as_he(rng: Rng, density: np.ndarray, outline: np.ndarray) -> np.ndarray:
     other = (stains + rng.normal(0, 0.06, (2, 3))) * np.exp(rng.normal(0, 0.25, (2, 1)))
     density = density + density @ (UNMIX @ (other - stains)).astype(np.float32)
     if rng.random() < 0.3:
-        amount = spread(rng, 0.7, 1.8) * np.exp(spread(rng, 0.08, 0.3) * noise(rng, 1.2) + 0.15 * noise(rng, 8))
+        amount = spread(rng, 0.7, 1.8) * np.exp(
+            spread(rng, 0.08, 0.3) * noise(rng, 1.2) + 0.15 * noise(rng, 8)
+        )
         blood = dyed(amount, [rng.uniform(0.08, 0.3), 1, rng.uniform(0.45, 0.85)]) + 0.15 * density
         density = mixed(density, blood, outline * blobs(rng, spread(rng, 8, 70), rng.uniform(0.3, 1.3)))
     return density.clip(0) * (spread(rng, 0.15, 0.6) if rng.random() < 0.25 else spread(rng, 0.6, 1.4))
@@ -140,7 +144,9 @@ def _other_stain(rng: Rng, density: np.ndarray) -> np.ndarray:
         first = (np.array([0.7, 0.63, 0.3]) + rng.normal(0, 0.05, 3)) * spread(rng, 0.12, 0.8)
         second = (DAB + rng.normal(0, 0.04, 3)) * spread(rng, 0.3, 2)
     else:
-        first, second = (rng.permutation([0.15, rng.uniform(0.2, 1), 1]) * spread(rng, 0.3, 1.6) for _ in "12")
+        first, second = (
+            rng.permutation([0.15, rng.uniform(0.2, 1), 1]) * spread(rng, 0.3, 1.6) for _ in "12"
+        )
     where = (noise(rng, spread(rng, 6, 90)) + 0.4 * noise(rng, 2) - rng.uniform(-1, 2.5)).clip(0, 1)
     return mixed(dyed(amount, first), dyed(amount * np.exp(0.25 * noise(rng, 1.5)), second), where)
 

@@ -3,10 +3,14 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
 from napari_msdamil import InputError, open_slide
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.detection import find_tissue, tissue_in
+from napari_msdamil.tissues.mask import ink_and_blur
 
 GLASS, SHAPE = 243, (900, 1400)
 """The slides have 1 µm/px, so a cell is 8 px."""
@@ -42,9 +46,11 @@ def inked(pixels, mark, colour):
     return pixels * (np.array(colour) / GLASS) ** (cv2.GaussianBlur(mark, (0, 0), 4) * uneven)[..., None]
 
 
-@pytest.mark.parametrize(
-    "colour", [(20, 120, 60), (130, 200, 170), (25, 50, 170), (110, 160, 225), (205, 30, 40), (22, 25, 32)]
-)
+PENS = [(20, 120, 60), (130, 200, 170), (25, 50, 170), (110, 160, 225), (205, 30, 40), (22, 25, 32)]
+PENS += [(120, 45, 165), (235, 80, 150), (240, 140, 40), (35, 40, 85)]
+
+
+@pytest.mark.parametrize("colour", PENS)
 @pytest.mark.parametrize("width", [30, 150])
 def test_a_pen_mark_is_not_tissue_even_where_it_touches_some(found, skin, colour, width):
     pixels, where = on_glass(skin)
@@ -117,3 +123,95 @@ def test_a_slide_larger_than_any_glass_is_refused(tmp_path):
     path = write_slide(tmp_path / "a.tif", np.zeros((4096, 4096, 3), np.uint8), 20, downsamples=(1,))
     with pytest.raises(InputError, match=r"a\.tif.*82 x 82 mm"):
         find_tissue(open_slide(path))
+
+
+@pytest.fixture(scope="module")
+def thumbnail(data):
+    """A whole section at low power, as the share of the light that it lets through, and its tissue."""
+    pixels = open_slide(data / "formats/aperio/CMU-1-Small-Region.svs").read((0, 0), (185, 138), 8)
+    light = np.pad((pixels / 244).clip(0, 1), ((0, 0), (0, 100), (0, 0)), constant_values=1)
+    return light, tissue_in((light * GLASS).round().astype(np.uint8))
+
+
+glasses = st.builds(
+    lambda level, tint: level * np.array(tint), st.integers(130, 250), st.tuples(*[st.floats(0.83, 1)] * 3)
+)
+
+
+def assert_same_tissue(light, truth, glass):
+    pixels = light * glass + np.random.default_rng(0).normal(0, 0.5, light.shape)
+    tissue = tissue_in(pixels.round().clip(0, 255).astype(np.uint8))
+    assert tissue[truth].mean() > 0.97
+    assert tissue[~truth].sum() < 0.04 * truth.sum()
+
+
+@given(glass=glasses)
+def test_the_colour_of_the_glass_does_not_change_the_tissue(thumbnail, glass):
+    assert_same_tissue(*thumbnail, glass)
+
+
+@given(tone=st.tuples(*[st.floats(0.8, 0.97)] * 3), border=st.integers(30, 200), gradual=st.booleans())
+def test_glass_may_have_two_tones_or_darken_to_one_side(thumbnail, tone, border, gradual):
+    beyond = np.linspace(0, 1, 238) if gradual else np.arange(238) > border
+    assert_same_tissue(*thumbnail, GLASS * np.array(tone) ** beyond[:, None])
+
+
+@pytest.mark.parametrize("tint", [(232, 226, 200), (210, 222, 238), (226, 222, 232)])
+def test_a_tinted_bubble_is_not_tissue(found, skin, tint):
+    pixels, where = on_glass(skin)
+    cv2.circle(pixels, (1000, 450), 260, tint, -1)
+    cv2.circle(pixels, (1000, 450), 260, (110, 105, 100), 14)
+    tissue = found(pixels)
+    assert not tissue[:, 600:].any() and tissue[where].mean() > 0.97
+
+
+def test_a_scanners_grid_is_not_tissue(found, skin):
+    pixels, where = on_glass(skin)
+    seams = (np.indices(SHAPE) % 250 < 24).any(axis=0)
+    pixels[seams] *= (0.93, 0.92, 0.96)
+    tissue = found(pixels)
+    assert not tissue[:, 600:].any() and tissue[where].mean() > 0.97
+
+
+@pytest.mark.parametrize("name", ["pen_red", "pen_black", "coverslip_edge"])
+def test_little_of_a_real_mark_is_kept(data, name):
+    tissue = find_tissue(open_slide(data / f"marks/{name}.png", 20)).values
+    mark = Image.open(data / f"marks/{name}_mask.png").convert("1").resize(tissue.shape[::-1])
+    assert tissue[np.asarray(mark)].mean() <= 0.15
+
+
+@pytest.fixture(scope="module")
+def polyp(data):
+    return open_slide(data / "whole_slide/polyp.tiff").read((3600, 1200), (896, 896), 1)
+
+
+def test_a_pen_mark_on_tissue_is_left_out_and_counted(tmp_path, polyp):
+    pixels = np.hstack([polyp, polyp[:, :504]])[np.arange(900) % 896]
+    mark = cv2.line(np.zeros(SHAPE), (700, 0), (700, 900), 1, 280)
+    slide = open_slide(write_slide(tmp_path / "a.tif", inked(pixels, mark, (60, 170, 120)).astype("u1"), 1))
+    tissue = find_tissue(slide).values
+    assert not tissue[:, 72:103].any() and tissue[:, :60].mean() > 0.85
+    assert ink_and_blur(slide) == pytest.approx({"ink": 0.23, "blur": 0}, abs=0.04)
+
+
+def test_tissue_under_margin_ink_is_tissue(data):
+    slide = open_slide(data / "whole_slide/polyp.tiff")
+    tissue = find_tissue(slide).values
+    red, green, _ = cv2.split(slide.read((0, 0), tissue.shape, 8).astype(np.int16))
+    assert (green - red > 15).sum() > 100 and tissue[green - red > 15].mean() > 0.95
+
+
+@pytest.mark.parametrize(("blurred_from", "kept_to"), [(448, 56), (0, 112)], ids=["half", "all"])
+def test_blur_is_counted_and_is_left_out_unless_nothing_is_sharp(tmp_path, polyp, blurred_from, kept_to):
+    pixels = polyp.copy()
+    pixels[:, blurred_from:] = cv2.GaussianBlur(polyp, (0, 0), 4)[:, blurred_from:]
+    slide = open_slide(write_slide(tmp_path / "a.tif", pixels, 1))
+    tissue = find_tissue(slide).values
+    assert tissue[:, :kept_to].mean() > 0.9 and not tissue[:, kept_to:].any()
+    assert ink_and_blur(slide) == pytest.approx({"ink": 0, "blur": 1 - blurred_from / 896}, abs=0.04)
+
+
+def test_a_coarse_slide_keeps_its_tissue_and_has_no_share_of_blur(tmp_path, polyp):
+    slide = open_slide(write_slide(tmp_path / "a.tif", cv2.resize(polyp, (112, 112)), 8))
+    assert find_tissue(slide).values.mean() > 0.9
+    assert ink_and_blur(slide) == {"ink": 0, "blur": None}

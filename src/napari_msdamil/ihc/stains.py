@@ -9,8 +9,8 @@ from napari_msdamil.tissues.detection import UNSCANNED_BELOW, tissue_in
 PALE_GAIN = 1.7
 COUNTERSTAIN = 0.65 * hdx_from_rgb[:, 0]
 """Takes an IHC image's absorbance to the red light that its hematoxylin absorbs."""
-BLACK, GREY = 0.5, 0.1
-"""Carbon has this optical density in every channel, and its channels differ by less than this share."""
+BLACK, FLAT, BLUEST = 0.5, 0.05, 0.8
+"""Carbon is this dense, and absorbs red and green alike. Hematoxylin under it may leave blue at this share."""
 BROWN = 0.1
 """A brown pixel absorbs red by this share less than blue."""
 PIGMENT_WINDOW = 27
@@ -41,9 +41,8 @@ def _carbon(density: np.ndarray) -> np.ndarray:
     Grey alone says nothing, since DAB over hematoxylin is grey too. Dense DAB is black, but has a brown rim.
     """
     red, green, blue = cv2.split(density)
-    least, most = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
     brown = (blue - red > BROWN * blue) & (blue > 0.3)
-    black = (least > BLACK) & (most - least < GREY * most) & ~brown
+    black = (blue > BLACK) & (np.abs(green - red) < FLAT * red) & (blue > BLUEST * red) & ~brown
     blacks, browns = (cv2.blur(each.astype(np.float32), (PIGMENT_WINDOW,) * 2) for each in (black, brown))
     return (blacks > browns + 1e-5) & ~brown
 

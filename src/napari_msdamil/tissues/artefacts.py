@@ -25,8 +25,8 @@ NARROWEST_ON_TISSUE = 20
 MOST_PIECES, CLOSE_UPS = 100, 15
 SMOOTH_SHARE, SMOOTH = 0.06, (2.0, 5.0)
 """Within one cell, ink varies by less than this share of its darkness, kept between these grey levels."""
-REACH = 100
-"""So far from a mark, its colour still counts as ink."""
+REACH, INK_COLOUR = 100, 1 / 3
+"""So far from a mark, a colour counts as ink if this share of the slide's cells of that colour are ink."""
 RIM, LARGEST_SPECK = 3, 300
 GREY_INK = 8, 160
 """Its range of grey levels. What is darker was not scanned."""
@@ -48,7 +48,9 @@ def find_artefacts(
     ink, dirt = (_proposed(chances, marked) for chances in cv2.split(classify(pixels, marked, stain)))
     if close_up is not None:
         for box, piece in _pieces(ink, SHORTEST_MARK):
-            if not (_is_pen_on_tissue(piece, pixels[box], stain) or _smooth_share(box, piece, close_up) >= 1 / 3):
+            if not (
+                _is_pen_on_tissue(piece, pixels[box], stain) or _smooth_share(box, piece, close_up) >= 1 / 3
+            ):
                 ink[box][piece] = 0
         for box, piece in _pieces(dirt, SHORTEST_MARK):
             if not (_is_grey(pixels[box][piece]) or _smooth_share(box, piece, close_up) >= 2 / 3):
@@ -79,13 +81,13 @@ def _proposed(chances: np.ndarray, marked: np.ndarray) -> np.ndarray:
 
 
 def _with_same_colour(ink: np.ndarray, marked: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Add the cells near ink whose colour, on this slide, is mostly that of ink: a dry pen leaves streaks."""
+    """Add the cells near ink that have its colour: a dry pen leaves streaks, and a line runs onto tissue."""
     if not ink.any():
         return ink
     red, green, blue = (pixels[marked] // 12).T.astype(np.int16)
     colours = (red * 22 + green) * 22 + blue
     alike = np.zeros(ink.shape, np.uint8)
-    alike[marked] = (np.bincount(colours, ink[marked]) > np.bincount(colours) / 2)[colours]
+    alike[marked] = (np.bincount(colours, ink[marked]) > INK_COLOUR * np.bincount(colours))[colours]
     return ink | (cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) & _grown(ink, REACH))
 
 

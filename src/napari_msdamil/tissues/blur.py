@@ -36,14 +36,20 @@ def find_blur(slide: Slide, tissue: Map) -> tuple[np.ndarray, bool]:
     return cells, bool(np.percentile(squares.values[judged], 90) >= SHARP_FROM)
 
 
+def shows_focus(slide: Slide) -> bool:
+    return max(slide.require_spacing()) <= 1.05 * SCALE
+
+
 def sharpness(slide: Slide, tissue: Map) -> Map:
     """Return each square's finest detail as a share of its coarser detail. NaN where it is not judged."""
     squares = blank_map(slide.extent, SCALE * PATCH)
-    if max(slide.require_spacing()) > SCALE * 1.05:
+    if not shows_focus(slide):
         return squares
     filled = tissue.resample(squares, average=True).values >= LEAST_TISSUE
     for top, left in product(*(range(0, side, BLOCK) for side in filled.shape)):
-        x, y, width, height = cv2.boundingRect(filled[top : top + BLOCK, left : left + BLOCK].astype(np.uint8))
+        x, y, width, height = cv2.boundingRect(
+            filled[top : top + BLOCK, left : left + BLOCK].astype(np.uint8)
+        )
         if width:
             corner = (top + y) * squares.cell, (left + x) * squares.cell
             pixels = slide.read(corner, (height * PATCH, width * PATCH), SCALE)

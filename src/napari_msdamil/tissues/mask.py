@@ -8,8 +8,11 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.slides.damage import despite_damage, holes, without_damage
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.tissues.detection import CELL, blank_cells, find_tissue
-from napari_msdamil.tissues.patches import VERSION
+from napari_msdamil.tissues.blur import shows_focus
+from napari_msdamil.tissues.detection import BLURRED, CELL, INK, SOFT, blank_cells, find_contents, is_tissue
+
+VERSION = 3
+"""Part of the key in the cache. Raise it with any change to what detection finds."""
 
 
 @despite_damage
@@ -17,9 +20,7 @@ def cached_tissue(slide: Slide) -> Map:
     """Damaged tiles are left out. A slide is refused if they may hide more tissue than is left."""
     values = slide.correction.load(blank_cells(slide, CELL, bool).values.shape)
     if values is None:
-        values = remembered(
-            digest("tissue mask", VERSION, slide.pixels_key), lambda: find_tissue(slide).values
-        )
+        values = is_tissue(_contents(slide))
     tissue = without_damage(Map(values, CELL), slide)
     lost = sum((bottom - top) * (right - left) for top, left, bottom, right in holes(slide))
     if lost and lost > np.count_nonzero(tissue.values) * CELL**2:
@@ -28,3 +29,20 @@ def cached_tissue(slide: Slide) -> Map:
             "tissue that is left. Copy or scan it again."
         )
     return tissue
+
+
+@despite_damage
+def ink_and_blur(slide: Slide) -> dict[str, float | None]:
+    """Return the share of ink in all that lies on the glass, and the share of the tissue that is blurred.
+
+    They describe the scan, so a corrected mask does not change them. A coarse slide has no share of blur.
+    """
+    contents = _contents(slide)
+    ink, soft, blurred = (np.count_nonzero(contents == each) for each in (INK, SOFT, BLURRED))
+    total = np.count_nonzero(contents)
+    blur = (soft + blurred) / max(total - ink, 1)
+    return {"ink": ink / max(total, 1), "blur": blur if shows_focus(slide) else None}
+
+
+def _contents(slide: Slide) -> np.ndarray:
+    return remembered(digest("tissue mask", VERSION, slide.pixels_key), lambda: find_contents(slide))
