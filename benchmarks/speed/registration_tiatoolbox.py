@@ -19,7 +19,7 @@ from benchmarks import DATA
 from benchmarks.accuracy.registration import MARKERS, landmarks_of
 from benchmarks.speed.registration import Mapping, measure
 from napari_msdamil.ihc.stains import stained
-from napari_msdamil.tissues.detection import glass_colour
+from napari_msdamil.tissues.glass import glass_colour
 
 LONGEST = 1250
 

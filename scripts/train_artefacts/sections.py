@@ -84,10 +84,7 @@ def section(rng: Rng, sources: list[list[np.ndarray]]) -> tuple[np.ndarray, np.n
         density = mixed(density, _fat(rng), blobs(rng, 100, rng.uniform(-0.7, 0.7)))
     if rng.random() < 0.3:
         density = mixed(density, _pool(rng), inner * blobs(rng, spread(rng, 10, 80), rng.uniform(0, 1)))
-    if rng.random() < 0.6:
-        density = _as_he(rng, density, outline)
-    else:
-        density = _other_stain(rng, density)
+    density = _as_he(rng, density, outline) if rng.random() < 0.6 else _other_stain(rng, density)
     if rng.random() < 0.2:
         density += _margin_ink(rng, outline)
     density *= outline[..., None]

@@ -10,11 +10,11 @@ PALE_GAIN = 1.7
 COUNTERSTAIN = 0.65 * hdx_from_rgb[:, 0]
 """Takes an IHC image's absorbance to the red light that its hematoxylin absorbs."""
 BLACK, FLAT, BLUEST = 0.5, 0.05, 0.8
-"""Carbon is this dense, and absorbs red and green alike. Hematoxylin under it may leave blue at this share."""
+"""Carbon is this dense, and absorbs red and green alike. Over hematoxylin, blue may be at this share."""
 BROWN = 0.1
 """A brown pixel absorbs red by this share less than blue."""
-PIGMENT_WINDOW = 27
-"""In pixels: 108 µm where DAB is measured."""
+PIGMENT_WINDOW, FEWEST_BLACK = 27, 4
+"""Carbon lies in clusters: so many more pixels are black than brown in a window, which spans 108 µm."""
 
 
 def absorbance(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
@@ -43,8 +43,9 @@ def _carbon(density: np.ndarray) -> np.ndarray:
     red, green, blue = cv2.split(density)
     brown = (blue - red > BROWN * blue) & (blue > 0.3)
     black = (blue > BLACK) & (np.abs(green - red) < FLAT * red) & (blue > BLUEST * red) & ~brown
-    blacks, browns = (cv2.blur(each.astype(np.float32), (PIGMENT_WINDOW,) * 2) for each in (black, brown))
-    return (blacks > browns + 1e-5) & ~brown
+    excess = cv2.boxFilter(black.astype(np.float32) - brown, -1, (PIGMENT_WINDOW,) * 2, normalize=False)
+    near = cv2.dilate((excess >= FEWEST_BLACK).view(np.uint8), np.ones((9, 9), np.uint8)) > 0
+    return near & ~brown
 
 
 def hematoxylin(density: np.ndarray) -> np.ndarray:

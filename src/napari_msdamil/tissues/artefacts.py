@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from napari_msdamil.tissues.classifier import DENSITY, classify, typical_stain
-from napari_msdamil.tissues.glass import extremes
+from napari_msdamil.tissues.glass import extremes, films
 
 CloseUp = Callable[[int, int], np.ndarray]
 """Returns 8 x 8 RGB pixels at about 1 µm/px, of the cell in a row and column."""
@@ -22,12 +22,14 @@ LIKELY, SURE, SURE_SHARE = 100, 230, 0.25
 SHORTEST_MARK, SHORTEST_EDGE, WIDEST_EDGE = 8, 60, 15
 NARROWEST_ON_TISSUE = 20
 """A pen's line is wider than this, and the surgeon's ink on a margin is thinner."""
+ENCLOSED = 0.8
+"""A piece lies within tissue if this share of the cells around it are not glass."""
 MOST_PIECES, CLOSE_UPS = 100, 15
 SMOOTH_SHARE, SMOOTH = 0.06, (2.0, 5.0)
 """Within one cell, ink varies by less than this share of its darkness, kept between these grey levels."""
 REACH, INK_COLOUR = 100, 1 / 3
 """So far from a mark, a colour counts as ink if this share of the slide's cells of that colour are ink."""
-RIM, LARGEST_SPECK = 3, 300
+RIM, BUBBLE_RIM, LARGEST_SPECK = 3, 6, 300
 GREY_INK = 8, 160
 """Its range of grey levels. What is darker was not scanned."""
 GREY = 1 / 6
@@ -45,18 +47,19 @@ def find_artefacts(
     if not marked.any():
         return stained, marked
     stain = typical_stain(pixels, marked)
-    ink, dirt = (_proposed(chances, marked) for chances in cv2.split(classify(pixels, marked, stain)))
-    if close_up is not None:
-        for box, piece in _pieces(ink, SHORTEST_MARK):
-            if not (
-                _is_pen_on_tissue(piece, pixels[box], stain) or _smooth_share(box, piece, close_up) >= 1 / 3
-            ):
-                ink[box][piece] = 0
-        for box, piece in _pieces(dirt, SHORTEST_MARK):
-            if not (_is_grey(pixels[box][piece]) or _smooth_share(box, piece, close_up) >= 2 / 3):
-                dirt[box][piece] = 0
-    near_ink = _grown(_with_same_colour(ink, marked, pixels), RIM)
-    kept = stained & ~near_ink & ~_grown(dirt, 1)
+    inky, dirty = cv2.split(classify(pixels, marked, stain))
+    marks = _proposed(cv2.add(inky, dirty), marked)
+    for box, piece in _pieces(marks, SHORTEST_MARK):
+        is_ink = inky[box][piece].mean() > dirty[box][piece].mean()
+        is_grey = _is_grey(pixels[box][piece])
+        if is_ink and _is_pen_on_tissue(piece, pixels[box], stain):
+            continue
+        if not (is_ink and is_grey) and _share_around(box, piece, marked, RIM) > ENCLOSED:
+            marks[box][piece] = 0  # colloid, mucin or blood
+        elif close_up and (is_ink or not is_grey):
+            marks[box][piece] = _smooth_share(box, piece, close_up) >= (1 / 3 if is_ink else 2 / 3)
+    near_ink = _grown(_with_same_colour(marks & (inky > dirty), marked, pixels), RIM)
+    kept = stained & ~near_ink & ~_grown(marks, 1) & ~_bubbles(pixels, marked)
     colourfulness = _colourfulness(pixels)
     red, green, blue = cv2.split(pixels)
     pink = (green <= blue) & (cv2.subtract(red, green) > 8) & (colourfulness >= GREY)
@@ -89,6 +92,25 @@ def _with_same_colour(ink: np.ndarray, marked: np.ndarray, pixels: np.ndarray) -
     alike = np.zeros(ink.shape, np.uint8)
     alike[marked] = (np.bincount(colours, ink[marked]) > INK_COLOUR * np.bincount(colours))[colours]
     return ink | (cv2.morphologyEx(alike, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) & _grown(ink, REACH))
+
+
+def _bubbles(pixels: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Return even films, with their rims, that have mostly glass around them."""
+    bubbles = np.zeros(marked.shape, np.uint8)
+    for box, piece in _pieces(films(pixels) & marked, 2 * SHORTEST_MARK):
+        if _share_around(box, piece, marked, BUBBLE_RIM) < 0.5:
+            bubbles[box] |= piece
+    return _grown(bubbles, BUBBLE_RIM)
+
+
+def _share_around(box: tuple[slice, slice], piece: np.ndarray, marked: np.ndarray, gap: int) -> float:
+    """Return the marked share of a ring that runs around a piece, `gap` cells from it."""
+    wider = tuple(slice(max(span.start - gap - 1, 0), span.stop + gap + 1) for span in box)
+    placed = np.zeros(marked[wider].shape, np.uint8)
+    top, left = (inner.start - outer.start for inner, outer in zip(box, wider, strict=True))
+    placed[top : top + piece.shape[0], left : left + piece.shape[1]] = piece
+    ring = marked[wider][_grown(placed, gap + 1) & ~_grown(placed, gap)]
+    return float(ring.mean()) if len(ring) else 1.0
 
 
 def _colourfulness(pixels: np.ndarray) -> np.ndarray:

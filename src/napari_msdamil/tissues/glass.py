@@ -46,22 +46,32 @@ def extremes(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
 
 
+def films(balanced: np.ndarray) -> np.ndarray:
+    """Return 1 where an image with white glass is as even as glass, and only a little darker or tinted."""
+    darkest, lightest = extremes(balanced)
+    darker = _even(darkest) & (darkest < 255 - EVEN) & _could_be_glass(darkest, lightest)
+    return cv2.morphologyEx(darker.view(np.uint8), cv2.MORPH_OPEN, SQUARE)
+
+
 def _darker_tones(balanced: np.ndarray) -> np.ndarray | None:
     """Return the colour of the nearest glass for each pixel, or None if all of it is white already.
 
-    A darker tone must reach the edge of the scan. Colloid and mucin are as even, but lie within tissue.
+    A darker tone must somewhere reach the edge of the scan. Colloid is as even, but lies within tissue.
     """
-    darkest, lightest = extremes(balanced)
-    even = _even(darkest)
-    darker = (even & (darkest < 255 - EVEN) & _could_be_glass(darkest, lightest)).view(np.uint8)
-    darker = cv2.morphologyEx(darker, cv2.MORPH_OPEN, SQUARE)
+    darker = films(balanced)
+    if not darker.any():
+        return None
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(darker)
     outer = np.unique(np.concatenate([pieces[[0, -1]].ravel(), pieces[:, [0, -1]].ravel()]))
     outer = outer[(outer > 0) & (stats[outer, cv2.CC_STAT_AREA] >= LEAST_SHARE * darker.size)]
     if not len(outer):
         return None
     toned = np.isin(pieces, outer)
-    glass = toned | (even & (darkest >= 255 - EVEN))
+    known = np.zeros((64, 64, 64), bool)
+    known[*(balanced[toned] // 4).T] = True
+    toned[darker > 0] = ndimage.maximum_filter(known, 3)[*(balanced[darker > 0] // 4).T]
+    darkest = extremes(balanced)[0]
+    glass = toned | (_even(darkest) & (darkest >= 255 - EVEN))
     nearest = ndimage.distance_transform_edt(~glass, return_distances=False, return_indices=True)
     tones = np.where(toned[..., None], cv2.blur(balanced, (3, 3)), np.uint8(255))[*nearest]
     return cv2.erode(tones, SQUARE, iterations=2)  # where two tones meet, the darker one counts
