@@ -1,4 +1,4 @@
-"""Measure how much of each real mark is kept as tissue, and how much stained tissue of clean slides is lost."""
+"""Measure how much of each real mark is kept as tissue, and how much tissue of clean slides is lost."""
 
 import numpy as np
 from PIL import Image

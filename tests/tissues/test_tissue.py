@@ -221,6 +221,11 @@ def test_blur_is_counted_and_is_left_out_unless_nothing_is_sharp(tmp_path, polyp
     assert ink_and_blur(slide) == pytest.approx({"ink": 0, "blur": 1 - blurred_from / 896}, abs=0.04)
 
 
+def test_a_slide_far_out_of_focus_is_not_taken_for_ink(found, polyp):
+    pixels, where = on_glass(cv2.GaussianBlur(polyp, (0, 0), 25)[:500])
+    assert found(pixels)[where].mean() > 0.95
+
+
 def test_a_coarse_slide_keeps_its_tissue_and_has_no_share_of_blur(tmp_path, polyp):
     slide = open_slide(write_slide(tmp_path / "a.tif", cv2.resize(polyp, (112, 112)), 8))
     assert find_tissue(slide).values.mean() > 0.9

@@ -58,6 +58,8 @@ def find_artefacts(
             marks[box][piece] = 0  # colloid, mucin or blood
         elif close_up and (is_ink or not is_grey):
             marks[box][piece] = _smooth_share(box, piece, close_up) >= (1 / 3 if is_ink else 2 / 3)
+    if np.count_nonzero(marks) > 0.8 * np.count_nonzero(marked) and stain[1] > 1.2 * max(stain[0], stain[2]):
+        marks[:] = 0  # pink or purple with nothing else on the slide is H&E, far out of focus
     near_ink = _grown(_with_same_colour(marks & (inky > dirty), marked, pixels), RIM)
     kept = stained & ~near_ink & ~_grown(marks, 1) & ~_bubbles(pixels, marked)
     colourfulness = _colourfulness(pixels)
@@ -98,7 +100,7 @@ def _bubbles(pixels: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """Return even films, with their rims, that have mostly glass around them."""
     bubbles = np.zeros(marked.shape, np.uint8)
     for box, piece in _pieces(films(pixels) & marked, 2 * SHORTEST_MARK):
-        if _share_around(box, piece, marked, BUBBLE_RIM) < 0.5:
+        if _depth(piece).max() >= BUBBLE_RIM and _share_around(box, piece, marked, BUBBLE_RIM) < 0.5:
             bubbles[box] |= piece
     return _grown(bubbles, BUBBLE_RIM)
 
