@@ -25,6 +25,12 @@ def plain(tmp_path_factory):
 def test_pale_and_dark_tissue_are_found_and_unscanned_areas_are_not(tmp_path, glass):
     bands = [glass, np.array(glass) * (0.98, 0.92, 0.96), glass, (50, 20, 80), (0, 0, 0), (255, 255, 255)]
     pixels = np.repeat(np.array(bands, np.uint8), 256, axis=0)[None].repeat(512, axis=0)
+    cells = np.random.default_rng(0).uniform(0.4, 1.6, (64, 32, 1)).repeat(8, axis=0).repeat(8, axis=1)
+    for band in (
+        pixels[:, 256:512],
+        pixels[:, 768:1024],
+    ):  # without cells, they would be tinted glass and ink
+        band[:] = glass * (band / glass) ** cells
     tissue = find_tissue(open_slide(write_slide(tmp_path / "a.tiff", pixels, 0.5))).values
     assert tissue.reshape(32, 6, 16).mean(axis=(0, 2)) == pytest.approx([0, 1, 0, 1, 0, 0], abs=0.07)
 
@@ -90,7 +96,7 @@ def test_normalisation_undoes_another_stain(data, tmp_path):
 @given(st.integers(0, 999), st.sampled_from([0.5, 0.7, 1.0, 2.0]), st.sampled_from([64, 224]))
 def test_exactly_the_patches_with_a_pixel_in_a_damaged_tile_are_dropped(plain, seed, scale, size):
     spoilt = np.random.default_rng(seed).random((4, 6)) < 0.15
-    plain.decoder.damaged = frozenset((0, *each) for each in np.argwhere(spoilt).tolist())
+    plain.decoder._damaged = frozenset((0, *each) for each in np.argwhere(spoilt).tolist())
     holes = Map(np.kron(spoilt, np.ones((256, 256), bool))[:896, :1344], 0.5)
     grid, steps = grid_over(Map(np.ones((56, 84), bool), 8), plain.extent, scale, size), np.arange(size) + 0.5
     corners = grid.cells * grid.stride
