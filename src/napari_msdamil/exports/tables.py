@@ -22,14 +22,23 @@ def patch_table(result: Result) -> pd.DataFrame:
         columns |= {f"evidence_{name}": result.evidence(name) for name in result.probabilities}
     tables = []
     for scale, heatmap in result.attention.items():
-        known = np.nonzero(np.isfinite(heatmap.values))
-        y, x = (centres[index] for centres, index in zip(heatmap.centres(), known, strict=True))
-        table = pd.DataFrame({"scale": scale, "x_um": x, "y_um": y, "side_um": heatmap.cell})
-        table = table.assign(**{name: maps[scale].values[known] for name, maps in columns.items()})
+        y, x = _centres(result, scale).T
+        side = heatmap.span * heatmap.cell
+        table = pd.DataFrame({"scale": scale, "x_um": x, "y_um": y, "side_um": side})
+        table = table.assign(**{name: maps[scale].at(y, x) for name, maps in columns.items()})
         if result.mask:
-            table["compartment"] = compartments(result.mask, np.column_stack([y, x]), heatmap.cell)
+            table["compartment"] = compartments(result.mask, np.column_stack([y, x]), side)
         tables.append(table)
     return pd.concat(tables)
+
+
+def _centres(result: Result, scale: float) -> np.ndarray:
+    """Return each patch's middle, row by row. Patches that overlap are not the cells of their map."""
+    heatmap = result.attention[scale]
+    own = [grid.centres() for each in result.all_outputs for grid in each.grids if grid.scale == scale]
+    if heatmap.span > 1 and own:
+        return np.unique(np.concatenate(own), axis=0)
+    return (np.argwhere(np.isfinite(heatmap.values)) + 0.5) * heatmap.cell + heatmap.origin
 
 
 def spot_rows(slide: str, result: Result, spots: Sequence[HotSpot]) -> list[tuple[Any, ...]]:
