@@ -16,18 +16,52 @@ import sys
 import tempfile
 import time
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 
 import napari_msdamil as msd
+from benchmarks import ROOT
 from benchmarks.generated import tiny_cohort, tiny_encoder
 from napari_msdamil import cli
 from napari_msdamil.core import files
 from napari_msdamil.core.keys import digest
+from napari_msdamil.storage.cases.study import cases_in
+from napari_msdamil.storage.results.alignment import aligned_sections
+from napari_msdamil.storage.results.review import read_review
 
+SLIDES = 6
 QUICK = "--encoder test_resnet.safetensors --folds 2 --epochs 1 --augment 0 --precision fp32"
 PREDICT = "cohort.csv --out out --encoder test_resnet.safetensors"
+
+
+def build_study():
+    """What a user does in napari, each step unless it is done."""
+    study = msd.open_study("out")
+    study.add(msd.read_cohort("cohort.csv"))
+    if not study.models:
+        study.add_model("new")
+    if not any(entry.result for entry in study.results("new")):
+        msd.predict_many(study.model("new"), study.cases[:1], study.results("new"))
+
+
+def work_in_study():
+    study = msd.open_study("out")
+    first, second, *_ = study.cases
+    study.change_review(first, lambda review: replace(review, note="seen"))
+    msd.correct_tissue(study.open_slide(second), "half.png", overwrite=True)
+    study.save_strokes(study.open_slide(second), np.array([[1, 2, 1]]))
+    study.rename_model(study.models[0], "renamed")
+
+
+def review():
+    cohort = msd.ResultsFolder("reviewed").cohort
+    cohort.change_review(cohort.cases[0], lambda each: replace(each, corrected="purple"))
+
+
 COMMANDS = {  # what made the old output, and what is interrupted
     "train": (
         f"train cohort.csv --out out {QUICK} --seed 1",
@@ -39,18 +73,36 @@ COMMANDS = {  # what made the old output, and what is interrupted
         f"evaluate cohort.csv --out out {QUICK} --seed 1",
         f"evaluate cohort.csv --out out {QUICK} --overwrite",
     ),
-    "segment": (None, "segment cohort.csv --out out"),
+    "segment": (None, "segment masked.csv --out out"),
     "embed": (None, "embed cohort.csv --encoder test_resnet.safetensors --augment 0 --precision fp32"),
+    "retrain": (f"train cohort.csv --out out {QUICK}", "retrain new reviewed --out out --overwrite"),
+    "export": (None, "export reviewed --out out"),
+    "compare": (None, "compare stained.csv --out out"),
+    "tissue": (
+        "tissue slides/0.tiff --use whole.png --out out/tissue.png",
+        "tissue slides/0.tiff --use half.png --out out/tissue.png --overwrite",
+    ),
+    "build a study": (None, build_study),
+    "work in a study": (build_study, work_in_study),
+    "add results": (lambda: msd.open_study("out"), lambda: msd.open_study("out").add_results("reviewed")),
 }
+MERGED = ("cases.json", "study.json")
+"""Several steps add to these, so they pass through states between the old and the new."""
 
 
 def msdamil(command):
-    sys.argv = ["msdamil", *command.split()]
+    """Run a command line or a function, and return its exit status and what it said."""
     with contextlib.redirect_stdout(io.StringIO()) as said, contextlib.redirect_stderr(said):
         try:
+            if callable(command):
+                command()
+                return 0, ""
+            sys.argv = ["msdamil", *command.split()]
             cli.main()
         except SystemExit as stop:
             return stop.code or 0, said.getvalue()
+        except (OSError, msd.InputError) as error:
+            return 2, str(error)
 
 
 def forked(work, seconds=None):
@@ -81,22 +133,34 @@ def on_writes(listen):
     sys.addaudithook(audit)
 
 
-def contents():
+def contents(folder=Path("out")):
     """Return a hash of each thing in the output as the product reads it, which raises if it is not whole."""
-    files.recover(out := Path("out"))
-    if (out / "weights.safetensors").exists() or (out / "model.json").exists():
-        return {"model": msd.load_model(out).fingerprint}
-    names = {path.name.removeprefix(".replaced-") for path in out.glob("*")}
-    found = {}
-    for path in (out / name for name in names if not name.startswith(".")):
-        if path.suffix == ".zarr":
+    files.recover(folder)
+    if (folder / "weights.safetensors").exists() or (folder / "model.json").exists():
+        return {folder: msd.load_model(folder).fingerprint}
+    hashes = {}
+    for name in {path.name.removeprefix(files.ASIDE) for path in folder.glob("*")}:
+        if name.startswith("."):
+            continue
+        files.recover(path := folder / name)
+        if path.name.endswith(".zarr") and not path.name.endswith(".ome.zarr"):
             result = msd.load_result(path)
-            found[path.name] = digest(
-                result.model, result.probabilities, result.mask, *result.attention.values()
-            )
+            hashes[path] = digest(result.model, result.probabilities, result.mask, *result.attention.values())
+            hashes |= {path / marker: 1 for marker in aligned_sections(path)}
+        elif path.is_dir():
+            hashes |= contents(path)
         else:
-            found[path.name] = digest(path.read_bytes()) if path.suffix != ".html" else path.read_text()[-9:]
-    return found
+            hashes[path] = lasting(path)
+    return hashes
+
+
+def lasting(path):
+    """Return what a file says, less the times in it."""
+    if path.name == "cases.json":
+        return digest(cases_in(path.parent).cases)
+    if path.parent.name == "reviews":
+        return digest(replace(read_review(path), time=""))
+    return path.read_text()[-9:] if path.suffix == ".html" else digest(path.read_bytes())
 
 
 def reset(name, *, warm):
@@ -155,20 +219,41 @@ def interrupt(command, how, share, seconds, writes):
 
 def verify(command, old, new):
     now = contents()
-    waiting = {path.name for path in Path("out/.finished-evaluation").glob("*")}
+    waiting = {Path("out", path.name) for path in Path("out/.finished-evaluation").glob("*")}
     assert old.keys() <= now.keys() | waiting, "something is gone"
-    assert all(each in (old.get(name), new.get(name)) for name, each in now.items()), "neither old nor new"
+    odd = [path for path, each in now.items() if each not in (old.get(path), new.get(path))]
+    assert all(path.name in MERGED for path in odd), f"neither old nor new: {odd}"
     done = {
         path: path.stat().st_ino
-        for path in Path("out").glob("*.zarr")
-        if now.get(path.name) == new.get(path.name, 0)
+        for path in Path("out").rglob("*-????????.zarr")
+        if now.get(path) == new.get(path, 0)
     }
     status, said = msdamil(command)
     assert status == 0 or now == new, said
-    assert contents() == new, "the second run ends elsewhere"
+    assert contents() == new, f"the second run ends elsewhere: {contents().items() ^ new.items()}"
     assert all(path.stat().st_ino == inode for path, inode in done.items()), "a finished slide was done again"
     assert not [*Path().glob(".draft-*"), *Path("out").glob(".draft-*")], "a draft is left"
     return 0
+
+
+def write_inputs(names):
+    tiny_encoder(Path())
+    header, *rows = tiny_cohort(Path(), SLIDES).read_text().splitlines()
+    Image.fromarray(np.uint8([[1, 1], [1, 1]])).save("whole.png")
+    Image.fromarray(np.uint8([[1, 1], [1, 0]])).save("half.png")
+    masked = [f"{header},mask", f"{rows[0]},", *(f"{row},half.png" for row in rows[1:])]
+    Path("masked.csv").write_text("\n".join(masked))
+    for name, seed in (("old", 1), ("new", 0)):
+        assert msdamil(f"train cohort.csv --out {name} {QUICK} --seed {seed}")[0] == 0
+    if {"retrain", "export", "add results"} & set(names):
+        assert msdamil("predict new cohort.csv --out reviewed")[0] == 0
+        review()
+    if "compare" in names:
+        sys.path.append(str(ROOT / "tests"))
+        from sections import write_pair
+
+        pair = write_pair(Path())
+        Path("stained.csv").write_text(f"slide,ihc_CD20\n{pair.he},{pair.ihc}")
 
 
 def main(kills: int = 50, full_disks: int = 20, seed: int = 0, command: list[str] | None = None):
@@ -176,11 +261,8 @@ def main(kills: int = 50, full_disks: int = 20, seed: int = 0, command: list[str
     torch.set_num_threads(1)
     chance, exchange = random.Random(seed), files._exchange
     with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
-        os.environ["MSDAMIL_CACHE"] = "cache"
-        tiny_encoder(Path())
-        tiny_cohort(Path(), 4)
-        for name, model_seed in (("old", 1), ("new", 0)):
-            assert msdamil(f"train cohort.csv --out {name} {QUICK} --seed {model_seed}")[0] == 0
+        os.environ |= {"MSDAMIL_CACHE": "cache", "MSDAMIL_DATA": "out/data"}
+        write_inputs(names)
         known = {name: rehearse(name) for name in names}
         ways = [("time", "write")[n % 2] for n in range(kills)] + ["full disk"] * full_disks
         for number, how in enumerate(ways):
@@ -194,5 +276,5 @@ def main(kills: int = 50, full_disks: int = 20, seed: int = 0, command: list[str
                     break
             print(f"{name}: {how} at {share:.0%}", flush=True)
             assert forked(lambda: verify(line, old, new)) == 0  # noqa: B023
-        assert len(list(Path("slides").iterdir())) == 4, "something was written beside the slides"
+        assert len(list(Path("slides").iterdir())) == SLIDES, "something was written beside the slides"
     print(f"Nothing was lost in {kills} kills and {full_disks} full disks.")

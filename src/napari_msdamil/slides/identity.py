@@ -7,6 +7,7 @@ import hashlib
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,7 @@ import tifffile
 from napari_msdamil.cache.arrays import remembered
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
+from napari_msdamil.core.untrusted import DAMAGE
 from napari_msdamil.slides.readers.handles import version_of
 from napari_msdamil.slides.readers.series import is_dicom
 from napari_msdamil.slides.readers.source import Source
@@ -26,6 +28,7 @@ LENGTH = 40
 FORMER_LENGTH = 32
 PIECE = 2**16
 PIECES = 64
+FULLEST = 16
 SMALL_BYTES = 2**24
 """An image of at most this size is hashed whole, and anew each time."""
 OVERVIEW_SIDE = 2048
@@ -96,7 +99,10 @@ def _image(source: Source) -> Iterator[bytes]:
     main = source.files()[0]
     if is_dicom(main):
         return _dicom_frames(main)
-    return _tiff_tiles(main, source.levels[0].shape) if _is_tiff(main) else _overview(source)
+    if _is_tiff(main):
+        with suppress(*DAMAGE):  # OpenSlide reads some files that tifffile does not
+            return _tiff_tiles(main, *_tiff_layout(main, source.levels[0].shape))
+    return _overview(source)
 
 
 def _is_tiff(path: Path) -> bool:
@@ -104,18 +110,26 @@ def _is_tiff(path: Path) -> bool:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def _tiff_tiles(path: Path, shape: tuple[int, int]) -> Iterator[bytes]:
-    """A compressed tile's length depends on its pixels. So all the lengths and the fullest tiles suffice."""
-    with logs(ignored), tifffile.TiffFile(path) as tiff, path.open("rb") as file:
+def _tiff_layout(path: Path, shape: tuple[int, int]) -> tuple[Sequence[int], np.ndarray, bool]:
+    """Return where the full-size image's tiles start, their lengths, and whether they are compressed."""
+    with logs(ignored), tifffile.TiffFile(path) as tiff:
         page = next((each for each in tiff.pages if each.keyframe.shaped[2:4] == shape), None)
         page = page or max(tiff.pages, key=lambda each: math.prod(each.keyframe.shaped[2:4]))
-        lengths = np.array(page.databytecounts, "<i8")
-        chosen: Sequence[int] = range(len(lengths))
-        if page.keyframe.compression != tifffile.COMPRESSION.NONE and lengths.sum() > SMALL_BYTES:
-            yield lengths.tobytes()
-            chosen = sorted(np.argsort(lengths, kind="stable")[-PIECES // 4 :])
+        is_compressed = page.keyframe.compression != tifffile.COMPRESSION.NONE
+        return page.dataoffsets, np.array(page.databytecounts[: len(page.dataoffsets)], "<i8"), is_compressed
+
+
+def _tiff_tiles(
+    path: Path, starts: Sequence[int], lengths: np.ndarray, is_compressed: bool
+) -> Iterator[bytes]:
+    """A compressed tile's length depends on its pixels. So all the lengths and the fullest tiles suffice."""
+    chosen: Sequence[int] = range(len(lengths))
+    if lengths.sum() > (SMALL_BYTES if is_compressed else max(SMALL_BYTES, path.stat().st_size)):
+        yield lengths.tobytes()
+        chosen = sorted(np.argsort(lengths, kind="stable")[-FULLEST:])
+    with path.open("rb") as file:
         for index in chosen:
-            yield from _whole(file, page.dataoffsets[index], int(lengths[index]))
+            yield from _whole(file, starts[index], int(lengths[index]))
 
 
 def _dicom_frames(path: Path) -> Iterator[bytes]:

@@ -17,14 +17,14 @@ from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.segmentation.segmenter import slide_keys
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import EVALUATIONS, MODELS, RESULTS, STROKES, STUDY_FILE, is_study
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
-from napari_msdamil.storage.results.importing import copy_results
+from napari_msdamil.storage.results.importing import copy_results, may_copy
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
@@ -127,15 +127,16 @@ class Study(StudyCases):
     def add_results(self, folder: PathLike, progress: Progress | None = None) -> str:
         """Copy a folder of results in, with its cases, reviews and corrections. Returns its name here.
 
-        They become their model's results if the study has that model, and none of its results yet.
+        They become their model's results if the study has that model, and no other results of it.
         """
         source = ResultsFolder(folder)
         if not len(source):
             raise InputError(f"{folder} is not a folder of results. `msdamil predict` writes one.")
-        check_folder(source.path)
-        name = self._name_of(source.models())
         with self._editing() as facts:
-            if name is None or self.results(name).models():
+            alone = {tidy(source.path.name)} & (set(self.result_names) - set(self.models))
+            fitting = filter(None, (self._name_of(source.models()), *alone))
+            free = (each for each in fitting if may_copy(source, self.results(each)))
+            if (name := next(free, None)) is None:
                 name, own = self._unused(source.path.name)
                 facts.models[own] = _Shelf(name=name)
                 (self.path / RESULTS / own).mkdir(parents=True)

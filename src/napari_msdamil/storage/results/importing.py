@@ -6,7 +6,9 @@ from contextlib import suppress
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import atomic_folder
+from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.core.untrusted import check_folder
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.matching import moved
@@ -14,6 +16,16 @@ from napari_msdamil.storage.results.alignment import PREFIX, copy_alignments
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import change_fingerprint, is_result
+
+
+def may_copy(source: ResultsFolder, target: ResultsFolder) -> bool:
+    """Whether `target` holds nothing but what an earlier copy of `source`, perhaps interrupted, put there."""
+
+    def answers(folder: ResultsFolder) -> set[str]:
+        results = (entry.result for entry in folder if entry.result)
+        return {digest(each.model, each.inputs, each.probabilities) for each in results}
+
+    return answers(target) <= answers(source)
 
 
 def copy_results(source: ResultsFolder, target: ResultsFolder, progress: Progress) -> None:
@@ -51,9 +63,12 @@ def _copy(entry: Entry, case: Case, target: ResultsFolder) -> None:
             raise InputError(f"{case.slide} has changed since its result was made.")
     if review := entry.review:
         target.cohort.join_review(case, review)
-    if is_result(entry.folder):
-        with atomic_folder(target.path_of(case)) as draft:
+    if not is_result(entry.folder):
+        return
+    check_folder(entry.folder)
+    if not is_result(copy := target.path_of(case)):
+        with atomic_folder(copy) as draft:
             without = shutil.ignore_patterns(f"{PREFIX}*")
             shutil.copytree(entry.folder, draft, ignore=without, dirs_exist_ok=True)
             change_fingerprint(draft, entry.case.fingerprint, case.fingerprint)
-        copy_alignments(entry.folder, target.path_of(case), slide)
+    copy_alignments(entry.folder, copy, slide)
