@@ -38,8 +38,8 @@ def ink_and_blur(slide: Slide) -> dict[str, float | None]:
     They describe the scan, so a corrected mask does not change them. A coarse slide has no share of blur.
     """
     contents = _contents(slide)
-    ink, soft, blurred = (np.count_nonzero(contents == each) for each in (INK, SOFT, BLURRED))
-    total = np.count_nonzero(contents)
+    ink, soft, blurred = (int((contents == each).sum()) for each in (INK, SOFT, BLURRED))
+    total = int(np.count_nonzero(contents))
     blur = (soft + blurred) / max(total - ink, 1)
     return {"ink": ink / max(total, 1), "blur": blur if shows_focus(slide) else None}
 
