@@ -16,6 +16,7 @@ from .storage.results.folder import ResultsFolder
 from .storage.results.result import Result, load_result
 from .storage.study import Study, open_study
 from .tissues.regions import read_regions, regions_map
+from .workflows.adapt import adapt
 from .workflows.compare.pair import compare, register
 from .workflows.embed import embed
 from .workflows.evaluate.evaluation import evaluate
@@ -45,6 +46,7 @@ __all__ = [
     "Slide",
     "Study",
     "Warp",
+    "adapt",
     "apply_reviews",
     "compare",
     "correct_tissue",

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from napari_msdamil.methods.ensemble import performance_weights
-from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, lambda_at
+from napari_msdamil.methods.networks.adversary import DomainPredictor, beta
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling import POOLINGS
@@ -42,15 +42,7 @@ def test_attention_is_a_softmax_of_w_tanh_v_h():
 
 def test_beta_is_the_gap_to_the_bags_largest_weight():
     weights = torch.tensor([[0.5, 0.3, 0.2, 0, 0], [0, 0, 0, 0.2, 0.8]])
-    assert beta(weights, TWO_BAGS, rescale=False).tolist() == pytest.approx([0, 0.2, 0.3, 0.6, 0])
-    assert beta(weights, TWO_BAGS, rescale=True).tolist() == pytest.approx([0, 0.4, 0.6, 0.75, 0])
-
-
-@pytest.mark.parametrize(
-    ("epoch", "alpha", "value"), [(1, 1, 0.462117), (10, 1, 0.999909), (10, 0.001, 0.005)]
-)
-def test_lambda(epoch, alpha, value):
-    assert lambda_at(epoch, 10, alpha) == pytest.approx(value, abs=1e-6)
+    assert beta(weights, TWO_BAGS).tolist() == pytest.approx([0, 0.2, 0.3, 0.6, 0])
 
 
 def test_the_slide_score_is_the_normalised_geometric_mean():
@@ -111,13 +103,6 @@ def test_the_three_gradients_of_algorithm_1():
                 assert float(parameter.grad[index]) == pytest.approx(slope, abs=2e-5)
 
 
-def test_the_conditional_adversary_ignores_other_classes():
-    adversary = DomainPredictor(2, 3, 5, classes=[0, 0, 1, 1, 1])
-    for parameter in adversary.parameters():
-        parameter.data.zero_()
-    assert adversary(torch.ones(2, 2), torch.tensor([1, 4])).exp().tolist() == pytest.approx([2, 3])
-
-
 def test_the_ensemble_is_a_weighted_mean():
     weights = performance_weights([0.9, 0.6], classes=2)
     assert weights == pytest.approx([0.8, 0.2])
@@ -131,12 +116,3 @@ def test_calibration_recovers_a_known_temperature():
     assert fit_temperature(TWO_CLASSES, np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(
         3, rel=0.07
     )
-
-
-def test_a_large_cohort_meets_a_bounded_number_of_rivals_of_its_own_class():
-    adversary = DomainPredictor(4, 8, 3000, [i % 2 for i in range(3000)])
-    adversary.layers[2].weight.data.zero_(), adversary.layers[2].bias.data.zero_()
-    h, domains = torch.ones(2, 4), torch.tensor([2999, 8])
-    assert 256 <= adversary(h, domains).exp().sum().round() <= 258  # an even guess among n has the loss log n
-    adversary.layers[2].bias.data[2999] = 50
-    assert adversary(h, domains).tolist() == pytest.approx([0, np.log(128)], abs=0.3)

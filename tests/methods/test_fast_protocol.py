@@ -1,82 +1,165 @@
+"""Preset fast on synthetic features, in which a class's mark is a shift of every other feature."""
+
+from functools import cache
+
 import numpy as np
 import pytest
-import torch
+from sklearn.linear_model import Ridge
 
 from napari_msdamil import Progress, Settings
-from napari_msdamil.methods.familiarity import fit_spreads, unfamiliar_aspects
-from napari_msdamil.methods.networks.adversary import DomainPredictor
-from napari_msdamil.methods.networks.extractors import signed_sqrt
+from napari_msdamil.methods.calibration import patient_weights, recalibration
+from napari_msdamil.methods.closed_form.ridge import domain_differences, fit_ridge, moments_of
+from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.methods.familiarity import differences, fit_spreads
+from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.protocols.frozen import generalised_cross_entropy
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.lean import class_lean
-from napari_msdamil.methods.training.loop import Training
-from napari_msdamil.methods.training.stages import bag_outputs, train_network
+from napari_msdamil.methods.training.job import Job
+
+TASK = Classification(["a", "b"])
+PROTOCOL = protocol_for(Settings(method="da-mil", device="cpu").resolved())
 
 
-def slides(seed, marked, count=40):
-    """Slides of 50 random patches. The first `marked[label]` patches carry their class's mark."""
-    features = np.random.default_rng(seed).normal(size=(count, 50, 64)).astype(np.float32)
-    for index, slide in enumerate(features):
-        slide[: marked[index % 2], index % 2 :: 2] += 1.5
-    return features, np.arange(count) % 2
+def slide(random, label, marked, patches=50):
+    """The first `marked` patches carry the class's mark, and all share a patient's own tint."""
+    features = (random.normal(size=(patches, 64)) + random.normal(0, 0.2, 64)).astype(np.float32)
+    features[:marked, label::2] += 1.5
+    return features
 
 
-@pytest.mark.parametrize(("marked", "lean"), [((0, 5), [-1, 1]), ((5, 0), [1, -1]), ((10, 10), [0, 0])])
-def test_attention_leans_towards_the_class_that_fills_part_of_its_slides(marked, lean):
-    features, labels = slides(0, marked)
-    assert class_lean(list(features - features.mean(axis=(0, 1))), labels, 2) == pytest.approx(lean, abs=0.1)
+def train(slides, labels):
+    examples = [Example(y, f"{i}", [[x]]) for i, (x, y) in enumerate(zip(slides, labels, strict=True))]
+    network = PROTOCOL.train(Job("run", TASK, examples, []), None, Progress()).network
+    return Member("whole", 1.0, [network], [1.0], PROTOCOL)
+
+
+@cache
+def trained(marked, count=40):
+    random = np.random.default_rng(0)
+    labels = np.arange(count) % 2
+    return train([slide(random, y, marked[y]) for y in labels], labels)
+
+
+def outputs(member, features, shares=None):
+    shares = np.ones(len(features)) if shares is None else shares
+    return member.placed([member.outputs(0, features).numpy()], [], [shares])
+
+
+def second(member, features, shares=None):
+    return outputs(member, features, shares).probabilities()[1]
 
 
 @pytest.mark.parametrize("marked", [(0, 3), (3, 0), (10, 10)])
 def test_attention_finds_the_marked_patches_of_unseen_slides(marked):
-    def examples(seed):
-        return [Example(y, f"{i}", [[x]]) for i, (x, y) in enumerate(zip(*slides(seed, marked), strict=True))]
-
-    protocol = protocol_for(Settings(method="da-mil", device="cpu").resolved())
-    training = Training("run", protocol, Classification(["a", "b"]), examples(0), examples(1))
-    network = train_network(training, lambda: protocol.new_network(None, 64, 1, 2), Progress()).network
-    right, found = [], []
-    for example in examples(2):
-        outputs = bag_outputs(network, protocol, spread_bag(example, 0, 50), Progress())
-        right.append(protocol.pooling.pool(outputs, in_bags=False).argmax() == example.target)
-        if marked[example.target]:
-            found.append(int(outputs[0][:, 0].argmax()) < marked[example.target])
-    assert np.mean(right) >= 0.95 and np.mean(found) >= 0.95
+    random = np.random.default_rng(1)
+    right, hit = [], []
+    for label in [0, 1] * 20:
+        scored = outputs(trained(marked), slide(random, label, marked[label]))
+        right.append(scored.probabilities().argmax() == label)
+        if marked[label]:
+            hit.append(scored.values[0][0, :, 0].argmax() < marked[label])
+    assert np.mean(right) >= 0.95 and np.mean(hit) >= 0.95
 
 
-def test_confusion_is_the_cross_entropy_from_an_even_guess_and_teaches_only_the_features():
-    adversary = DomainPredictor(1, 1, 3, classes=[0, 0, 1])
-    for parameter, value in zip(
-        adversary.parameters(), ([[1.0]], [0.0], [[1.0], [0], [9]], [0.0] * 3), strict=True
-    ):
-        parameter.data = torch.tensor(value)
-    h = torch.tensor([[np.log(3)]], dtype=torch.float32, requires_grad=True)
-    loss = adversary.confusion(h, torch.tensor([0]))
-    loss.backward()
-    assert loss.item() == pytest.approx(-(np.log(0.75) + np.log(0.25)) / 2)
-    assert h.grad.item() == pytest.approx(0.75 - 0.5)
-    assert all(parameter.grad is None for parameter in adversary.parameters())
+def test_more_benign_tissue_does_not_raise_the_score_and_a_small_focus_does():
+    random = np.random.default_rng(2)
+    labels = np.arange(60) % 2
+    member = train([slide(random, y, y * random.integers(2, 10), 9) for y in labels], labels)
+    benign = {n: np.mean([second(member, slide(random, 0, 0, n)) for _ in range(10)]) for n in (300, 10_000)}
+    assert benign[10_000] < benign[300] + 0.02 < 0.3
+    assert min(second(member, slide(random, 1, 30, 300)) for _ in range(10)) > 0.5
 
 
-def test_the_instance_loss_is_bounded():
-    losses = generalised_cross_entropy(-torch.tensor([1, 0.5, 1e-30]).log())
-    assert losses.tolist() == pytest.approx([0, (1 - 0.61557) / 0.7, 1 / 0.7], abs=1e-5)
+def test_a_patch_counts_by_its_tissue():
+    features = slide(np.random.default_rng(3), 1, 3)
+    halves = np.repeat([0.5, 1, 0.5], [3, 47, 3])
+    whole = second(trained((0, 3)), features)
+    assert second(trained((0, 3)), np.vstack([features, features[:3]]), halves) == pytest.approx(whole)
+    assert second(trained((0, 3)), features, np.repeat([1e-4, 1], [3, 47])) < 0.5 < whole
 
 
-def test_features_keep_their_sign_under_the_root():
-    assert signed_sqrt(np.float16([[4, -9, 0]])).tolist() == [[2, -3, 0]]
+def test_one_wild_patch_cannot_take_the_attention_of_a_large_slide():
+    features = slide(np.random.default_rng(4), 0, 0, 5000)
+    features[0, 1::2] += 100
+    weights = np.exp(outputs(trained((0, 3)), features).values[0][0, :, 0])
+    assert weights.argmax() == 0 and weights[0] / weights.sum() < 0.1
 
 
-def test_few_slides_of_the_same_kind_are_unfamiliar_and_all_of_another():
+def test_a_small_cohort_is_never_surer_than_its_size_allows():
+    obvious = 5 * slide(np.random.default_rng(5), 1, 50)
+    assert 0.9 < second(trained((50, 50), count=24), obvious) <= 25 / 26 + 1e-6
+
+
+def test_three_cases_against_forty_give_a_threshold_between_the_classes():
+    random = np.random.default_rng(6)
+    labels = np.repeat([0, 1], [40, 3])
+    member = train([slide(random, y, 25 * y) for y in labels], labels)
+    assert all((second(member, slide(random, y, 25 * y)) > 0.5) == y for y in [0, 1] * 20)
+
+
+def test_stage_one_is_a_ridge_on_all_patches():
+    random = np.random.default_rng(7)
+    labels = np.arange(10) % 2
+    slides = [slide(random, y, 20) for y in labels]
+    bags = [spread_bag(Example(y, "", [[x]]), 0, 50) for x, y in zip(slides, labels, strict=True)]
+    moments = moments_of(bags, 0, Progress())
+    codes = TASK.codes(labels) - 0.5
+    weights, bias = fit_ridge(moments, moments.means, codes, np.full(10, 0.1), np.empty((0, 64)), 1.0)
+    deviations = np.sqrt(moments.variances)
+    reference = Ridge(0.64 * 500).fit(np.concatenate(slides) / deviations, codes.repeat(50, axis=0))
+    np.testing.assert_allclose(
+        slides[0] @ weights + bias, reference.predict(slides[0] / deviations), atol=1e-4
+    )
+
+
+def test_the_adversary_sees_what_tells_domains_apart_within_a_class():
+    labels = np.array([0, 0, 1, 1])
+    means = np.column_stack([10.0 * labels, [1, -1, 1, -1]])
+    rows = domain_differences(means, TASK.codes(labels), np.full(4, 0.25), np.array([*"xyxy"]))
+    np.testing.assert_allclose(rows, np.sqrt(0.5) * np.array([[0, 1], [0, -1]]), atol=1e-9)
+
+
+def test_a_large_slide_is_read_as_merged_slides_were():
+    readout = Readout(mix=[1, 0], large_mix=[0, 1], large_bias=[0, -1], size=10, limit=None)
+    pooled = np.array([[0.0, 1], [0, 4]])
+    assert [readout.logits(pooled, size)[1] for size in (5, 10, 20, 40, 4000)] == pytest.approx(
+        [1, 1, 2, 3, 3]
+    )
+
+
+def test_classes_weigh_alike_and_a_patients_slides_share_one_say():
+    weights = patient_weights(TASK, np.array([0, 0, 0, 1]), np.array([*"ppqr"]))
+    assert weights == pytest.approx([0.375, 0.375, 0.75, 1.5])
+
+
+def test_recalibration_recovers_a_known_gain_and_shift():
+    random = np.random.default_rng(0)
+    odds = random.normal(0, 2, 5000)
+    labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
+    fitted = recalibration(TASK, np.column_stack([0 * odds, 2 * odds + 3]), labels, np.ones(5000))
+    assert [fitted.gains[0], np.diff(fitted.bias)[0]] == pytest.approx([0.5, -1.5], rel=0.07)
+
+
+def test_an_unfamiliar_slide_is_told_why_and_few_familiar_ones_are():
     random = np.random.default_rng(0)
     mixing = random.normal(size=(8, 200))
 
-    def draw(count, shift=0.0):
-        vectors = random.normal(size=(count, 8)) @ mixing + random.normal(shift, 1, (count, 200))
-        return [{"tissue": each} for each in vectors]
+    def patches(shift=0.0):
+        return random.normal(size=(16, 8)) @ mixing + random.normal(shift, 1, (16, 200))
 
-    spreads = fit_spreads(draw(100), [str(i) for i in range(100)])
-    assert sum(bool(unfamiliar_aspects(spreads, each)) for each in draw(400)) <= 20
-    assert all(unfamiliar_aspects(spreads, each) == ["tissue"] for each in draw(20, shift=1.5))
+    def signature(**aspects):
+        usual = {"patches": patches(), "stain": random.normal(size=(1, 4)), "amount": random.random((1, 1))}
+        return usual | aspects
+
+    spreads = fit_spreads([signature() for _ in range(60)], [str(i) for i in range(60)])
+    assert sum(bool(differences(spreads, signature(attended=patches()))) for _ in range(200)) <= 6
+    for words, aspects in {
+        "the tissue is unlike": {"patches": patches(1.5)},
+        "it rests on tissue unlike": {"attended": patches(1.5)},
+        "the stain is unlike": {"stain": np.full((1, 4), 9.0)},
+        "there is far more tissue": {"amount": np.full((1, 1), 2.5)},
+        "there is far less tissue": {"amount": np.full((1, 1), -1.5)},
+    }.items():
+        (reason,) = differences(spreads, signature(**aspects))
+        assert reason.startswith(words)

@@ -35,6 +35,7 @@ for command in (
     models.embed,
     models.train,
     models.predict,
+    models.adapt,
     evaluate.evaluate,
     segment.segment,
     compare.compare,

@@ -122,7 +122,36 @@ def predict(
     scored = rows[rows["status"] == OK]
     for row in scored.head(ROWS_SHOWN).to_dict("records"):
         flags = "".join(f", {name.replace('_', ' ')}" for name in FLAGS if row[name])
-        typer.echo(f"{row['slide']}: {row['prediction']} ({row['p_' + row['prediction']]:.2f}){flags}")
+        sure = "not reliable" if row["unfamiliar"] else f"{row['p_' + row['prediction']]:.2f}"
+        typer.echo(f"{row['slide']}: {row['prediction']} ({sure}){flags}")
     unfamiliar = sum(scored["unfamiliar"])
     typer.echo(f"Scored {len(scored)} of {len(rows)} slides, {unfamiliar} unfamiliar: {out / PREDICTIONS}")
     raise typer.Exit(SOME_FAILED if len(scored) < len(rows) else 0)
+
+
+def adapt(
+    model: Annotated[Path, typer.Argument(help="A model's folder.")],
+    cohort: Annotated[Path, typer.Argument(help="A table, or a folder with a subfolder for each class.")],
+    out: Annotated[Path, typer.Option(help="The new model's folder.")],
+    one_slide_per_patient: Annotated[
+        bool,
+        typer.Option("--one-slide-per-patient", help="Confirm that slides without a patient share none."),
+    ] = False,
+    encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit a model's probabilities to ten or so labelled slides of a new site."""
+    cases = read_cases([cohort], mpp)
+    from napari_msdamil.storage.models.model import check_target, load_model
+    from napari_msdamil.workflows.adapt import adapt
+
+    check_target(out, overwrite=overwrite)
+    loaded = load_model(model, encoder)
+    with progress_bars() as progress:
+        adapted = adapt(
+            loaded, cases, one_slide_per_patient=one_slide_per_patient, device=device, progress=progress
+        )
+    adapted.save(out, overwrite=overwrite)
+    typer.echo(f"{adapted.summary()}\nSaved to {out}")

@@ -1,11 +1,13 @@
 """Pretrained networks: a row of the table, any of timm's, one from the Hugging Face hub, or local weights."""
 
+import copy
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -125,6 +127,9 @@ def _load(
     name: str, path: Path | None, size: int, row_name: str | None, format_1: bool, modified: tuple[int, ...]
 ) -> Backbone:
     row = ENCODERS[row_name] if row_name else None
+    if row and row.blocks:
+        whole = row.repo.removeprefix("timm/")
+        return _shortened(_load(whole, path, size, whole, format_1, modified), row, local=bool(path))
     recipe = None if row and row.from_timm else row
     with _explained(str(path or name), "" if row or not path else SEE_TABLE.format(path=path)):
         if path:
@@ -145,6 +150,16 @@ def _load(
         config = getattr(network, "pretrained_cfg", {})
         name = row.name if row else ".".join(filter(None, (built.architecture, config.get("tag"))))
     return Backbone(name, f"{weights}-{digest(built.recipe)[:8]}", network, *built.normalisation)
+
+
+def _shortened(whole: Backbone, row: Row, *, local: bool) -> Backbone:
+    """Keep a transformer's first blocks and its last normalisation, and average the patch's tokens."""
+    network: Any = copy.deepcopy(whole.network)
+    network.blocks = network.blocks[: row.blocks]
+    network.global_pool = "avg"
+    weights, _, recipe = whole.hash.partition("-")
+    hashed = f"{weights}-{digest(recipe, row.blocks)[:8]}"
+    return replace(whole, name=LOCAL * local + row.name, hash=hashed, network=network)
 
 
 def _from_hub(name: str, row: Row | None, recipe: Row | None, format_1: bool) -> Built:

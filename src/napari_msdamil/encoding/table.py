@@ -13,6 +13,7 @@ HALVES = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 BIOPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 LUNIT = (0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464)
 SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+DEFAULT = "dinov2-small-8"
 HUB_PREFIXES = ("hf-hub:", "hf_hub:")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".torch")
@@ -43,6 +44,8 @@ class Row:
     mpp: float | None = 0.5
     """The µm/px that it was made for; None if it was trained on photographs."""
     gated: bool = False
+    blocks: int | None = None
+    """Only so many of a transformer's blocks are run."""
 
     @property
     def pathology(self) -> bool:
@@ -75,6 +78,10 @@ ROWS = (
     _general("resnet50.a1_in1k", 2048, 24, 4.1),
     _general("convnext_tiny.fb_in22k", 768, 28, 4.5),
     _general("vit_small_patch14_dinov2.lvd142m", 384, 22, 6.1, pooling="class"),
+    Row(
+        DEFAULT, "timm/vit_small_patch14_dinov2.lvd142m", "Apache-2.0", 384, 15, 4.1,
+        "vit_small_patch14_dinov2", pooling="mean", mpp=None, blocks=8,
+    ),
     _general("mobilenetv2_100.ra_in1k", 1280, 2, 0.3),
     _general("vgg16.tv_in1k", 4096, 134, 15.5, licence="BSD-3-Clause"),
     Row("dinov2-small", "facebook/dinov2-small", "Apache-2.0", 384, 22, 6.1, mpp=None),

@@ -1,5 +1,6 @@
 """What predicts the label without looking at the tissue."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,14 +9,14 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 
 SIGNIFICANCE, LEAD = 0.05, 0.25
-"""Site must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
+"""Site or area must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
 
 
 def site_warning(cases: Sequence[Case]) -> str | None:
-    """Return a warning if a patient's site alone predicts their label."""
+    """Return a warning if a patient's site alone predicts their label. A blank counts as a site."""
     from scipy.stats import contingency
 
-    entries = {(patient_key(case), case.site, case.label) for case in cases if case.site and case.label}
+    entries = {(patient_key(case), case.site or "", case.label) for case in cases if case.label}
     if not entries:
         return None
     _, sites, labels = zip(*entries, strict=True)
@@ -31,6 +32,29 @@ def site_warning(cases: Sequence[Case]) -> str | None:
         f"Site alone predicts the label, with balanced accuracy {balanced_accuracy:.2f} where chance is "
         f"{chance:.2f}. A model can score well here by telling the sites' stains and scanners apart. "
         "Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
+    )
+
+
+def area_warning(cases: Sequence[Case], areas: np.ndarray) -> str | None:
+    """Return a warning if a patient's tissue area alone tells some class from the others."""
+    from scipy.stats import mannwhitneyu
+
+    slides = defaultdict(list)
+    for case, area in zip(cases, areas, strict=True):
+        slides[patient_key(case), case.label].append(area)
+    means = np.array([np.mean(each) for each in slides.values()])
+    labels = np.array([label for _, label in slides])
+    names = np.unique(labels)
+    tests = {name: mannwhitneyu(means[labels == name], means[labels != name]) for name in names}
+    name = min(names, key=lambda name: tests[name].pvalue)
+    larger = tests[name].statistic / np.sum(labels == name) / np.sum(labels != name)
+    auc = max(larger, 1 - larger)
+    if tests[name].pvalue * (len(names) - 1) > SIGNIFICANCE or auc < 0.5 + LEAD / 2:
+        return None
+    return (
+        f"Tissue area alone predicts the label, with AUC {auc:.2f}: slides of class {name} have "
+        f"{'more' if larger > 0.5 else 'less'} tissue. The classes may come from different kinds of "
+        "specimen, such as biopsies and resections, and a model can score well by telling those apart."
     )
 
 

@@ -11,6 +11,8 @@ def percent(share: float | None) -> str:
 
 
 def headline(result: Result) -> str:
+    if result.unfamiliar:
+        return f"Not reliable (leans to {result.prediction})"
     return f"{result.prediction}  {percent(max(result.probabilities.values()))}"
 
 

@@ -26,8 +26,11 @@ class Member:
         """Return (networks, n, 1 + classes)."""
         return torch.stack([network.outputs(scale, inputs) for network in self.networks])
 
-    def placed(self, outputs: Sequence[np.ndarray], grids: Sequence[Grid]) -> Outputs:
+    def placed(
+        self, outputs: Sequence[np.ndarray], grids: Sequence[Grid], shares: Sequence[np.ndarray]
+    ) -> Outputs:
         """Return each scale's `outputs` with all that is needed to pool them."""
+        readouts = [readout for network in self.networks if (readout := network.readout)]
         return Outputs(
             grids=grids,
             values=outputs,
@@ -35,6 +38,9 @@ class Member:
             weight=self.weight,
             pooling=self.protocol.pooling.name,
             in_bags=self.protocol.in_bags,
+            shifts=[network.shift.tolist() for network in self.networks if network.shift is not None],
+            readouts=readouts,
+            shares=shares if readouts else (),
         )
 
 

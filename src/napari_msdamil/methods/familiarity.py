@@ -1,26 +1,33 @@
-"""Whether a slide is like those that a model was trained on."""
+"""Whether a slide is like those that a model was trained on, and if not, in what."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from napari_msdamil.methods.networks.extractors import signed_sqrt
+from napari_msdamil.methods.networks.format1 import signed_sqrt
+from napari_msdamil.methods.networks.seeding import seeded
 
 Signature = dict[str, np.ndarray]
-"""A vector for each aspect of a slide: its tissue's mean features, and its stain."""
-RANK, PARTS = 16, 5
-DEVIATIONS = {"tissue": 1.9, "stain": 3.0}
-"""How far past the median each limit lies. Stain gets more room, since normalisation absorbs most of it."""
+"""Rows of numbers for each aspect of a slide: some patches' features, its stain and its amount of tissue."""
+RANK = 32
+PARTS = 3
+MOST_ROWS = 4096
+DEVIATIONS = {"patches": 3.0, "stain": 3.0}
+"""How far past the median each limit lies."""
+AMOUNT_FACTOR = 4.0
+"""A slide may have this many times more tissue than the largest in training, or less than the smallest."""
 
 
-def signature_of(features: np.ndarray, moments: np.ndarray) -> Signature:
-    """`features` are some patches' frozen features, and `moments` the tissue's own colour."""
+def signature_of(features: np.ndarray, moments: np.ndarray, area: float) -> Signature:
+    """`features` are some patches' frozen features, `moments` the tissue's own colour, and `area` in mm²."""
     hue_of_dark = moments[0, 1:] / (moments[0, 0] + 25)
     hue_of_mean = moments[3, 1:] / (260 - moments[3, 0])
     return {
-        "tissue": signed_sqrt(features).mean(axis=0, dtype=np.float32),
-        "stain": np.concatenate([hue_of_dark, hue_of_mean]),
+        "patches": features,
+        "stain": np.concatenate([hue_of_dark, hue_of_mean])[None],
+        "amount": np.log([[area]]),
     }
 
 
@@ -36,36 +43,74 @@ class Spread:
     variances: np.ndarray
     limit: np.ndarray
 
-    def distance(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the log of the Mahalanobis distance."""
-        along = (vectors - self.mean) @ self.axes.T
-        rest = np.square(vectors - self.mean - along @ self.axes).sum(axis=-1)
-        return np.log((along**2 / self.variances[:-1]).sum(axis=-1) + rest / self.variances[-1] + 1e-9) / 2
+    def distance(self, rows: np.ndarray) -> float:
+        """Return the mean log of the rows' Mahalanobis distances."""
+        along = (rows - self.mean) @ self.axes.T
+        rest = np.square(rows - self.mean - along @ self.axes).sum(axis=-1)
+        squares = (along**2 / self.variances[:-1]).sum(axis=-1) + rest / self.variances[-1]
+        return float(np.log(squares + 1e-9).mean() / 2)
+
+    def excludes(self, rows: np.ndarray) -> bool:
+        return bool(self.distance(rows) > self.limit[0])
 
 
 def fit_spreads(signatures: Sequence[Signature], patients: Sequence[str]) -> dict[str, Spread]:
     """Set each limit from the distances of patients that were left out of the fit."""
-    part = np.unique(patients, return_inverse=True)[1] % PARTS
-    spreads = {}
-    for aspect in signatures[0] if part.any() else ():
-        vectors = np.array([each[aspect] for each in signatures], np.float64)
-        apart = np.concatenate([_normal(vectors[part != k]).distance(vectors[part == k]) for k in set(part)])
+    parts = np.unique(patients, return_inverse=True)[1] % PARTS
+    if not parts.any():
+        return {}
+    spreads = {"amount": _range(np.concatenate([each["amount"] for each in signatures]))}
+    for aspect, deviations in DEVIATIONS.items():
+        slides = [each[aspect] for each in signatures]
+        apart = []
+        for part in set(parts):
+            others = _normal([slides[i] for i in np.flatnonzero(parts != part)])
+            apart += [others.distance(slides[i]) for i in np.flatnonzero(parts == part)]
         middle, high = np.percentile(apart, [50, 84])
-        limit = middle + DEVIATIONS[aspect] * max(high - middle, 0.02) * (1 + 4 / len(apart))
-        spreads[aspect] = _normal(vectors, limit)
+        spreads[aspect] = _normal(
+            slides, middle + deviations * max(high - middle, 0.02) * (1 + 4 / len(apart))
+        )
     return spreads
 
 
-def unfamiliar_aspects(spreads: dict[str, Spread], signature: Signature) -> list[str]:
-    return [
-        aspect for aspect, spread in spreads.items() if spread.distance(signature[aspect]) > spread.limit[0]
-    ]
+def differences(spreads: dict[str, Spread], signature: Signature) -> list[str]:
+    """Say how a slide is unlike the training slides. Its signature may also have `attended` patches."""
+    unlike = {name for name in spreads.keys() & signature.keys() if spreads[name].excludes(signature[name])}
+    words = []
+    if "patches" in unlike or ("tissue" in spreads and spreads["tissue"].excludes(_format1_mean(signature))):
+        words.append("the tissue is unlike that of the training slides")
+    elif (
+        "patches" in spreads
+        and "attended" in signature
+        and spreads["patches"].excludes(signature["attended"])
+    ):
+        words.append("it rests on tissue unlike that of the training slides")
+    if "stain" in unlike:
+        words.append("the stain is unlike that of the training slides")
+    if "amount" in unlike:
+        more = "more" if signature["amount"].item() > spreads["amount"].mean.item() else "less"
+        words.append(f"there is far {more} tissue than on any training slide")
+    return words
 
 
-def _normal(vectors: np.ndarray, limit: float = np.inf) -> Spread:
+def _format1_mean(signature: Signature) -> np.ndarray:
+    return signed_sqrt(torch.from_numpy(signature["patches"])).float().mean(dim=0).numpy()
+
+
+def _range(logs: np.ndarray) -> Spread:
+    limit = np.log(np.ptp(logs) / 2 + np.log(AMOUNT_FACTOR))
+    return Spread(np.array([logs.min() + logs.max()]) / 2, np.empty((0, 1)), np.ones(1), np.array([limit]))
+
+
+def _normal(slides: Sequence[np.ndarray], limit: float = np.inf) -> Spread:
     """With at most a quarter as many axes as slides, no slide's own vector can be read back."""
-    mean = vectors.mean(axis=0)
-    _, singular, axes = np.linalg.svd(vectors - mean, full_matrices=False)
-    variances, rank = singular**2 / len(vectors), min(RANK, len(vectors) // 4, len(mean) - 1)
-    rest = variances[rank:].sum() / (len(mean) - rank)
-    return Spread(mean, axes[:rank], np.append(variances[:rank], rest) + 1e-9, np.array([limit]))
+    each_slide = max(1, MOST_ROWS // len(slides))
+    rows = np.concatenate([each[:: -(-len(each) // each_slide)] for each in slides], dtype=np.float64)
+    mean = rows.mean(axis=0)
+    rows -= mean
+    rank = min(RANK, len(slides) // 4, len(mean) - 1)
+    with seeded():
+        _, singular, axes = torch.svd_lowrank(torch.from_numpy(rows), min(rank + 10, *rows.shape), niter=3)
+    variances = singular[:rank].numpy() ** 2 / len(rows)
+    rest = max(np.square(rows).sum() / len(rows) - variances.sum(), 0) / (len(mean) - rank)
+    return Spread(mean, axes.T[:rank].numpy(), np.append(variances, rest) + 1e-9, np.array([limit]))

@@ -8,7 +8,10 @@ import numpy as np
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.pooling import pooling_named
 from napari_msdamil.methods.pooling.base import log_softmax, logsumexp
+from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.tissues.grid import Grid
+
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -16,6 +19,8 @@ class Outputs:
     """`values` has, for each of `grids`, (networks, patches, 1 + classes); NaN for a patch not yet seen.
 
     `weight` is the member's say. `tissue` and `slivers` are what `grid_over` laid the grids by.
+    Each network has a temperature, and may have a shift. In preset fast it also has a readout, and `shares`
+    has each patch's share of tissue.
     """
 
     grids: Sequence[Grid]
@@ -26,14 +31,27 @@ class Outputs:
     in_bags: bool
     tissue: Map | None = None
     slivers: bool = True
+    shifts: Sequence[Sequence[float]] = ()
+    readouts: Sequence[Readout] = ()
+    shares: Sequence[np.ndarray] = ()
 
-    def probabilities(self) -> np.ndarray:
-        """Return the mean over the networks."""
-        logits = [
-            log_softmax(pooling_named(self.pooling).pool(scales, in_bags=self.in_bags) / temperature)
-            for temperature, *scales in zip(self.temperatures, *self.values, strict=True)
-        ]
-        return np.exp(logits).mean(axis=0)
+    def logits(self) -> np.ndarray:
+        """Return each network's calibrated logits for the slide, (networks, classes)."""
+        pooling = pooling_named(self.pooling)
+        networks = list(zip(*self.values, strict=True))
+        if self.readouts:
+            pairs = zip(networks, self.readouts, strict=True)
+            pooled = [pooling.read_out(scales, self.shares, readout) for scales, readout in pairs]
+        else:
+            pooled = [pooling.pool(scales, in_bags=self.in_bags) for scales in networks]
+        return self._calibrated(np.array(pooled)[:, None])[:, 0]
+
+    def probabilities(self, logits: np.ndarray | None = None) -> np.ndarray:
+        """Return the mean over the networks, of their own logits or of these."""
+        logits = self.logits() if logits is None else logits.copy()
+        for index, readout in enumerate(self.readouts):
+            logits[index] = readout.bounded(logits[index])
+        return np.exp(log_softmax(logits)).mean(axis=0)
 
     @property
     def attends(self) -> bool:
@@ -43,14 +61,16 @@ class Outputs:
         """Return each patch's mean attention logit or, without attention, its evidence for a class."""
         if not self.attends:
             return self.evidence(predicted)
-        return self._painted([each[..., 0].mean(axis=0) for each in self.values])
+        logits = [each[..., 0].mean(axis=0) for each in self.values]
+        for index, shares in enumerate(self.shares):
+            logits[index] += np.log(shares)
+        return self._painted(logits)
 
     def evidence(self, index: int) -> dict[float, Map]:
         """Return log(p / the other classes' mean p), where p is a class's probability for one patch alone."""
-        temperatures = np.array(self.temperatures, np.float32)[:, None, None]
         odds = []
         for each in self.values:
-            logs = logsumexp(log_softmax(each[..., 1:] / temperatures), axis=0)
+            logs = logsumexp(log_softmax(self._calibrated(each[..., 1:])), axis=0)
             others = np.delete(logs, index, axis=1)
             odds.append(logs[:, index] - logsumexp(others, axis=1) + np.log(others.shape[1]))
         return self._painted(odds)
@@ -61,10 +81,21 @@ class Outputs:
             self,
             grids=[grid.take(some) for grid, some in zip(self.grids, rows, strict=True)],
             values=[each[:, some] for each, some in zip(self.values, rows, strict=True)],
+            shares=[each[some] for each, some in zip(self.shares, rows, strict=False)],
         )
+
+    def _calibrated(self, logits: np.ndarray) -> np.ndarray:
+        """`logits` is (networks, n, classes)."""
+        logits = logits / np.array(self.temperatures, np.float32)[:, None, None]
+        return logits + np.array(self.shifts, np.float32)[:, None] if self.shifts else logits
 
     def _painted(self, values: Sequence[np.ndarray]) -> dict[float, Map]:
         return {grid.scale: grid.paint(each) for grid, each in zip(self.grids, values, strict=True)}
+
+
+def tissue_shares(grids: Sequence[Grid], tissue: Map) -> list[np.ndarray]:
+    """Return how much each patch counts: the share of it that is tissue."""
+    return [np.maximum(grid.share(tissue), LEAST_SHARE, dtype=np.float32) for grid in grids]
 
 
 def mean_maps(members: Sequence[dict[float, Map]], *, of_attention: bool) -> dict[float, Map]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from napari_msdamil.core.declared import setting, validate
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.encoding.table import find_row
+from napari_msdamil.encoding.table import DEFAULT, find_row
 from napari_msdamil.methods.table import METHODS, Method
 
 SCALE_RANGE = (0.1, 32.0)
@@ -86,7 +86,12 @@ class Settings:
     )
     seed: int = setting(0, "Seed", "The same seed gives the same result.", limits=(0, 2**32 - 1))
     device: str = setting("auto", "Device", "auto, cpu, mps, cuda or cuda:N. auto prefers a GPU.", parse=str)
-    epochs: int | None = setting(None, "Epochs", "Passes over the slides in each stage.", limits=(1, 10_000))
+    epochs: int | None = setting(
+        None,
+        "Epochs",
+        "Passes over the slides in each stage. fast stops once they gain nothing.",
+        limits=(1, 10_000),
+    )
     folds: int = setting(5, "Folds", "How many parts the patients are split into.", limits=(2, MOST_FOLDS))
     positive: str | None = setting(
         None, "Positive class", "The class whose precision, recall and F1 are shown.", parse=str
@@ -143,10 +148,10 @@ class Settings:
     def resolved(self) -> "Resolved":
         """Return these settings with every default written out."""
         paper = self.recipe.paper
-        values: dict[str, Any] = {"encoder": "resnet50.a1_in1k", "scales": paper.scales, "epochs": 20}
-        values |= {"alpha": (0.02,), "normalise": True, "augment": 2, "ensemble": True}
+        values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 3}
+        values |= {"alpha": (1.0,), "normalise": True, "augment": 1, "ensemble": True}
         if self.trains_encoder:
-            values |= {"epochs": paper.epochs, "alpha": (0.001, 0.0001)}
+            values |= {"encoder": "resnet50.a1_in1k", "epochs": paper.epochs, "alpha": (0.001, 0.0001)}
             values |= {"normalise": False, "augment": 0, "ensemble": False}
         if (row := find_row(self.encoder or "")) and row.pathology:
             values |= {"normalise": False, "augment": 0}

@@ -3,7 +3,7 @@
 from napari_msdamil.core.errors import NewerFormat
 from napari_msdamil.core.files import PathLike
 
-FORMAT = 1
+FORMAT = 2
 """Of models."""
 RESULTS_FORMAT = 2
 """Of studies and results, and all that lies in them."""

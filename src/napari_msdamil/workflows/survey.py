@@ -1,7 +1,7 @@
 """From a slide to the patches that each member sees: tissue, regions, compartments and colour."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import kinds_in
 from napari_msdamil.encoding.imported.slides import USUAL_PIXELS, ImportedSlide
+from napari_msdamil.methods.outputs import tissue_shares
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.imported import read_mask
@@ -32,6 +33,7 @@ from napari_msdamil.workflows.segment.slide import segment
 MOST_ENLARGED = 1.5
 SIGNATURE_PATCHES = 64
 CORRECTED = "The tissue mask was corrected by the user."
+ATTENDED_PATCHES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +41,15 @@ class Survey:
     """`views` has the patches at each scale, for each view that this slide has any of.
 
     `scored` is the tissue that they cover, whichever the view.
-    `overview` is the plain tissue at the finest scale. Its rows `typical` show whether the slide is familiar.
+    `overview` is the plain tissue at the finest scale. Its rows `filled`, with little glass, show whether the
+    slide is familiar, so that a specimen's outline does not count.
     """
 
     slide: Slide
     scored: Map
     moments: np.ndarray
     overview: Patches
-    typical: np.ndarray
+    filled: np.ndarray
     views: dict[str, list[Patches]]
     mask: Map | None
     treatment: dict[str, str]
@@ -60,6 +63,30 @@ class Survey:
     @property
     def grids(self) -> dict[str, list[Grid]]:
         return {view: [each.grid for each in scales] for view, scales in self.views.items()}
+
+    @cached_property
+    def seen(self) -> dict[str, Map]:
+        """The tissue that each view's patches show."""
+        keeps = {view: scales[0].keep for view, scales in self.views.items()}
+        return {
+            view: self.scored if keep is None else within(self.scored, keep) for view, keep in keeps.items()
+        }
+
+    @cached_property
+    def shares(self) -> dict[str, list[np.ndarray]]:
+        """How much of each patch of `views` is that tissue."""
+        return {view: tissue_shares(grids, self.seen[view]) for view, grids in self.grids.items()}
+
+    @property
+    def typical(self) -> np.ndarray:
+        """A sample of the rows `filled`."""
+        return self.filled[self.overview.take(self.filled).sample(SIGNATURE_PATCHES)]
+
+    def attended(self, attention: Map) -> np.ndarray:
+        """Return those of the rows `filled` on which this map is highest."""
+        heat = attention.at(*self.overview.grid.centres()[self.filled].T)
+        known = np.flatnonzero(np.isfinite(heat))
+        return np.sort(self.filled[known[np.argsort(-heat[known], kind="stable")[:ATTENDED_PATCHES]]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,11 +198,8 @@ def _notes(slide: Slide) -> list[str]:
 
 
 def _well_filled(patches: Patches, tissue: Map) -> np.ndarray:
-    """Return a sample of the patches with little glass, so that a specimen's outline does not count."""
-    grid = patches.grid
-    share = tissue.resample(grid.paint(np.zeros(len(grid))), average=True).values[*grid.cells.T]
-    filled = np.flatnonzero(share >= 0.8 * share.max())
-    return filled[patches.take(filled).sample(SIGNATURE_PATCHES)]
+    share = patches.grid.share(tissue)
+    return np.flatnonzero(share >= 0.8 * share.max())
 
 
 def _check_resolution(slide: Slide, scales: tuple[float, ...]) -> None:

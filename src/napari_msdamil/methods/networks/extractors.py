@@ -1,9 +1,8 @@
-"""The trained part of an encoder, G_f: an adapter on frozen features, or a backbone on pixels."""
+"""The papers' G_f: a backbone that is trained on pixels."""
 
 import copy
 from typing import Any
 
-import numpy as np
 import torch
 from timm.models import VGG
 from torch import Tensor, nn
@@ -12,51 +11,8 @@ from torch.utils.checkpoint import checkpoint
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Scaling
 
-DROPOUT = 0.8
 CHUNK = 25
 ROOMY_GPU = 15 * 2**30
-
-
-class Adapter(nn.Module):
-    """`signed_sqrt` frozen features (n, D) -> (n, 64): standardisation, dropout and one layer."""
-
-    mean: Tensor
-    deviation: Tensor
-    width = 64
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("deviation", torch.ones(features))
-        self.layer = nn.Linear(features, self.width)
-        self.layer.weight.data *= 0.1
-        self._random = np.random.default_rng(int(torch.randint(2**31, ())))
-
-    def standardise_on(self, slides: list[np.ndarray]) -> list[np.ndarray]:
-        """Take the mean and deviation from these slides' features, and return them standardised."""
-        deviation, mean = torch.std_mean(
-            torch.from_numpy(np.concatenate(slides)).float(), dim=0, correction=0
-        )
-        deviation += deviation.mean() + 1e-6  # a feature that is nearly always zero must not be blown up
-        self.mean.copy_(mean)
-        self.deviation.copy_(deviation)
-        return [((torch.from_numpy(each) - mean) / deviation).numpy() for each in slides]
-
-    def forward(self, features: Tensor) -> Tensor:
-        weight = self.layer.weight / self.deviation  # scales the small matrix, not the large
-        mean = self.mean
-        if self.training:  # a whole batch drops the same features, so they need not be multiplied at all
-            kept = torch.from_numpy(np.flatnonzero(self._random.random(len(mean)) >= DROPOUT)).to(mean.device)
-            features = features.gather(1, kept.expand(len(features), -1))
-            weight = weight[:, kept] / (1 - DROPOUT)
-            mean = mean[kept]
-        return nn.functional.linear(features.float(), weight, self.layer.bias - weight @ mean).relu()
-
-
-def signed_sqrt(features: np.ndarray) -> np.ndarray:
-    """Return the signed square root, which tames the long tails of pooled activations."""
-    values = torch.from_numpy(features)
-    return values.abs().sqrt_().copysign_(values).numpy()
 
 
 class Tuned(nn.Module):

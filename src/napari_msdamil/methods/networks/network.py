@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.methods.pooling.readout import Readout
 
 
 class Network(nn.Module):
-    """`temperature` divides the slide's logits; it is fitted on validation patients."""
+    """`temperature` divides the slide's logits, and then any `shift` is added to them."""
 
     temperature: Tensor
+    shift: Tensor | None
 
     def __init__(
         self, extractors: Sequence[nn.Module], predictor: Any, *, mixed_precision: bool = False
@@ -24,6 +26,17 @@ class Network(nn.Module):
         self.predictor = predictor
         self.mixed_precision = mixed_precision
         self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("shift", None)
+
+    def recalibrate(self, gain: float, bias: np.ndarray) -> None:
+        """From now on give `gain` times the slide's logits, plus `bias`."""
+        shift = torch.as_tensor(bias, dtype=torch.float32, device=self.device)
+        self.shift = shift if self.shift is None else shift + gain * self.shift
+        self.temperature /= gain
+
+    @property
+    def readout(self) -> Readout | None:
+        return getattr(self.predictor, "readout", None)
 
     @property
     def device(self) -> torch.device:

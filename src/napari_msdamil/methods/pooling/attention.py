@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_msdamil.methods.pooling.base import Loss, Pooling, log_softmax, slide_score
+from napari_msdamil.methods.pooling.readout import Readout, pooled_evidence
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,6 +31,11 @@ class Attention(Pooling):
         outputs = np.stack(scales, dtype=np.float64)
         bags = random_bags(outputs.shape[1], outputs.shape[1])
         return slide_score(np.array([self.logits(np.concatenate(outputs[:, bag])) for bag in bags]))
+
+    def read_out(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
+    ) -> np.ndarray:
+        return readout.logits(pooled_evidence(scales, shares), float(sum(each.sum() for each in shares)))
 
     def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
         return loss(attention(outputs, member) @ outputs[:, 1:], targets)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_msdamil.methods.pooling.readout import Readout
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -29,6 +31,12 @@ class Pooling(ABC):
     def pool(self, scales: Sequence[np.ndarray], *, in_bags: bool) -> np.ndarray:
         """Return a slide's logits from each scale's outputs. `in_bags` matters to attention alone."""
         return self.logits(np.concatenate(scales, dtype=np.float64))
+
+    def read_out(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
+    ) -> np.ndarray:
+        """Return a slide's logits in preset fast, which also knows each patch's share of tissue."""
+        return self.pool(scales, in_bags=False)
 
     def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
         """Return L_bag for each row of the boolean `member`, (bags, patches). Each patch takes its label."""

@@ -1,9 +1,9 @@
-"""`Protocol`: the patches, networks, bags, losses and optimiser with which a method is trained."""
+"""`Protocol`: the patches and networks of a method, and how they are trained."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,11 +13,11 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, Focus
-from napari_msdamil.methods.networks.adversary import DomainPredictor
 from napari_msdamil.methods.networks.network import Network
-from napari_msdamil.methods.pooling.base import Loss, Pooling
+from napari_msdamil.methods.pooling.base import Pooling
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.training.bags import Bag, Example
+from napari_msdamil.methods.training.job import Job, Trained
 from napari_msdamil.methods.training.spool import Instances
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.patches import Patches
@@ -34,8 +34,6 @@ class Protocol(ABC):
     pooling: Pooling
     slow: ClassVar[bool]
     in_bags: ClassVar[bool]
-    validation_bags: ClassVar[int]
-    rescales_beta: ClassVar[bool]
 
     @abstractmethod
     def grids(self, cover: Callable[[float], Grid], clear: Callable[[Grid], Grid]) -> list[Grid]:
@@ -66,45 +64,33 @@ class Protocol(ABC):
         """Return G_f for each of `scales`, and G_y. `width` is that of the backbone's frozen features."""
 
     @abstractmethod
-    def new_adversary(self, features: int, targets: list[Any]) -> DomainPredictor:
-        """Return G_d for domains that have these targets."""
+    def train(self, job: Job, blank: Callable[[], Network], progress: Progress) -> Trained:
+        """Return a calibrated network. `blank` makes a new one with one scale."""
 
     @abstractmethod
-    def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer: ...
+    def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
+        """Return the seconds and bytes of one fold, given the numbers of patches of some of its `slides`."""
+
+    def trained_on(self, slides: int) -> float:
+        """Return how many of a cohort's slides each fold trains on."""
+        return slides * max(self.settings.folds - 2, 1) / self.settings.folds
+
+
+class Descent(Protocol):
+    """A protocol that trains by gradient descent, in the epochs of `training.loop`."""
 
     @abstractmethod
-    def domain_key(self, domain: str | None, label: str | None) -> str: ...
+    def augmented(self, example: Example) -> Example: ...
 
     @abstractmethod
     def bags(self, examples: Sequence[Example], random: np.random.Generator) -> tuple[list[Bag], int]:
         """Return an epoch's bags, and how many of them make a step."""
 
     @abstractmethod
-    def domain_losses(self, adversary: DomainPredictor, h: Tensor, betas: Tensor, domains: Tensor) -> Tensor:
-        """Return each instance's loss, which teaches G_d to find the domain and G_f to hide it."""
+    def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer: ...
 
     @abstractmethod
     def begin_stage_two(
         self, network: Network, firsts: list[Network], slides: list[Sequence[Example]], progress: Progress
     ) -> tuple[Network, list[Sequence[Example]]]:
         """Return what to train after stage 1 gave `firsts`, and its training and validation `slides`."""
-
-    @abstractmethod
-    def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
-        """Return the seconds and bytes of one fold, given the numbers of patches of some of its `slides`."""
-
-    def augmented(self, example: Example) -> Example:
-        return example
-
-    def begin_stage_one(self, network: Network, examples: Sequence[Example]) -> None:
-        return None
-
-    def begin_epoch(self, optimiser: torch.optim.Optimizer, epoch: int) -> None:
-        return None
-
-    def instance_losses(self, network: Network, h: Tensor, targets: Tensor, loss: Loss) -> Tensor:
-        return h.new_zeros(len(h), dtype=torch.float32)
-
-    def trained_on(self, slides: int) -> float:
-        """Return how many of a cohort's slides each fold trains on."""
-        return slides * max(self.settings.folds - 2, 1) / self.settings.folds

@@ -2,27 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, Focus, nearest_first, split
 from napari_msdamil.encoding.threads import in_threads
-from napari_msdamil.methods.networks.adversary import DomainPredictor, reverse_gradient
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.attention import BAG
-from napari_msdamil.methods.protocols.base import Protocol, Scorer
+from napari_msdamil.methods.protocols.base import Descent, Protocol, Scorer
 from napari_msdamil.methods.training.bags import Bag, Example, QuarterTurns, chunks, spread_bag
+from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.loop import Training
 from napari_msdamil.methods.training.spool import Instances, Spool
+from napari_msdamil.methods.training.stages import train_network
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.patches import Patches
 
@@ -31,13 +32,11 @@ STEP_IN_PASSES = 4.5
 """A training step costs about this many passes through the frozen encoder."""
 
 
-class MsDaMil(Protocol):
+class MsDaMil(Descent):
     """Concentric patches in bags of 100, one bag a step. A slide with few patches gets quarter turns."""
 
     slow = True
     in_bags = True
-    validation_bags = 1
-    rescales_beta = False
     rate: ClassVar[float] = 1e-4
     reduce_to: ClassVar[int | None] = 512
     turn_below: ClassVar[int] = 3000
@@ -79,14 +78,12 @@ class MsDaMil(Protocol):
         predictor = Predictor(extractors[0].width, self.reduce_to, outputs)
         return Network(extractors, predictor, mixed_precision=settings.precision == "auto")
 
-    def new_adversary(self, features: int, targets: list[Any]) -> DomainPredictor:
-        return DomainPredictor(features, 1024, len(targets))
+    def train(self, job: Job, blank: Callable[[], Network], progress: Progress) -> Trained:
+        training = Training(job.name, self, job.task, job.train, job.validation, checkpoints=job.checkpoints)
+        return train_network(training, blank, progress)
 
     def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer:
         return torch.optim.SGD(parameters.values(), self.rate, momentum=0.9, fused=True)
-
-    def domain_key(self, domain: str | None, label: str | None) -> str:
-        return digest(domain)
 
     def augmented(self, example: Example) -> Example:
         scales = example.variants[0]
@@ -103,9 +100,6 @@ class MsDaMil(Protocol):
             for index in range(min(MOST_BAGS, max(1, len(rows) // BAG))):
                 bags.append(Bag(example, 0, [rows[index * BAG : (index + 1) * BAG]] * len(scales)))
         return bags, 1
-
-    def domain_losses(self, adversary: DomainPredictor, h: Tensor, betas: Tensor, domains: Tensor) -> Tensor:
-        return adversary(reverse_gradient(h, betas), domains)
 
     def begin_stage_two(
         self, network: Network, firsts: list[Network], slides: list[Sequence[Example]], progress: Progress

@@ -38,6 +38,21 @@ class Task(ABC):
         """Return how much each slide counts, 1 on average."""
 
     @abstractmethod
+    def codes(self, targets: np.ndarray) -> np.ndarray:
+        """Return the numbers, (slides, outputs), that a patch's evidence should resemble."""
+
+    def background(self, targets: np.ndarray, lean: np.ndarray) -> np.ndarray:
+        """Return which slides could be added to any other without changing its target.
+
+        `lean` weighs the outputs by how much attention seeks them.
+        """
+        return np.zeros(len(targets), bool)
+
+    def most_logit(self, patients: int) -> float:
+        """Return by how much two outputs may differ, in a model of so many patients."""
+        return np.inf
+
+    @abstractmethod
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Return the loss of each row."""
 

@@ -48,6 +48,17 @@ class Classification(Task):
     def weights(self, targets: np.ndarray) -> np.ndarray:
         return len(targets) / len(set(targets)) / np.bincount(targets)[targets]
 
+    def codes(self, targets: np.ndarray) -> np.ndarray:
+        return np.eye(len(self.outputs))[targets]
+
+    def background(self, targets: np.ndarray, lean: np.ndarray) -> np.ndarray:
+        """The class that attention leans away from, such as benign tissue."""
+        return lean[targets] < 0
+
+    def most_logit(self, patients: int) -> float:
+        """Laplace's rule: n right answers out of n justify odds of n + 1 to 1."""
+        return float(np.log(patients + 1))
+
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, targets, reduction="none")
 

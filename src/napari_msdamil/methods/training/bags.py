@@ -13,11 +13,16 @@ from napari_msdamil.tissues.augment import ecdedl_augmentation
 
 @dataclass(frozen=True)
 class Example:
-    """A training slide. `variants[v][s]` is variant v at scale s, and variant 0 is the slide as it is."""
+    """A training slide. `variants[v][s]` is variant v at scale s, and variant 0 is the slide as it is.
+
+    `shares[v][s]` is each of those patches' share of tissue. Without them, every patch is full.
+    """
 
     target: Any
     domain: str
     variants: Sequence[Sequence[Instances]]
+    patient: str = ""
+    shares: Sequence[Sequence[np.ndarray]] | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,11 @@ class Bag:
             return inputs
         random = np.random.default_rng(self.augment_seed)
         return np.stack([ecdedl_augmentation(pixels, random) for pixels in inputs])
+
+    def shares(self, scale: int) -> np.ndarray:
+        rows = self.rows[scale]
+        known = self.example.shares
+        return np.ones(len(rows), np.float32) if known is None else known[self.variant][scale][rows]
 
 
 @dataclass(frozen=True)

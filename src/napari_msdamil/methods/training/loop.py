@@ -1,4 +1,4 @@
-"""The epochs of one stage: the loop that every method and preset shares."""
+"""The epochs of one stage: the loop that every method trained on pixels shares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.threads import in_threads
-from napari_msdamil.methods.networks.adversary import lambda_at
+from napari_msdamil.methods.networks.adversary import DomainPredictor, lambda_at
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.pooling.attention import BAG
-from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.protocols.base import Descent
 from napari_msdamil.methods.tasks.base import Task
 from napari_msdamil.methods.training.bags import Bag, Example, spread_bag
 from napari_msdamil.methods.training.checkpoint import resume, save_checkpoint
@@ -29,7 +29,7 @@ class Training:
     """What one network is trained on, and how. `name` also seeds it, and `checkpoints` is a folder."""
 
     name: str
-    protocol: Protocol
+    protocol: Descent
     task: Task
     train: Sequence[Example]
     validation: Sequence[Example]
@@ -48,7 +48,6 @@ def run_epochs(network: Network, training: Training, progress: Progress) -> None
     losses = resume(path, modules, optimiser) if path else []
     for epoch, share in progress.parts(training.name, range(1, epochs + 1)):
         if epoch > len(losses):
-            protocol.begin_epoch(optimiser, epoch)
             objective = replace(objective, lam=lambda_at(epoch, epochs, training.alpha))
             loss = run_steps(network, epoch_steps(training, epoch), objective, optimiser, share)
             losses.append([loss, _validation_loss(network, training, share)])
@@ -77,13 +76,10 @@ def run_steps(
 ) -> float:
     """Update the weights once for each step, and return the mean L_bag."""
     weights = objective.task.weights(np.array([bag.example.target for step in steps for bag in step]))
-    read = (
-        in_threads(read_bags, iter(steps)) if objective.protocol.slow else ((s, read_bags(s)) for s in steps)
-    )
     total = torch.zeros((), device=network.device)
     network.train()
     progress.start("Steps", len(steps))
-    for bags, inputs in read:
+    for bags, inputs in in_threads(read_bags, iter(steps)):
         own, weights = np.split(weights, [len(bags)])
         bag_loss, loss = objective.losses(network, bags, inputs, own)
         optimiser.zero_grad()
@@ -100,10 +96,11 @@ def run_steps(
 def new_objective(network: Network, training: Training) -> Objective:
     if not training.alpha:
         return Objective(training.protocol, training.task)
-    targets = {example.domain: example.target for example in training.train}
+    domains = {
+        name: index for index, name in enumerate(dict.fromkeys(each.domain for each in training.train))
+    }
     with seeded(training.protocol.settings.seed, training.name):
-        adversary = training.protocol.new_adversary(network.predictor.features, [*targets.values()])
-    domains = {domain: index for index, domain in enumerate(targets)}
+        adversary = DomainPredictor(network.predictor.features, 1024, len(domains))
     return Objective(training.protocol, training.task, adversary.to(network.device), domains)
 
 
@@ -115,10 +112,7 @@ def _validation_loss(network: Network, training: Training, progress: Progress) -
     objective = Objective(training.protocol, training.task)
     weights = training.task.weights(np.array([each.target for each in training.validation]))
     total = 0.0
-    for start in range(0, len(bags), training.protocol.validation_bags):
-        some = slice(start, start + training.protocol.validation_bags)
-        total += len(bags[some]) * float(
-            objective.losses(network, bags[some], read_bags(bags[some]), weights[some])[0]
-        )
+    for bag, weight in zip(bags, weights, strict=True):
+        total += float(objective.losses(network, [bag], read_bags([bag]), np.array([weight]))[0])
         progress.advance(0)
     return total / len(bags)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_msdamil.methods.networks.adversary import DomainPredictor, beta
+from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, reverse_gradient
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.attention import attention
 from napari_msdamil.methods.pooling.base import mean_within
@@ -47,14 +47,12 @@ class Objective:
         bag_loss = (
             self.protocol.pooling.bag_losses(outputs, member, targets, self.task.loss) * shares
         ).mean()
-        instance_losses = self.protocol.instance_losses(network, h, targets[bag_of], self.task.loss)
-        total = bag_loss + (mean_within(member, instance_losses) * shares).mean()
         if self.adversary is None:
-            return bag_loss, total
-        betas = beta(attention(outputs, member), member, rescale=self.protocol.rescales_beta)
+            return bag_loss, bag_loss
+        betas = beta(attention(outputs, member), member)
         with network.autocast():
-            domain_losses = self.protocol.domain_losses(self.adversary, h, betas, domains[bag_of])
-        return bag_loss, total + self.lam * mean_within(member, domain_losses).mean()
+            domain_losses = self.adversary(reverse_gradient(h, betas), domains[bag_of])
+        return bag_loss, bag_loss + self.lam * mean_within(member, domain_losses).mean()
 
 
 def read_bags(bags: Sequence[Bag]) -> list[np.ndarray]:

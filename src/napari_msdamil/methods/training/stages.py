@@ -1,8 +1,8 @@
-"""MS-DA-MIL's two stages, which with one scale and no adversary also train every other method."""
+"""MS-DA-MIL's two stages on pixels, which with one scale and no adversary also train every other method."""
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,17 +15,8 @@ from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.tasks.base import Task
 from napari_msdamil.methods.training.bags import Bag, Example, chunks, spread_bag
+from napari_msdamil.methods.training.job import Trained
 from napari_msdamil.methods.training.loop import Training, run_epochs
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A network with its α, and its accuracy and loss on the validation slides."""
-
-    network: Network
-    alpha: float
-    accuracy: float = 0.0
-    loss: float = 0.0
 
 
 def train_network(training: Training, blank: Callable[[], Network], progress: Progress) -> Trained:
@@ -74,7 +65,6 @@ def stage_one(network: Network, training: Training, scale: int, progress: Progre
     training = replace(
         training, name=name, train=at_scale(training.train), validation=at_scale(training.validation)
     )
-    training.protocol.begin_stage_one(network, training.train)
     run_epochs(network, training, progress)
     return network
 

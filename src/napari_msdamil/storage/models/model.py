@@ -17,6 +17,7 @@ from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recor
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
+from napari_msdamil.methods.networks.format1 import format1_network
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols import protocol_for
@@ -199,12 +200,17 @@ def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
 
 
 def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
-    width = len(state.get("extractors.0.mean", ()))
+    """Preset fast had other networks in format 1. They are known by their names, also in an adapted model."""
+    format1 = state.get("extractors.0.mean")
+    width = state.get("extractors.0.weight", np.empty(0) if format1 is None else format1).shape[-1]
     if width > MOST_FEATURES:
         raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
+    shape = width, len(model.settings.scales), len(model.classes)
     with seeded():
-        network = model.protocol.new_network(
-            model.backbone, width, len(model.settings.scales), len(model.classes)
+        network = (
+            model.protocol.new_network(model.backbone, *shape) if format1 is None else format1_network(*shape)
         )
+    if "shift" in state:
+        network.recalibrate(1.0, np.zeros(len(model.classes)))
     network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
     return network.eval()

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from napari_msdamil.core.arrays import read_array, write_array
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.scattered import Scattered
 
@@ -25,6 +26,8 @@ class OutputsFacts(BaseModel):
     in_bags: bool
     slivers: bool
     tissue: bool
+    shifts: list[list[FiniteFloat]] = []
+    readouts: list[Readout] = []
 
 
 def write_map(folder: Path, layer: Map) -> None:
@@ -47,10 +50,12 @@ def write_outputs(folder: Path, prefix: str, outputs: Outputs) -> dict[str, Any]
     for index, (grid, values) in enumerate(zip(outputs.grids, outputs.values, strict=True)):
         write_array(folder / f"{prefix}cells_{index}", grid.cells, (PATCHES_A_CHUNK,), size=grid.size)
         write_array(folder / f"{prefix}outputs_{index}", values, (len(values), PATCHES_A_CHUNK))
+    for index, shares in enumerate(outputs.shares):
+        write_array(folder / f"{prefix}shares_{index}", shares, (PATCHES_A_CHUNK,))
     if outputs.tissue:
         write_map(folder / f"{prefix}tissue", outputs.tissue)
     facts = {name: getattr(outputs, name) for name in OutputsFacts.model_fields}
-    return facts | {"tissue": outputs.tissue is not None}
+    return facts | {"tissue": outputs.tissue is not None, "readouts": [*map(vars, outputs.readouts)]}
 
 
 def read_outputs(
@@ -66,7 +71,13 @@ def read_outputs(
         if values[-1].shape != (len(facts.temperatures), len(cells), 1 + classes):
             raise ValueError("its outputs do not fit its patches and classes")
     tissue = read_map(folder / f"{prefix}tissue") if facts.tissue else None
-    return Outputs(grids=grids, values=values, tissue=tissue, **facts.model_dump(exclude={"tissue"}))
+    shares = [
+        read_array(folder / f"{prefix}shares_{index}")[0] for index in range(len(maps)) if facts.readouts
+    ]
+    outputs = Outputs(grids=grids, values=values, shares=shares, **dict(facts) | {"tissue": tissue})
+    if (shares or facts.shifts) and not np.isfinite(outputs.probabilities()).all():
+        raise ValueError("its outputs give no answer")
+    return outputs
 
 
 def _grid(scale: float, size: int, cells: np.ndarray, heatmap: Map) -> Grid:

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
-from napari_msdamil.methods.outputs import Outputs, mean_maps
+from napari_msdamil.methods.outputs import Outputs, mean_maps, tissue_shares
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.score import Score
 from napari_msdamil.storage.results.result import Result
@@ -54,9 +54,8 @@ def predict_region(result: Result, regions: Map) -> Result:
 
 def _part(outputs: Outputs, regions: Map) -> Outputs:
     area = regions if outputs.tissue is None else within(_around(outputs.tissue, regions), regions)
-    return replace(
-        outputs.take([grid.within(area, slivers=outputs.slivers) for grid in outputs.grids]), tissue=area
-    )
+    part = outputs.take([grid.within(area, slivers=outputs.slivers) for grid in outputs.grids])
+    return replace(part, tissue=area, shares=tissue_shares(part.grids, area) if part.shares else ())
 
 
 def _around(tissue: Map, regions: Map) -> Map:

@@ -16,8 +16,8 @@ from napari_msdamil.encoding.features import (
     sampled_features,
 )
 from napari_msdamil.methods.ensemble import Member
-from napari_msdamil.methods.familiarity import signature_of
-from napari_msdamil.methods.outputs import mean_maps
+from napari_msdamil.methods.familiarity import Signature, signature_of
+from napari_msdamil.methods.outputs import Outputs, mean_maps
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
@@ -25,7 +25,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.imported import Folders, reading, slide_for
-from napari_msdamil.workflows.predict.answer import answer, with_tissue
+from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.survey import Survey, survey
 
@@ -70,6 +70,23 @@ def predict(
     """
     progress = progress or Progress()
     slide = slide_for(slide, mpp, reading(model, features, patch_side).settings)
+    result, signature = examine(model, slide, regions, mask, focus, device, progress)
+    if result.mask is None and with_mask:
+        result.mask = segment(slide, device=device, progress=progress)
+    return flagged(result, model.spreads, signature)
+
+
+@despite_damage
+def examine(
+    model: Model,
+    slide: Slide,
+    regions: Map | None,
+    mask: Map | None,
+    focus: Focus | None,
+    device: str,
+    progress: Progress,
+) -> tuple[Result, Signature]:
+    """Return a slide's answer, and the signature that shows whether the model can be trusted with it."""
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Finding tissue", 1)
     surveyed = survey(slide, regions, mask, tools.settings, tools.segmenter, progress)
@@ -78,21 +95,28 @@ def predict(
     if not members:
         raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
     outputs = _outputs(members, surveyed, tools, len(model.classes), focus, progress)
-    overview = sampled_features([signature_sample(surveyed)], tools.encoder, progress.quiet())[0]
-    mask = surveyed.mask
-    if mask is None and with_mask:
-        mask = segment(slide, device=device, progress=progress)
     notes = [*surveyed.notes, *_differences(model, surveyed)]
     trained_on = slide.look_up(model.training) is not None
     if trained_on:
         notes.append("The model was trained on this slide, so its score says nothing about new patients.")
     blank = Result.of(
-        slide, model=model.fingerprint, mask=mask, notes=notes, trained_on=trained_on, held_out=model.held_out
+        slide,
+        model=model.fingerprint,
+        mask=surveyed.mask,
+        notes=notes,
+        trained_on=trained_on,
+        held_out=model.held_out,
     )
-    familiar = model.spreads, signature_of(overview, surveyed.moments)
-    return with_tissue(
-        answer(blank, model.classes, model.members, outputs, surveyed.grids, familiar), surveyed
-    )
+    result = answer(blank, model.classes, model.members, outputs)
+    return result, _signature(surveyed, result, tools, progress.quiet())
+
+
+def _signature(surveyed: Survey, result: Result, tools: Tools, progress: Progress) -> Signature:
+    typical = sampled_features([signature_sample(surveyed)], tools.encoder, progress)[0]
+    signature = signature_of(typical, surveyed.moments, surveyed.area)
+    if len(rows := surveyed.attended(result.attention[min(result.attention)])):
+        signature["attended"] = sampled_features([(surveyed.overview, rows)], tools.encoder, progress)[0]
+    return signature
 
 
 def _outputs(
@@ -102,8 +126,8 @@ def _outputs(
     classes: int,
     focus: Focus | None,
     progress: Progress,
-) -> dict[str, list[np.ndarray]]:
-    """Return the outputs of each view's patches at each scale, and emit heatmaps while they fill in."""
+) -> dict[str, Outputs]:
+    """Return the outputs of each view, and emit heatmaps while they fill in."""
     protocol = protocol_for(tools.settings)
     for network in (network for member in members for network in member.networks):
         network.to(protocol.scoring_device())
@@ -117,6 +141,15 @@ def _outputs(
     owners = [(member, scale) for member in members for scale in range(len(tools.settings.scales))]
     parts = [surveyed.views[member.view][scale] for member, scale in owners]
     filled = [outputs[member.view][scale] for member, scale in owners]
+
+    placed = {
+        m.view: replace(
+            m.placed(outputs[m.view], surveyed.grids[m.view], surveyed.shares[m.view]),
+            tissue=surveyed.seen[m.view],
+            slivers=surveyed.views[m.view][0].keep is None,
+        )
+        for m in members
+    }
 
     def score(part: int, inputs: np.ndarray) -> torch.Tensor:
         member, scale = owners[part]
@@ -132,10 +165,10 @@ def _outputs(
             view = box
         if focus and monotonic() - drawn > redraw_pause(monotonic() - moved):
             leading = int(np.argmax(sum(np.nansum(each[..., 1:], axis=(0, 1)) for each in filled)))
-            maps = [m.placed(outputs[m.view], surveyed.grids[m.view]).heat(leading) for m in members]
+            maps = [each.heat(leading) for each in placed.values()]
             progress.emit(Partial(mean_maps(maps, of_attention=protocol.pooling.attends)))
             drawn = monotonic()
-    return outputs
+    return placed
 
 
 def _differences(model: Model, surveyed: Survey) -> list[str]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import patient_key, unify
@@ -14,9 +16,7 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
 from napari_msdamil.methods.familiarity import Signature, signature_of
-from napari_msdamil.methods.networks.extractors import signed_sqrt
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks import TASKS, Task
 from napari_msdamil.methods.training.spool import Instances, Spool
@@ -25,11 +25,15 @@ from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts, training_sample
+from napari_msdamil.workflows.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSlide:
-    """One slide. `inputs[view][variant][scale]` is features or pixels; variant 0 lies on `grids[view]`."""
+    """One slide. `inputs[view][variant][scale]` is features or pixels; variant 0 lies on `grids[view]`.
+
+    `shares` has, in the same order, each patch's share of tissue. Unless `whole`, the patches are a sample.
+    """
 
     blank: Result
     key: str
@@ -37,6 +41,9 @@ class TrainingSlide:
     treatment: dict[str, str]
     grids: dict[str, list[Grid]]
     inputs: dict[str, list[list[Instances]]]
+    shares: dict[str, list[list[np.ndarray]]]
+    area: float
+    whole: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +97,8 @@ def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Tas
     return cases, TASKS["classification"].of(cases, settings)
 
 
-def domain_of(case: Case, protocol: Protocol) -> str:
-    return protocol.domain_key(
-        case.site if protocol.settings.domain == "site" else patient_key(case), case.label
-    )
+def domain_of(case: Case, settings: Settings) -> str:
+    return digest(case.site if settings.domain == "site" else patient_key(case))
 
 
 @despite_damage
@@ -105,12 +110,23 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
         view: [patches.take(rows) for patches, rows in training_sample(scales, settings)]
         for view, scales in surveyed.views.items()
     }
-    kept = map(spool.keep, map(signed_sqrt, features))
+    kept = map(spool.keep, features)
     return TrainingSlide(
         blank=Result.of(surveyed.slide, notes=surveyed.notes),
         key=digest(*(each.key for scales in samples.values() for each in scales)),
-        signature=signature_of(overview, surveyed.moments),
+        signature=signature_of(overview, surveyed.moments, surveyed.area),
         treatment=surveyed.treatment,
         grids={view: [each.grid for each in scales] for view, scales in samples.items()},
         inputs={view: protocol_for(settings).instances(scales, kept) for view, scales in samples.items()},
+        shares={
+            view: [_shares(surveyed, view, settings, v) for v in range(1 + settings.augment)]
+            for view in samples
+        },
+        area=surveyed.area,
+        whole=all(len(each) <= settings.regions for scales in surveyed.views.values() for each in scales),
     )
+
+
+def _shares(surveyed: Survey, view: str, settings: Settings, variant: int) -> list[np.ndarray]:
+    sample = training_sample(surveyed.views[view], settings, variant)
+    return [shares[rows] for shares, (_, rows) in zip(surveyed.shares[view], sample, strict=True)]

@@ -15,7 +15,7 @@ from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.evaluation.confounding import site_warning
+from napari_msdamil.evaluation.confounding import area_warning, site_warning
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.base import Protocol
@@ -104,8 +104,10 @@ def _model(
         columns_taken(dataset.cases),
         split_note(dataset.cases),
         site_warning(dataset.cases),
+        area_warning(dataset.cases, np.array([slide.area for slide in dataset.slides])),
         f"Slides without a label, left out: {dataset.unlabelled}." if dataset.unlabelled else None,
         *(f"There is no {view} member, since a class has no slides with {view}." for view in absent),
+        *held_out_notes(dataset, settings),
         "These patients come from the training cohort. To learn how the model does at another hospital, "
         "evaluate it by site or on an external cohort.",
     ]
@@ -126,10 +128,23 @@ def _model(
     )
 
 
+def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
+    """Say how the held-out figures were scored otherwise than `predict` scores a new slide."""
+    notes = []
+    if sampled := sum(not slide.whole for slide in dataset.slides):
+        notes.append(
+            f"Held-out slides that were scored on a sample of {settings.regions:,} patches: {sampled}. A "
+            "prediction scores all tissue, so it can find a small focus that the sample missed."
+        )
+    if settings.ensemble:
+        notes.append("Each held-out patient was scored by one fold. A prediction is the mean of all folds.")
+    return notes
+
+
 def _checkpoints(dataset: Dataset, folds: Sequence[Fold], protocol: Protocol) -> Path:
     """Return a folder named after all that the run depends on. It outlasts the run, whose save may fail."""
     pairs = zip(dataset.cases, dataset.slides, strict=True)
-    slides = [(slide.key, case.label, domain_of(case, protocol)) for case, slide in pairs]
+    slides = [(slide.key, case.label, domain_of(case, protocol.settings)) for case, slide in pairs]
     parts = [part for fold in folds for part in (fold.train, fold.validation)]
     settings = replace(protocol.settings, device="auto", scheduler=None)
     key = digest(settings, dataset.tools.backbone.hash, slides, *parts)

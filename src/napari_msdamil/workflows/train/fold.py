@@ -15,10 +15,10 @@ from napari_msdamil.methods.ensemble import Member, performance_weights
 from napari_msdamil.methods.familiarity import Spread, fit_spreads
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.loop import Training
-from napari_msdamil.methods.training.stages import bag_outputs, train_network
+from napari_msdamil.methods.training.job import Job
+from napari_msdamil.methods.training.stages import bag_outputs
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.workflows.predict.answer import answer
+from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
 from napari_msdamil.workflows.train.mistakes import slim, worst
 
@@ -59,18 +59,18 @@ class FoldJob:
         for member in members:
             for example in self._examples([index], member.view):
                 bag = spread_bag(example, 0, self.protocol.settings.regions)
-                outputs[member.view] = [
-                    each[None] for each in bag_outputs(member.networks[0], self.protocol, bag, progress)
-                ]
-        blank = replace(slide.blank, out_of_fold=True)
-        return answer(
-            blank, self.dataset.task.outputs, members, outputs, slide.grids, (spreads, slide.signature)
-        )
+                values = bag_outputs(member.networks[0], self.protocol, bag, progress)
+                grids = slide.grids[member.view]
+                outputs[member.view] = member.placed(
+                    [v[None] for v in values], grids, slide.shares[member.view][0]
+                )
+        result = answer(replace(slide.blank, out_of_fold=True), self.dataset.task.outputs, members, outputs)
+        return flagged(result, spreads, slide.signature)
 
     def _members(self, progress: Progress) -> list[Member]:
         settings = self.protocol.settings
         task = self.dataset.task
-        width = len(self.dataset.slides[0].signature["tissue"])
+        width = self.dataset.slides[0].signature["patches"].shape[1]
         blank = partial(
             self.protocol.new_network, lambda: self.dataset.tools.backbone, width, 1, len(task.outputs)
         )
@@ -80,10 +80,8 @@ class FoldJob:
             if task.can_learn(np.array([each.target for each in train])):
                 name = self.name if view == "whole" else f"{self.name}, {view}"
                 validation = self._examples(self.fold.validation, view)
-                training = Training(
-                    name, self.protocol, task, train, validation, checkpoints=self.checkpoints
-                )
-                trained[view] = train_network(training, blank, share)
+                job = Job(name, task, train, validation, self.checkpoints)
+                trained[view] = self.protocol.train(job, blank, share)
         if not trained:
             views = ", and some none with ".join(settings.recipe.views)
             raise InputError(
@@ -102,7 +100,13 @@ class FoldJob:
     def _examples(self, indices: Sequence[int] | np.ndarray, view: str) -> list[Example]:
         data = self.dataset
         return [
-            Example(data.task.target(case), domain_of(case, self.protocol), slide.inputs[view])
+            Example(
+                data.task.target(case),
+                domain_of(case, self.protocol.settings),
+                slide.inputs[view],
+                patient_key(case),
+                slide.shares[view],
+            )
             for case, slide in ((data.cases[i], data.slides[i]) for i in indices)
             if view in slide.inputs
         ]
