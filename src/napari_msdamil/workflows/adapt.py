@@ -25,6 +25,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.imported import Folders, reading
 from napari_msdamil.workflows.predict.slide import examine
 from napari_msdamil.workflows.survey import open_case
 
@@ -35,6 +36,7 @@ def adapt(
     cohort: Sequence[Case] | PathLike,
     *,
     one_slide_per_patient: bool = False,
+    features: Folders | None = None,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Model:
@@ -44,6 +46,7 @@ def adapt(
         model: What `train` or `load_model` returned. It is not changed.
         cohort: About ten labelled slides of the new site, with at least two patients of each class.
         one_slide_per_patient: Confirm that slides without a patient share none.
+        features: The folders of the slides' features, for a model of imported ones.
         device: auto, cpu, mps, cuda or cuda:N.
         progress: Hears of the work, and can cancel it.
     """
@@ -51,7 +54,7 @@ def adapt(
     cases = _labelled(model, as_cases(cohort, None, progress))
     if not one_slide_per_patient:
         refuse_unknown_patients(cases)
-    outcomes = each_slide("Scoring", cases, partial(_examined, model, device), progress)
+    outcomes = each_slide("Scoring", cases, partial(_examined, reading(model, features, None), device), progress)
     if failures := [each.reason for each in outcomes if isinstance(each, Failure)]:
         raise InputError(listed("These slides could not be scored:", failures))
     results, signatures = zip(*(each for each in outcomes if not isinstance(each, Failure)), strict=True)

@@ -181,10 +181,10 @@ def _survey_imported(slide: ImportedSlide, regions: Map | None, settings: Resolv
     treatment = {"regions": "all tissue" if regions is None else "drawn regions"}
     scale = min(settings.scales)
     side = scale * (kinds_in(settings.encoder)[scale].pixels or USUAL_PIXELS)
-    typical = overview.sample(SIGNATURE_PATCHES)
+    filled = np.arange(len(overview))
     views = {"whole": scales}
     return _ImportedSurvey(
-        slide, area, np.zeros((4, 3)), overview, typical, views, None, treatment, notes, side**2 / 1e6
+        slide, area, np.zeros((4, 3)), overview, filled, views, None, treatment, notes, side**2 / 1e6
     )
 
 
