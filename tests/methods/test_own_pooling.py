@@ -33,7 +33,9 @@ def test_a_registered_pooling_trains_saves_and_predicts(registered, toy_cohort, 
     result = msd.load_result(tmp_path / "result.zarr")
     strongest = np.nanmax(result.evidence("dotted")[0.5].values)
     assert result.prediction == "dotted"
-    assert result.probabilities["dotted"] == pytest.approx(1 / (1 + np.exp(-strongest)), abs=1e-5)
+    limit = np.log(6 + 1)  # six patients trained the fold
+    odds = np.exp(limit * np.tanh(strongest / limit))
+    assert result.probabilities["dotted"] == pytest.approx(odds / (1 + odds), abs=1e-5)
 
 
 def test_an_unregistered_pooling_is_no_method():

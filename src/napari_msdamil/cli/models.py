@@ -138,12 +138,13 @@ def adapt(
         typer.Option("--one-slide-per-patient", help="Confirm that slides without a patient share none."),
     ] = False,
     encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    features: options.Features = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model's probabilities to ten or so labelled slides of a new site."""
-    cases = read_cases([cohort], mpp)
+    cases = read_cases([cohort], mpp, features=features)
     from napari_msdamil.storage.models.model import check_target, load_model
     from napari_msdamil.workflows.adapt import adapt
 
@@ -151,7 +152,12 @@ def adapt(
     loaded = load_model(model, encoder)
     with progress_bars() as progress:
         adapted = adapt(
-            loaded, cases, one_slide_per_patient=one_slide_per_patient, device=device, progress=progress
+            loaded,
+            cases,
+            one_slide_per_patient=one_slide_per_patient,
+            features=features,
+            device=device,
+            progress=progress,
         )
     adapted.save(out, overwrite=overwrite)
     typer.echo(f"{adapted.summary()}\nSaved to {out}")

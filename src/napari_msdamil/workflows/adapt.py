@@ -54,7 +54,9 @@ def adapt(
     cases = _labelled(model, as_cases(cohort, None, progress))
     if not one_slide_per_patient:
         refuse_unknown_patients(cases)
-    outcomes = each_slide("Scoring", cases, partial(_examined, reading(model, features, None), device), progress)
+    outcomes = each_slide(
+        "Scoring", cases, partial(_examined, reading(model, features, None), device), progress
+    )
     if failures := [each.reason for each in outcomes if isinstance(each, Failure)]:
         raise InputError(listed("These slides could not be scored:", failures))
     results, signatures = zip(*(each for each in outcomes if not isinstance(each, Failure)), strict=True)
