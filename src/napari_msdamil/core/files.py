@@ -61,7 +61,7 @@ def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
 
 def recover(folder: PathLike) -> None:
     """Put a folder back if its writer was killed just after moving it aside. Call it before reading one."""
-    if not Path(folder).exists() and (aside := _aside(Path(folder).resolve())).is_dir():
+    if not os.access(folder, os.F_OK) and (aside := _aside(Path(folder).resolve())).is_dir():
         with suppress(OSError):
             aside.rename(Path(folder).resolve())
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,8 +45,9 @@ def check_folder(folder: PathLike) -> None:
 
 def read_json(path: PathLike) -> dict[str, Any]:
     """Return the object in a plain file of JSON, or raise ValueError or OSError."""
-    path = Path(path)
-    if path.lstat().st_size > MOST_JSON_BYTES or path.is_symlink() or not path.is_file():
+    path = path if isinstance(path, Path) else Path(path)  # a study reads thousands
+    facts = path.lstat()
+    if facts.st_size > MOST_JSON_BYTES or not stat.S_ISREG(facts.st_mode):
         raise ValueError(f"{path.name} is not a plain file of at most {MOST_JSON_BYTES >> 20} MB")
     try:
         content = json.loads(path.read_bytes())

@@ -18,13 +18,11 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.untrusted import read_json, reading
-from napari_msdamil.segmentation.segmenter import slide_keys
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import EVALUATIONS, MODELS, RESULTS, STROKES, STUDY_FILE, is_study
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
-from napari_msdamil.storage.results.importing import copy_results, may_copy
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
@@ -129,6 +127,8 @@ class Study(StudyCases):
 
         They become their model's results if the study has that model, and no other results of it.
         """
+        from napari_msdamil.storage.results.importing import copy_results, may_copy
+
         source = ResultsFolder(folder)
         if not len(source):
             raise InputError(f"{folder} is not a folder of results. `msdamil predict` writes one.")
@@ -145,14 +145,14 @@ class Study(StudyCases):
 
     def strokes(self, slide: Slide) -> np.ndarray | None:
         """Return the row, column and class of each cell that was painted on a slide."""
-        for key in slide_keys(slide):
-            if (path := self.path / STROKES / f"{key}.npy").exists():
+        for path in self._stroke_files(slide):
+            if path.exists():
                 with reading(path, "file of strokes", " Remove it, and paint again."):
                     return np.array(np.load(path, mmap_mode="r"), np.int32).reshape(-1, 3)
         return None
 
     def save_strokes(self, slide: Slide, cells: np.ndarray) -> None:
-        with atomic_file(self.path / STROKES / f"{next(slide_keys(slide))}.npy") as draft:
+        with atomic_file(next(self._stroke_files(slide))) as draft:
             np.save(draft, cells.astype(np.int32))
 
     @property
@@ -178,6 +178,11 @@ class Study(StudyCases):
         """Add plain values, such as the open case's key, to `state`."""
         with self._editing() as facts:
             facts.state |= state
+
+    def _stroke_files(self, slide: Slide) -> Iterator[Path]:
+        from napari_msdamil.segmentation.segmenter import slide_keys
+
+        return (self.path / STROKES / f"{key}.npy" for key in slide_keys(slide))
 
     def _facts(self) -> _Facts:
         with reading(path := self.path / STUDY_FILE, "study's file"):

@@ -21,7 +21,6 @@ from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.cases.records import FILE, Record
 from napari_msdamil.storage.layout import ALIGNMENTS
-from napari_msdamil.storage.results.alignment import copy_alignments
 from napari_msdamil.storage.results.failures import note_failure
 from napari_msdamil.storage.results.result import SUFFIX, change_fingerprint, load_scores
 from napari_msdamil.storage.results.review import read_review, review_path, reviews_in, write_review
@@ -107,6 +106,8 @@ def _identified_anew(
 
     Where several slides shared that, the review goes to the one that it names.
     """
+    from napari_msdamil.storage.results.alignment import copy_alignments  # slow to import
+
     former = record.case.fingerprint
     if (old := review_path(folder, former)).exists():
         review = read_review(old)

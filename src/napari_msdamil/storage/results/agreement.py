@@ -3,14 +3,15 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from napari_msdamil.core.files import PathLike, atomic_file
-from napari_msdamil.ihc.agreement.comparison import BASELINE, MASK, Comparison
-from napari_msdamil.storage.results.agreement_table import comparison_rows
 from napari_msdamil.storage.results.result import AGREEMENT
+
+if TYPE_CHECKING:
+    from napari_msdamil.ihc.agreement.comparison import Comparison
 
 
 class Agreement(BaseModel):
@@ -23,7 +24,10 @@ class Agreement(BaseModel):
 SCHEMA = TypeAdapter(dict[str, Agreement | float | None])
 
 
-def save_agreement(result: PathLike, marker: str, comparison: Comparison) -> None:
+def save_agreement(result: PathLike, marker: str, comparison: "Comparison") -> None:
+    from napari_msdamil.ihc.agreement.comparison import BASELINE, MASK
+    from napari_msdamil.storage.results.agreement_table import comparison_rows
+
     scored = (each for name, each in comparison.agreements.items() if name not in (MASK, BASELINE))
     value = next((float(each.spearman.value) for each in scored), math.nan)
     new = Agreement(spearman=value if math.isfinite(value) else None, rows=comparison_rows(comparison))
@@ -35,7 +39,7 @@ def save_agreement(result: PathLike, marker: str, comparison: Comparison) -> Non
 def agreements_in(result: PathLike) -> dict[str, Agreement]:
     """A damaged file counts as none, since comparing remakes it. Format 1 has the correlations alone."""
     try:
-        known = SCHEMA.validate_json((Path(result) / AGREEMENT).read_bytes())
+        known = SCHEMA.validate_json(Path(result, AGREEMENT).read_bytes())
     except (OSError, ValueError):
         return {}
     return {

@@ -83,7 +83,7 @@ class ResultsFolder:
         models = set()
         for key in result_keys(self.path):
             with suppress(InputError):
-                models.add(load_scores(self.path / f"{key}{SUFFIX}").model)
+                models.add(load_scores(self.path / f"{key}{SUFFIX}", follow=False).model)
         return models - {""}
 
     def failure_of(self, case: Case) -> str | None:
@@ -172,7 +172,7 @@ class ResultsFolder:
         if failure or not is_present:
             return Entry(case, folder, status=failure or WAITING)
         try:
-            result = _placed(load_scores(folder), case)
+            result = _placed(load_scores(folder, follow=False), case)
         except InputError as error:
             return Entry(case, folder, status=str(error))
         is_stale = case.fingerprint not in ("", result.fingerprint) and not is_former(case.fingerprint)

@@ -169,10 +169,10 @@ def load_result(folder: PathLike) -> Result:
         return result
 
 
-def load_scores(folder: PathLike) -> Result:
-    """Return a result without its maps, from one small file."""
+def load_scores(folder: PathLike, *, follow: bool = True) -> Result:
+    """Return a result without its maps, from one small file. `follow` finds a slide that moved with it."""
     with _opened(folder) as facts:
-        return _without_maps(facts, folder)
+        return _without_maps(facts, folder if follow else None)
 
 
 def is_result(folder: PathLike) -> bool:
@@ -221,9 +221,10 @@ def change_fingerprint(folder: Path, former: str, fingerprint: str) -> None:
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:
+    folder = folder if isinstance(folder, Path) else Path(folder)
     recover(folder)
     try:
-        return dict(read_json(Path(folder) / "zarr.json")["attributes"][KEY])
+        return dict(read_json(folder / "zarr.json")["attributes"][KEY])
     except (OSError, ValueError, KeyError, TypeError):
         return {}
 
@@ -237,12 +238,13 @@ def _opened(folder: PathLike) -> Iterator[ResultFacts]:
         yield ResultFacts.model_validate(facts)
 
 
-def _without_maps(facts: ResultFacts, folder: PathLike) -> Result:
+def _without_maps(facts: ResultFacts, folder: PathLike | None) -> Result:
     members = {
         each.view: Score(probabilities=each.probabilities, attends=each.attends) for each in facts.members
     }
     stored = {name: getattr(facts, name) for name in Provenance.model_fields}
-    stored["slide"] = followed(facts.slide, facts.written_in, folder)
+    if folder:
+        stored["slide"] = followed(facts.slide, facts.written_in, folder)
     return Result(probabilities=facts.probabilities, attends=facts.attends, members=members, **stored)
 
 
