@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -161,8 +162,11 @@ class ResultsFolder:
         failures = self.failures()
         progress.start("Reading results", len(cases))
         entries = []
+        figures: dict[str, dict[str, Any]] = {}
         for case in cases:
             entries.append(self._score(case, case.key in present, failures.get(case.key)))
+            if result := entries[-1].result:  # one copy of a model's figures serves all its results
+                result.held_out = figures.setdefault(result.model, result.held_out)
             progress.advance()
         return entries
 
