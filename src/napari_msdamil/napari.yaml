@@ -4,23 +4,23 @@ categories: [Image Processing, IO, Segmentation, Visualization]
 contributions:
   commands:
     - id: napari-msdamil.read
-      title: Open a slide or a slide's result
+      title: Open a slide, a result or a study
       python_name: napari_msdamil.gui.reader:get_reader
     - id: napari-msdamil.train
       title: Train a slide classifier
-      python_name: napari_msdamil.gui.train.widget:TrainWidget
+      python_name: napari_msdamil.gui.workspace:Train
     - id: napari-msdamil.predict
       title: Predict a slide
-      python_name: napari_msdamil.gui.predict.widget:PredictWidget
+      python_name: napari_msdamil.gui.workspace:Predict
     - id: napari-msdamil.segment
       title: Segment tumor and stroma
-      python_name: napari_msdamil.gui.segment.widget:SegmentWidget
+      python_name: napari_msdamil.gui.workspace:Segment
     - id: napari-msdamil.compare
       title: Compare with IHC
-      python_name: napari_msdamil.gui.compare.widget:CompareWidget
+      python_name: napari_msdamil.gui.workspace:Compare
     - id: napari-msdamil.review
       title: Review a cohort's results
-      python_name: napari_msdamil.gui.review.widget:ReviewWidget
+      python_name: napari_msdamil.gui.workspace:Review
     - id: napari-msdamil.sample_slide
       title: Open a synthetic slide
       python_name: napari_msdamil.gui.sample:sample_slide
@@ -35,11 +35,11 @@ contributions:
          "*.vms", "*.vmu", "*.mrxs", "*.scn", "*.bif", "*.avs", "*.svslide", "*.czi", "*.dcm", "*.png",
          "*.jpg", "*.jpeg", "*.zarr"]
   widgets:
-    - {command: napari-msdamil.train, display_name: Train}
-    - {command: napari-msdamil.predict, display_name: Predict}
-    - {command: napari-msdamil.segment, display_name: Segment}
-    - {command: napari-msdamil.compare, display_name: Compare}
-    - {command: napari-msdamil.review, display_name: Review}
+    - {command: napari-msdamil.train, display_name: Train, tabify: true}
+    - {command: napari-msdamil.predict, display_name: Predict, tabify: true}
+    - {command: napari-msdamil.segment, display_name: Segment, tabify: true}
+    - {command: napari-msdamil.compare, display_name: Compare, tabify: true}
+    - {command: napari-msdamil.review, display_name: Review, tabify: true}
   sample_data:
     - {key: slide, command: napari-msdamil.sample_slide, display_name: Synthetic slide}
     - {key: cohort, command: napari-msdamil.sample_cohort, display_name: Synthetic cohort to train on}

@@ -1,24 +1,27 @@
-"""Opening napari with the plugin's widgets."""
+"""Opening napari with the plugin's workspace."""
 
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import napari
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.folders import series_in
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.gui.common.library import remember
-from napari_msdamil.gui.layers.results import show_result
-from napari_msdamil.gui.layers.slides import RECORD, add_slide, slide_of
+from napari_msdamil.slides.readers.formats import is_slide
+from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, find_result, is_result, load_result, results_in
+from napari_msdamil.storage.study import is_study, open_study
+
+if TYPE_CHECKING:
+    from napari_msdamil.gui.workspace import Workspace
 
 PLUGIN = "napari-msdamil"
-WIDGETS = ("Train", "Predict", "Segment", "Compare", "Review")
 WINDOW, TITLE_BAR = (1600, 950), 40
 
 
@@ -26,66 +29,80 @@ def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def launch(slide: Path | None = None, result: Path | None = None, mpp: float | None = None) -> None:
-    """Open napari on a slide, a result or both, and return when it is closed."""
-    open_viewer(slide, result, mpp)
+def launch(target: Path | None = None, result: Path | None = None, mpp: float | None = None) -> None:
+    """Open napari on a study, a slide, a result or a slide and its result, and return when it is closed."""
+    open_viewer(target, result, mpp)
     napari.run()
 
 
 def launch_review(results: Path) -> None:
-    """Open napari on a folder of results, and return when it is closed."""
-    if not (results.is_dir() and (results_in(results) or len(ResultsFolder(results)))):
+    """Open napari on a study or a folder of results, and return when it is closed."""
+    if not (is_study(results) or (results.is_dir() and len(ResultsFolder(results)))):
         raise InputError(f"{results} is not a folder of results. `msdamil predict` writes one.")
-    dock(_new_viewer("Review"), "Review").open(results)
+    workspace = _new_workspace()
+    workspace.studies.open(results)
+    workspace.show_tab("Review")
     napari.run()
 
 
 def launch_demo(case: Case, model: Path, result: Path) -> None:
     """Open napari on the demo's result beside its IHC section, and return when it is closed."""
-    viewer = open_viewer(case.slide, result)
-    from napari_msdamil.gui.compare.widget import (
-        open_compare,  # needs the Qt that `open_viewer` has checked for
-    )
-
-    remember(model)
-    record = viewer.layers[0].metadata[RECORD]
-    record.case = case
-    open_compare(viewer, record.slide, case.ihc, record.result, result)
+    workspace = _new_workspace()
+    session = workspace.session
+    session.choose_model(session.library.add_model(model))
+    stored = load_result(result)
+    session.show_result(stored, session.opened(stored.open_slide(case.slide), case).slide, result)
+    workspace.show_tab("Compare")
+    workspace.compare.compare()
     napari.run()
 
 
-def open_viewer(slide: Path | None, result: Path | None, mpp: float | None = None) -> napari.Viewer:
-    """Check the input, then open a window with the widgets. `result` may be a folder of results."""
-    opened = open_slide(slide, mpp) if slide else None
-    folder = _result_folder(result, opened) if result else None
+def open_viewer(target: Path | None, result: Path | None = None, mpp: float | None = None) -> napari.Viewer:
+    """Check the input, then open a window. `target` is a slide, or a study, which is started if need be."""
+    if target and not result and not mpp and _is_for_study(target):
+        _require_display()
+        study = open_study(target)
+        workspace = _new_workspace()
+        workspace.session.open(study)
+        return workspace.session.viewer
+    slide = open_slide(target, mpp) if target else None
+    folder = _result_folder(result, slide) if result else None
     stored = load_result(folder) if folder else None
     if stored:
         if mpp is not None and mpp != stored.mpp:
             raise InputError(f"{folder} was made at {stored.mpp} µm/px, not {mpp}.")
-        opened = stored.open_slide(opened.path) if opened else slide_for(stored)
-    viewer = _new_viewer("Predict" if opened else "Train")
-    if opened:
-        add_slide(viewer, opened)
+        slide = stored.open_slide(slide.path) if slide else slide_for(stored, [])
+    workspace = _new_workspace()
+    if slide is None:
+        workspace.resume()
+    else:
+        workspace.show_tab("Predict")
+        workspace.session.show(workspace.session.opened(slide))
         if stored:
-            show_result(viewer, stored, opened, folder)
-    return viewer
+            workspace.session.show_result(stored, slide, folder)
+    return workspace.session.viewer
 
 
 def dock(viewer: napari.Viewer, name: str) -> Any:
-    """Return one of the plugin's widgets, opened if need be, as the front tab."""
-    frame, widget = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
-    frame.show()
-    frame.raise_()
-    return widget
+    """Raise one of the workspace's tabs, and return it."""
+    from napari_msdamil.gui.workspace import workspace_of
+
+    return workspace_of(viewer).show_tab(name)
 
 
-def slide_for(result: Result, viewer: napari.Viewer | None = None) -> Slide:
-    """Return a result's slide: from where it was, or else an open slide with the same content."""
-    shown = filter(None, map(slide_of, viewer.layers if viewer else []))
-    for path in (None, *(slide.path for slide in shown)):
+def slide_for(result: Result, others: list[Path]) -> Slide:
+    """Return a result's slide: from where it was, or else one of `others` with the same content."""
+    for path in (None, *others):
         with suppress(SlideError):
             return result.open_slide(path)
     raise InputError(f"The result's slide {result.slide} has moved or changed. Open the slide first.")
+
+
+def _is_for_study(path: Path) -> bool:
+    """A mistyped slide's name must not start a study."""
+    if path.is_dir():
+        return is_study(path) or not (image_folder(path) or series_in(path))
+    return not path.exists() and not is_slide(path)
 
 
 def _result_folder(folder: Path, slide: Slide | None) -> Path:
@@ -99,20 +116,25 @@ def _result_folder(folder: Path, slide: Slide | None) -> Path:
     return results[0]
 
 
-def _new_viewer(front: str) -> napari.Viewer:
-    """Return a window with the widgets, and with room for a slide beside them."""
+def _require_display() -> None:
     if not has_display():
         raise InputError("There is no display to open napari on.")
+
+
+def _new_workspace() -> "Workspace":
+    """Return the workspace of a new window, which has room for a slide beside it."""
+    _require_display()
     try:
         from qtpy.QtWidgets import QApplication
     except ImportError as error:
         raise InputError('napari needs Qt. Run: pip install "napari-msdamil[all]"') from error
+    from napari_msdamil.gui.workspace import workspace_of
+
     viewer = napari.Viewer(title="napari: MS-DA-MIL")
     screen = QApplication.primaryScreen().availableGeometry()
     if viewer.window.geometry()[2] < (width := min(screen.width(), WINDOW[0])):
         height = min(screen.height() - TITLE_BAR, WINDOW[1])
         viewer.window.set_geometry(screen.left(), screen.top() + TITLE_BAR, width, height)
-    for name in (*WIDGETS, front):
-        dock(viewer, name)
+    workspace = workspace_of(viewer)
     QApplication.processEvents()  # so that a slide is fitted to the canvas's final size
-    return viewer
+    return workspace

@@ -1,4 +1,4 @@
-"""The reader plugin: slides, and result folders."""
+"""The reader plugin: slides, results and studies."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +9,10 @@ from napari_msdamil.slides.readers.formats import is_slide
 from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.results.result import is_result, load_result
+from napari_msdamil.storage.study import is_study
+
+NO_LAYERS = [(None,)]
+"""napari's sign that there is nothing to add."""
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
@@ -16,6 +20,8 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
         return None  # slides do not stack
     if is_result(path):
         return read_result
+    if is_study(path):
+        return read_study
     if (place := Path(path)).is_dir():
         return read_slide if image_folder(place) or series_in(place) else None
     return read_slide if is_slide(place) and place.is_file() else None
@@ -36,17 +42,32 @@ def read_result(path: str) -> list[Any]:
     """Show the result over its slide, with its scores in Predict. Without a window, return the layers."""
     from napari import current_viewer
 
-    from napari_msdamil.gui.launch import dock, slide_for
+    from napari_msdamil.gui.launch import slide_for
     from napari_msdamil.gui.layers import results as result_layers
     from napari_msdamil.gui.layers import slides as layers
 
-    result, viewer = load_result(path), current_viewer()
-    slide = slide_for(result, viewer)
-    if viewer is None:
+    result = load_result(path)
+    if (viewer := current_viewer()) is None:
+        slide = slide_for(result, [])
         maps = ({} if result.mask is None else {layers.MASK: result.mask}) | result_layers.heatmaps_of(result)
         made = (layers.map_layer(each, slide, role).as_layer_data_tuple() for role, each in maps.items())
         return [layers.slide_layer_data(slide), *made]
-    result_layers.show_result(viewer, result, slide, Path(path))
-    if result.probabilities:
-        dock(viewer, "Predict")
-    return [(None,)]  # napari's sign that there is nothing more to add
+    from napari_msdamil.gui.workspace import workspace_of
+
+    workspace = workspace_of(viewer)
+    workspace.layers.follow_viewer()
+    session = workspace.session
+    known = [case.slide for case in session.cases if case.fingerprint == result.fingerprint]
+    session.show_result(result, slide_for(result, [*known, *session.loose]), Path(path))
+    workspace.show_tab("Predict" if result.prediction else "Segment")
+    return NO_LAYERS
+
+
+def read_study(path: str) -> list[Any]:
+    from napari import current_viewer
+
+    from napari_msdamil.gui.workspace import workspace_of
+
+    if viewer := current_viewer():
+        workspace_of(viewer).studies.open(Path(path))
+    return NO_LAYERS

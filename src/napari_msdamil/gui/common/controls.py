@@ -1,28 +1,30 @@
 """Small pieces that every widget is made of. Text that they show is never read as HTML."""
 
 import html
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from napari import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtGui import QKeySequence, QResizeEvent, QShortcut
+from qtpy.QtCore import Qt, QUrl
+from qtpy.QtGui import QDesktopServices, QKeySequence, QResizeEvent, QShortcut
 from qtpy.QtWidgets import (
     QComboBox,
-    QFrame,
     QHBoxLayout,
     QLabel,
     QMenu,
     QPushButton,
-    QScrollArea,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
 
-DOCK_WIDTH = 380
+from napari_msdamil.core.errors import InputError
+
+HEADER_LABEL = 44
 ERROR_STYLE = "color: #e5533f"
+Menu = Mapping[str, Any]
+"""By its title, what an entry calls, or its submenu, or None if it cannot be chosen now."""
 
 
 def tip(text: str) -> str:
@@ -73,13 +75,32 @@ def button(text: str, tooltip: str, pressed: Callable[[], object], key: str = ""
     return made
 
 
-def menu_button(text: str, tooltip: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
+def menu_button(text: str, tooltip: str, entries: Menu | Callable[[], Menu]) -> QPushButton:
+    """Return a button with a menu. A function gives the entries anew each time that the menu opens."""
     made = QPushButton(text)
     made.setToolTip(tip(tooltip))
-    made.setMenu(QMenu(made))
-    for name, chosen in actions.items():
-        made.menu().addAction(name).triggered.connect(lambda _=False, chosen=chosen: chosen())
+    made.setMenu(menu := QMenu(made))
+    menu.aboutToShow.connect(lambda: _fill_menu(menu, entries() if callable(entries) else entries))
     return made
+
+
+def _fill_menu(menu: QMenu, entries: Menu) -> None:
+    menu.clear()
+    for name, chosen in entries.items():
+        title = name.replace("&", "&&")
+        if isinstance(chosen, Mapping):
+            _fill_menu(submenu := menu.addMenu(title), chosen)
+            action = submenu.menuAction()
+        else:
+            action = menu.addAction(title)
+            action.triggered.connect(lambda _=False, chosen=chosen: chosen())
+        action.setEnabled(bool(chosen))
+
+
+def reveal(path: Path) -> None:
+    """Open a file or a folder in the user's own program for it."""
+    if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(path))):
+        raise InputError(f"No program answered. Open {path} yourself.")
 
 
 def combo(tooltip: str) -> QComboBox:
@@ -92,20 +113,15 @@ def combo(tooltip: str) -> QComboBox:
     return made
 
 
-def add_folders(box: QComboBox, folders: Iterable[Path]) -> None:
-    """List folders by name, with the whole path as each one's tooltip and data."""
-    for folder in folders:
-        box.addItem(folder.name, folder)
-        box.setItemData(box.count() - 1, tip(str(folder)), Qt.ItemDataRole.ToolTipRole)
-
-
-def row(*parts: QWidget | str) -> QWidget:
-    """Return the parts side by side. A string becomes a label."""
+def row(*parts: QWidget | str, header: bool = False) -> QWidget:
+    """Return the parts side by side. A string becomes a label, and those of `header` rows line up."""
     made = QWidget()
     layout = QHBoxLayout(made)
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         layout.addWidget(QLabel(part) if isinstance(part, str) else part)
+    if header:
+        layout.itemAt(0).widget().setFixedWidth(HEADER_LABEL)
     return made
 
 
@@ -133,31 +149,3 @@ def stack(parent: QWidget, *parts: QWidget) -> QVBoxLayout:
     for part in parts:
         layout.addWidget(part)
     return layout
-
-
-class Dock(QScrollArea):
-    """The base of the plugin's widgets, which scroll where the screen is small. Fill `column`."""
-
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
-        self.viewer = napari_viewer  # a proxy, so compare its layers with ==, and use it in no other thread
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setMinimumWidth(DOCK_WIDTH - 20)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setWidget(QWidget())
-        self.column = stack(self.widget())
-        self.column.setContentsMargins(6, 6, 6, 6)
-
-    def add(self, *parts: QWidget) -> None:
-        for part in parts:
-            self.column.addWidget(part)
-
-    def changeEvent(self, event: QEvent) -> None:
-        """napari closes a widget by taking it from its parent, after which it would live on unseen."""
-        super().changeEvent(event)
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.deleteLater()
-
-    def sizeHint(self) -> QSize:
-        return QSize(DOCK_WIDTH, 2000)  # napari gives a dock no more height than it asks for

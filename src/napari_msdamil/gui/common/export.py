@@ -5,12 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import counted, tip
+from napari_msdamil.gui.common.controls import counted, reveal, tip
 from napari_msdamil.gui.common.library import add_recent, dated, recent
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.storage.results.result import Result
@@ -29,7 +27,8 @@ class ExportButton(QPushButton):
 
     def __init__(self, jobs: JobPanel, results: Callable[[], Sequence[Path | Result]]) -> None:
         super().__init__("Export")
-        self._jobs, self._results = jobs, results
+        self._jobs = jobs
+        self._results = results
         self.folder: Path | None = None
         self.setToolTip(tip("Write one-page case reports, GeoJSON for QuPath, OME-Zarr maps and tables."))
         self.setMenu(menu := QMenu(self))
@@ -42,7 +41,7 @@ class ExportButton(QPushButton):
 
     def _chosen(self, action: Any) -> None:
         if action is self._reveal:
-            QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.folder)))
+            self._jobs.attempt(reveal, self.folder)
         elif self._jobs.busy:
             self._jobs.note("Wait for the running work to end, then export.")
         elif parent := QFileDialog.getExistingDirectory(self, "Export into", str(*recent("exports")[:1])):

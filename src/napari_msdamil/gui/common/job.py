@@ -26,9 +26,12 @@ class Job(threading.Thread):
     def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
         super().__init__(daemon=True)
         self.events: deque[Any] = deque()
-        self.progress, self._work, self._after = Progress(self.events.append), work, after
+        self.progress = Progress(self.events.append)
+        self._work = work
+        self._after = after
         self.value: object = None
-        self.error, self.cancelled = "", False
+        self.error = ""
+        self.cancelled = False
         JOBS.add(self)
 
     def run(self) -> None:

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_msdamil.core.progress import Note, Progress, Step, redraw_pause
 from napari_msdamil.core.triton import load_triton_apart
-from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, row, stack
+from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, page, row, stack
 from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
 
 SECONDS_TO_LET_GO = 0.5
@@ -27,14 +27,21 @@ class JobPanel(QWidget):
 
     def __init__(self, *locked: QWidget) -> None:
         super().__init__()
-        self.stage, self.message, self.error = Text(), Text(), Text()
+        self.stage = Text()
+        self.stage.setWordWrap(False)
+        self.message = Text()
+        self.error = Text()
+        self.tells_time = True
         self.error.setStyleSheet(ERROR_STYLE)
         self.bar = QProgressBar(maximum=200, textVisible=False)
         self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
-        self._running = row(self.bar, self.cancel_button)
-        stack(self, self.stage, self._running, self.error, self.message)
+        self.bar.setFixedHeight(6)
+        self._running = row(progress := page(self.stage, self.bar), self.cancel_button)
+        self._running.layout().setStretch(0, 1)
+        progress.layout().setSpacing(0)
+        stack(self, self.error, self.message, self._running)
         self._running.hide()
-        self._locked = locked
+        self.locked = list(locked)
         self._job: Job | None = None
         self._last: Job | None = None
         self._handlers: tuple[Handler, Handler | None] | None = None
@@ -49,6 +56,13 @@ class JobPanel(QWidget):
     def busy(self) -> bool:
         return self._job is not None
 
+    def keep_room(self) -> None:
+        """Keep the bar's place while no job runs, so that nothing moves when one starts."""
+        self._running.setFixedHeight(self.fontMetrics().height() + 14)
+        policy = self._running.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self._running.setSizePolicy(policy)
+
     def run(
         self, work: Callable[[Progress], object], on_done: Handler, on_event: Handler | None = None
     ) -> None:
@@ -60,7 +74,8 @@ class JobPanel(QWidget):
         load_triton_apart()
         _stop_jobs_on_quit()
         self._job = self._last = Job(work, self._last)
-        self._handlers, self._was_open = (on_done, on_event), self._is_open()
+        self._handlers = (on_done, on_event)
+        self._was_open = self._is_open()
         self._started.add(self._job)
         self.say("")
         self._show_step(Step("Starting", 0, 0, 0))
@@ -120,7 +135,8 @@ class JobPanel(QWidget):
             on_event(event)
 
     def _end(self, job: Job) -> None:
-        value, handlers = job.value, self._handlers
+        value = job.value
+        handlers = self._handlers
         self._job = self._handlers = job.value = None
         self.stage.setText("")
         self._set_running(False)
@@ -133,14 +149,15 @@ class JobPanel(QWidget):
         self.finished.emit()
 
     def _show_step(self, step: Step) -> None:
-        self._step, self._next_step = None, monotonic() + redraw_pause(step.seconds)
-        left = step.seconds_left if step.seconds > 1 else None
+        self._step = None
+        self._next_step = monotonic() + redraw_pause(step.seconds)
+        left = step.seconds_left if self.tells_time and step.seconds > 1 else None
         self.stage.setText(f"{step.stage}: about {duration(left)} left" if left else f"{step.stage}…")
         self.bar.setValue(round(self.bar.maximum() * min(step.done / (step.total or 1), 1)))
 
     def _set_running(self, running: bool) -> None:
         self._running.setVisible(running)
-        for control in self._locked:
+        for control in self.locked:
             control.setEnabled(not running)
         (self._timer.start if running else self._timer.stop)()
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from napari import Viewer
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import (
     QCheckBox,
@@ -15,10 +14,10 @@ from qtpy.QtWidgets import (
 )
 
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.gui.common.chooser import SLIDE_FILES
 from napari_msdamil.gui.common.controls import Text, button, combo, row, stack, tip
+from napari_msdamil.gui.common.sources import SLIDE_FILES
 from napari_msdamil.gui.compare.panes import DAB, DISAGREEMENT, IHC, LEGEND, Panes
-from napari_msdamil.gui.layers.slides import Record, slide_of
+from napari_msdamil.gui.session import Session
 from napari_msdamil.ihc.agreement.comparison import BASELINE
 from napari_msdamil.ihc.agreement.measures import Agreement
 from napari_msdamil.storage.results.alignment import aligned_sections
@@ -47,14 +46,14 @@ class StainChooser(QWidget):
         self.paths.clear()
         self.combo.clear()
 
-    def offer_known(self, record: Record, viewer: Viewer) -> None:
-        known = [*(record.case.ihc if record.case else {}).items()]
-        known += aligned_sections(record.folder).items() if record.folder else []
-        for marker, path in known:
-            self.offer(path, marker)
-        for slide in filter(None, map(slide_of, viewer.layers)):
-            if slide is not record.slide:
-                self.offer(slide.path)
+    def offer_known(self, session: Session) -> None:
+        if shown := session.shown:
+            known = [*shown.case.ihc.items()]
+            aligned = aligned_sections(shown.folder).items() if shown.folder else ()
+            known += [(marker, path) for marker, path in aligned if path.exists()]
+            known += [("", path) for path, each in session.loose.items() if each is not shown]
+            for marker, path in known:
+                self.offer(path, marker)
 
     def offer(self, path: PathLike, marker: str = "") -> str:
         """List a file once, under a name of its own, and return that name."""
@@ -85,12 +84,14 @@ class PaneControls(QWidget):
         self.flip_button.setShortcut(FLIP_KEY)
         self.opacity = QSlider(Qt.Orientation.Horizontal, maximum=100, value=50)
         self.opacity.setToolTip(tip("How much of the IHC shows over the H&E."))
-        self.dab, self.disagreement = QCheckBox("DAB-positive"), QCheckBox("Disagreement")
+        self.dab = QCheckBox("DAB-positive")
+        self.disagreement = QCheckBox("Disagreement")
         self.dab.setToolTip(tip("Mark in green what counts as DAB-positive."))
         self.disagreement.setToolTip(
-            tip("Mark the cells where the map selected in the table and DAB differ.")
+            tip("Mark the squares where the map selected in the table and DAB differ.")
         )
-        self._legend, self._opacity_row = Text(), row("IHC opacity", self.opacity)
+        self._legend = Text()
+        self._opacity_row = row("IHC opacity", self.opacity)
         boxes = row("Show", self.dab, self.disagreement)
         stack(self, row("View", self.mode, self.flip_button), self._opacity_row, boxes, self._legend)
         for signal in (self.mode.currentIndexChanged, self.opacity.valueChanged):

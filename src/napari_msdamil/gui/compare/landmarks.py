@@ -24,7 +24,8 @@ class LandmarkPicker(QWidget):
 
     def __init__(self, viewer: Viewer, panes: Panes) -> None:
         super().__init__()
-        self._viewer, self._panes = viewer, panes
+        self._viewer = viewer
+        self._panes = panes
         self.points: list[Points] = []
         self.hint = Text()
         self.undo_button = button("Undo last point", "Remove the landmark that was clicked last.", self._undo)
@@ -70,7 +71,9 @@ class LandmarkPicker(QWidget):
         return np.stack([left, right], axis=1)
 
     def _click(self, viewer: Viewer, event: Any) -> Iterator[None]:
-        began, place, pane = np.array(event.pos), event.position, event.viewbox[1]
+        began = np.array(event.pos)
+        place = event.position
+        pane = event.viewbox[1]
         active = viewer.layers.selection.active
         if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
             return

@@ -30,7 +30,8 @@ class Panes(QObject):
 
     def __init__(self, viewer: Viewer, parent: QObject) -> None:
         super().__init__(parent)
-        self._viewer, self._grid = viewer, viewer.canvas.grid
+        self._viewer = viewer
+        self._grid = viewer.canvas.grid
         self._side_by_side = True
         self._offered: dict[str, tuple[Slide, Map]] = {}
         self._before: dict[str, Any] | None = None
@@ -55,7 +56,8 @@ class Panes(QObject):
         """Show this section in place of any other. It takes the H&E's place in the world."""
         if (earlier := self.layer(IHC)) is not None:
             self._viewer.layers.remove(earlier)
-        levels, options = aligned.levels, slide_layer_data(aligned.he)[1] | {"name": f"{marker} · aligned"}
+        levels = aligned.levels
+        options = slide_layer_data(aligned.he)[1] | {"name": f"{marker} · aligned"}
         self.add(Image(levels if len(levels) > 1 else levels[0], **options), aligned.he, IHC, RIGHT)
 
     def show_dab(self, he: Slide, dab: Map, threshold: float) -> None:
@@ -94,7 +96,9 @@ class Panes(QObject):
         crosshair = self._viewer.scene.overlays.crosshair
         if self._before is None:
             self._before = {name: getattr(self._grid, name) for name in ("stride", "shape", "spacing")}
-            self._grid.shape, self._grid.spacing, self._grid.stride = (1, 2), 4, stride
+            self._grid.shape = (1, 2)
+            self._grid.spacing = 4
+            self._grid.stride = stride
             self._grid.enabled = crosshair.visible = True
             crosshair.color = "black"
         elif self._grid.stride != stride:
@@ -116,7 +120,8 @@ class Panes(QObject):
         colours = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | COLOURS[role])
         style = {"colormap": colours, "opacity": 0.8} | ({} if he.mpp else {"units": None})
         layer = show_map(self._viewer, overlay, he, role, **style)
-        layer.metadata[PANE], layer.editable = RIGHT if role == DAB else LEFT, False
+        layer.metadata[PANE] = RIGHT if role == DAB else LEFT
+        layer.editable = False
 
     def _own(self) -> list[Layer]:
         return [layer for layer in self._viewer.layers if PANE in layer.metadata]

@@ -15,7 +15,8 @@ from napari_msdamil.gui.compare.state import Compared
 class SaveButtons(QWidget):
     def __init__(self, jobs: JobPanel, state: Callable[[], Compared | None]) -> None:
         super().__init__()
-        self._jobs, self._state = jobs, state
+        self._jobs = jobs
+        self._state = state
         self.figure_button = button(
             "Figure…", "The H&E, attention at each scale and each IHC compared.", self._figure
         )
@@ -42,7 +43,7 @@ class SaveButtons(QWidget):
     ) -> None:
         if (state := self._state()) is None:
             return
-        name = f"{state.record.slide.path.stem}-ihc{suffixes[0]}"
+        name = f"{state.shown.slide.path.stem}-ihc{suffixes[0]}"
         kinds = " ".join(f"*{each}" for each in suffixes)
         chosen = QFileDialog.getSaveFileName(self, f"Save the {kind}", name, f"{kind.title()}s ({kinds})")[0]
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 from napari import Viewer
-from napari.utils.events import EventEmitter
 
-from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.layers.slides import MASK, Record, find_map, map_of
+from napari_msdamil.gui.layers.slides import MASK, find_map, map_of
+from napari_msdamil.gui.session import OpenCase
 from napari_msdamil.ihc.agreement.comparison import Comparison
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.segmentation.imported import read_mask
@@ -25,22 +24,21 @@ from napari_msdamil.storage.results.result import Result, result_path
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.workflows.compare.pair import compare
 
-scores_saved = EventEmitter(type_name="scores_saved")
-"""Fires with the `folder` of a result whose agreement with IHC has been saved."""
-
 
 @dataclass
 class Compared:
     """`warps` has every alignment so far by IHC file, and `comparisons` those with `result` by marker."""
 
-    record: Record
+    shown: OpenCase
     warps: dict[Path, Warp]
+    alignments: Path | None = None
+    """The study's folder for this slide's alignments, which needs no result."""
     result: Result | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)
 
     def drop_stale(self) -> bool:
         """Forget the scores if the slide has a new result, and return whether there were any."""
-        stale = self.result is not self.record.result and bool(self.comparisons)
+        stale = self.result is not self.shown.result and bool(self.comparisons)
         if stale:
             self.comparisons.clear()
         return stale
@@ -50,14 +48,18 @@ class Compared:
     ) -> Callable[[Progress], Comparison]:
         """Return the work of comparing one section. An alignment from before is used again."""
         self.drop_stale()
-        record, known, mask = self.record, self.warps.get(path), self._mask_on_screen(viewer)
-        self.result = result = record.result
+        shown = self.shown
+        known = self.warps.get(path)
+        mask = self._mask_on_screen(viewer)
+        self.result = result = shown.result
 
         def work(progress: Progress) -> Comparison:
-            he, ihc, tumor = record.slide, open_slide(path), mask
-            warp = best_alignment([record.folder], he, ihc, known)
-            if tumor is None and record.case and record.case.mask:
-                tumor = read_mask(record.case.mask, he)
+            he = shown.slide
+            ihc = open_slide(path)
+            tumor = mask
+            warp = best_alignment([shown.folder, self.alignments], he, ihc, known)
+            if tumor is None and shown.case.mask:
+                tumor = read_mask(shown.case.mask, he)
             return compare(
                 he,
                 ihc,
@@ -76,22 +78,25 @@ class Compared:
         self.comparisons[marker] = comparison
 
     def save_alignments(self) -> None:
-        if self.record.folder:
-            for marker, comparison in self.comparisons.items():
-                save_alignment(self.record.folder, comparison.aligned, marker)
-                save_agreement(self.record.folder, marker, comparison)
-            scores_saved(folder=self.record.folder)
+        self._save_in(self.alignments, self.shown.folder)
+
+    def _save_in(self, alignments: Path | None, result: Path | None) -> None:
+        for marker, comparison in self.comparisons.items():
+            if folder := alignments or result:
+                save_alignment(folder, comparison.aligned, marker)
+            if result and self.result is self.shown.result:
+                save_agreement(result, marker, comparison)
 
     def save_result(self, out: PathLike) -> Path:
         """Save the slide's result in a folder of results, with its alignments."""
-        record = self.record
-        folder = result_path(out, record.slide.path)
-        if not (record.folder and record.folder.resolve() == folder.resolve()):
+        shown = self.shown
+        folder = result_path(out, shown.slide.path)
+        if not (shown.folder and shown.folder.resolve() == folder.resolve()):
             if folder.exists():
                 raise InputError(f"{folder} already exists. Choose another folder.")
-            (record.result or Result.of(record.slide)).save(folder)
-        record.folder = folder
-        self.save_alignments()
+            (shown.result or Result.of(shown.slide)).save(folder)
+        shown.folder = shown.folder or folder
+        self._save_in(None, folder)
         return folder
 
     def save_figure(self, path: PathLike) -> None:
@@ -100,10 +105,10 @@ class Compared:
         save_figure(path, self.comparisons, self.result.attention if self.result else {})
 
     def save_table(self, path: PathLike) -> None:
-        case = self.record.case or Case(self.record.slide.path)
+        case = self.shown.case
         rows = [row for each in self.comparisons.items() for row in agreement_rows(case, *each)]
         write_table(agreement_table(rows), path)
 
     def _mask_on_screen(self, viewer: Viewer) -> Map | None:
-        layer = find_map(viewer, self.record.slide, MASK)
+        layer = find_map(viewer, self.shown.slide, MASK)
         return None if layer is None else replace(map_of(layer), values=np.array(layer.data))

@@ -1,65 +1,67 @@
 """The Compare widget: is the attention where the marker is?"""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from napari import Viewer
 from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike
-from napari_msdamil.gui.common.chooser import SlideChooser
-from napari_msdamil.gui.common.controls import Dock, Text, button, row, stack, tip
-from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.common.controls import Text, button, row, stack, tip
+from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.compare.controls import PaneControls, ScoreTable, StainChooser
 from napari_msdamil.gui.compare.landmarks import LandmarkPicker
 from napari_msdamil.gui.compare.panes import IHC, Panes
 from napari_msdamil.gui.compare.save import SaveButtons
 from napari_msdamil.gui.compare.state import Compared
-from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers.display import MASK
-from napari_msdamil.gui.layers.results import show_only, show_result
-from napari_msdamil.gui.layers.slides import bring_forward, record_of
+from napari_msdamil.gui.layers.results import show_only
+from napari_msdamil.gui.layers.slides import add_slide
+from napari_msdamil.gui.session import Session
 from napari_msdamil.ihc.agreement.comparison import MASK as TUMOR_MASK
 from napari_msdamil.ihc.agreement.comparison import Comparison
 from napari_msdamil.ihc.agreement.marker import THRESHOLD, THRESHOLDS
 from napari_msdamil.ihc.registration.warp import Warp
-from napari_msdamil.slides.slide import Slide, as_slide, open_slide
-from napari_msdamil.storage.results.result import Result
+from napari_msdamil.slides.slide import open_slide
 
 PAUSE_MS = 200
+HINT = "Open a slide with H&E, then choose its IHC section."
 
 
-class CompareWidget(Dock):
+class CompareWidget(Tab):
     """`compared` fires when scores are shown."""
 
     compared = Signal()
 
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self.state: Compared | None = None
         self._warps: dict[str, dict[Path, Warp]] = {}  # by H&E, so that landmarks outlast a change of slide
         self.panes = Panes(self.viewer, self)
-        self.chooser, self.stains = SlideChooser(self.viewer, "H&E"), StainChooser()
+        self.stains = StainChooser()
         self.picker = LandmarkPicker(self.viewer, self.panes)
         self.compare_button = button("Compare", "Align the IHC to the H&E, and score it.", self.compare)
         self.landmarks_button = button("Landmarks", "Click pairs of points, if alignment fails.", self._pick)
         actions = row(self.compare_button, self.landmarks_button)
-        self.jobs = JobPanel(self.chooser, self.stains, actions)
+        self.jobs.locked = [self.stains, actions]
         self.scores = self._build_scores()
-        self.add(self.chooser, self.stains, actions, self.jobs, self.picker, self.scores)
+        self.jobs.locked.append(self.save)
+        self.add(Text(HINT), self.stains, actions, self.picker, self.scores)
         self.column.addStretch()
-        self._tidy = QTimer(self, singleShot=True, interval=0, timeout=self._clear_view)
-        self.chooser.changed.connect(self._slide_changed)
+        self._again = QTimer(self, singleShot=True, interval=0, timeout=self.compare)
+        session.slide_changed.connect(self._slide_changed)
+        session.result_changed.connect(self._catch_up)
+        session.cases_changed.connect(self._catch_up)
         self.stains.picked.connect(self._stain_picked)
-        self.viewer.layers.events.inserted.connect(self._catch_up)
         self._slide_changed()
 
     def _build_scores(self) -> QWidget:
-        self.view, self.table, self.summary = PaneControls(self.panes), ScoreTable(), Text()
+        self.view = PaneControls(self.panes)
+        self.table = ScoreTable()
+        self.summary = Text()
         low, high, default = (round(100 * each) for each in (*THRESHOLDS, THRESHOLD))
         self.slider = QSlider(Qt.Orientation.Horizontal, minimum=low, maximum=high, value=default)
         self.slider.setToolTip(tip("The optical density of DAB from which tissue counts as positive."))
@@ -68,7 +70,8 @@ class CompareWidget(Dock):
         self.slider.valueChanged.connect(self._threshold_moved)
         self.table.itemSelectionChanged.connect(self._show_row)
         self.save = SaveButtons(self.jobs, lambda: self.state)
-        scores, threshold = QWidget(), row("DAB from", self.slider, self._threshold_label)
+        scores = QWidget()
+        threshold = row("DAB from", self.slider, self._threshold_label)
         stack(scores, self.view, threshold, self.table, self.summary, self.save)
         return scores
 
@@ -89,12 +92,13 @@ class CompareWidget(Dock):
         self._catch_up()
         if self.state is None or not self.stains.marker:
             raise InputError("Choose an H&E slide and an IHC section first.")
+        case = self.session.require_case().case
+        self.state.alignments = self.session.study.alignments(case) if self.session.study else None
         return self.state, self.stains.marker, self.stains.paths[self.stains.marker]
 
     def _start(self) -> None:
         state, marker, path = self._chosen()
         landmarks = self.picker.pairs() if self.picker.active else None
-        self.scores.hide()
         self.jobs.run(state.job(self.viewer, path, self.threshold, landmarks), partial(self._done, marker))
 
     def _done(self, marker: str, comparison: Comparison) -> None:
@@ -103,13 +107,22 @@ class CompareWidget(Dock):
             self.picker.stop()
             self._show(comparison)
             self.state.save_alignments()
+            self._keep_section(self.state.shown.case, marker, self.stains.paths[marker])
+
+    def _keep_section(self, case: Case, marker: str, section: Path) -> None:
+        """A section that has aligned becomes one of its case's, so that the study finds it again."""
+        if (study := self.session.study) and case.key and section not in case.ihc.values():
+            study.add([replace(case, ihc={**case.ihc, marker: section})])
+            self.session.cases_edited()
+        if case.key:
+            self.session.entry_changed.emit(case)
 
     def _show(self, comparison: Comparison) -> None:
-        he, first = comparison.aligned.he, self.panes.layer(IHC) is None
-        layer = bring_forward(self.viewer, he)
+        he = comparison.aligned.he
+        first = self.panes.layer(IHC) is None
+        layer = add_slide(self.viewer, he)
         self.panes.show_ihc(comparison.aligned, self.stains.marker)
         self._show_scores(comparison)
-        self.viewer.layers.selection.active = layer
         if first:
             self.viewer.fit_to_view(layers=[layer])
 
@@ -158,9 +171,10 @@ class CompareWidget(Dock):
 
     def _start_picking(self) -> None:
         state, _, path = self._chosen()
-        known, layer = state.warps.get(path), bring_forward(self.viewer, state.record.slide)
+        known = state.warps.get(path)
+        layer = add_slide(self.viewer, state.shown.slide)
         self.picker.start(
-            state.record.slide, open_slide(path), known.landmarks if known else np.zeros((0, 2, 2))
+            state.shown.slide, open_slide(path), known.landmarks if known else np.zeros((0, 2, 2))
         )
         self.scores.hide()
         self.jobs.say("")
@@ -174,56 +188,29 @@ class CompareWidget(Dock):
             self._show(comparison)
         else:
             self.panes.clear()
+            self.scores.hide()
             self.compare()
 
     def _slide_changed(self) -> None:
+        """At another µm/px, the same slide keeps its section and its alignment, and is scored again."""
         self.jobs.cancel()
-        record = self.chooser.record
-        self.state = (
-            Compared(record, self._warps.setdefault(record.slide.fingerprint, {})) if record else None
-        )
-        self.stains.clear()
+        before = self.state
+        shown = self.session.shown
+        self.state = Compared(shown, self._warps.setdefault(shown.slide.fingerprint, {})) if shown else None
         self.scores.hide()
         self.jobs.say("")
-        self._tidy.start()  # layers cannot be removed while their list announces a change
+        self.picker.stop()
+        self.panes.clear()
+        if not (before and shown and before.shown.slide.fingerprint == shown.slide.fingerprint):
+            self.stains.clear()
+        elif before.comparisons and before.shown.slide.mpp != shown.slide.mpp:
+            self._again.start()  # once the session has the slide's result
         self._catch_up()
 
     def _catch_up(self) -> None:
-        """Follow what other widgets did: a new result, a row of a cohort, or another open slide."""
+        """Follow what other tabs did: a new result, or a new row in the cohort."""
         if self.state:
-            self.jobs.attempt(self.stains.offer_known, self.state.record, self.viewer)
+            self.jobs.attempt(self.stains.offer_known, self.session)
             if self.state.drop_stale():
                 self.scores.hide()
                 self.jobs.say("The slide has a new result. Press Compare to score it.")
-
-    def _clear_view(self) -> None:
-        if self.comparison is None:
-            self.picker.stop()
-            self.panes.clear()
-
-    def showEvent(self, event: object) -> None:
-        self._catch_up()
-        super().showEvent(event)
-
-
-def open_compare(
-    viewer: Viewer,
-    slide: Slide | PathLike,
-    ihc: PathLike | Mapping[str, PathLike],
-    result: Result | None = None,
-    folder: Path | None = None,
-) -> CompareWidget:
-    """Open the widget on a slide, and start comparing its first IHC section. `folder` holds the result."""
-    slide = as_slide(slide, result.mpp if result else None)
-    layer = bring_forward(viewer, slide)
-    record = record_of(layer)
-    if result and record and record.result is not result:
-        show_result(viewer, result, slide, folder)
-    elif record and folder:
-        record.folder = folder
-    widget: CompareWidget = dock(viewer, "Compare")
-    viewer.layers.selection.active = layer
-    sections = ihc if isinstance(ihc, Mapping) else {"": ihc}
-    names = [widget.stains.offer(path, marker) for marker, path in sections.items()]
-    widget.stains.choose(widget.stains.paths[names[0]])
-    return widget

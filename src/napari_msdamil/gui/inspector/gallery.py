@@ -13,7 +13,6 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
 from napari_msdamil.gui.common.controls import Text, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
-from napari_msdamil.gui.layers.slides import bring_forward
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
 from napari_msdamil.storage.results.result import Result
@@ -27,7 +26,9 @@ SPOTS_ACROSS = 3
 class Gallery(QWidget):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
-        self._viewer, self.hint, self.list = viewer, Text(), QListWidget()
+        self._viewer = viewer
+        self.hint = Text()
+        self.list = QListWidget()
         self._slide: Slide | None = None
         self.spots: list[HotSpot] = []
         self.jobs = QuietJobs(self, self.hint.setText)
@@ -55,7 +56,8 @@ class Gallery(QWidget):
         self._flight.stop()
         self.list.clear()
         self.hint.setText("")
-        self._slide, self.spots = None, []
+        self._slide = None
+        self.spots = []
 
     def _filled(self, _: object) -> None:
         self.hint.setText("This result has no heatmap." * (not self.spots))
@@ -80,8 +82,8 @@ class Gallery(QWidget):
     def _fly(self, item: QListWidgetItem) -> None:
         if self._slide is None:
             return
-        bring_forward(self._viewer, self._slide)
-        camera, place = self._viewer.scene.camera, self.spots[self.list.row(item)].place
+        camera = self._viewer.scene.camera
+        place = self.spots[self.list.row(item)].place
         zoom = min(self._viewer.canvas.size) / (SPOTS_ACROSS * place.side)
         self._flight.stop()
         self._route = np.array([(*camera.center[-2:], 1 / camera.zoom), (*place.centre, 1 / zoom)])
@@ -89,7 +91,8 @@ class Gallery(QWidget):
 
     def _move(self, done: float) -> None:
         y, x, size = (1 - done, done) @ self._route
-        self._viewer.scene.camera.center, self._viewer.scene.camera.zoom = (y, x), 1 / size
+        self._viewer.scene.camera.center = (y, x)
+        self._viewer.scene.camera.zoom = 1 / size
 
 
 def _pictures(slide: Slide, result: Result, progress: Progress) -> None:

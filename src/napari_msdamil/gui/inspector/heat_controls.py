@@ -38,10 +38,13 @@ class MapChooser(QWidget):
             "Attention is where the model looked; every slide has some. "
             "Evidence is what it concluded there: how strongly a patch alone speaks for or against a class."
         )
-        self.scales, self.members = QComboBox(), QComboBox()
+        self.scales = QComboBox()
+        self.members = QComboBox()
         self.scales.setToolTip(tip("The magnification of the patches."))
         self.members.setToolTip(tip("The ensemble as a whole, or one of its members."))
-        self.low, self.bar, self.high = QLabel(), QLabel(), QLabel()
+        self.low = QLabel()
+        self.bar = QLabel()
+        self.high = QLabel()
         self.bar.setScaledContents(True)
         self.bar.setFixedHeight(10)
         self.bar.setToolTip(tip("Attention spans this slide's own range. Evidence is alike on all slides."))

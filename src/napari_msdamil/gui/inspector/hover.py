@@ -39,14 +39,16 @@ class HoverText(QLabel):
         self._weights = view.score(result).weights if result.attends else {}
 
     def forget(self) -> None:
-        self._case, self._weights = None, {}
+        self._case = None
+        self._weights = {}
         self.setText(HINT)
 
     def _read(self) -> None:
         if self._case is None:
             return
         slide, result, view = self._case
-        base, point = layers.slide_layer(self._viewer, slide), self._viewer.cursor.position[-2:]
+        base = layers.slide_layer(self._viewer, slide)
+        point = self._viewer.cursor.position[-2:]
         if base is None or not base.visible or len(point) < 2:
             return self.setText(HINT)
         evidence = view.maps(result) if View(EVIDENCE, view.name) in kinds_of(result) else {}

@@ -1,6 +1,5 @@
 """The panel in which a result is explored: its maps, their values, its hot spots and drawn regions."""
 
-from napari import Viewer
 from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
@@ -9,25 +8,26 @@ from napari_msdamil.gui.inspector.gallery import Gallery
 from napari_msdamil.gui.inspector.heat_controls import HeatControls, MapChooser
 from napari_msdamil.gui.inspector.hover import HoverText
 from napari_msdamil.gui.inspector.region_score import RegionScore
-from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.display import MASK, NOTHING, View, display_of
-from napari_msdamil.slides.slide import Slide
+from napari_msdamil.gui.layers.display import MASK, NOTHING, View
+from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.result import Result
 
 
 class Inspector(QWidget):
-    """Give it a case after `show_result`. It takes whatever height is left. `hint` is for no case."""
+    """Follows the session's result while it can be seen, and takes whatever height is left."""
 
-    def __init__(self, viewer: Viewer, hint: str = "Open a result to explore its heatmaps.") -> None:
+    def __init__(self, session: Session, hint: str) -> None:
         super().__init__()
-        self._viewer, self._display = viewer, display_of(viewer)
-        self._wanted = self._display.wanted
-        self._case: tuple[Slide, Result] | None = None
-        self.hint, self.maps, self.hover = Text(hint), MapChooser(self._display), HoverText(viewer)
+        self._session = session
+        self._viewer = viewer = session.viewer
+        self._result: Result | None = None
+        self.hint = Text(hint)
+        self.maps = MapChooser(session.display)
+        self.hover = HoverText(viewer)
         self.region = RegionScore(viewer)
         self.gallery = Gallery(viewer)
-        self.controls = HeatControls(self._display)
+        self.controls = HeatControls(session.display)
         self.tabs = _Tabs()
         self.tabs.addTab(self.gallery, "Hot spots")
         self.tabs.addTab(self.controls, "Heatmap")
@@ -37,59 +37,47 @@ class Inspector(QWidget):
         stack(self, self.hint, self._body).setStretch(1, 1)
         self.layout().addStretch()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self._body.hide()
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_layers)
-        self._display.changed.connect(self._redraw)
+        session.result_changed.connect(self._follow_session)
+        session.display.changed.connect(self._follow_layers)
         viewer.layers.events.removed.connect(self._layers_changed)
         viewer.layers.events.inserted.connect(self._layers_changed)
-        self.clear()
 
-    def show_case(self, slide: Slide, result: Result) -> None:
-        if self._case is None or self._case[1] is not result:
-            self._case = slide, result
+    def showEvent(self, event: object) -> None:
+        super().showEvent(event)
+        self._follow_session()
+
+    def _follow_session(self) -> None:
+        shown = self._session.shown
+        result = shown.result if shown and shown.result and shown.result.attention else None
+        if result is not self._result:
+            self._result = result if self.isVisible() else None
             self.hover.forget()
-            self.gallery.show_case(slide, result)
-            self.region.show_case(slide, result)
-            self.hint.hide()
-            self._body.show()
+            self.gallery.clear()
+            self.region.clear()
+            if shown and self._result:
+                self.gallery.show_case(shown.slide, self._result)
+                self.region.show_case(shown.slide, self._result)
+            self.hint.setVisible(self._result is None)
+            self._body.setVisible(self._result is not None)
         self._follow_layers()
-
-    def clear(self) -> None:
-        self._case = None
-        self.hover.forget()
-        self.gallery.clear()
-        self.region.clear()
-        self._body.hide()
-        self.hint.setText(self.hint.text())
-
-    def _open_case(self) -> tuple[Slide, Result] | None:
-        """Return the case, and let go of one whose slide was closed or has another result by now."""
-        if self._case:
-            base = layers.slide_layer(self._viewer, self._case[0])
-            if base is None or base.metadata[layers.RECORD].result is not self._case[1]:
-                self.clear()
-        return self._case
-
-    def _redraw(self) -> None:
-        if (case := self._open_case()) and layers.add_slide(self._viewer, case[0]).visible:
-            draw = result_layers.restyle if self._display.wanted is self._wanted else result_layers.redraw
-            draw(self._viewer, case[1], case[0])
-            self._follow_layers()
-        self._wanted = self._display.wanted
 
     def _layers_changed(self) -> None:
         self._soon.start()
 
     def _follow_layers(self) -> None:
         """Name the uppermost map that can be seen, since the layer list can change that too."""
-        if not (case := self._open_case()):
+        if not (self._result and (slide := self._session.slide)):
             return
-        view, mask = View(NOTHING), layers.find_map(self._viewer, case[0], MASK)
-        for layer in layers.layers_of(self._viewer, case[0]):
+        view = View(NOTHING)
+        mask = layers.find_map(self._viewer, slide, MASK)
+        for layer in layers.layers_of(self._viewer, slide):
             layer.events.visible.connect(self._layers_changed)
             if layer.visible:
                 view = View(MASK) if layer is mask else layer.metadata.get(layers.VIEW, view)
-        self.maps.show_view(case[1], view, has_mask=mask is not None)
-        self.hover.show_view(*case, view)
+        self.maps.show_view(self._result, view, has_mask=mask is not None)
+        self.hover.show_view(slide, self._result, view)
 
 
 class _Tabs(QTabWidget):

@@ -29,7 +29,8 @@ class RegionScore(QWidget):
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
-        self._viewer, self.text = viewer, Text(HINT)
+        self._viewer = viewer
+        self.text = Text(HINT)
         self._case: tuple[Slide, Result] | None = None
         self._layer: Shapes | None = None
         self._chosen: set[int] = set()
@@ -60,7 +61,7 @@ class RegionScore(QWidget):
 
     def _draw(self) -> None:
         if self._case:
-            layers.bring_forward(self._viewer, slide := self._case[0])
+            slide = self._case[0]
             if (layer := layers.find_map(self._viewer, slide, PROBE)) is None:
                 layer = add_shapes(self._viewer, slide, "black", PROBE)
             self._viewer.layers.move(self._viewer.layers.index(layer), len(self._viewer.layers))
@@ -78,13 +79,16 @@ class RegionScore(QWidget):
             self._soon.start()
 
     def _edited(self, event: Any) -> None:
-        layer, base = event.source, self._case and layers.slide_layer(self._viewer, self._case[0])
+        layer = event.source
+        base = self._case and layers.slide_layer(self._viewer, self._case[0])
         if not base or not base.visible or getattr(event, "action", "").endswith("ing"):
             return
-        chosen, owner = set(layer.selected_data), base.metadata[layers.OWNER]
+        chosen = set(layer.selected_data)
+        owner = base.metadata[layers.OWNER]
         picked = layer.mode in ("select", "direct") and chosen and chosen != self._chosen
         if layer.metadata.get(layers.OWNER, owner) == owner and (event.type == "data" or picked):
-            self._layer, self._chosen = layer, chosen
+            self._layer = layer
+            self._chosen = chosen
             self._soon.start()
 
     def _score(self) -> None:

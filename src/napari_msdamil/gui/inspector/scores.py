@@ -17,7 +17,10 @@ class ScorePanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.headline, self.flags, self.notes, self.table = Text(), Text(), Text(), QLabel()
+        self.headline = Text()
+        self.flags = Text()
+        self.notes = Text()
+        self.table = QLabel()
         self.headline.setStyleSheet("font-size: 15pt; font-weight: bold")
         self.flags.setStyleSheet("color: black; background: #f2c230; padding: 4px")
         self.table.setTextFormat(Qt.TextFormat.RichText)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from napari import Viewer
 from napari.utils.colormaps import Colormap, ensure_colormap
-from napari.utils.events import EventEmitter
+from psygnal import Signal
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import ATTENTION_COLOURS, EVIDENCE_COLOURS, EVIDENCE_LIMIT
@@ -89,17 +88,18 @@ class Display:
     colours: str = ATTENTION_COLOURS
     smooth: bool = False
     per_bag: bool = False
-    changed: EventEmitter = field(default_factory=lambda: EventEmitter(type_name="changed"))
+    changed = Signal()
 
     def set(self, **values: Any) -> None:
         vars(self).update(values)
         if values.keys() & REMEMBERED:
             memorise("heatmap", {name: getattr(self, name) for name in REMEMBERED})
-        self.changed()
+        self.changed.emit()
 
     def view(self, result: Result, *, has_mask: bool) -> View:
         """Return what is wanted as far as the result has it, and otherwise its most attended scale."""
-        wanted, kinds = self.wanted, kinds_of(result)
+        wanted = self.wanted
+        kinds = kinds_of(result)
         if has_mask and (wanted.kind == MASK or not kinds):
             return View(MASK)
         if wanted.kind == NOTHING or not kinds:
@@ -113,7 +113,8 @@ class Display:
 
     def drawn(self, view: View, result: Result) -> Map:
         """Return the values on screen: the very same map as last time, if nothing bears on it."""
-        known, settings = _DRAWN.setdefault(result, {}), (self.per_bag, self.smooth, self.top)
+        known = _DRAWN.setdefault(result, {})
+        settings = (self.per_bag, self.smooth, self.top)
         if view not in known or known[view][0] != settings:
             maps = view.maps(result)
             if view.kind == ATTENTION:
@@ -124,18 +125,14 @@ class Display:
 
     def style(self, role: str) -> dict[str, Any]:
         """Return napari's options for a heatmap's layer."""
-        colours, limits = ensure_colormap(self.colours), (0.0, 1.0)
+        colours = ensure_colormap(self.colours)
+        limits = (0.0, 1.0)
         if role.startswith(EVIDENCE):
-            colours, limits = DIVERGING, (-EVIDENCE_LIMIT, EVIDENCE_LIMIT)
+            colours = DIVERGING
+            limits = (-EVIDENCE_LIMIT, EVIDENCE_LIMIT)
         return {"colormap": colours, "contrast_limits": limits, "opacity": self.opacity / 100}
 
 
-_DISPLAYS: WeakKeyDictionary[object, Display] = WeakKeyDictionary()
-
-
-def display_of(viewer: Viewer) -> Display:
-    window = viewer.window.main_menu  # each widget has a proxy of its own for the viewer
-    if window not in _DISPLAYS:
-        saved = recall("heatmap", dict).items()
-        _DISPLAYS[window] = Display(**{key: each for key, each in saved if each in REMEMBERED.get(key, ())})
-    return _DISPLAYS[window]
+def remembered_display() -> Display:
+    saved = recall("heatmap", dict).items()
+    return Display(**{name: value for name, value in saved if value in REMEMBERED.get(name, ())})

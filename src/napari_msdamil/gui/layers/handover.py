@@ -15,19 +15,20 @@ PROBE = "scored region"
 
 
 def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
-    """Close `old` and give its layers, emptied, to `new`. A slide with strokes or regions stays open."""
-    base, own = layers.slide_layer(viewer, old), layers.layers_of(viewer, old)
-    maps = [each for each in own if VIEW in each.metadata or each.metadata.get(ROLE) in (MASK, PROBE)]
-    if base is None or base is layers.slide_layer(viewer, new) or len(own) > 1 + len(maps):
-        return
-    if layers.layers_of(viewer, new) or not (base.multiscale and old.spacing and new.spacing):
+    """Close `old`, and give those of its layers that every case needs, emptied, to `new`."""
+    base = layers.slide_layer(viewer, old)
+    own = layers.layers_of(viewer, old)
+    if base is None or layers.layers_of(viewer, new) or not (base.multiscale and old.spacing and new.spacing):
         layers.remove_layers(viewer, own)
         return
+    maps = [each for each in own if VIEW in each.metadata or each.metadata.get(ROLE) in (MASK, PROBE)]
+    layers.remove_layers(viewer, [each for each in own if each not in (base, *maps)])
     options = layers.slide_layer_data(new)[1]
     for layer in maps:
         role = layer.metadata[ROLE]
         if role == PROBE:
-            layer.data, layer.name = [], layers.layer_name(new, role)
+            layer.data = []
+            layer.name = layers.layer_name(new, role)
             layer.metadata[OWNER] = options["metadata"][OWNER]
             layer.current_edge_width = outline_width(new)
         else:
@@ -39,5 +40,4 @@ def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
         setattr(base, name, options[name])
     base.corner_pixels = np.array([(0, 0), np.subtract(new.levels[-1].shape[:2], 1)])
     base.visible = True
-    base.events.units()  # slide choosers listen to this
     viewer.fit_to_view(layers=[base])

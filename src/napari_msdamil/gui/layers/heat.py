@@ -56,7 +56,8 @@ def _with_values(attention: dict[float, Map], values: np.ndarray) -> dict[float,
     """The reverse of `known_values`."""
     maps = {}
     for scale, heat in attention.items():
-        known, filled = np.isfinite(heat.values), np.full(heat.values.shape, np.nan, np.float32)
+        known = np.isfinite(heat.values)
+        filled = np.full(heat.values.shape, np.nan, np.float32)
         filled[known], values = np.split(values, [known.sum()])
         maps[scale] = Map(filled, heat.cell, heat.origin)
     return maps

@@ -20,7 +20,8 @@ def hand_brush(viewer: Viewer, layer: Labels, label: int, screen_pixels: int) ->
     viewer.layers.selection.active = layer
     if layer.mode not in ("paint", "erase"):
         layer.brush_size = max(2, round(screen_pixels / viewer.scene.camera.zoom / layer.scale[0]))
-    layer.visible, layer.mode = True, "erase" if label == ERASER else "paint"
+    layer.visible = True
+    layer.mode = "erase" if label == ERASER else "paint"
     layer.selected_label = label or layer.selected_label
 
 

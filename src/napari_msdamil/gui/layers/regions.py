@@ -1,23 +1,107 @@
 """Regions drawn in a Shapes layer."""
 
-import hashlib
 import json
 from collections.abc import Collection
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
 from napari import Viewer
-from napari.layers import Layer, Shapes
-from qtpy.QtWidgets import QWidget
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, QTimer
 
-from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import atomic_file, data_folder
+from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.geojson import annotation
-from napari_msdamil.gui.common.chooser import SlideChooser
-from napari_msdamil.gui.common.controls import button, combo, row, stack
-from napari_msdamil.gui.layers.slides import OWNER, ROLE, add_slide, layer_name, layers_of, slide_of
+from napari_msdamil.gui.layers.slides import OWNER, ROLE, add_slide, find_map, layer_name, remove_layers
+from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.tissues.regions import read_annotations
+
+REGIONS = "regions"
+
+
+class RegionLayer(QObject):
+    """Shows the regions of the case on screen as shapes, and stores each edit as the case's `roi`."""
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._roi: object = None
+        self._edited: tuple[OpenCase, Shapes] | None = None
+        self._later = QTimer(self, singleShot=True, interval=0, timeout=self.store)
+        session.cases_changed.connect(self.show)
+
+    @property
+    def layer(self) -> Shapes | None:
+        slide = self._session.slide
+        return find_map(self._session.viewer, slide, REGIONS) if slide else None
+
+    def draw(self) -> None:
+        """Hand the user the lasso. The shapes of a selected layer of their own become regions too."""
+        slide = self._session.require_slide()
+        shown = self._session.require_case()
+        viewer = self._session.viewer
+        selected = viewer.layers.selection.active
+        polygons = _editable(shown)
+        if polygons is None:
+            raise InputError(
+                f"Edit {shown.case.roi} in the program that made it, or clear the regions first."
+            )
+        layer = self._add(slide, polygons) if self.layer is None else self.layer
+        if isinstance(selected, Shapes) and OWNER not in selected.metadata and selected.nshapes:
+            layer.add_polygons(polygons_in(selected))
+        take_lasso(viewer, layer)
+
+    def clear(self) -> None:
+        self._session.set_regions(self._session.require_case(), None)
+
+    def show(self) -> None:
+        """Bring the layer up to date with the case, unless the case is only following the layer."""
+        shown = self._session.shown
+        wanted = shown and (shown, shown.case.roi)
+        if wanted != self._roi:
+            self._roi = wanted
+            remove_layers(self._session.viewer, [] if self.layer is None else [self.layer])
+            try:
+                if shown and shown.slide.spacing and (polygons := _editable(shown)):
+                    self._add(shown.slide, polygons)
+            except InputError as error:
+                self._session.failed.emit(explain(error))
+
+    def store(self) -> None:
+        if self._edited is None:
+            return
+        shown, layer = self._edited
+        self._edited = None
+        shapes = [
+            annotation(shapely.Polygon(each), shown.slide) for each in polygons_in(layer) if len(each) > 2
+        ]
+        try:
+            with self._session.cases_changed.paused():
+                self._session.set_regions(shown, json.dumps(shapes) if shapes else None)
+                self._roi = shown, shown.case.roi
+        except (InputError, OSError) as error:
+            self._session.failed.emit(f"The regions are not saved. {explain(error)}")
+
+    def _add(self, slide: Slide, polygons: list[np.ndarray]) -> Shapes:
+        layer = add_shapes(self._session.viewer, slide, "lime", REGIONS)
+        if polygons:
+            layer.add_polygons(polygons)
+        layer.events.data.connect(self._note_edit)
+        return layer
+
+    def _note_edit(self, event: Any) -> None:
+        if (shown := self._session.shown) and not event.action.endswith("ing"):
+            self._edited = shown, event.source
+            self._later.start()
+
+
+def _editable(shown: OpenCase) -> list[np.ndarray] | None:
+    """Return the outlines of a case's regions, or None if they have holes or classes, which shapes lack."""
+    regions = read_annotations(shown.case.roi, shown.slide) if shown.case.roi else []
+    if any(each.name or each.polygon.interiors for each in regions):
+        return None
+    return [np.array(each.polygon.exterior.coords)[:-1] for each in regions]
 
 
 def polygons_in(layer: Shapes, only: Collection[int] | None = None) -> list[np.ndarray]:
@@ -30,22 +114,10 @@ def polygons_in(layer: Shapes, only: Collection[int] | None = None) -> list[np.n
     return polygons
 
 
-def regions_layer(viewer: Viewer, slide: Slide, offered: Layer | None = None) -> Shapes:
-    """Return the slide's Shapes layer, ready to draw in: its own, `offered` if that is free, or a new one."""
-    owner = add_slide(viewer, slide).metadata[OWNER]
-    layer = _own_shapes(viewer, slide)
-    if layer is None and isinstance(offered, Shapes) and OWNER not in offered.metadata:
-        layer = offered
-        layer.metadata[OWNER] = owner
-    elif layer is None:
-        layer = add_shapes(viewer, slide, "lime")
-    return take_lasso(viewer, layer)
-
-
-def add_shapes(viewer: Viewer, slide: Slide, colour: str, role: str = "") -> Shapes:
+def add_shapes(viewer: Viewer, slide: Slide, colour: str, role: str) -> Shapes:
     style = {"edge_color": colour, "face_color": "transparent", "edge_width": outline_width(slide)}
-    metadata = {OWNER: add_slide(viewer, slide).metadata[OWNER]} | ({ROLE: role} if role else {})
-    name = layer_name(slide, role or "regions")
+    metadata = {OWNER: add_slide(viewer, slide).metadata[OWNER], ROLE: role}
+    name = layer_name(slide, role)
     return viewer.add_shapes(ndim=2, name=name, metadata=metadata, units=("µm", "µm"), **style)
 
 
@@ -55,73 +127,9 @@ def outline_width(slide: Slide) -> float:
 
 def take_lasso(viewer: Viewer, layer: Shapes) -> Shapes:
     viewer.layers.selection.active = layer
-    layer.visible, layer.mode = True, "add_polygon_lasso"
+    layer.visible = True
+    layer.mode = "add_polygon_lasso"
     return layer
-
-
-def save_drawn_regions(viewer: Viewer) -> dict[Path, Path]:
-    """Write each open slide's drawn regions as GeoJSON, and return the files by slide."""
-    files = {}
-    for slide in filter(None, map(slide_of, viewer.layers)):
-        layer = _own_shapes(viewer, slide)
-        if layer is not None and (polygons := polygons_in(layer)):
-            text = json.dumps([annotation(shapely.Polygon(each), slide) for each in polygons])
-            name = f"{slide.path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.geojson"
-            files[slide.path.parent.resolve() / slide.path.name] = path = data_folder() / "regions" / name
-            with atomic_file(path) as draft:
-                draft.write_text(text)
-    return files
-
-
-class RegionChooser(QWidget):
-    """A choice among the Shapes layers that belong to the chosen slide, or to none."""
-
-    def __init__(self, viewer: Viewer, slides: SlideChooser) -> None:
-        super().__init__()
-        self._viewer, self._slides = viewer, slides
-        self._layers: list[Shapes | None] = [None]
-        self.combo = combo("Score only the tissue inside the shapes of a Shapes layer.")
-        self.draw_button = button(
-            "Draw", "Add a Shapes layer, to draw around the tissue to score.", self._draw
-        )
-        stack(self, row("Regions", self.combo, self.draw_button))
-        for event in (viewer.layers.events.inserted, viewer.layers.events.removed, slides.changed):
-            event.connect(self._refresh)
-        self._refresh()
-
-    def polygons(self) -> list[np.ndarray] | None:
-        if (layer := self._layers[self.combo.currentIndex()]) is None:
-            return None
-        if not (polygons := polygons_in(layer)):
-            raise InputError(f"Draw a region in the layer {layer.name}, or set Regions to None drawn.")
-        return polygons
-
-    def _draw(self) -> None:
-        if self._slides.slide:
-            self._refresh(wanted=regions_layer(self._viewer, self._slides.slide))
-
-    def _refresh(self, event: object = None, wanted: Shapes | None = None) -> None:
-        slide, base = self._slides.slide, self._slides.layer
-        owners = (None, None if base is None else base.metadata[OWNER])
-        shapes = [each for each in self._viewer.layers if _holds_regions(each)]
-        before, known = self._layers[self.combo.currentIndex()], self._layers
-        self._layers = [None, *(each for each in shapes if each.metadata.get(OWNER) in owners)]
-        if wanted is None:
-            own = _own_shapes(self._viewer, slide) if slide else None
-            wanted = before if own in known else own
-        self.combo.clear()
-        self.combo.addItems(["None drawn" if each is None else each.name for each in self._layers])
-        self.combo.setCurrentIndex(self._layers.index(wanted) if wanted in self._layers else 0)
-        self.draw_button.setEnabled(bool(slide and slide.mpp and slide.source.brightfield))
-
-
-def _own_shapes(viewer: Viewer, slide: Slide) -> Shapes | None:
-    return next((layer for layer in layers_of(viewer, slide) if _holds_regions(layer)), None)
-
-
-def _holds_regions(layer: Layer) -> bool:
-    """The shapes that only ask for a region's score have a role, and never limit training or predicting."""
-    return isinstance(layer, Shapes) and ROLE not in layer.metadata
 
 
 def _ellipse(box: np.ndarray) -> np.ndarray:

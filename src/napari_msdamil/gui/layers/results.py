@@ -1,25 +1,23 @@
 """A result's heatmaps and mask as layers, of which one is on view."""
 
-from pathlib import Path
 
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers.display import MASK, Display, View, display_of, views_of
+from napari_msdamil.gui.layers.display import MASK, Display, View, views_of
 from napari_msdamil.gui.layers.slides import (
-    RECORD,
     STALE,
     STYLE,
     VIEW,
-    bring_forward,
     find_map,
     layers_of,
     map_layer,
     put_map,
     remove_layers,
     show_mask,
+    slide_layer,
 )
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
@@ -36,12 +34,14 @@ def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
     return [layer for layer in layers_of(viewer, slide) if VIEW in layer.metadata]
 
 
-def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible: View) -> None:
+def show_heatmaps(
+    viewer: Viewer, display: Display, maps: dict[View, Map], slide: Slide, *visible: View
+) -> None:
     """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
     own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
     spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
     for view, heat in maps.items():
-        style = display_of(viewer).style(view.role)
+        style = display.style(view.role)
         if view in own or spare:
             put_map(layer := own[view] if view in own else spare.pop(0), heat, slide, view.role)
         else:
@@ -54,39 +54,39 @@ def show_heatmaps(viewer: Viewer, maps: dict[View, Map], slide: Slide, *visible:
     remove_layers(viewer, spare)
 
 
-def restyle(viewer: Viewer, result: Result, slide: Slide) -> None:
+def restyle(viewer: Viewer, display: Display, result: Result, slide: Slide) -> None:
     """Draw a result's heatmaps as the window's `Display` says, and leave on view whichever are."""
     views = {layer.metadata[VIEW]: layer.visible for layer in heat_layers(viewer, slide)}
-    maps = {view: display_of(viewer).drawn(view, result) for view in views}
-    show_heatmaps(viewer, maps, slide, *filter(views.get, views))
+    maps = {view: display.drawn(view, result) for view in views}
+    show_heatmaps(viewer, display, maps, slide, *filter(views.get, views))
 
 
-def redraw(viewer: Viewer, result: Result, slide: Slide) -> Layer | None:
-    """Show the map that the window's `Display` wants, and return its layer.
+def redraw(viewer: Viewer, display: Display, result: Result, slide: Slide) -> None:
+    """Show the map that the window's `Display` wants.
 
     Besides a layer for each scale, a single one serves for evidence and for members.
     """
-    display, mask = display_of(viewer), find_map(viewer, slide, MASK)
-    shown, views = display.view(result, has_mask=mask is not None), views_of(result)
+    mask = find_map(viewer, slide, MASK)
+    shown = display.view(result, has_mask=mask is not None)
+    views = views_of(result)
     others = (shown, *(each.metadata[VIEW] for each in heat_layers(viewer, slide)))
     views += [view for view in others if view not in views and view.is_in(result)][:1]
-    show_heatmaps(viewer, {view: display.drawn(view, result) for view in views}, slide, shown)
+    show_heatmaps(viewer, display, {view: display.drawn(view, result) for view in views}, slide, shown)
     if mask is not None:
         _set_visible(mask, shown.kind == MASK)
-    return mask if shown.kind == MASK else find_map(viewer, slide, shown.role)
+    _select(viewer, slide, mask if shown.kind == MASK else find_map(viewer, slide, shown.role))
 
 
-def show_result(viewer: Viewer, result: Result, slide: Slide, folder: Path | None = None) -> None:
-    """Show a result in place of any other. `folder` is where it is saved."""
-    base = viewer.layers.selection.active = bring_forward(viewer, slide)
-    base.metadata[RECORD].result, base.metadata[RECORD].folder = result, folder
-    if result.mask is not None:
+def show_result(viewer: Viewer, display: Display, result: Result | None, slide: Slide) -> None:
+    """Show a result in place of any other, or take its heatmaps away."""
+    if result and result.mask is not None:
         show_mask(viewer, result.mask, slide)
-    elif (mask := find_map(viewer, slide, MASK)) is not None and mask.metadata.get(STALE):
-        viewer.layers.remove(mask)
-    if (shown := redraw(viewer, result, slide)) is not None:
-        viewer.layers.selection.active = shown
-    base.events.metadata()
+    stale = [
+        each for each in layers_of(viewer, slide) if each.metadata.get(STALE) and VIEW not in each.metadata
+    ]
+    remove_layers(viewer, stale + ([] if result else heat_layers(viewer, slide)))
+    if result:
+        redraw(viewer, display, result, slide)
 
 
 def show_only(viewer: Viewer, slide: Slide, role: str) -> None:
@@ -95,6 +95,15 @@ def show_only(viewer: Viewer, slide: Slide, role: str) -> None:
         for layer in (*heat_layers(viewer, slide), find_map(viewer, slide, MASK)):
             if layer is not None:
                 _set_visible(layer, layer is shown)
+        _select(viewer, slide, shown)
+
+
+def _select(viewer: Viewer, slide: Slide, layer: Layer | None) -> None:
+    """Give napari's controls to the map on view, or else to the slide, but take no tool from the user."""
+    active = viewer.layers.selection.active
+    layer = slide_layer(viewer, slide) if layer is None else layer
+    if active is None or (active != layer and active.mode == "pan_zoom"):
+        viewer.layers.selection.active = layer
 
 
 def _set_visible(layer: Layer, visible: bool) -> None:

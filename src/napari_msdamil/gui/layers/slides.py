@@ -3,8 +3,6 @@
 World coordinates are (y, x) µm from the slide's corner, as in a `Map`; pixels where µm/px is unknown.
 """
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,28 +10,14 @@ from napari import Viewer
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
-from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import MASK_COLOURS
 from napari_msdamil.gui.layers.display import MASK, Display
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.results.result import Result
 
-RECORD, OWNER, ROLE = "msdamil", "msdamil_slide", "msdamil_role"
+# Keys of `layer.metadata`. They say what a layer shows; all else is in the `Session`.
+SLIDE, CASE, OWNER, ROLE = "msdamil", "msdamil_case", "msdamil_slide", "msdamil_role"
 VIEW, STYLE, STALE = "msdamil_view", "msdamil_style", "msdamil_stale"
-
-
-@dataclass(eq=False)
-class Record:
-    """What a slide's layer knows: its row of a cohort, its latest result, and where that is saved."""
-
-    slide: Slide
-    case: Case | None = None
-    result: Result | None = None
-    folder: Path | None = None
-
-    def __deepcopy__(self, memo: object) -> "Record":
-        return self  # napari copies a duplicated layer's metadata, and an open file cannot be copied
 
 
 class OnScreen:
@@ -54,17 +38,13 @@ class OnScreen:
         self._box = (y - height / 2, x - width / 2, y + height / 2, x + width / 2)
 
 
-def record_of(layer: Layer) -> Record | None:
-    return layer.metadata.get(RECORD)
-
-
 def slide_of(layer: Layer) -> Slide | None:
-    return record.slide if (record := record_of(layer)) else None
+    return layer.metadata.get(SLIDE)
 
 
 def slide_layer(viewer: Viewer, slide: Slide) -> Image | None:
     """Return the layer that shows this slide's file, if there is one."""
-    return next((layer for layer in layers_of(viewer, slide) if record_of(layer)), None)
+    return next((layer for layer in layers_of(viewer, slide) if slide_of(layer)), None)
 
 
 def layers_of(viewer: Viewer, slide: Slide) -> list[Layer]:
@@ -78,7 +58,7 @@ def slide_layer_data(slide: Slide) -> tuple[Any, dict[str, Any], str]:
     levels = slide.levels
     options = {"name": slide.path.stem, "rgb": True, "multiscale": len(levels) > 1, "cache": False}
     options |= {"contrast_limits": (0, 255), "interpolation2d": "linear"}
-    options["metadata"] = {RECORD: Record(slide), OWNER: _owner(slide)}
+    options["metadata"] = {SLIDE: slide, OWNER: _owner(slide)}
     return levels if len(levels) > 1 else levels[0], options | _slide_place(slide), "image"
 
 
@@ -89,33 +69,18 @@ def add_slide(viewer: Viewer, slide: Slide) -> Image:
         # Multiscale even with one level, so that the layer can take any other slide later.
         options = slide_layer_data(slide)[1] | {"multiscale": True}
         layer = viewer.add_layer(Image(slide.levels, **options))
-    elif slide.spacing and slide.spacing != layer.metadata[RECORD].slide.spacing:
-        for stale in layers_of(viewer, slide):
-            if ROLE in stale.metadata:
-                viewer.layers.remove(stale)
-        layer.metadata[RECORD] = Record(slide, layer.metadata[RECORD].case)
+    elif slide.spacing != layer.metadata[SLIDE].spacing:
+        remove_layers(viewer, [each for each in layers_of(viewer, slide) if ROLE in each.metadata])
         for name, value in _slide_place(slide).items():
             setattr(layer, name, value)
-        layer.events.units()  # slide choosers listen to this, and napari is silent if the unit is the same
         viewer.fit_to_view(layers=[layer])
+    layer.metadata[SLIDE] = slide
     show_scale_bar(viewer)
     return layer
 
 
 def show_scale_bar(viewer: Viewer) -> None:
     viewer.canvas.overlays.scale_bar.visible = True
-
-
-def bring_forward(viewer: Viewer, slide: Slide) -> Image:
-    """Show this slide alone, since all slides share one corner, and return its layer."""
-    own, owner = add_slide(viewer, slide), _owner(slide)
-    others = [each for each in viewer.layers if each.visible and each.metadata.get(OWNER, owner) != owner]
-    for layer in others:
-        layer.visible = False
-    if others or not own.visible:
-        own.visible = True
-        viewer.fit_to_view(layers=[own])
-    return own
 
 
 def map_layer(overlay: Map, slide: Slide, role: str, **options: Any) -> Layer:
@@ -186,7 +151,7 @@ def _owner(slide: Slide) -> str:
 
 
 def _slide_place(slide: Slide) -> dict[str, Any]:
-    return _place(slide.spacing, (0, 0)) if slide.spacing else {"translate": (0.5, 0.5)}
+    return _place(slide.spacing, (0, 0)) if slide.spacing else {"scale": (1, 1), "translate": (0.5, 0.5)}
 
 
 def _place(cell: tuple[float, float], origin: tuple[float, float]) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """The worklist as the model of a table view."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QColor, QImage
 
 from napari_msdamil.gui.common.controls import counted, tip
+from napari_msdamil.gui.common.previews import Previews
 from napari_msdamil.gui.common.table import Role, RowModel
-from napari_msdamil.gui.review.thumbnails import Thumbnails
+from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.entry import WAITING, Entry
 
 TITLES = (
@@ -21,6 +22,9 @@ TITLES = (
     ("✓", "Your verdict on this prediction."),
 )
 WIDTHS = (124, 96, 34, 16, 44, 20)
+SIDE = 36
+PIXELS = 2 * SIDE
+"""A thumbnail has enough for a screen of twice the density."""
 PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
 ORDERS: dict[str, Callable[[Entry], Any]] = {
@@ -38,29 +42,28 @@ class Worklist(RowModel):
 
     def __init__(self) -> None:
         super().__init__(TITLES)
-        self.thumbnails = Thumbnails(self)
-        self.places: dict[Path, int] = {}
-        """Each result folder's row."""
+        self.thumbnails = Previews(_thumbnail, self)
+        self._blank = _square()
+        self.places: dict[str, int] = {}
+        """Each case's row, by its key."""
         self.modelReset.connect(self._find_places)
         self.layoutChanged.connect(self._find_places)
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
-        entry, column = self.rows[index.row()], index.column()
+        entry = self.rows[index.row()]
+        column = index.column()
         if role == Role.DisplayRole:
             return _text(_value(entry, column), column)
         if role == Role.DecorationRole and column == 0:
-            return self.thumbnails.get(entry.case.slide)
+            return self.thumbnails.get(entry.case.slide) or self._blank
         if role == Role.BackgroundRole and column == PREDICTION and entry.wrong:
             return WRONG
         if role == Role.BackgroundRole and column == UNFAMILIAR and _unfamiliar(entry):
             return WARNING
         return tip(_details(entry)) if role == Role.ToolTipRole else None
 
-    def at(self, folder: Path) -> Entry | None:
-        return self.rows[self.places[folder]] if folder in self.places else None
-
     def put(self, entry: Entry) -> None:
-        if (row := self.places.get(entry.folder)) is not None:
+        if (row := self.places.get(entry.case.key)) is not None:
             self.rows[row] = entry
             self.dataChanged.emit(self.index(row, 0), self.index(row, len(TITLES) - 1))
 
@@ -72,19 +75,20 @@ class Worklist(RowModel):
     def order_by(self, key: Callable[[Entry], Any], backwards: bool = False) -> None:
         self.layoutAboutToBeChanged.emit()
         order = sorted(range(len(self.rows)), key=lambda row: key(self.rows[row]), reverse=backwards)
-        self.rows, places = [self.rows[row] for row in order], {row: at for at, row in enumerate(order)}
+        self.rows = [self.rows[row] for row in order]
+        places = {row: at for at, row in enumerate(order)}
         for old in self.persistentIndexList():
             self.changePersistentIndex(old, self.index(places[old.row()], old.column()))
         self.layoutChanged.emit()
 
     def _find_places(self) -> None:
-        self.places = {entry.folder: row for row, entry in enumerate(self.rows)}
+        self.places = {entry.case.key: row for row, entry in enumerate(self.rows)}
 
 
 def summary(entries: list[Entry], *, advise: bool = True) -> str:
     """Count what there is to review, and perhaps say what to do next."""
     if not entries:
-        return "Add slides, or open a folder of results."
+        return "Add slides in Train, or open a study or a folder of results."
     results = [each.result for each in entries if each.result]
     waiting = sum(not each.result and each.status == WAITING for each in entries)
     counts = {
@@ -99,13 +103,31 @@ def summary(entries: list[Entry], *, advise: bool = True) -> str:
     return text + " The results are from several models." * (len({each.model for each in results}) > 1)
 
 
+def _thumbnail(slide: Slide) -> QImage:
+    return _square(slide.thumbnail(PIXELS)[0])
+
+
+def _square(pixels: np.ndarray | None = None) -> QImage:
+    """Return the pixels in the middle of a clear square."""
+    square = np.zeros((PIXELS, PIXELS, 4), np.uint8)
+    if pixels is not None:
+        height, width = pixels.shape[:2]
+        inside = square[(PIXELS - height) // 2 :, (PIXELS - width) // 2 :][:height, :width]
+        inside[..., :3] = pixels
+        inside[..., 3] = 255
+    made = QImage(square.data, PIXELS, PIXELS, QImage.Format.Format_RGBA8888).copy()
+    made.setDevicePixelRatio(PIXELS / SIDE)
+    return made
+
+
 def _unfamiliar(entry: Entry) -> bool:
     return bool(entry.result and entry.result.unfamiliar)
 
 
 def _value(entry: Entry, column: int) -> Any:
     """Return what a cell shows, and is sorted by."""
-    result, case = entry.result, entry.case
+    result = entry.result
+    case = entry.case
     answer = result.prediction if result else "…" if entry.status == WAITING else "failed"
     return (
         "\n".join(filter(None, (case.slide.stem, case.patient))),

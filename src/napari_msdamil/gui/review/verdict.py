@@ -1,18 +1,20 @@
 """The open case's prediction, and the reader's verdict, correction and note. Each change is saved at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
-from qtpy.QtCore import QSignalBlocker, QTimer, Signal
+from qtpy.QtCore import QSignalBlocker, QTimer
 from qtpy.QtGui import QHideEvent, QWheelEvent
-from qtpy.QtWidgets import QTextEdit, QWidget
+from qtpy.QtWidgets import QLineEdit, QTextEdit, QWidget
 
 from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.wording import headline, warnings_of
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, combo, row, stack, tip
+from napari_msdamil.gui.common.library import memorise, recall
+from napari_msdamil.gui.session import Session
+from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.results.entry import Entry
-from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.review import Review
 
 AGREE_KEY, DISAGREE_KEY = "Y", "N"
@@ -21,15 +23,15 @@ CHECKED = "QPushButton:checked {{ background: {}; color: white }}"
 
 
 class VerdictPanel(QWidget):
-    """`saved` carries the entry with its new review."""
-
-    saved = Signal(object)
-
-    def __init__(self) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
+        self._session = session
+        self._cohort: CaseFolder | None = None
         self.entry: Entry | None = None
         self._seen = ""
-        self.headline, self.about, self.error = Text(), Text(), Text()
+        self.headline = Text()
+        self.about = Text()
+        self.error = Text()
         self.headline.setStyleSheet("font-weight: bold")
         self.error.setStyleSheet(ERROR_STYLE)
         again = "Press again to withdraw that."
@@ -50,8 +52,12 @@ class VerdictPanel(QWidget):
         self.note = QTextEdit(placeholderText="Note", acceptRichText=False, tabChangesFocus=True)
         self.note.setToolTip(tip("Your note on this slide. It is saved as you type."))
         self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 16)
+        self.reviewer = QLineEdit(str(recall("reviewer", dict).get("name", "")), placeholderText="Your name")
+        self.reviewer.setToolTip(tip("Optional. It is saved with each review that you change from now on."))
+        self.reviewer.setFixedWidth(90)
+        self.reviewer.editingFinished.connect(lambda: memorise("reviewer", {"name": self.reviewer.text()}))
         choices = row(self.agree, self.disagree, "Label", self.label)
-        stack(self, self.headline, self.about, choices, self.note, self.error)
+        stack(self, self.headline, self.about, choices, row(self.note, self.reviewer), self.error)
         self.label.activated.connect(self._correct)
         self.label.lineEdit().editingFinished.connect(self._correct)
         for entered in (self.label.activated, self.label.lineEdit().returnPressed):
@@ -60,14 +66,17 @@ class VerdictPanel(QWidget):
         self.note.textChanged.connect(lambda: self._typing.isActive() or self._typing.start())
         self.hide()
 
-    def show_entry(self, entry: Entry | None, classes: Sequence[str] = ()) -> None:
+    def show_entry(self, entry: Entry | None) -> None:
         self.finish()
         self.entry = entry if entry and entry.result else None
+        self._cohort = self._session.cohort
         self.error.setText("")
         with QSignalBlocker(self.label):
             self.label.clear()
-            if entry:
-                self.label.addItems(list(dict.fromkeys(filter(None, [entry.case.label, *classes]))))
+            if entry and entry.result:
+                self.label.addItems(
+                    list(dict.fromkeys(filter(None, [entry.case.label, *entry.result.probabilities])))
+                )
         self._show()
         self._show_note()
         self.setVisible(self.entry is not None)
@@ -85,7 +94,7 @@ class VerdictPanel(QWidget):
     def _show(self) -> None:
         if not ((entry := self.entry) and entry.result):
             return
-        self.headline.setText(f"{entry.case.slide.name}: {headline(entry.result)}")
+        self.headline.setText(headline(entry.result))
         self.about.setText(" ".join(_remarks(entry)))
         self.agree.setChecked(entry.agrees is True)
         self.disagree.setChecked(entry.agrees is False)
@@ -120,17 +129,17 @@ class VerdictPanel(QWidget):
             self._show_note()
 
     def _save(self, change: Callable[[Review], Review]) -> bool:
-        if not ((entry := self.entry) and entry.result):
+        if not ((entry := self.entry) and self._cohort):
             return False
         try:
-            review = ResultsFolder(entry.folder.parent).cohort.change_review(entry.case, change)
+            review = self._cohort.change_review(entry.case, change, tidy(self.reviewer.text()))
         except (InputError, OSError) as error:
             self.error.setText(f"Not saved. {explain(error)}")
             return False
         self.entry = replace(entry, review=review)
         self.error.setText("")
         self._show()
-        self.saved.emit(self.entry)
+        self._session.entry_changed.emit(entry.case)
         return True
 
 
@@ -143,7 +152,9 @@ def _remarks(entry: Entry) -> list[str]:
         if entry.result and entry.corrected not in entry.result.probabilities:
             remarks.append("The model has no such class.")
     if entry.earlier_verdict:
-        remarks.append(f"You {entry.earlier_verdict}.")
+        remarks.append(f"The reviewer {entry.earlier_verdict}.")
     elif entry.agrees is not None and entry.label and entry.agrees == entry.wrong:
         remarks.append("If the label is wrong, correct it.")
+    if entry.review and entry.review.reviewer:
+        remarks.append(f"Reviewed by {entry.review.reviewer}.")
     return remarks

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from napari import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
@@ -12,10 +11,9 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
-from napari_msdamil.gui.layers.slides import slide_of
-from napari_msdamil.gui.segment.drafts import drop_strokes, drop_strokes_in
-from napari_msdamil.gui.segment.strokes import painted, show_strokes, stroke_layers
-from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter, slide_key
+from napari_msdamil.gui.segment.store import drop_drafts_in, painted, replace_strokes
+from napari_msdamil.gui.session import Session
+from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 
 SEGMENTER_FILES = "Segmenters (*.safetensors)"
 
@@ -25,11 +23,13 @@ class SegmenterFiles(QWidget):
 
     replaced = Signal()
 
-    def __init__(self, viewer: Viewer, jobs: JobPanel) -> None:
+    def __init__(self, session: Session, jobs: JobPanel) -> None:
         super().__init__()
-        self._viewer, self._jobs = viewer, jobs
+        self._session = session
+        self._jobs = jobs
         self.segmenter = self._saved = load_segmenter()
-        self._name, self.state = "the starter", Text()
+        self._name = "the starter"
+        self.state = Text()
         self.save_button = button(
             "Save…",
             "Save the strokes and the refined segmenter in one file, for a whole cohort.",
@@ -43,16 +43,28 @@ class SegmenterFiles(QWidget):
         )
         stack(self, self.state, row(self.save_button, self.load_button, self.reset_button))
         self.use(self.segmenter)
+        session.cohort_opened.connect(self._restore)
 
     def use(self, segmenter: Segmenter) -> None:
-        self.segmenter, count = segmenter, len(segmenter.lessons)
+        self.segmenter = segmenter
+        count = len(segmenter.lessons)
         strokes = f", with strokes on {count} slide{'s' * (count > 1)}" if count else ""
         unsaved = segmenter is not self._saved and segmenter.fingerprint != self._saved.fingerprint
         self.state.setText(f"Segmenter: {self._name}{strokes}{' (not saved)' * unsaved}.")
 
+    def keep(self, segmenter: Segmenter) -> None:
+        """Use a segmenter, and make it the study's if one is open."""
+        if (study := self._session.study) and segmenter.lessons:
+            segmenter.save(study.segmenter_path, overwrite=True)
+            self._adopt(segmenter, "the study's")
+        elif study:
+            study.segmenter_path.unlink(missing_ok=True)
+        self.use(segmenter)
+
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         """Learn from any strokes since the last Update, then write the file."""
-        strokes, before = painted(self._viewer), self.segmenter
+        strokes = painted(self._session)
+        before = self.segmenter
 
         def work(progress: Progress) -> Segmenter:
             load_torch(progress)
@@ -65,8 +77,9 @@ class SegmenterFiles(QWidget):
             return refined
 
         def done(refined: Segmenter) -> None:
+            self.keep(refined)
             self._adopt(refined, path.name)
-            drop_strokes_in(refined)
+            drop_drafts_in(refined)
             self._jobs.say(f"Saved {path}. Choose it as the segmenter in Train, or pass it as --segmenter.")
 
         self._jobs.run(work, done)
@@ -77,33 +90,40 @@ class SegmenterFiles(QWidget):
 
     def _load(self, path: Path | None) -> None:
         loaded = load_segmenter(path)
-        question = "Discard the strokes that are not saved?"
+        question = "Discard the strokes that are not saved in a file of their own?"
         if (
-            self._unsaved()
+            self._would_lose_strokes()
             and QMessageBox.question(self, "Segment", question) != QMessageBox.StandardButton.Yes
         ):
             return
         self._jobs.cancel()
         self._jobs.say("")
-        drop_strokes_in(self.segmenter)
-        drop_strokes([slide_key(slide) for slide, _ in stroke_layers(self._viewer)])
-        for _, layer in stroke_layers(self._viewer):
-            self._viewer.layers.remove(layer)
-        for base in list(self._viewer.layers):
-            slide = slide_of(base)
-            if slide and slide.mpp and slide.source.brightfield and loaded.key_of(slide) in loaded.lessons:
-                show_strokes(self._viewer, slide, loaded).visible = base.visible
+        drop_drafts_in(self.segmenter)
+        replace_strokes(self._session, loaded)
         self._adopt(loaded, path.name if path else "the starter")
+        self.keep(loaded)
         self.replaced.emit()
 
+    def _restore(self) -> None:
+        """Go on with the study's segmenter. One that was refined before there was a study stays in use."""
+        study = self._session.study
+        if study and study.segmenter_path.exists():
+            self._jobs.attempt(lambda: self._adopt(load_segmenter(study.segmenter_path), "the study's"))
+        elif self._name == "the study's":
+            self._adopt(load_segmenter(), "the starter")
+
     def _adopt(self, segmenter: Segmenter, name: str) -> None:
-        self._saved, self._name = segmenter, name
+        self._saved = segmenter
+        self._name = name
         self.use(segmenter)
 
-    def _unsaved(self) -> bool:
-        return self.segmenter.fingerprint != self._saved.fingerprint or not all(
-            np.array_equal(layer.data, self._saved.strokes(slide).values)
-            for slide, layer in stroke_layers(self._viewer)
+    def _would_lose_strokes(self) -> bool:
+        """A study has one segmenter, so the strokes that it keeps go too."""
+        if self.segmenter.lessons and (self._name == "the study's" or self.segmenter is not self._saved):
+            return True
+        return not all(
+            np.array_equal(strokes.values, self._saved.strokes(slide).values)
+            for slide, strokes in painted(self._session)
         )
 
     def _ask_save(self) -> None:

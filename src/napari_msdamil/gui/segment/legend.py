@@ -15,7 +15,8 @@ UNKNOWN = "–"
 class Legend(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.areas, self.ratio = {each: QLabel(UNKNOWN) for each in MASK_NAMES}, QLabel(UNKNOWN)
+        self.areas = {each: QLabel(UNKNOWN) for each in MASK_NAMES}
+        self.ratio = QLabel(UNKNOWN)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setColumnStretch(1, 1)

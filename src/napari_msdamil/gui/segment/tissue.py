@@ -3,18 +3,17 @@
 from contextlib import suppress
 from functools import partial
 
-from napari import Viewer
 from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.painting import ERASER, hand_brush, on_edit
-from napari_msdamil.gui.layers.slides import bring_forward, find_map, show_map, slide_layer
+from napari_msdamil.gui.layers.slides import find_map, show_map
+from napari_msdamil.gui.session import Session
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.tissue import reset_tissue, tissue
 
@@ -27,9 +26,11 @@ class TissuePanel(QWidget):
 
     changed = Signal()
 
-    def __init__(self, viewer: Viewer, chooser: SlideChooser) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._viewer, self._chooser, self.state = viewer, chooser, Text()
+        self._session = session
+        self._viewer = session.viewer
+        self.state = Text()
         self.show_button = button("Show", "Show what counts as tissue.", partial(self._press, None))
         self.add_button = button("Add", "Paint tissue that was missed.", partial(self._press, 1))
         self.remove_button = button("Remove", "Paint over what is not tissue.", partial(self._press, ERASER))
@@ -39,7 +40,7 @@ class TissuePanel(QWidget):
         buttons = self.show_button, self.add_button, self.remove_button, self.reset_button
         self.jobs = JobPanel(*buttons)
         stack(self, row("Tissue", *buttons), self.state, self.jobs)
-        for event in (chooser.changed, self.changed):
+        for event in (session.slide_changed, self.changed):
             event.connect(self._describe)
         self._describe()
 
@@ -47,22 +48,21 @@ class TissuePanel(QWidget):
         self.jobs.attempt(self._show, label)
 
     def _show(self, label: int | None) -> None:
-        slide = self._chooser.require()
+        slide = self._session.require_slide()
         if (layer := find_map(self._viewer, slide, TISSUE)) is not None:
-            self._present(layer, slide, label)
+            self._present(layer, label)
         else:
             self.jobs.run(lambda _: tissue(slide), partial(self._add, slide, label))
 
     def _add(self, slide: Slide, label: int | None, mask: Map) -> None:
-        if slide_layer(self._viewer, slide) is None or self._chooser.slide is not slide:  # gone meanwhile
+        if self._session.slide is not slide:  # gone meanwhile
             return
         colours = DirectLabelColormap(color_dict={None: COLOUR, 0: "transparent"})
         layer = show_map(self._viewer, mask, slide, TISSUE, colormap=colours, opacity=0.35)
         on_edit(layer, partial(self._save, slide))
-        self._present(layer, slide, label)
+        self._present(layer, label)
 
-    def _present(self, layer: Labels, slide: Slide, label: int | None) -> None:
-        bring_forward(self._viewer, slide)
+    def _present(self, layer: Labels, label: int | None) -> None:
         layer.visible = True
         if label is not None:
             hand_brush(self._viewer, layer, label, BRUSH_SCREEN_PIXELS)
@@ -74,7 +74,7 @@ class TissuePanel(QWidget):
             self.changed.emit()
 
     def _reset(self) -> None:
-        slide = self._chooser.require()
+        slide = self._session.require_slide()
         if slide.correction.exists:
             answer = QMessageBox.question(self, "Tissue", "Delete your corrections of this slide's tissue?")
             if answer != QMessageBox.StandardButton.Yes:
@@ -86,5 +86,5 @@ class TissuePanel(QWidget):
         self._show(None)
 
     def _describe(self) -> None:
-        slide = self._chooser.slide
+        slide = self._session.slide
         self.state.setText(CORRECTED if slide and slide.correction.exists else "")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from napari import Viewer
 from napari.layers import Labels
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
@@ -12,88 +11,83 @@ from qtpy.QtWidgets import QFileDialog
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.chooser import SlideChooser
-from napari_msdamil.gui.common.controls import Dock, Text, button, row
+from napari_msdamil.gui.common.controls import Text, button, row
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.layers.results import show_only
 from napari_msdamil.gui.layers.slides import (
     MASK,
-    RECORD,
-    OnScreen,
-    bring_forward,
     find_map,
     map_of,
-    record_of,
     show_mask,
-    slide_layer,
 )
-from napari_msdamil.gui.segment.drafts import unsaved_strokes
 from napari_msdamil.gui.segment.files import SegmenterFiles
 from napari_msdamil.gui.segment.legend import Legend
-from napari_msdamil.gui.segment.strokes import STROKES, Brushes, painted, show_strokes, take_brush
+from napari_msdamil.gui.segment.store import kept_strokes, painted
+from napari_msdamil.gui.segment.strokes import STROKES, Brushes, show_strokes, take_brush
 from napari_msdamil.gui.segment.tissue import TissuePanel
+from napari_msdamil.gui.session import Session
 from napari_msdamil.segmentation.masks import Block, blank_mask
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
-NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
+NOTICE = "Open a slide of carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.tif *.tiff *.png)"
 MADE_BY, UNFINISHED = "msdamil_segmenter", "unfinished"
 REDRAW_MS = 200
 
 
-class SegmentWidget(Dock):
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer)
-        self.chooser, self.legend, self.state = SlideChooser(self.viewer), Legend(), Text()
+class SegmentWidget(Tab):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.legend = Legend()
+        self.state = Text()
         self.segment_button = button(
             "Segment", "Find tumor and stroma in the whole slide.", lambda: self.jobs.attempt(self._segment)
         )
         self.import_button = button(
             "Import…", "Show a QuPath GeoJSON file or a label image.", self._ask_import
         )
-        self.brushes = Brushes(lambda label: self.jobs.attempt(self._take_brush, label))
+        self.brushes = Brushes(
+            lambda label: self.jobs.attempt(take_brush, session, self.files.segmenter, label)
+        )
         self.update_button = button(
             "Update",
             "Learn from the strokes on all slides, and redo this slide's mask, starting on screen.",
             lambda: self.jobs.attempt(self._update),
         )
-        self.jobs = JobPanel(self.segment_button, self.import_button)
-        self.files = SegmenterFiles(self.viewer, self.jobs)
-        self.tissue = TissuePanel(self.viewer, self.chooser)
+        self.jobs.locked = [self.segment_button, self.import_button]
+        self.files = SegmenterFiles(session, self.jobs)
+        self.tissue = TissuePanel(session)
         self.export_button = ExportButton(self.jobs, self._to_export)
         masks = row(self.segment_button, self.import_button, self.export_button)
-        self.add(self.chooser, self.tissue, Text(NOTICE), masks, self.legend)
-        self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files, self.jobs)
+        self.add(self.tissue, Text(NOTICE), masks, self.legend)
+        self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files)
         self.column.addStretch()
         self._filling: Labels | None = None
-        self._screen = OnScreen(self.viewer)
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._refresh_layer)
         layers = self.viewer.layers.events
         for event in (
             layers.inserted,
             layers.removed,
-            self.chooser.changed,
-            self.chooser.result_shown,
+            session.result_changed,
             self.files.replaced,
             self.tissue.changed,
             self.jobs.finished,
         ):
             event.connect(self._measure)
         self._measure()
-        self._restore = QTimer(self, singleShot=True, interval=0, timeout=self._restore_strokes)
-        self.chooser.changed.connect(self._restore.start)  # later, since napari may be adding a layer now
-        self._restore.start()
+        session.slide_changed.connect(self._slide_changed)
+        self.files.replaced.connect(self._replace_strokes)
 
     def import_mask(self, path: Path) -> None:
         from napari_msdamil.segmentation.imported import read_mask
 
-        slide = self.chooser.require()
+        slide = self.session.require_slide()
         self.jobs.run(lambda progress: read_mask(path, slide), lambda mask: self._show(mask, slide, None))
 
     def _ask_import(self) -> None:
@@ -101,33 +95,49 @@ class SegmentWidget(Dock):
             self.jobs.attempt(self.import_mask, Path(name))
 
     def _to_export(self) -> list[Result]:
-        mask = map_of(find_map(self.viewer, slide := self.chooser.require(), MASK))
+        mask = map_of(find_map(self.viewer, slide := self.session.require_slide(), MASK))
         return [Result.of(slide, mask=replace(mask, values=mask.values.copy()))]
 
-    def _restore_strokes(self) -> None:
-        slide = self.chooser.slide
-        if not (slide and slide.mpp and slide.source.brightfield):
-            return
-        if find_map(self.viewer, slide, STROKES) is None and unsaved_strokes(slide):
-            show_strokes(self.viewer, slide, self.files.segmenter)
-            self.jobs.note(f"Your unsaved strokes on {slide.path.name} are back. Press Update to use them.")
+    def showEvent(self, event: object) -> None:
+        super().showEvent(event)
+        self._restore_strokes()
 
-    def _take_brush(self, label: int) -> None:
-        slide = self.chooser.require()
-        bring_forward(self.viewer, slide)
-        take_brush(self.viewer, slide, self.files.segmenter, label)
+    def _slide_changed(self) -> None:
+        self._filling = None
+        self._restore_strokes()
+
+    def _restore_strokes(self) -> None:
+        """Strokes come back when this tab is in front, since elsewhere they would hide the maps."""
+        if (
+            (slide := self.session.slide)
+            and self.isVisible()
+            and find_map(self.viewer, slide, STROKES) is None
+        ):
+            self.jobs.attempt(self._show_kept_strokes, slide)
+
+    def _show_kept_strokes(self, slide: Slide) -> None:
+        if slide.mpp and slide.source.brightfield:
+            strokes = kept_strokes(self.session, slide) or self.files.segmenter.strokes(slide)
+            if strokes.values.any():
+                show_strokes(self.session, slide, strokes)
+
+    def _replace_strokes(self) -> None:
+        if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:
+            self.viewer.layers.remove(layer)
+        self._restore_strokes()
 
     def _update(self) -> None:
-        strokes = painted(self.viewer)
+        strokes = painted(self.session)
         if not self.files.segmenter.lessons and not any(each.values.any() for _, each in strokes):
             raise InputError("Paint a few strokes of tumor and stroma first.")
         self._segment(strokes)
 
     def _segment(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
-        slide = self.chooser.require()
+        slide = self.session.require_slide()
         before = self.files.segmenter
-        screen = self._screen
-        self._filling, tissue = None, slide.correction.key()
+        screen = self.session.screen
+        self._filling = None
+        tissue = slide.correction.key()
 
         def work(progress: Progress) -> Map:
             load_torch(progress)
@@ -139,8 +149,8 @@ class SegmentWidget(Dock):
             return segment(slide, segmenter=refined, focus=screen.box, progress=progress)
 
         def happened(event: object) -> None:
-            if isinstance(event, Segmenter):
-                self.files.use(event)
+            if isinstance(event, Segmenter) and event is not before:
+                self.files.keep(event)
             elif isinstance(event, Block):
                 self._fill(event, slide)
 
@@ -151,8 +161,11 @@ class SegmentWidget(Dock):
 
     def _fill(self, block: Block, slide: Slide) -> None:
         """Put a finished block in a copy of the mask on screen."""
+        if self.session.slide is not slide:
+            return
         if self._filling is None:
-            start, shown = blank_mask(slide), find_map(self.viewer, slide, MASK)
+            start = blank_mask(slide)
+            shown = find_map(self.viewer, slide, MASK)
             if shown is not None and shown.data.shape == start.values.shape:
                 start.values[:] = shown.data
             start.values[block.window] = block.classes
@@ -168,25 +181,23 @@ class SegmentWidget(Dock):
 
     def _show(self, mask: Map, slide: Slide, made_by: str | None) -> Labels | None:
         """Show a mask under the slide's strokes, and leave the brush in the user's hand."""
-        base, layers = slide_layer(self.viewer, slide), self.viewer.layers
-        if (
-            base is None or base.metadata[RECORD].slide.spacing != slide.spacing
-        ):  # closed or rescaled meanwhile
+        if self.session.slide is not slide:  # left or rescaled meanwhile
             return None
-        active, strokes = layers.selection.active, find_map(self.viewer, slide, STROKES)
+        layers = self.viewer.layers
+        active = layers.selection.active
+        strokes = find_map(self.viewer, slide, STROKES)
         layer = show_mask(self.viewer, mask, slide)
-        layer.metadata[MADE_BY], layer.visible = made_by, base.visible
-        if base.visible:
-            show_only(self.viewer, slide, MASK)
+        layer.metadata[MADE_BY] = made_by
+        show_only(self.viewer, slide, MASK)
         if strokes is not None and layers.index(strokes) < layers.index(layer):
             layers.move(layers.index(layer), layers.index(strokes))
-        if active is not None and not record_of(active):
+        if active is not None and active.mode != "pan_zoom":
             layers.selection.active = active
         self._measure()
         return layer
 
     def _measure(self) -> None:
-        slide = self.chooser.slide
+        slide = self.session.slide
         layer = find_map(self.viewer, slide, MASK) if slide else None
         made_by = None if layer is None else layer.metadata.get(MADE_BY)
         self.export_button.setEnabled(layer is not None and made_by != UNFINISHED)

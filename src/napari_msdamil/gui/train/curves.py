@@ -57,7 +57,8 @@ class Curves(QWidget):
         painter.end()
 
     def _label(self, painter: QPainter, frame: QRectF, top: float, last: Epoch) -> None:
-        whole, margin = QRectF(self.rect()), QRectF(0, frame.top(), frame.left() - 4, frame.height())
+        whole = QRectF(self.rect())
+        margin = QRectF(0, frame.top(), frame.left() - 4, frame.height())
         painter.drawText(whole, Align.AlignTop | Align.AlignHCenter, f"Loss: {last.run}")
         painter.drawText(whole, Align.AlignBottom | Align.AlignRight, f"epoch {last.epoch} of {last.epochs}")
         painter.drawText(margin, Align.AlignTop | Align.AlignRight, f"{top:.2f}")

@@ -1,15 +1,12 @@
 """The form for a model's `Settings`, made from their declarations."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_msdamil.core.declared import Setting, declared
-from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import data_folder
 from napari_msdamil.gui.common.controls import Text, button, folded, stack, tip
 from napari_msdamil.gui.common.library import memorise, recall
 from napari_msdamil.methods.settings import Settings
@@ -25,52 +22,45 @@ class SettingsForm(QWidget):
         super().__init__()
         self.fields = {name: field_for(name) for name in declared(Settings)}
         self.one_slide = self.fields.pop("one_slide_per_patient")
-        self.folder = FileEdit(mode="d", value=data_folder() / "models", label="Save in")
-        self.folder.tooltip = tip("Each model and each evaluation gets a new folder in this one.")
         self._basic = Container(widgets=[self.fields[name] for name in BASIC], layout="horizontal")
         self._basic.margins = (0, 0, 0, 0)
         self.about = Text()
         self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
-        others = _aligned([self.folder, *(each for name, each in self.fields.items() if name not in BASIC)])
+        others = _aligned([each for name, each in self.fields.items() if name not in BASIC])
         self.advanced = folded("Encoder, scales, device, cluster and more.", others, self.reset_button)
         stack(self, self.one_slide.native, self._basic.native, self.about, self.advanced)
-        self._inputs = {name: _input(each) for name, each in (self.fields | {"folder": self.folder}).items()}
+        self._inputs = {name: _input(each) for name, each in self.fields.items()}
         self._defaults = {name: each.value for name, each in self._inputs.items()}
         for field in self.fields.values():
             field.changed.connect(self._show_defaults)
-        self._enter(recall("settings", dict))
+        self.enter(recall("settings", dict))
 
-    def remember(self) -> None:
-        """Open with these settings next time. What one cohort's user has confirmed of it is not kept."""
+    def remember(self) -> dict[str, Any]:
+        """Open with these settings next time, and return them for `enter`."""
         memorise("settings", self._changed())
+        return self._changed()
 
     def settings(self) -> Settings:
-        given = {name: value for name, value in self._changed().items() if name in self.fields}
-        return Settings(one_slide_per_patient=self.one_slide.value, **given)
-
-    def out(self) -> Path:
-        if not (text := self.folder.line_edit.value.strip()):
-            raise InputError("Choose a folder to save in, under Advanced settings.")
-        return Path(text).expanduser().absolute()
+        return Settings(one_slide_per_patient=self.one_slide.value, **self._changed())
 
     def _changed(self) -> dict[str, Any]:
         values = {name: each.value for name, each in self._inputs.items()}
         values |= {name: value.strip() for name, value in values.items() if isinstance(value, str)}
         return {name: value for name, value in values.items() if value != self._defaults[name]}
 
-    def _enter(self, values: dict[str, Any]) -> None:
-        for name, value in values.items():
+    def enter(self, values: dict[str, Any]) -> None:
+        for name, value in (self._defaults | values).items():
             with suppress(KeyError, TypeError, ValueError):  # remembered by another release
                 self._inputs[name].value = value
         self._show_defaults()
 
     def _reset(self) -> None:
-        self._enter(self._defaults)
+        self.enter({})
         memorise("settings", {})
 
     def _show_defaults(self) -> None:
         defaults = Settings(**{name: self.fields[name].value for name in BASIC}).resolved()
-        hidden = [self.fields[name].label for name in self._changed() if name not in (*BASIC, "folder")]
+        hidden = [self.fields[name].label for name in self._changed() if name not in BASIC]
         self.about.setText(defaults.recipe.about + f"\nNot the default: {', '.join(hidden)}." * bool(hidden))
         for name, field in self.fields.items():
             if isinstance(field, LineEdit) and (value := getattr(defaults, name)) is not None:

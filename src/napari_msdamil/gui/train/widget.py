@@ -1,24 +1,22 @@
-"""The Train widget: choose slides, then train a model or evaluate a method on them."""
+"""The Train tab: choose slides, then train a model or evaluate a method on them."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari import Viewer
-from qtpy.QtCore import QTimer, QUrl
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import unify
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import Dock, Text, button, counted, menu_button, row
-from napari_msdamil.gui.common.library import remember
+from napari_msdamil.gui.common.controls import Menu, Text, button, counted, menu_button, page, reveal, row
+from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.sources import TABLE_FILES
-from napari_msdamil.gui.common.worker import Handler, JobPanel
-from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.common.tab import Tab
+from napari_msdamil.gui.common.worker import Handler
+from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train import work as train_work
 from napari_msdamil.gui.train.cohort import CohortPanel
 from napari_msdamil.gui.train.curves import Curves
@@ -26,19 +24,22 @@ from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.training.events import Epoch
 
-Work = Callable[[list[Case], Settings, Path, Progress], Any]
+Work = Callable[[list[Case], Settings, train_work.Library, Progress], Any]
+REPORT = "report.html"
 
 
-class TrainWidget(Dock):
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer)
-        self.cohort = CohortPanel(self.viewer)
+class TrainWidget(Tab):
+    """Below the buttons are the curves of the running work, or else what came of the last."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.cohort = CohortPanel(session)
         self.form = SettingsForm()
         self.curves = Curves()
         self.outcome = Text()
         self.train_button = button(
             "Train",
-            "Train on the selected rows, or on all if none is selected.",
+            "Train on all rows, or on the selected ones if there are several.",
             partial(self._start, train_work.train, self._trained),
         )
         self.estimate_button = button(
@@ -46,38 +47,51 @@ class TrainWidget(Dock):
             "Say how much time and disk training will take.",
             partial(self._start, train_work.estimate, self.outcome.setText),
         )
-        evaluations: dict[str, Callable[[], None]] = {
+        self.evaluate_button = menu_button(
+            "Evaluate", "Measure the method, and write a full report.", self._menu
+        )
+        self.predict_button = button("Predict a new slide", "Use the model on a slide.", lambda: None)
+        self.review_button = button(
+            "Review all slides",
+            "List the model's answer for every slide of the table, out-of-fold for training patients.",
+            lambda: None,
+        )
+        self.report_button = button(
+            "Open the report",
+            "Show the report in your browser.",
+            lambda: self.jobs.attempt(reveal, self.report),
+        )
+        self.report = Path()
+        self._next = row(self.review_button, self.predict_button)
+        self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
+        progress = page(self.curves, self.outcome, self._next, self.report_button)
+        progress.layout().addStretch()
+        progress.setMinimumHeight(self.curves.height())
+        self.add(self.cohort, *self.jobs.locked, progress)
+        self.column.setStretchFactor(self.cohort, 1)
+        self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
+        self.jobs.finished.connect(self._finished)
+        self.cohort.changed.connect(self._update)
+        for field in (self.form.one_slide, *self.form.fields.values()):
+            field.changed.connect(self._clear_error)
+        session.cohort_opened.connect(self._restore_settings)
+        session.model_changed.connect(self._describe_model)
+        self._describe_model()
+        self._update()
+
+    def _menu(self) -> Menu:
+        return {
             "Cross-validate by patient": self._evaluate,
             "Leave out each site in turn": partial(self._evaluate, by_site=True),
             "Test on an external cohort table…": self._evaluate_external,
+            "Earlier reports": {
+                each.name: partial(self.jobs.attempt, reveal, each / REPORT)
+                for each in reversed(self.session.library.evaluations)
+            },
         }
-        self.evaluate_button = menu_button(
-            "Evaluate", "Measure the method, and write a full report.", evaluations
-        )
-        self.predict_button = button(
-            "Predict a new slide", "Use the new model on a slide.", partial(dock, self.viewer, "Predict")
-        )
-        self.review_button = button(
-            "Review all slides",
-            "List the new model's answer for every slide of the table, out-of-fold for training patients.",
-            lambda: self.jobs.attempt(self._review),
-        )
-        self._next = row(self.review_button, self.predict_button)
-        self.report_button = button("Open the report", "Show the report in your browser.", self._open_report)
-        self._actions = row(self.train_button, self.estimate_button, self.evaluate_button)
-        self.jobs, self.report = JobPanel(self._actions, self.form), Path()
-        self.add(self.cohort, self.form, self._actions, self.jobs, self.curves, self.outcome)
-        self.add(self._next, self.report_button)
-        self.column.setStretchFactor(self.cohort, 1)
-        self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
-        self.jobs.finished.connect(self._scroll.start)
-        self.cohort.changed.connect(self._update)
-        self._clear()
-        self._update()
 
     def _update(self) -> None:
-        cases = self.cohort.chosen()
-        labelled = [case for case in cases if case.label]
+        labelled = [case for case in self.cohort.chosen() if case.label]
         self.train_button.setText(f"Train on {counted(len(labelled), 'slide')}" if labelled else "Train")
         self.form.one_slide.visible = any(not case.patient for case in labelled)
 
@@ -87,35 +101,53 @@ class TrainWidget(Dock):
         self._next.hide()
         self.report_button.hide()
 
+    def _clear_error(self) -> None:
+        self.jobs.error.setText("")
+
+    def _restore_settings(self) -> None:
+        self.form.one_slide.value = False
+        if "settings" in (state := self.session.state):
+            self.form.enter(state["settings"])
+
+    def _describe_model(self) -> None:
+        if self.jobs.busy:
+            return
+        self._clear()
+        if (name := self.session.model) in self.session.library.models:
+            try:
+                self.outcome.setText(f"{name}: {about_model(self.session.library.model_folder(name))[1]}")
+            except InputError as error:
+                self.outcome.setText(explain(error))
+            self._next.show()
+
     def _start(self, work: Work, on_done: Handler) -> None:
         def start() -> None:
-            cases, settings, out = self.cohort.require(), self.form.settings(), self.form.out()
+            cases = self.cohort.require()
+            settings = self.form.settings()
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
             self._clear()
-            self.form.remember()
-            self.jobs.run(
-                lambda progress: work(unify(cases), settings, out, progress), on_done, self._on_event
-            )
+            self.session.remember(settings=self.form.remember())
+            self.jobs.tells_time = work is not train_work.train  # that gives one estimate for the whole
+            self.jobs.run(partial(work, cases, settings, self.session.library), on_done, self._on_event)
 
         self.jobs.attempt(start)
-        self._scroll.start()
 
     def _on_event(self, event: object) -> None:
         if isinstance(event, Epoch):
-            if not self.curves.runs:
-                self._scroll.start()
             self.curves.add(event)
 
-    def _trained(self, done: tuple[Path, str]) -> None:
-        self._model, summary = done
+    def _finished(self) -> None:
+        self.curves.hide()
+        if not self.outcome.text():
+            self._describe_model()
+        self._scroll.start()
+
+    def _trained(self, done: tuple[str, str]) -> None:
+        name, summary = done
+        self.session.choose_model(name)
         self.jobs.say("")
         self.outcome.setText(summary)
-        self._next.show()
-        remember(self._model)
-
-    def _review(self) -> None:
-        dock(self.viewer, "Review").predict_cohort(unify(self.cohort.model.rows), self._model)
 
     def _evaluate(self, **options: Any) -> None:
         self._start(partial(train_work.evaluate, **options), self._evaluated)
@@ -127,12 +159,9 @@ class TrainWidget(Dock):
     def _evaluated(self, done: tuple[Path, str]) -> None:
         self.report, summary = done
         self.jobs.say("")
-        self.outcome.setText(f"{summary}\nSaved in {self.report.parent}")
+        self.outcome.setText(summary)
         self.report_button.show()
 
-    def _open_report(self) -> None:
-        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report))):
-            self.jobs.say(f"No browser answered. Open {self.report} yourself.")
-
     def _scroll_to_end(self) -> None:
-        self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
+        bar = self.scroll.verticalScrollBar()
+        bar.setValue(bar.maximum())

@@ -1,0 +1,76 @@
+"""The choice of the session's model."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
+
+from napari_msdamil.gui.common.controls import Menu, combo, menu_button, reveal, row, stack
+from napari_msdamil.gui.common.library import about_model
+from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.session import Session
+
+
+class ModelChooser(QWidget):
+    def __init__(self, session: Session, jobs: JobPanel) -> None:
+        super().__init__()
+        self._session = session
+        self._jobs = jobs
+        self.combo = combo("The study's models. Without a study, those that you have opened.")
+        self.combo.setPlaceholderText("None: train or add one")
+        self.button = menu_button("Models", "Add a model or its results, or rename one.", self._menu)
+        stack(self, row("Model", self.combo, self.button, header=True))
+        self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentText()))
+        session.model_changed.connect(self._refresh)
+        self._refresh()
+
+    def add(self, folder: Path) -> None:
+        """Copy a model into the study, or without one use it where it is."""
+        about_model(folder)
+        library = self._session.library
+        self._jobs.run(lambda _: library.add_model(folder), self._session.choose_model)
+
+    def add_results(self, folder: Path) -> None:
+        if study := self._session.study:
+            self._jobs.run(partial(study.add_results, folder), self._results_added)
+
+    def rename(self, new: str) -> None:
+        if (study := self._session.study) and (old := self._session.model):
+            place = study.result_names.index(old)
+            study.rename_model(old, new)
+            self._session.choose_model(study.result_names[place])
+
+    def _results_added(self, name: str) -> None:
+        self._session.cases_edited()
+        self._session.choose_model(name)
+
+    def _menu(self) -> Menu:
+        session = self._session
+        has_folder = session.model in session.library.models
+        return {
+            "Add a model…": self._ask_model,
+            "Add a folder of results…": self._ask_results if session.study else None,
+            "Rename…": self._ask_name if session.study and session.model else None,
+            "Show its folder": partial(self._jobs.attempt, self._reveal) if has_folder else None,
+        }
+
+    def _ask_model(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A model's folder"):
+            self._jobs.attempt(self.add, Path(folder))
+
+    def _ask_results(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder of results"):
+            self.add_results(Path(folder))
+
+    def _ask_name(self) -> None:
+        name, accepted = QInputDialog.getText(self, "Rename", "The model's name:", text=self._session.model)
+        if accepted:
+            self._jobs.attempt(self.rename, name)
+
+    def _reveal(self) -> None:
+        reveal(self._session.library.model_folder(self._session.require_model()))
+
+    def _refresh(self) -> None:
+        self.combo.clear()
+        self.combo.addItems(self._session.library.result_names)
+        self.combo.setCurrentIndex(self.combo.findText(self._session.model or ""))

@@ -1,0 +1,77 @@
+"""`LayerFollower`: keeps napari's layers and the `Session` in step."""
+
+from qtpy.QtCore import QObject, QTimer
+
+from napari_msdamil.core.errors import InputError, explain
+from napari_msdamil.core.memory import release_freed_memory
+from napari_msdamil.gui.layers import results, slides
+from napari_msdamil.gui.layers.handover import hand_over
+from napari_msdamil.gui.layers.regions import RegionLayer
+from napari_msdamil.gui.session import Session
+from napari_msdamil.slides.slide import Slide
+
+
+class LayerFollower(QObject):
+    """Only the session's slide has layers. One that napari's reader adds becomes the session's slide."""
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._viewer = session.viewer
+        self._slide: Slide | None = None
+        self._wanted = session.display.wanted
+        self.regions = RegionLayer(session, self)
+        self._later = QTimer(self, singleShot=True, interval=0, timeout=self.follow_viewer)
+        self._viewer.layers.events.inserted.connect(self._layers_changed)
+        self._viewer.layers.events.removed.connect(self._layers_changed)
+        session.slide_changed.connect(self._show_slide)
+        session.result_changed.connect(self._show_result)
+        session.display.changed.connect(self._redraw)
+        self._later.start()
+
+    def follow_viewer(self) -> None:
+        """Take up the slides that the user has opened, and let go of one whose layer they have removed."""
+        own = slides.layers_of(self._viewer, self._slide) if self._slide else []
+        new = [each for each in self._viewer.layers if slides.slide_of(each) and each not in own]
+        try:
+            opened = [
+                self._session.opened(slides.slide_of(each), each.metadata.get(slides.CASE)) for each in new
+            ]
+        except InputError as error:
+            return self._session.failed.emit(explain(error))
+        if opened:
+            kept = slides.slide_layer(self._viewer, opened[-1].slide)
+            slides.remove_layers(self._viewer, [each for each in new if each != kept])
+            self._session.show(opened[-1])
+        elif self._slide and not any(map(slides.slide_of, own)):
+            self._session.show(None)
+
+    def _layers_changed(self) -> None:
+        self._later.start()  # the list cannot be changed while it announces a change
+
+    def _show_slide(self) -> None:
+        self.regions.store()
+        old = self._slide
+        new = self._slide = self._session.slide
+        is_other = not (old and new and old.path.resolve() == new.path.resolve())
+        if old and new and is_other:
+            hand_over(self._viewer, old, new)
+        elif old and is_other:
+            slides.remove_layers(self._viewer, slides.layers_of(self._viewer, old))
+        if new:
+            layer = slides.add_slide(self._viewer, new)
+            if is_other:
+                self._viewer.fit_to_view(layers=[layer])
+        self.regions.show()
+        release_freed_memory()
+
+    def _show_result(self) -> None:
+        if shown := self._session.shown:
+            results.show_result(self._viewer, self._session.display, shown.result, shown.slide)
+
+    def _redraw(self) -> None:
+        display = self._session.display
+        if (shown := self._session.shown) and shown.result:
+            draw = results.restyle if display.wanted is self._wanted else results.redraw
+            draw(self._viewer, display, shown.result, shown.slide)
+        self._wanted = display.wanted

@@ -1,0 +1,48 @@
+"""What the Predict tab runs in its worker. The workflows, and torch with them, are imported there."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.gui.common.job import load_torch
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.result import Result
+
+if TYPE_CHECKING:
+    from napari_msdamil.storage.models.model import Model
+
+
+def load(folder: Path, encoder: str | None, progress: Progress) -> "Model":
+    """Load the model, and emit its `Method`."""
+    load_torch(progress)
+    progress.start("Loading the model", 0)
+    from napari_msdamil.storage.models.model import load_model
+
+    model = load_model(folder, encoder)
+    progress.emit(model.settings.recipe)
+    return model
+
+
+def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, **options: Any) -> Result:
+    from napari_msdamil.segmentation.imported import read_mask
+    from napari_msdamil.tissues.regions import read_regions
+    from napari_msdamil.workflows.predict.slide import predict
+
+    regions = read_regions(case.roi, slide) if case.roi else None
+    wants_mask = options["with_mask"] or model.settings.recipe.near_tumor
+    mask = read_mask(case.mask, slide) if case.mask and wants_mask else None
+    return predict(model, slide, regions=regions, mask=mask, progress=progress, **options)
+
+
+def predict_into(
+    model: "Model", results: ResultsFolder, case: Case, progress: Progress, **options: Any
+) -> None:
+    """Store a case's result just as Predict all would: out-of-fold for a training patient."""
+    from napari_msdamil.workflows.predict.many import predict_many
+
+    predict_many(model, [case], results, out_of_fold=True, progress=progress, **options)
+    if not (entry := results.entry(case)).result:
+        raise SlideError(entry.status)

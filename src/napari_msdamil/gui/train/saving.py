@@ -1,0 +1,27 @@
+"""Saving the cohort as a table, without harm to a table that is already there."""
+
+from pathlib import Path
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import ALIASES, marker_column
+from napari_msdamil.cohort.sheet import read_records
+from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.core.errors import InputError
+
+
+def save_table(cases: list[Case], chosen: Path) -> Path:
+    """Write the table that the user named in a dialog, unless that would drop columns or rows of theirs."""
+    path = chosen if chosen.suffix else chosen.with_suffix(".csv")
+    if path.exists() and not _is_covered(path, cases):
+        raise InputError(f"{path} has columns or rows that this table lacks. Choose another name.")
+    write_cohort(cases, path, overwrite=path == chosen)  # the dialog asked only about the name as typed
+    return path
+
+
+def _is_covered(path: Path, cases: list[Case]) -> bool:
+    try:
+        headers, records = read_records(path, ALIASES["slide"])
+    except InputError:
+        return False
+    written = {*ALIASES, *(name for case in cases for name in (*case.columns, *map(marker_column, case.ihc)))}
+    return written.issuperset(headers) and len(records) <= len(cases)

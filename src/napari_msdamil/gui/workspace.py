@@ -1,0 +1,166 @@
+"""`Workspace`: the plugin's one dock, whose tabs share a `Session`."""
+
+from pathlib import Path
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, QTimer
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.gui.common.controls import stack, tip
+from napari_msdamil.gui.common.library import recall
+from napari_msdamil.gui.common.tab import Tab
+from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
+from napari_msdamil.gui.compare.widget import CompareWidget
+from napari_msdamil.gui.header.models import ModelChooser
+from napari_msdamil.gui.header.slides import SlideChooser
+from napari_msdamil.gui.header.study import StudyChooser, holds_results
+from napari_msdamil.gui.layers.follower import LayerFollower
+from napari_msdamil.gui.predict.widget import PredictWidget
+from napari_msdamil.gui.review.widget import ReviewWidget
+from napari_msdamil.gui.segment.widget import SegmentWidget
+from napari_msdamil.gui.session import Session
+from napari_msdamil.gui.train.widget import TrainWidget
+from napari_msdamil.storage.study import MODEL_FILE, is_study
+
+TITLE = "MS-DA-MIL"
+WIDTH = 390
+TABS = {
+    "Train": "Choose slides and labels, and train or evaluate a model.",
+    "Predict": "Score the slide, and read its maps.",
+    "Segment": "Find and correct the tissue, tumor and stroma.",
+    "Compare": "Align an IHC section, and see whether the maps lie where the marker is.",
+    "Review": "Step through the cases, judge them and correct their labels.",
+}
+
+
+class Workspace(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self.session = session = Session(viewer)
+        self.layers = LayerFollower(session, self)  # first, so that the tabs find the layers up to date
+        self.jobs = JobPanel()
+        self.studies = StudyChooser(session, self.jobs, self._require_idle)
+        self.models = ModelChooser(session, self.jobs)
+        self.slides = SlideChooser(session, self.jobs)
+        self.train = TrainWidget(session)
+        self.predict = PredictWidget(session, self.layers.regions)
+        self.segment = SegmentWidget(session)
+        self.compare = CompareWidget(session)
+        self.review = ReviewWidget(session)
+        self.tabs = QTabWidget()
+        for name, tooltip in TABS.items():
+            self.tabs.setTabToolTip(self.tabs.addTab(getattr(self, name.lower()), name), tip(tooltip))
+        column = stack(self, self.studies, self.models, self.slides, self.jobs, self.tabs)
+        column.setContentsMargins(4, 2, 4, 2)
+        column.setSpacing(3)
+        self.setMinimumWidth(WIDTH - 10)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setAcceptDrops(True)
+        self.train.predict_button.clicked.connect(lambda: self.show_tab("Predict"))
+        self.train.review_button.clicked.connect(lambda: self.show_tab("Review").predict_all())
+        self.train.cohort.regions_wanted.connect(lambda: self.train.jobs.attempt(self.layers.regions.draw))
+        self.tabs.currentChanged.connect(lambda index: session.remember(tab=self.tabs.tabText(index)))
+        session.cohort_opened.connect(self._restore_tab)
+        session.failed.connect(self._show_error)
+        for signal in (session.cases_changed, session.model_changed, session.slide_changed):
+            signal.connect(self._clear_errors)
+
+    def show_tab(self, name: str) -> Tab:
+        self.tabs.setCurrentIndex(list(TABS).index(name))
+        return self.tabs.currentWidget()
+
+    def resume(self) -> None:
+        """Open the study that was open last, unless the user has come with a slide."""
+        last = recall("window", dict).get("study")
+        if last and not self.session.viewer.layers and not self.session.cohort and is_study(last):
+            self.jobs.attempt(self.studies.open, Path(last))
+
+    def take(self, paths: list[Path]) -> None:
+        """Open or add whatever was dropped on the dock."""
+        first = paths[0]
+        if (first / MODEL_FILE).is_file():
+            self.models.add(first)
+        elif is_study(first) or holds_results(first):
+            self.studies.open(first)
+        else:
+            self.show_tab("Train")
+            self.train.cohort.add(paths)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        self.jobs.attempt(self.take, paths)
+
+    def changeEvent(self, event: QEvent) -> None:
+        """napari closes a widget by taking it from its parent, after which it would live on unseen."""
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.deleteLater()
+
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH, 2000)  # napari gives a dock no more height than it asks for
+
+    def _require_idle(self) -> None:
+        if any(each.busy and not isinstance(each, QuietJobs) for each in self.findChildren(JobPanel)):
+            raise InputError("Wait for the running work to end, or cancel it, before you change the study.")
+
+    def _restore_tab(self) -> None:
+        name = (
+            self.session.state.get("tab") if self.session.study else "Review" if self.session.cohort else None
+        )
+        if name in TABS:
+            self.show_tab(name)
+
+    def _show_error(self, message: str) -> None:
+        self.jobs.error.setText(message)
+
+    def _clear_errors(self) -> None:
+        """An error was about the cases, the model or the slide as they were."""
+        for panel in self.findChildren(JobPanel):
+            panel.error.setText("")
+
+
+def workspace_of(viewer: Viewer) -> Workspace:
+    """Return the window's workspace, opened if need be, and in front."""
+    if (workspace := viewer.window.main_menu.window().findChild(Workspace)) is None:
+        viewer.window.add_dock_widget(workspace := Workspace(viewer), name=TITLE, tabify=True)
+    workspace.parentWidget().show()
+    workspace.parentWidget().raise_()
+    return workspace
+
+
+class _MenuEntry(QWidget):
+    """napari's Plugins menu can only add docks. So each entry is a dock that raises its tab, and goes."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self._viewer = napari_viewer
+        QTimer.singleShot(0, self._raise_tab)
+
+    def _raise_tab(self) -> None:
+        self._viewer.window.remove_dock_widget(self)
+        is_new = TITLE not in self._viewer.window.dock_widgets
+        workspace = workspace_of(self._viewer)
+        if is_new:
+            workspace.resume()
+        workspace.show_tab(type(self).__name__)
+        self.deleteLater()
+
+
+class Train(_MenuEntry): ...
+
+
+class Predict(_MenuEntry): ...
+
+
+class Segment(_MenuEntry): ...
+
+
+class Compare(_MenuEntry): ...
+
+
+class Review(_MenuEntry): ...
