@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from napari.utils._proxies import PublicOnlyProxy
 from qtpy.QtCore import Qt
 
 from napari_msdamil.core.triton import load_triton_apart
 from napari_msdamil.gui.common.drafts import write_drafts
 from napari_msdamil.gui.common.job import stop_jobs
 from napari_msdamil.gui.launch import dock, has_display
+from napari_msdamil.gui.workspace import workspace_of
 from napari_msdamil.slides.writer import write_slide
 
 
@@ -27,7 +29,30 @@ def viewer(qapp, make_napari_viewer):
 
 
 @pytest.fixture
-def quick_train(viewer, tiny_encoder):
+def workspace(viewer):
+    """It gets the viewer behind a proxy, as from napari's menu."""
+    return workspace_of(PublicOnlyProxy(viewer))
+
+
+@pytest.fixture
+def session(workspace):
+    return workspace.session
+
+
+@pytest.fixture
+def add_cases(workspace):
+    """Put cases in the study, as Add slides does."""
+
+    def add(cases):
+        added = workspace.session.require_cohort().add(cases)
+        workspace.session.cases_edited()
+        return added
+
+    return add
+
+
+@pytest.fixture
+def quick_train(viewer, workspace, tiny_encoder):
     """Open the Train widget, set to train in seconds."""
 
     def open_widget():
@@ -86,6 +111,7 @@ def choose():
     """Choose the entry of a button's menu that starts with some text."""
 
     def trigger(button, text):
+        button.menu().aboutToShow.emit()
         next(action for action in button.menu().actions() if action.text().startswith(text)).trigger()
 
     return trigger

@@ -4,16 +4,25 @@ from qtpy.QtCore import Qt
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import read_cohort
-from napari_msdamil.gui.launch import PLUGIN, dock
+from napari_msdamil.gui.launch import PLUGIN
 from napari_msdamil.gui.layers.regions import polygons_in
-from napari_msdamil.gui.train.cohort import CohortPanel
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.study import open_study
 from napari_msdamil.tissues.regions import read_regions, regions_map
 
 
 @pytest.fixture
-def panel(viewer):
-    return dock(viewer, "Train").cohort
+def panel(workspace):
+    return workspace.train.cohort
+
+
+@pytest.fixture
+def add(panel, qtbot):
+    def add_paths(*paths):
+        panel.add(paths)
+        qtbot.waitUntil(lambda: not panel.jobs.busy, timeout=60_000)
+
+    return add_paths
 
 
 def type_into(qtbot, panel, row, column, text):
@@ -27,18 +36,20 @@ def type_into(qtbot, panel, row, column, text):
 
 
 def test_slides_are_added_once_edited_and_saved(
-    viewer, panel, pink_slide, tmp_path, qtbot, press, choose, monkeypatch
+    viewer, panel, add, home, pink_slide, tmp_path, qtbot, press, choose, monkeypatch
 ):
-    first, second = pink_slide("a.tif"), pink_slide("b.tif")
+    first, second = pink_slide("a.tif"), pink_slide("b.tif", shape=(500, 800))
     viewer.open(second, plugin=PLUGIN)
-    with qtbot.waitSignal(panel.jobs.finished):
+    qtbot.wait(10)
+    with qtbot.waitSignal(panel.jobs.finished, timeout=60_000):
         choose(panel.add_button, "The open slides")
     type_into(qtbot, panel, 0, 1, " tumor ")
     type_into(qtbot, panel, 0, 2, "007")
     type_into(qtbot, panel, 0, 4, "500")
     assert "from 0.05 to 20" in panel.jobs.error.text()
-    with qtbot.waitSignal(panel.jobs.finished):
-        panel.add([tmp_path])
+    add(first, second)
+    assert panel.jobs.error.text() == ""
+    qtbot.waitUntil(lambda: panel.model.index(0, 4).data() == "0.5", timeout=20_000)
     assert panel.counts.text().startswith("tumor: 1 slide of 1 patient\nLeft out, without a label: 1.")
 
     panel.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
@@ -48,27 +59,60 @@ def test_slides_are_added_once_edited_and_saved(
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_: (str(tmp_path / "mine"), ""))
     press(panel.save_button, panel.jobs)
     rows = [(c.slide, c.label, c.patient, c.site, c.mpp) for c in read_cohort(tmp_path / "mine.csv")]
-    assert rows == [(first, None, None, "=1+1", None), (second, "tumor", "007", "=1+1", None)]
+    assert rows == [(second, "tumor", "007", "=1+1", None), (first, None, None, "=1+1", None)]
+    (folder,) = (home / "studies").iterdir()
+    assert [(c.slide, c.label, c.patient, c.site, c.mpp) for c in open_study(folder).cases] == rows
 
 
-def test_the_selection_chooses_among_5000_rows(panel, tmp_path, choose):
-    panel.model.merge([Case(tmp_path / f"{n}.svs", "ab"[n % 2], f"p{n // 4}") for n in range(5000)])
+def test_a_second_table_changes_the_labels_and_saving_drops_no_column(
+    panel, add, pink_slide, tmp_path, press, monkeypatch
+):
+    pink_slide("a.tif")
+    (first := tmp_path / "first.csv").write_text("slide,label,age\na.tif,old,61\n")
+    (second := tmp_path / "second.csv").write_text("slide,label,grade\na.tif,new,G2\n")
+    (clinical := tmp_path / "clinical.csv").write_text(before := "slide,label,survival\na.tif,new,12\n")
+    add(first)
+    add(second)
+    assert [case.label for case in panel.require()] == ["new"]
+    assert "changed the label of 1 slide" in panel.jobs.message.text()
+    for path in (first, clinical):
+        monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_, at=path: (str(at), ""))
+        press(panel.save_button, panel.jobs)
+    (saved,) = read_cohort(first)
+    assert (saved.label, saved.columns["age"], saved.columns["grade"]) == ("new", "61", "G2")
+    assert clinical.read_text() == before and "columns or rows" in panel.jobs.error.text()
+
+
+def test_several_selected_rows_are_chosen_among_5000_but_one_is_only_looked_at(panel, tmp_path):
+    panel.model.fill([Case(tmp_path / f"{n}.svs", "ab"[n % 2], f"p{n // 4}") for n in range(5000)])
     assert panel.counts.text() == "a: 2,500 slides of 1,250 patients\nb: 2,500 slides of 1,250 patients"
     panel.table.selectRow(4999)
-    assert [case.slide.name for case in panel.chosen()] == ["4999.svs"]
-    choose(panel.edit_button, "Remove")
-    assert len(panel.chosen()) == 4999
+    assert len(panel.chosen()) == 5000
+    panel.table.setSelectionMode(panel.table.SelectionMode.MultiSelection)
+    panel.table.selectRow(7)
+    assert [case.slide.name for case in panel.chosen()] == ["7.svs", "4999.svs"]
 
 
-def test_drawn_regions_become_the_case_s_roi(viewer, panel, pink_slide, choose):
+def test_drawn_regions_are_stored_at_once_and_come_back_with_their_slide(
+    viewer, session, panel, add_cases, pink_slide, choose, qtbot
+):
     slide = open_slide(pink_slide(mpp=0.25, shape=(1200, 1600)))
-    panel.model.merge([Case(slide.path, "a", "p")])
+    _, other = add_cases([Case(slide.path, "a", "p"), Case(pink_slide("other.tif"))])
     panel.table.selectRow(0)
     choose(panel.edit_button, "Draw regions")
     viewer.layers.selection.active.add_rectangles([[[16, 80], [96, 320]]])
+    qtbot.waitUntil(lambda: session.cases[0].roi is not None)
     regions = read_regions(panel.require()[0].roi, slide).values
     assert regions[2:12, 10:40].all()
     assert regions.sum() == 300
+    session.show_case(other)
+    assert [layer.name for layer in viewer.layers] == ["other"]
+    choose(panel.edit_button, "Open the slide")
+    np.testing.assert_array_equal(regions_map(polygons_in(viewer.layers[1]), slide).values, regions)
+    choose(panel.edit_button, "Clear regions")
+    assert (len(viewer.layers), session.cases[0].roi) == (1, None)
+    choose(panel.edit_button, "Remove")
+    assert (len(viewer.layers), session.cases) == (0, [other])
 
 
 def test_an_ellipse_in_a_scaled_layer_has_its_own_area(viewer, pink_slide):
@@ -76,18 +120,3 @@ def test_an_ellipse_in_a_scaled_layer_has_its_own_area(viewer, pink_slide):
     layer = viewer.add_shapes([box, [[0, 0], [9, 9]]], shape_type=["ellipse", "line"], scale=(0.5, 0.5))
     regions = regions_map(polygons_in(layer), open_slide(pink_slide()))
     assert regions.values.sum() * regions.cell**2 == pytest.approx(np.pi * 150 * 200, rel=0.02)
-
-
-def test_unsaved_labels_are_offered_to_the_next_window(viewer, panel, home, pink_slide, qtbot, press):
-    panel.model.merge([Case(path := pink_slide(), "old")])
-    type_into(qtbot, panel, 0, 1, "typed")
-    qtbot.waitUntil(
-        lambda: any(home.glob("unsaved/cohort-*"))
-    )  # nothing is closed: this is all a crash leaves
-    qtbot.addWidget(second := CohortPanel(viewer))
-    second.show()
-    second.model.merge([Case(path, "old", "p1")])
-    press(second.draft.restore_button)
-    assert second.model.rows == [Case(path, "typed", "p1")] and second.draft.isHidden()
-    second.model.remove([0])
-    assert not any(home.glob("unsaved/*"))

@@ -7,7 +7,6 @@ from qtpy.QtWidgets import QFileDialog
 from sections import marker_result, restained, tissue, turned, write_pair
 
 from napari_msdamil.gui.compare.panes import DAB, DISAGREEMENT, IHC
-from napari_msdamil.gui.compare.widget import open_compare
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.agreement import load_agreements
 from napari_msdamil.storage.results.alignment import aligned_sections
@@ -17,9 +16,16 @@ SPOT = np.array([260.0, 150.0])
 
 
 @pytest.fixture
-def compared(viewer, qtbot):
-    def start(*arguments):
-        widget = open_compare(viewer, *arguments)
+def compared(workspace, session, qtbot):
+    def start(he, ihc, result=None, folder=None):
+        workspace.slides.open(he)
+        if result:
+            session.show_result(result, session.slide, folder)
+        widget = workspace.show_tab("Compare")
+        sections = ihc if isinstance(ihc, dict) else {"": ihc}
+        for marker, path in sections.items():
+            widget.stains.offer(path, marker)
+        widget.stains.choose(next(iter(sections.values())))
         qtbot.waitUntil(lambda: not widget.jobs.busy, timeout=120_000)
         return widget
 
@@ -97,9 +103,12 @@ def test_scores_slider_flip_and_saving(viewer, qtbot, compared, press, tmp_path,
         )
 
 
-def test_a_refused_pair_has_no_score_until_landmarks_are_clicked(viewer, qtbot, compared, press, tmp_path):
+def test_a_refused_pair_has_no_score_until_landmarks_are_clicked(
+    viewer, session, add_cases, qtbot, compared, press, tmp_path
+):
     he = write_slide(tmp_path / "he.tif", tissue(0), 4.0)
-    widget = compared(he, write_slide(tmp_path / "ihc.tif", restained(tissue(1), 0), None))
+    add_cases([])
+    widget = compared(he, ihc := write_slide(tmp_path / "ihc.tif", restained(tissue(1), 0), None))
     assert "no score" in widget.jobs.error.text() and not widget.scores.isVisible()
     press(widget.landmarks_button)
     qtbot.wait(100)
@@ -117,6 +126,12 @@ def test_a_refused_pair_has_no_score_until_landmarks_are_clicked(viewer, qtbot, 
     assert "from 4 landmarks" in widget.summary.text() and widget.scores.isVisible()
     np.testing.assert_allclose(widget.comparison.aligned.warp.map_points([SPOT]), [SPOT], atol=3)
 
+    (case,) = session.cases
+    assert case.ihc == aligned_sections(session.study.alignments(case)) == {"ihc": ihc}
+    with qtbot.waitSignal(widget.compared, timeout=60_000):
+        session.set_mpp(3.0)
+    assert widget.comparison.aligned.he.mpp == 3 and "from 4 landmarks" in widget.summary.text()
+
 
 def test_the_chosen_row_is_the_only_map_on_view(viewer, compared, tmp_path):
     pair = write_pair(tmp_path)
@@ -125,3 +140,4 @@ def test_the_chosen_row_is_the_only_map_on_view(viewer, compared, tmp_path):
         widget.table.selectRow(row)
         maps = [each for each in viewer.layers if each.name.startswith(("tumor/stroma", "attention"))]
         assert [each.name for each in maps if each.visible] == [f"{role} · he0"]
+        assert viewer.layers.selection.active.name == f"{role} · he0"

@@ -1,3 +1,8 @@
+from pathlib import Path
+
+from napari._app_model import get_app_model
+from napari._qt._qplugins import _register_qt_actions
+from npe2 import PluginManifest
 from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractSpinBox,
@@ -12,7 +17,9 @@ from qtpy.QtWidgets import (
     QTextEdit,
 )
 
-from napari_msdamil.gui.launch import WIDGETS, dock
+import napari_msdamil
+from napari_msdamil.gui.launch import PLUGIN, dock
+from napari_msdamil.gui.workspace import TABS, TITLE, workspace_of
 
 CONTROLS = (
     *(QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QListView),
@@ -31,17 +38,20 @@ def has_tooltip(control):
     return bool(control.toolTip() or (control.parentWidget() if whole is None else whole).toolTip())
 
 
-def test_every_dock_fits_a_small_screen_explains_itself_and_says_what_to_do(viewer):
-    widgets = {name: dock(viewer, name) for name in WIDGETS}
-    for theme in ("light", "dark"):
-        viewer.theme = theme
-        for name, widget in widgets.items():
-            dock(viewer, name)
-            QApplication.processEvents()
-            assert viewer.window.geometry()[2:] == (1366, 728)
-            need = widget.widget().minimumSizeHint()
-            assert need.width() <= widget.minimumWidth() and need.height() <= widget.height(), name
-    for name, widget in widgets.items():
-        assert [each for each in widget.findChildren(CONTROLS) if not has_tooltip(each)] == [], name
-        hints = " ".join(each.text() for each in widget.findChildren(QLabel) if each.isVisibleTo(widget))
+def test_every_menu_entry_raises_its_tab_in_one_dock_that_fits_and_explains_itself(viewer, qtbot):
+    _register_qt_actions(PluginManifest.from_file(Path(napari_msdamil.__file__).with_name("napari.yaml")))
+    for name in ("Review", *TABS, "Train"):
+        get_app_model().commands.execute_command(f"{PLUGIN}.{name.lower()}").result()
+        qtbot.waitUntil(lambda: list(viewer.window.dock_widgets) == [TITLE])
+        workspace = workspace_of(viewer)
+        assert workspace.tabs.tabText(workspace.tabs.currentIndex()) == name
+    for name in TABS:
+        tab = dock(viewer, name)
+        QApplication.processEvents()
+        assert viewer.window.geometry()[2:] == (1366, 728)
+        assert tab.scroll.verticalScrollBar().maximum() == tab.scroll.horizontalScrollBar().maximum() == 0, (
+            name
+        )
+        hints = " ".join(each.text() for each in tab.findChildren(QLabel) if each.isVisibleTo(tab))
         assert "Add slides" in hints or "Open a slide" in hints, name
+    assert [each for each in workspace.findChildren(CONTROLS) if not has_tooltip(each)] == []

@@ -10,16 +10,13 @@ from toys import toy_slide
 
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import results as result_layers
-from napari_msdamil.gui.layers.handover import hand_over
-from napari_msdamil.gui.layers.regions import save_drawn_regions
 from napari_msdamil.slides.slide import open_slide
 
 
 @pytest.fixture
-def predict(viewer, tmp_path, qtbot):
+def predict(viewer, session, tmp_path, qtbot):
     slide, widget = open_slide(toy_slide(tmp_path / "s.tif", 0, dotted=True)), dock(viewer, "Predict")
-    result_layers.show_result(viewer, small_result(slide, mask=Map(np.uint8([[STROMA, TUMOR]]), 224)), slide)
+    session.show_result(small_result(slide, mask=Map(np.uint8([[STROMA, TUMOR]]), 224)), slide)
     qtbot.waitUntil(lambda: widget.inspector.gallery.list.count() == 8, timeout=30_000)
     return widget
 
@@ -35,7 +32,7 @@ def on_view(viewer):
 
 
 def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, predict, press):
-    inspector, result = predict.inspector, predict.slides.record.result
+    inspector, result = predict.inspector, predict.session.shown.result
     before, heat = result.attention[0.5].values.copy(), on_view(viewer)
     assert heat.colormap.name == "viridis"
     inspector.controls.top.setValue(10)
@@ -56,6 +53,7 @@ def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, 
     for name, sign in zip(CLASSES, (1, -1), strict=True):
         pick(inspector.maps.kinds, f"Evidence for {name}")
         np.testing.assert_allclose(sign * on_view(viewer).data, [[-2, -2, 1, 1], [-2, -2, 1, 3]], atol=1e-5)
+    assert viewer.layers.selection.active is on_view(viewer)
     assert (len(viewer.layers), list(on_view(viewer).contrast_limits)) == (5, [-5, 5])
     viewer.layers[1].visible = True  # the mask, in napari's layer list
     inspector.controls.opacity.setValue(30)
@@ -66,7 +64,7 @@ def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, 
         for each in inspector.findChildren(kind)
     ]
     assert all(each.toolTip() for each in controls if not isinstance(each, QScrollBar | QToolButton))
-    assert predict.verticalScrollBar().maximum() == 0
+    assert predict.scroll.verticalScrollBar().maximum() == 0
 
 
 def test_a_click_in_the_gallery_flies_to_the_region_that_it_shows(viewer, predict, qtbot):
@@ -87,7 +85,7 @@ def test_a_drawn_shape_is_scored_alone_and_limits_nothing_else(viewer, predict, 
     shapes.add_rectangles([[[0, 0], [224, 224]]])
     qtbot.waitUntil(lambda: region.answer is not None, timeout=20_000)
     assert region.text.text() == f"Region: {CLASSES[1]}  {expit(2):.1%}\nfrom 5 patches"
-    assert predict.regions.polygons() is None and not save_drawn_regions(viewer)
+    assert predict.session.shown.case.roi is None
     shapes.add_ellipses([[[400, 600], [20, 20]]])
     qtbot.waitUntil(lambda: "too little" in region.text.text(), timeout=20_000)
     shapes.mode, shapes.selected_data = "select", {0}
@@ -99,18 +97,17 @@ def test_a_drawn_shape_is_scored_alone_and_limits_nothing_else(viewer, predict, 
 
 
 def test_the_next_case_takes_over_the_layers_and_leaves_nothing_of_the_last(
-    viewer, predict, pink_slide, qtbot
+    viewer, session, predict, pink_slide, qtbot
 ):
-    first, second = predict.slides.slide, open_slide(pink_slide(shape=(448, 896)))
+    second = open_slide(pink_slide(shape=(448, 896)))
     before = set(viewer.layers)
-    hand_over(viewer, first, second)
-    result_layers.show_result(viewer, small_result(second, "mean"), second)
+    session.show_result(small_result(second, "mean"), second)
     assert set(viewer.layers) < before
     names = ["pink", *(f"evidence for {CLASSES[1]} {scale} µm/px · pink" for scale in (0.5, 1))]
     assert [layer.name for layer in viewer.layers] == names
     assert viewer.scene.camera.center[-2:] == pytest.approx((112, 224), abs=1)
     qtbot.waitUntil(lambda: predict.inspector.maps.kinds.currentText() == f"Evidence for {CLASSES[1]}")
-    assert predict.slides.slide is second and "Attention" not in predict.scores.table.text()
+    assert session.slide is second and "Attention" not in predict.scores.table.text()
     pick(predict.inspector.maps.kinds, "The slide alone")
     picture = viewer.screenshot(flash=False).astype(int)
     assert picture[picture.shape[0] // 2, picture.shape[1] // 2, :3] == pytest.approx((230, 150, 200), abs=4)

@@ -6,7 +6,7 @@ import pytest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.display import View, display_of
+from napari_msdamil.gui.layers.display import Display, View
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
@@ -45,28 +45,32 @@ def test_a_result_has_one_colour_scale_and_replaces_the_one_before(viewer, pink_
     attention = {0.5: Map(np.array([[0, 1, NAN]]), 112), 1.0: Map(np.array([[4.0]]), 224)}
     members = {view: Score(attention={0.5: attention[0.5]}) for view in ("tumor", "stroma")}
     mask = Map(np.array([[0, 1], [2, 3]], np.uint8), 8)
-    display_of(viewer).set(wanted=View(scale=0.5, member="tumor"))
+    display = Display(wanted=View(scale=0.5, member="tumor"))
+    layers.add_slide(viewer, slide)
     result_layers.show_result(
-        viewer, Result.of(slide, attention=attention, members=members, mask=mask), slide
+        viewer, display, Result.of(slide, attention=attention, members=members, mask=mask), slide
     )
     assert len(viewer.layers) == 5
     np.testing.assert_array_equal(viewer.layers["attention 0.5 µm/px (tumor) · pink"].data, [[0, 1, NAN]])
 
-    display_of(viewer).set(wanted=View())
-    result_layers.show_result(viewer, Result.of(slide, attention=attention, mask=mask), slide)
+    display.set(wanted=View())
+    result_layers.show_result(viewer, display, Result.of(slide, attention=attention, mask=mask), slide)
     base, labels, fine, coarse = viewer.layers
     np.testing.assert_array_equal(fine.data, [[0, 0.25, NAN]])
     np.testing.assert_array_equal(labels.data, mask.values)
     assert [layer.visible for layer in viewer.layers] == [True, False, False, True]
     assert coarse.data[0, 0] == 1
     assert [str(unit) for unit in viewer.layers.units] == ["micrometer"] * 2
-    assert copy.deepcopy(base.metadata)[layers.RECORD].slide is slide
+    assert copy.deepcopy(base.metadata)[layers.SLIDE].path == slide.path
 
 
-def test_a_slide_brought_forward_hides_the_others(viewer, pink_slide):
-    small, large = open_slide(pink_slide("a.tif")), open_slide(pink_slide("b.tif", shape=(900, 1200)))
-    layers.add_slide(viewer, small)
-    layers.add_slide(viewer, large)
-    layers.bring_forward(viewer, open_slide(small.path))
-    assert [layer.visible for layer in viewer.layers] == [True, False]
+def test_only_the_last_slide_opened_has_layers_and_the_others_can_be_chosen(
+    viewer, workspace, pink_slide, qtbot
+):
+    viewer.add_points([[1, 1]], name="mine", units=("µm", "µm"))
+    for path in (pink_slide("a.tif"), pink_slide("b.tif", shape=(900, 1200))):
+        viewer.open(path, plugin="napari-msdamil")
+    qtbot.waitUntil(lambda: [layer.name for layer in viewer.layers] == ["mine", "b"], timeout=20_000)
+    workspace.slides.combo.activated.emit(workspace.slides.combo.findText("a.tif"))
+    assert [layer.name for layer in viewer.layers] == ["mine", "a"]
     assert viewer.scene.camera.center[-2:] == pytest.approx((150, 200), abs=1)

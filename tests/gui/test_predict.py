@@ -8,19 +8,17 @@ import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers.handover import hand_over
-from napari_msdamil.gui.layers.results import show_result
 from napari_msdamil.methods.score import Score
 from napari_msdamil.storage.results.result import Result
 
 
 @pytest.fixture
-def predict(viewer, toy_model, tmp_path):
+def predict(workspace, toy_model, tmp_path, qtbot):
     toy_model.save(tmp_path / "model")
-    widget = dock(viewer, "Predict")
-    widget.models.open(tmp_path / "model")
-    widget.slides.open(toy_slide(tmp_path / "new.tif", 50, dotted=True))
-    return widget
+    with qtbot.waitSignal(workspace.jobs.finished):
+        workspace.take([tmp_path / "model"])
+    workspace.slides.open(toy_slide(tmp_path / "new.tif", 50, dotted=True))
+    return workspace.show_tab("Predict")
 
 
 @pytest.fixture
@@ -35,6 +33,7 @@ def paused(monkeypatch):
         progress.emit(Partial({0.5: Map(np.array([[1, np.nan]], np.float32), 112)}))
         while not fail.wait(0.01):
             progress.advance(0)
+        progress.emit(Partial({0.5: Map(np.array([[1, 2]], np.float32), 112)}))
         raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
 
     monkeypatch.setattr("napari_msdamil.workflows.predict.slide.predict", workflow)
@@ -45,17 +44,16 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     viewer, predict, toy_model, press, tmp_path, monkeypatch
 ):
     press(predict.predict_button, predict.jobs)
-    expected = msd.predict(toy_model, predict.slides.slide)
-    assert predict.slides.record.result.probabilities == expected.probabilities
+    expected = msd.predict(toy_model, predict.session.slide)
+    assert predict.session.cohort is None
+    assert predict.session.shown.result.probabilities == expected.probabilities
     assert all(f"{value:.1%}" in predict.scores.table.text() for value in expected.shares.values())
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(tmp_path / "out"))
     press(predict.save_button, predict.jobs)
-    assert msd.load_result(predict.slides.record.folder).probabilities == expected.probabilities
+    assert msd.load_result(predict.session.shown.folder).probabilities == expected.probabilities
 
     press(predict.regions.draw_button)
     shapes = viewer.layers.selection.active
-    press(predict.predict_button, predict.jobs)
-    assert predict.jobs.error.text().startswith("Draw a region")
     shapes.add_rectangles([[[224, 224], [448, 448]]])
     press(predict.predict_button, predict.jobs)
     assert predict.scores.headline.text().startswith("plain")
@@ -66,8 +64,10 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
 
 
 def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
+    layout = predict.predict_button.parent().geometry(), predict.scroll.geometry()
     press(predict.predict_button)
     qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    assert (predict.predict_button.parent().geometry(), predict.scroll.geometry()) == layout
     viewer.scene.camera.center, viewer.scene.camera.zoom = (300, 100), 10
     top, left, bottom, right = paused.focus()
     assert ((top + bottom) / 2, (left + right) / 2) == pytest.approx((300, 100))
@@ -93,10 +93,10 @@ def test_a_run_never_paints_on_the_slide_that_takes_over_its_layers(
 ):
     press(predict.predict_button)
     qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    predict.session.show(predict.session.opened(msd.open_slide(pink_slide())))
     with qtbot.waitSignal(predict.jobs.finished):
-        hand_over(viewer, predict.slides.slide, msd.open_slide(pink_slide()))
-    assert predict.jobs.message.text() == "Cancelled."
-    assert viewer.layers[0].name == "pink" and np.isnan(viewer.layers[1].data).all()
+        paused.set()
+    assert [layer.name for layer in viewer.layers] == ["pink"]
 
 
 def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict, toy_cohort, press, tmp_path):
@@ -105,8 +105,8 @@ def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict,
     Image.fromarray(np.repeat(np.uint8([[TUMOR, STROMA, 0]]), 2, 0).repeat(56, 0).repeat(56, 1)).save(
         tmp_path / "m.png"
     )
-    predict.slides.open(toy_cohort[1].slide)
-    predict.slides.record.case = Case(toy_cohort[1].slide, mask=tmp_path / "m.png")
+    case = Case(toy_cohort[1].slide, mask=tmp_path / "m.png")
+    predict.session.show(predict.session.opened(msd.open_slide(case.slide), case))
     predict.with_mask.setChecked(True)
     press(predict.predict_button, predict.jobs)
     assert "Trained on" in predict.scores.flags.text(), predict.jobs.error.text()
@@ -115,7 +115,7 @@ def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict,
         TUMOR,
         STROMA,
     ]
-    assert not viewer.layers["new"].visible
+    assert "new" not in viewer.layers
 
 
 def test_members_stand_beside_the_ensemble(viewer, pink_slide, qtbot):
@@ -125,7 +125,7 @@ def test_members_stand_beside_the_ensemble(viewer, pink_slide, qtbot):
     slide, predict = msd.open_slide(pink_slide()), dock(viewer, "Predict")
     scores, chooser = predict.scores, predict.inspector.maps.members
     members = {"tumor": Score(**score(0.9)), "stroma": Score(**score(0.5))}
-    show_result(viewer, Result.of(slide, members=members, **score(0.7)), slide)
+    predict.session.show_result(Result.of(slide, members=members, **score(0.7)), slide)
     qtbot.waitUntil(scores.isVisible)
     text = scores.table.text()
     assert text.index("Ensemble") < text.index("70.0%") < text.index("tumor") < text.index("90.0%")

@@ -5,7 +5,6 @@ from npe2 import PluginManifest
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.common.chooser import SlideChooser
 from napari_msdamil.gui.launch import PLUGIN, dock, open_viewer
 from napari_msdamil.gui.reader import get_reader
 from napari_msdamil.slides.readers.formats import SUFFIXES
@@ -35,21 +34,19 @@ def test_a_real_slide_opens_lazily_in_micrometres(viewer, data):
     assert viewer.canvas.overlays.scale_bar.visible
 
 
-def test_the_chooser_asks_for_missing_mpp_and_never_guesses(viewer, pink_slide, press, qtbot):
+def test_a_missing_mpp_is_asked_for_and_never_guessed(viewer, workspace, session, pink_slide, press, qtbot):
     (layer,) = viewer.open(pink_slide(mpp=None), plugin=PLUGIN)
-    chooser, other = SlideChooser(viewer), SlideChooser(viewer)
-    qtbot.addWidget(chooser)
-    qtbot.addWidget(other)
-    with pytest.raises(InputError, match="Enter the µm/px"):
-        chooser.require()
+    qtbot.waitUntil(lambda: session.slide is not None)
+    press((segment := workspace.show_tab("Segment")).segment_button)
+    assert segment.jobs.error.text().startswith("Enter the µm/px")
+    chooser = workspace.slides
     chooser.mpp.setText("1000")
     press(chooser.mpp_button)
-    assert "from 0.05 to 20" in chooser.hint.text()
+    assert "from 0.05 to 20" in workspace.jobs.error.text()
     chooser.mpp.setText("0,25")
     press(chooser.mpp_button)
-    assert (chooser.require().mpp, tuple(layer.scale), other.hint.text()) == (0.25, (0.25, 0.25), "")
-    other.mpp.setText("0.5")
-    assert (other.require().mpp, chooser.mpp.placeholderText()) == (0.5, "now 0.5")
+    assert (session.require_slide().mpp, tuple(layer.scale), chooser.hint.text()) == (0.25, (0.25, 0.25), "")
+    assert (segment.jobs.error.text(), chooser.mpp.placeholderText()) == ("", "now 0.25")
 
 
 def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tmp_path, qtbot):

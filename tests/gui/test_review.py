@@ -8,7 +8,7 @@ import dask
 import pandas as pd
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QMessageBox
+from qtpy.QtWidgets import QApplication
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import write_cohort
@@ -17,6 +17,7 @@ from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers.slides import slide_of
 from napari_msdamil.gui.review.rows import summary
 from napari_msdamil.gui.review.worklist import WorklistPanel
+from napari_msdamil.gui.workspace import workspace_of
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -54,12 +55,12 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
         monkeypatch.setattr(
             "qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(tmp_path / "c.csv"), "")
         )
-        with qtbot.waitSignal(train.cohort.jobs.finished):
-            choose(train.cohort.add_button, "A cohort table")
+        choose(train.cohort.add_button, "A cohort table")
+        qtbot.waitUntil(lambda: not train.cohort.jobs.busy, timeout=60_000)
         press(train.train_button, train.jobs)
         press(train.review_button)
         review = dock(viewer, "Review")
-        qtbot.waitUntil(lambda: not review.jobs.busy, timeout=300_000)
+        qtbot.waitUntil(lambda: not (review.jobs.busy or review.reader.busy), timeout=300_000)
         assert [entry.result.out_of_fold for entry in review.worklist.model.rows] == [True] * 12
 
         first = next_case(review)
@@ -77,12 +78,13 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
 
         qtbot.waitUntil(review.retrain_button.isEnabled)
         press(review.retrain_button, review.jobs)
-        assert "with 1 corrected label" in review.models.about.text(), review.jobs.error.text()
-        monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+        assert "with 1 corrected label" in train.outcome.text(), review.jobs.error.text()
+        qtbot.waitUntil(lambda: not review.reader.busy)
         press(review.predict_button, review.jobs)
         qtbot.waitUntil(lambda: "agreed with an earlier model's dotted" in review.verdict.about.text())
         assert not review.verdict.agree.isChecked() and review.verdict.note.toPlainText() == "=many dots"
 
+        qtbot.waitUntil(review.export_button.isEnabled)
         (out := tmp_path / "exported").mkdir()
         monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(out))
         with qtbot.waitSignal(review.jobs.finished, timeout=300_000):
@@ -100,8 +102,7 @@ def test_from_an_empty_napari_to_the_export_with_nothing_left_behind(viewer, who
     threads = set(threading.enumerate())
     with dask.config.set(scheduler="sync"):  # or its pool of threads would stay
         whole_job()
-    for name in ("Train", "Review"):
-        dock(viewer, name).parentWidget().destroyOnClose()
+    workspace_of(viewer).parentWidget().destroyOnClose()
 
     def none_of_ours_is_left():
         assert [
@@ -117,9 +118,9 @@ def test_stepping_through_a_folder_lets_go_of_earlier_cases(
     viewer, toy_model, toy_cohort, tmp_path, qtbot, next_case
 ):
     predict_many(toy_model, toy_cohort[:4], tmp_path / "results")
-    review = dock(viewer, "Review")
-    with qtbot.waitSignal(review.jobs.finished):
-        review.open(tmp_path / "results")
+    (workspace := workspace_of(viewer)).take([tmp_path / "results"])
+    review = workspace.review
+    qtbot.waitUntil(lambda: len(review.worklist.model.rows) == 4, timeout=20_000)
     slides, counts = [], set()
     for _ in range(3):
         entry = next_case(review)
@@ -139,11 +140,11 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
         p = 0.3 + index / 10_000
         result = Result(slide="", fingerprint="", mpp=1, probabilities={"<b>a": p, "b": 1 - p})
         result.unfamiliar = index == 7
-        return Entry(Case(tmp_path / f"{index}.tif", "B"), tmp_path / str(index), result)
+        return Entry(Case(tmp_path / f"{index}.tif", "B", key=str(index)), tmp_path / str(index), result)
 
     read, slide = [], open_slide(pink_slide())
     monkeypatch.setattr(
-        "napari_msdamil.gui.review.thumbnails.open_slide",
+        "napari_msdamil.gui.common.previews.open_slide",
         lambda path: read.append(threading.current_thread()) or slide,
     )
     qtbot.addWidget(panel := WorklistPanel())
@@ -154,7 +155,7 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
     assert [panel.model.index(0, at).data() for at in range(3)] == ["4999", "B\n→ <b>a", "80"]
     assert "&lt;b&gt;a: 80.0%" in cell.data(Role.ToolTipRole)
     assert summary(panel.model.rows) == "5,000 slides, 3,000 unlike the label."
-    qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).toImage().pixelColor(36, 36).alpha() == 255)
+    qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).pixelColor(36, 36).alpha() == 255)
     assert len(read) < 30 and threading.main_thread() not in read
 
     panel.table.selectRow(0)

@@ -5,19 +5,16 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_msdamil.core.maps import STROMA, TUMOR
-from napari_msdamil.gui.layers.slides import MASK, add_slide, find_map
+from napari_msdamil.gui.layers.slides import MASK, find_map
 from napari_msdamil.gui.segment.strokes import STROKES
-from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.workflows.segment.slide import segment
 
 
 @pytest.fixture
-def widget(viewer):
-    made = SegmentWidget(viewer)
-    viewer.window.add_dock_widget(made)
-    return made
+def widget(workspace):
+    return workspace.show_tab("Segment")
 
 
 @pytest.fixture
@@ -46,7 +43,7 @@ def deep_inside(mask, label):
 
 def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, drag, tmp_path):
     slide = open_slide(data / "tumor_stroma/breast/images/1019.jpg", 0.5)
-    add_slide(viewer, slide)
+    widget.session.show(widget.session.opened(slide))
     press(widget.segment_button, widget.jobs)
     layer = find_map(viewer, slide, MASK)
     before = layer.data.copy()
@@ -77,13 +74,16 @@ def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, pr
     assert np.array_equal(find_map(viewer, slide, STROKES).data, strokes.data)
 
 
-def test_strokes_are_needed_and_are_not_dropped_unasked(viewer, widget, press, pink_slide, monkeypatch):
+def test_strokes_are_needed_and_are_not_dropped_unasked(
+    viewer, qtbot, widget, press, pink_slide, monkeypatch
+):
     slide = open_slide(pink_slide())
-    add_slide(viewer, slide)
+    widget.session.show(widget.session.opened(slide))
     press(widget.update_button)
     assert "Paint a few strokes" in widget.jobs.error.text()
     press(widget.brushes.buttons[STROMA])
     find_map(viewer, slide, STROKES).paint((10, 10), STROMA)
+    qtbot.wait(20)
     for answer, kept in ((QMessageBox.StandardButton.No, True), (QMessageBox.StandardButton.Yes, False)):
         monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
         press(widget.files.reset_button)
@@ -93,7 +93,7 @@ def test_strokes_are_needed_and_are_not_dropped_unasked(viewer, widget, press, p
 def test_an_imported_mask_is_measured_and_exported(
     viewer, widget, qtbot, pink_slide, tmp_path, monkeypatch, choose
 ):
-    add_slide(viewer, open_slide(pink_slide()))
+    widget.session.show(widget.session.opened(open_slide(pink_slide())))
     Image.fromarray(np.array([[TUMOR, STROMA, STROMA, STROMA]] * 3, np.uint8)).save(tmp_path / "m.png")
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         widget.import_mask(tmp_path / "m.png")
@@ -101,5 +101,5 @@ def test_an_imported_mask_is_measured_and_exported(
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         choose(widget.export_button, "Hot spots and masks")
-    exported = read_mask(next(widget.export_button.folder.rglob("*.geojson")), widget.chooser.slide)
-    assert np.array_equal(exported.values, find_map(viewer, widget.chooser.slide, MASK).data)
+    exported = read_mask(next(widget.export_button.folder.rglob("*.geojson")), widget.session.slide)
+    assert np.array_equal(exported.values, find_map(viewer, widget.session.slide, MASK).data)

@@ -6,16 +6,15 @@ from toys import toy_pixels, toy_slide
 import napari_msdamil as msd
 from napari_msdamil.core.maps import TUMOR
 from napari_msdamil.gui.common.drafts import write_drafts
-from napari_msdamil.gui.layers.slides import add_slide, find_map, slide_of
+from napari_msdamil.gui.layers.slides import find_map, slide_of
 from napari_msdamil.gui.segment.strokes import STROKES
 from napari_msdamil.gui.segment.tissue import TISSUE
-from napari_msdamil.gui.segment.widget import SegmentWidget
+from napari_msdamil.gui.workspace import workspace_of
 
 
 def opened(viewer, path):
-    viewer.window.add_dock_widget(widget := SegmentWidget(viewer))
-    add_slide(viewer, slide := msd.open_slide(path))
-    return widget, slide
+    (workspace := workspace_of(viewer)).slides.open(path)
+    return workspace.show_tab("Segment"), workspace.session.slide
 
 
 def test_painting_the_tissue_is_saved_at_once_and_can_be_undone(viewer, tmp_path, press, qtbot, monkeypatch):
@@ -54,8 +53,7 @@ def test_unsaved_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, 
     write_drafts()
     viewer.layers.clear()
 
-    add_slide(viewer, again := msd.open_slide(path))
-    qtbot.waitUntil(lambda: "strokes on a.tif are back" in widget.jobs.message.text())
+    _, again = opened(viewer, path)
     assert layer.data[30, 40] == TUMOR
     np.testing.assert_array_equal(find_map(viewer, again, STROKES).data, layer.data)
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)

@@ -7,7 +7,6 @@ from qtpy.QtCore import Qt
 from toys import toy_slide
 
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.gui.common.library import known_models
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
@@ -20,7 +19,7 @@ def train(quick_train):
 
 
 def test_add_select_train_and_predict(
-    viewer, train, toy_cohort, tmp_path, qtbot, press, choose, click_row, monkeypatch
+    viewer, workspace, session, train, toy_cohort, tmp_path, qtbot, press, choose, click_row, monkeypatch
 ):
     write_cohort(toy_cohort, table := tmp_path / "cohort.csv")
     unseen = toy_slide(tmp_path / "unseen.tif", 99, dotted=True)
@@ -28,8 +27,8 @@ def test_add_select_train_and_predict(
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getOpenFileName", lambda *_: (str(next(picked)), ""))
     predict = dock(viewer, "Predict")
     dock(viewer, "Train")
-    with qtbot.waitSignal(train.cohort.jobs.finished):
-        choose(train.cohort.add_button, "A cohort table")
+    choose(train.cohort.add_button, "A cohort table")
+    qtbot.waitUntil(lambda: not train.cohort.jobs.busy, timeout=60_000)
     click_row(train.cohort.table, 0)
     click_row(train.cohort.table, 9, Qt.KeyboardModifier.ShiftModifier)
     assert train.train_button.text() == "Train on 10 slides"
@@ -38,13 +37,16 @@ def test_add_select_train_and_predict(
     press(train.train_button, train.jobs)
     assert "On 10 held-out patients" in train.outcome.text(), train.jobs.error.text()
     assert {len(run) for run in train.curves.runs.values()} == {3}
-    trained_on = json.loads((predict.models.require() / "model.json").read_bytes())["training"]
+    trained_on = json.loads((session.study.model_folder(session.model) / "model.json").read_bytes())[
+        "training"
+    ]
     assert set(trained_on) == {open_slide(case.slide).fingerprint for case in toy_cohort[:10]}
 
     press(train.predict_button)
-    press(predict.slides.open_button)
+    press(workspace.slides.open_button)
     press(predict.predict_button, predict.jobs)
     assert predict.scores.headline.text().startswith("dotted"), predict.jobs.error.text()
+    assert [each.case.slide for each in session.results if each.result] == [unseen]
     base, fine, coarse = viewer.layers
     assert (fine.name, coarse.name) == ("attention 0.5 µm/px · unseen", "attention 1 µm/px · unseen")
     assert predict.inspector.maps.high.text() == "most attended"
@@ -54,23 +56,27 @@ def test_add_select_train_and_predict(
         assert base.world_to_data(layer.data_to_world(last)) == pytest.approx([896 - (side + 1) / 2] * 2)
 
 
-def test_patients_are_asked_for_and_cancel_leaves_no_model(train, toy_cohort, qtbot, press):
-    train.cohort.model.merge([replace(case, patient=None) for case in toy_cohort])
+def test_patients_are_asked_for_and_cancel_leaves_no_model(train, add_cases, toy_cohort, qtbot, press):
+    add_cases([replace(case, patient=None) for case in toy_cohort])
     press(train.train_button, train.jobs)
     assert train.jobs.error.text().startswith("Give each slide a patient")
     train.form.one_slide.value, train.form.fields["epochs"].value = True, 10_000
+    assert train.jobs.error.text() == ""
     press(train.train_button)
     qtbot.waitUntil(lambda: bool(train.curves.runs), timeout=120_000)
     assert train.jobs.message.text().startswith("Training takes about")
     press(train.jobs.cancel_button, train.jobs)
-    assert (train.jobs.message.text(), known_models()) == ("Cancelled.", [])
+    assert (train.jobs.message.text(), train.session.study.models) == ("Cancelled.", [])
     assert train.train_button.isEnabled()
 
 
-def test_evaluate_offers_its_report(train, toy_cohort, qtbot, press, choose, monkeypatch):
+def test_evaluate_uses_the_corrected_labels_and_keeps_its_report(
+    train, session, add_cases, toy_cohort, qtbot, press, choose, monkeypatch
+):
     opened = []
     monkeypatch.setattr("qtpy.QtGui.QDesktopServices.openUrl", lambda url: opened.append(url) or True)
-    train.cohort.model.merge([replace(case, site=f"s{index // 4}") for index, case in enumerate(toy_cohort)])
+    add_cases([replace(case, site=f"s{index // 4}") for index, case in enumerate(toy_cohort)])
+    session.study.change_review(session.cases[0], lambda review: replace(review, corrected="dotted"))
     train.form.fields["method"].value, train.form.fields["epochs"].value = "attention-mil", 1
     with qtbot.waitSignal(train.jobs.finished, timeout=300_000):
         choose(train.evaluate_button, "Leave out each site")
@@ -78,6 +84,7 @@ def test_evaluate_offers_its_report(train, toy_cohort, qtbot, press, choose, mon
     press(train.report_button)
     assert [url.toLocalFile() for url in opened] == [train.report.as_posix()]
     assert all(word in train.report.read_text(encoding="utf-8") for word in ("attention-mil", "s2"))
+    assert "corrected" in train.outcome.text() and session.study.evaluations == [train.report.parent]
 
 
 def test_the_form_has_every_setting_and_remembers_them(qtbot):

@@ -10,16 +10,18 @@ from napari_msdamil.cli import options
 
 
 def view(
-    slide: Annotated[Path | None, typer.Argument(help="The slide to open.")] = None,
+    target: Annotated[
+        Path | None, typer.Argument(help="A slide, or a study's folder. In any other folder, one is started.")
+    ] = None,
     result: Annotated[
         Path | None, typer.Option(help="A slide's result, or the folder that holds it.")
     ] = None,
     mpp: options.Mpp = None,
 ) -> None:
-    """Open napari with the plugin's widgets, a slide and its result."""
+    """Open napari on a study, or on a slide and its result. With neither, on the last study."""
     from napari_msdamil.gui.launch import launch
 
-    launch(slide, result, mpp)
+    launch(target, result, mpp)
 
 
 def info(

@@ -14,9 +14,10 @@ from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.slides.readers.formats import is_slide
 from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, find_result, is_result, load_result, results_in
-from napari_msdamil.storage.study import is_study, open_study
+from napari_msdamil.storage.study import open_study
 
 if TYPE_CHECKING:
     from napari_msdamil.gui.workspace import Workspace

@@ -8,8 +8,8 @@ from napari_msdamil.cohort.folders import series_in
 from napari_msdamil.slides.readers.formats import is_slide
 from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.result import is_result, load_result
-from napari_msdamil.storage.study import is_study
 
 NO_LAYERS = [(None,)]
 """napari's sign that there is nothing to add."""

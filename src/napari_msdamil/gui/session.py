@@ -195,19 +195,19 @@ class Session:
 
     def load_result(self) -> None:
         """Show what is stored of the chosen model for the case on screen."""
-        if (shown := self.shown) and shown.case.key:
+        if (shown := self.shown) and shown.case.key and (results := self.results) is not None:
             shown.result = shown.folder = None
             try:
-                if (results := self.results) is not None and (entry := results.entry(shown.case)).result:
-                    if entry.result.mpp == shown.slide.mpp:
-                        shown.result = results.load(shown.case)
-                        shown.folder = entry.folder
+                entry = results.entry(shown.case)
+                if entry.result and entry.result.mpp == shown.slide.mpp:
+                    shown.result = results.load(shown.case)
+                    shown.folder = entry.folder
             except InputError as error:
                 self.failed.emit(explain(error))
         self.result_changed.emit()
 
     def require_case(self) -> OpenCase:
-        """Return the case on screen, to work on it. A loose slide joins the study, so that the work is kept."""
+        """Return the case on screen, to work on it. A loose slide joins the study, which keeps the work."""
         if (shown := self.shown) is None:
             raise InputError("Open a slide first.")
         if self.study and not shown.case.key:

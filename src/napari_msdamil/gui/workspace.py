@@ -22,7 +22,7 @@ from napari_msdamil.gui.review.widget import ReviewWidget
 from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.widget import TrainWidget
-from napari_msdamil.storage.study import MODEL_FILE, is_study
+from napari_msdamil.storage.layout import is_study
 
 TITLE = "MS-DA-MIL"
 WIDTH = 390
@@ -80,7 +80,7 @@ class Workspace(QWidget):
     def take(self, paths: list[Path]) -> None:
         """Open or add whatever was dropped on the dock."""
         first = paths[0]
-        if (first / MODEL_FILE).is_file():
+        if (first / "model.json").is_file():
             self.models.add(first)
         elif is_study(first) or holds_results(first):
             self.studies.open(first)

@@ -25,9 +25,10 @@ from napari_msdamil.gui.common.library import about_model, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.cases.records import FILE
+from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import result_keys
-from napari_msdamil.storage.study import is_study, open_study
+from napari_msdamil.storage.study import open_study
 
 MOST_RECENT = 10
 ABOUT = "A study is one folder that keeps your cases, models, results and reviews, as you make them."

@@ -1,6 +1,5 @@
 """A result's heatmaps and mask as layers, of which one is on view."""
 
-
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer

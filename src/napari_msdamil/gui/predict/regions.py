@@ -15,7 +15,7 @@ class RegionsRow(QWidget):
         self.text = Text()
         self.draw_button = button(
             "Draw regions",
-            "Draw around the tissue to score and to train on. A selected Shapes layer's shapes are taken too.",
+            "Draw around the tissue to score and to train on. A selected layer's shapes are taken too.",
             lambda: jobs.attempt(regions.draw),
         )
         self.clear_button = button("Clear", "Use all the tissue again.", lambda: jobs.attempt(regions.clear))

@@ -124,10 +124,13 @@ class PredictWidget(Tab):
         self._redraw.start()
 
     def _finished(self) -> None:
-        """This also takes away half a heatmap, left by Cancel or an error, which could pass for a whole one."""
+        """Also takes away half a heatmap, left by Cancel or an error, which could pass for a whole one."""
         if self._running:
             self._running = None
-            (self.session.load_result if self.session.study else self.session.result_changed.emit)()
+            if self.session.study:
+                self.session.load_result()
+            else:  # a result that is not saved stays on screen
+                self.session.result_changed.emit()
 
     def _show_scores(self) -> None:
         shown = self.session.shown

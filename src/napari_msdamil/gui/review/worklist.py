@@ -1,6 +1,5 @@
 """The worklist's table, its order and its counts."""
 
-
 from qtpy.QtCore import QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import QHeaderView, QWidget
 

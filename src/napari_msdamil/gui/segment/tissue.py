@@ -69,7 +69,8 @@ class TissuePanel(QWidget):
 
     def _save(self, slide: Slide, layer: Labels) -> None:
         """The layer outlives this panel, so the mask is saved before any of the panel is touched."""
-        slide.correction.save(layer.data)
+        now = self._session.slide  # it may have joined a study since
+        (now if now and now.fingerprint == slide.fingerprint else slide).correction.save(layer.data)
         with suppress(RuntimeError):
             self.changed.emit()
 

@@ -34,7 +34,7 @@ from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
-NOTICE = "Open a slide of carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
+NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.tif *.tiff *.png)"
 MADE_BY, UNFINISHED = "msdamil_segmenter", "unfinished"
@@ -203,9 +203,9 @@ class SegmentWidget(Tab):
         self.export_button.setEnabled(layer is not None and made_by != UNFINISHED)
         if slide is None or layer is None or made_by == UNFINISHED:
             self.legend.show_areas(None)
-            self.state.setText(
-                "" if layer is None or self.jobs.busy else "The mask is unfinished. Press Segment."
-            )
+            is_unfinished = layer is not None and not self.jobs.busy
+            hint = "The mask is unfinished. Press Segment." * is_unfinished
+            self.state.setText(hint if slide else "Open a slide, and press Segment.")
             return
         self.legend.show_areas(areas(map_of(layer)))
         outdated = made_by is not None and made_by != self._maker(slide.correction.key())

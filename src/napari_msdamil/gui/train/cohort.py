@@ -38,7 +38,7 @@ class CohortPanel(QWidget):
         self.counts = Text()
         self.table = Table(
             self.model,
-            "Double-click a cell to edit it, or a slide to open it. Select several rows to train on those alone.",
+            "Double-click a cell to edit it, or a slide to open it. Select several to train on those alone.",
             (90, 80, 60, 40, 48, 34),
         )
         self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -78,7 +78,7 @@ class CohortPanel(QWidget):
         return [self.model.rows[index] for index in rows] if len(rows) > 1 else list(self.model.rows)
 
     def require(self) -> list[Case]:
-        """Return the chosen cases as they are stored now, in an order that no sorting of the table changes."""
+        """Return the chosen cases as they are stored now, in the same order however the table is sorted."""
         if not self.model.rows:
             raise InputError("Add slides first.")
         keys = {case.key for case in self.chosen()}
