@@ -1,8 +1,5 @@
-from pathlib import Path
 
 from napari._app_model import get_app_model
-from napari._qt._qplugins import _register_qt_actions
-from npe2 import PluginManifest
 from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractSpinBox,
@@ -17,7 +14,6 @@ from qtpy.QtWidgets import (
     QTextEdit,
 )
 
-import napari_msdamil
 from napari_msdamil.gui.launch import PLUGIN, dock
 from napari_msdamil.gui.workspace import TABS, TITLE, workspace_of
 
@@ -39,7 +35,6 @@ def has_tooltip(control):
 
 
 def test_every_menu_entry_raises_its_tab_in_one_dock_that_fits_and_explains_itself(viewer, qtbot):
-    _register_qt_actions(PluginManifest.from_file(Path(napari_msdamil.__file__).with_name("napari.yaml")))
     for name in ("Review", *TABS, "Train"):
         get_app_model().commands.execute_command(f"{PLUGIN}.{name.lower()}").result()
         qtbot.waitUntil(lambda: list(viewer.window.dock_widgets) == [TITLE])

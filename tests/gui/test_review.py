@@ -20,7 +20,6 @@ from napari_msdamil.gui.review.worklist import WorklistPanel
 from napari_msdamil.gui.workspace import workspace_of
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.results.entry import Entry
-from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.many import predict_many
 
@@ -72,7 +71,7 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
         qtbot.keyClick(review.verdict.label, Qt.Key.Key_Return)
         qtbot.keyClicks(review.verdict.note, "=many dots")
         qtbot.waitUntil(lambda: review.verdict.entry.review.note == "=many dots")
-        (saved,) = ResultsFolder(review.results.folder).cohort.reviews.values()
+        (saved,) = review.session.study.reviews.values()
         assert (saved.label, saved.corrected, saved.note) == ("plain", "dotted", "=many dots")
         assert saved.verdict_on(first.result) is True
 

@@ -30,8 +30,6 @@ def predict_all(
     from napari_msdamil.workflows.compare.cohort import CompareJob
     from napari_msdamil.workflows.predict.many import Finished, predict_many
 
-    results = ResultsFolder(folder)
-
     def listen(event: object) -> None:
         progress.emit(event.case if isinstance(event, Finished) else event)
 
