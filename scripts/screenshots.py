@@ -14,6 +14,7 @@ from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_msdamil.gui.launch import dock, open_viewer
+from napari_msdamil.gui.workspace import workspace_of
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
@@ -39,7 +40,8 @@ def save(viewer: napari.Viewer, name: str) -> None:
 
 def main(demo: Path) -> None:
     unseen = demo / "synthetic-unseen"
-    viewer = open_viewer(unseen / "synthetic-unseen.tif", None)
+    viewer = open_viewer(Path(os.environ["MSDAMIL_DATA"]) / "my-study")
+    workspace_of(viewer).slides.open(unseen / "synthetic-unseen.tif")
     train = dock(viewer, "Train")
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
     finish(train.cohort.jobs)
@@ -57,9 +59,9 @@ def main(demo: Path) -> None:
         finish(widget.jobs)
         save(viewer, name.lower())
 
-    viewer.layers.clear()
     dock(viewer, "Train").review_button.click()
     finish((review := dock(viewer, "Review")).jobs)
+    finish(review.reader)
     review.worklist.table.selectRow(2)
     save(viewer, "review")
     viewer.close()

@@ -15,9 +15,7 @@ from qtpy.QtWidgets import QApplication
 import napari_msdamil as msd
 from benchmarks.measures import empty_cache
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers import results as result_layers
-from napari_msdamil.gui.layers.display import EVIDENCE, View, display_of
-from napari_msdamil.gui.layers.handover import hand_over
+from napari_msdamil.gui.layers.display import EVIDENCE, View
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.slide import Slide
@@ -54,22 +52,19 @@ def made_up(slide: Slide) -> msd.Result:
 def measure(slide: Slide, folder: Path) -> None:
     viewer, result, path = napari.Viewer(), made_up(slide), folder / "result.zarr"
     viewer.window.resize(1366, 728)
-    dock(viewer, "Predict")
+    session = dock(viewer, "Predict").session
     small = msd.open_slide(
         write_slide(folder / "small.tif", np.full((900, 900, 3), (230, 150, 200), np.uint8), 0.5)
     )
-    result_layers.show_result(viewer, made_up(small), small)
+    session.show_result(made_up(small), small)
     timed("Save", lambda: result.save(path))
     timed("Load", lambda: msd.load_result(path))
     timed("Load the scores 5,000 times", lambda: all(load_scores(path) for _ in range(5000)))
     y, x = result.all_outputs[0].grids[0].centres()[0]
     square = [(y, x), (y, x + 2000), (y + 2000, x + 2000), (y + 2000, x)]
     timed("Score a region of 2 x 2 mm", lambda: msd.predict_region(result, msd.regions_map([square], slide)))
-    timed(
-        "Show it in place of another case",
-        lambda: (hand_over(viewer, small, slide), result_layers.show_result(viewer, result, slide)),
-    )
-    display = display_of(viewer)
+    timed("Show it in place of another case", lambda: session.show_result(result, slide))
+    display = session.display
     timed("Show the top 10%", lambda: display.set(top=10))
     timed("Smooth", lambda: display.set(smooth=True))
     timed("Show evidence, in a new layer", lambda: display.set(wanted=View(EVIDENCE, "a")))

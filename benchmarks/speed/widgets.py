@@ -19,8 +19,12 @@ import psutil
 from qtpy.QtCore import QEventLoop, QTimer
 
 from benchmarks.measures import empty_cache
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.files import data_folder
 from napari_msdamil.gui.common.worker import JobPanel
-from napari_msdamil.gui.launch import WIDGETS, dock
+from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.workspace import workspace_of
+from napari_msdamil.storage.study import open_study
 
 CASES, ROWS = 100, 5000
 FIGURES: dict[str, dict[str, float]] = {}
@@ -88,7 +92,7 @@ def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
 def review(viewer: napari.Viewer) -> None:
     widget = dock(viewer, "Review")
     step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
-    dock(viewer, "Review")
+    timed(lambda: None, idle(widget.reader))
     table, rows, times, memory = widget.worklist.table, widget.worklist.model.rows, [], []
     for index in range(CASES + 1):
         folder = rows[row := index % len(rows)].folder
@@ -111,15 +115,18 @@ def review(viewer: napari.Viewer) -> None:
 
 
 def long_tables(viewer: napari.Viewer) -> None:
-    worklist, cohort = dock(viewer, "Review").worklist, dock(viewer, "Train").cohort
+    workspace = workspace_of(viewer)
+    worklist = workspace.review.worklist
+    cohort = dock(viewer, "Train").cohort
     rows = [worklist.model.rows[index % len(worklist.model.rows)] for index in range(ROWS)]
-    entries = [replace(each, folder=each.folder / str(index)) for index, each in enumerate(rows)]
-    cases = [replace(each.case, slide=Path(f"{at}.svs"), patient=str(at)) for at, each in enumerate(rows)]
-    step("Train table: 5,000 rows", lambda: cohort.model.merge(cases))
+    study = open_study(data_folder() / "large")
+    cases = study.add(Case(Path(f"{at}.svs"), each.case.label, str(at)) for at, each in enumerate(rows))
+    entries = [replace(each, case=case) for each, case in zip(rows, cases, strict=True)]
+    step("Open a study of 5,000 cases", lambda: workspace.studies.open(study.path))
     step("Train table: select all", cohort.table.selectAll)
     step("Train table: type a label", lambda: cohort.model.enter([0], "label", "new"), after(1))
     step("Train table: sort", lambda: cohort.model.sort(1))
-    dock(viewer, "Review")
+    timed(lambda: dock(viewer, "Review"), idle(workspace.review.reader))
     step("Worklist: 5,000 rows", lambda: worklist.show_entries(entries))
     step("Worklist: sort", lambda: worklist.model.sort(2))
     step("Worklist: scroll to the end", worklist.table.scrollToBottom, after(1))
@@ -131,7 +138,7 @@ def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
     def heat() -> bool:
         return idle(predict.jobs)() or (len(viewer.layers) > 1 and np.isfinite(viewer.layers[-1].data).any())
 
-    step("Open the slide", lambda: predict.slides.open(slide))
+    step("Open the slide", lambda: workspace_of(viewer).slides.open(slide))
     step("Predict: the first heatmap cells", predict.predict_button.click, heat)
     step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
     step("Predict: to the end", predict.predict_button.click, idle(predict.jobs))
@@ -146,7 +153,7 @@ def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "") 
     with empty_cache():
         viewer = napari.Viewer()
         viewer.window.resize(1366, 728)
-        step("Open the widgets", lambda: [dock(viewer, name) for name in WIDGETS])
+        step("Open the widgets", lambda: workspace_of(viewer))
         train(viewer, cohort, encoder)
         review(viewer)
         one_slide(viewer, slide, ihc or slide)

@@ -64,6 +64,7 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
 
 
 def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
+    qtbot.wait(50)
     layout = predict.predict_button.parent().geometry(), predict.scroll.geometry()
     press(predict.predict_button)
     qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)

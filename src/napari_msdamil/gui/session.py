@@ -105,7 +105,7 @@ class Session:
         self.model = state["model"] if state.get("model") in names else next(iter(latest), None)
         memorise("window", {"study": cohort.path if cohort else None})
         if cohort:
-            add_recent("studies", cohort.path)
+            add_recent("results", cohort.path)
         self.cohort_opened.emit()
         self.model_changed.emit()
         self.cases_edited()
@@ -157,13 +157,16 @@ class Session:
         self.load_result()
 
     def show(self, shown: OpenCase | None) -> None:
+        self._turn_to(shown)
+        self.load_result()
+
+    def _turn_to(self, shown: OpenCase | None) -> None:
         self.shown = shown
         if shown and shown.case.key:
             self.remember(case=shown.case.key)
         elif shown:
             self.loose[shown.slide.path.resolve()] = shown
         self.slide_changed.emit()
-        self.load_result()
 
     def show_case(self, case: Case) -> None:
         """Show one of `cases`."""
@@ -188,7 +191,7 @@ class Session:
         if shown.slide.mpp != slide.mpp:
             shown = OpenCase(slide, Case(slide.path.absolute(), mpp=typed_mpp(slide)))
         if shown is not self.shown:
-            self.show(shown)
+            self._turn_to(shown)
         shown.result = result
         shown.folder = folder
         self.result_changed.emit()

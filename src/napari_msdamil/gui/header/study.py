@@ -24,6 +24,8 @@ from napari_msdamil.gui.common.controls import (
 from napari_msdamil.gui.common.library import about_model, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.session import Session
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.records import FILE
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -63,6 +65,8 @@ class StudyChooser(QWidget):
             self._choose_model_of(results)
         else:
             raise InputError(f"{folder} is neither a study nor a folder of results.")
+        if (cohort := self._session.require_cohort()).is_format_1:
+            self._jobs.run(partial(_migrate, cohort), lambda _: self._session.cases_edited())
 
     def start(self, folder: Path) -> None:
         self._require_idle()
@@ -84,9 +88,9 @@ class StudyChooser(QWidget):
         attempt = self._jobs.attempt
         return {
             "New study…": self._ask_new,
-            "Open a study or a folder of results…": self._ask_open,
+            "Open…": self._ask_open,
             "Recent": {
-                str(each): partial(attempt, self.open, each) for each in recent("studies")[:MOST_RECENT]
+                str(each): partial(attempt, self.open, each) for each in recent("results")[:MOST_RECENT]
             },
             "Locate slides…": self._ask_locate if cohort else None,
             "Show its folder": partial(attempt, reveal, cohort.path) if cohort else None,
@@ -130,6 +134,11 @@ class StudyChooser(QWidget):
     def _show_missing(self, missing: list[Case]) -> None:
         self.missing.setText(f"Files are missing for {counted(len(missing), 'case')}.")
         self._missing_row.setVisible(bool(missing))
+
+
+def _migrate(cohort: CaseFolder, progress: Progress) -> None:
+    with suppress(PermissionError):  # it can still be looked at
+        cohort.migrate(progress)
 
 
 def holds_results(folder: Path) -> bool:

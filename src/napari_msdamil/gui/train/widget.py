@@ -96,7 +96,7 @@ class TrainWidget(Tab):
         self.form.one_slide.visible = any(not case.patient for case in labelled)
 
     def _clear(self) -> None:
-        self.curves.clear()
+        self.curves.hide()
         self.outcome.setText("")
         self._next.hide()
         self.report_button.hide()
@@ -127,6 +127,7 @@ class TrainWidget(Tab):
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
             self._clear()
+            self.curves.clear()
             self.session.remember(settings=self.form.remember())
             self.jobs.tells_time = work is not train_work.train  # that gives one estimate for the whole
             self.jobs.run(partial(work, cases, settings, self.session.library), on_done, self._on_event)
