@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import (
     Menu,
     Text,
@@ -24,7 +25,6 @@ from napari_msdamil.gui.common.controls import (
 from napari_msdamil.gui.common.library import about_model, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.session import Session
-from napari_msdamil.core.progress import Progress
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.records import FILE
 from napari_msdamil.storage.layout import is_study
