@@ -1,4 +1,3 @@
-
 from napari._app_model import get_app_model
 from qtpy.QtWidgets import (
     QAbstractButton,

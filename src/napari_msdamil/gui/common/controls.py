@@ -21,7 +21,7 @@ from superqt import QCollapsible
 
 from napari_msdamil.core.errors import InputError
 
-HEADER_LABEL = 44
+HEADER_LABEL = 48
 ERROR_STYLE = "color: #e5533f"
 Menu = Mapping[str, Any]
 """By its title, what an entry calls, or its submenu, or None if it cannot be chosen now."""

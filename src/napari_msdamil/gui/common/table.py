@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QPaintEvent
 from qtpy.QtWidgets import QAbstractItemView, QTableView
 
@@ -56,6 +56,9 @@ class Table(QTableView):
         self.setSortingEnabled(True)
         for column, width in enumerate(widths):
             self.setColumnWidth(column, width)
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()  # it takes what height is left, and asks for no more
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Painting from Python takes the GIL once. From Qt, each cell would wait for it behind a job."""

@@ -36,6 +36,7 @@ class JobPanel(QWidget):
         self.bar = QProgressBar(maximum=200, textVisible=False)
         self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
         self.bar.setFixedHeight(6)
+        self.bar.setStyleSheet("padding: 0; border-radius: 0")
         self._running = row(progress := page(self.stage, self.bar), self.cancel_button)
         self._running.layout().setStretch(0, 1)
         progress.layout().setSpacing(0)
