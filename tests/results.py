@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.predict.region import scores_from
@@ -29,4 +30,4 @@ def small_result(slide, pooling="attention", **fields):
     attention = {0.5: np.log([[1, 1, 1, 1], [1, 1, 1, 8]]), 1.0: [[-30, 0]]}
     odds = {0.5: [[-2, -2, 1, 1], [-2, -2, 1, 3]], 1.0: [[-2, 1]]}
     outputs = {"whole": outputs_of(attention, odds, pooling=pooling)}
-    return scores_from(Result.of(slide, model="m", **fields), CLASSES, outputs)
+    return scores_from(Result.of(slide, model="m", **fields), Classification(CLASSES), outputs)

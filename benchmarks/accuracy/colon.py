@@ -3,6 +3,7 @@
 MODEL is trained on colon/tune.csv.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def main(model: Path, unfamiliar: bool = False):
     scores = [
         [np.nan] * 2 if isinstance(each, Failure) else list(each.probabilities.values()) for each in results
     ]
-    print(describe(held_out(cases, np.array(scores), model.classes, 0, "carcinoma")))
+    print(describe(held_out(replace(model.task, positive="carcinoma"), cases, np.array(scores), 0)))
     print(f"Unfamiliar: {sum(getattr(each, 'unfamiliar', False) for each in results)} of {len(cases)}")
     if model.settings.method == "ms-da-mil":
         attention_aucs(cases, results)

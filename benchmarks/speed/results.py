@@ -17,6 +17,7 @@ from benchmarks.measures import empty_cache
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.layers.display import EVIDENCE, View
 from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.writer import write_slide
@@ -45,7 +46,9 @@ def made_up(slide: Slide) -> msd.Result:
     print(f"{slide.path.name}: {sum(map(len, grids)):,} patches")
     blank = msd.Result.of(slide, mask=msd.Map(mask.values * stripes, mask.cell))
     return scores_from(
-        blank, ["a", "b"], {"whole": Outputs(grids=grids, values=values, tissue=tissue, **pooling)}
+        blank,
+        Classification(["a", "b"]),
+        {"whole": Outputs(grids=grids, values=values, tissue=tissue, **pooling)},
     )
 
 

@@ -19,6 +19,7 @@ from .tissues.regions import read_regions, regions_map
 from .workflows.adapt import adapt
 from .workflows.compare.pair import compare, register
 from .workflows.embed import embed
+from .workflows.evaluate.comparison import compare_models
 from .workflows.evaluate.evaluation import evaluate
 from .workflows.export import export
 from .workflows.predict.many import predict_many
@@ -49,6 +50,7 @@ __all__ = [
     "adapt",
     "apply_reviews",
     "compare",
+    "compare_models",
     "correct_tissue",
     "embed",
     "evaluate",

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_shared_patients
 from napari_msdamil.cohort.splits import (
-    make_folds,
+    given_folds,
     patient_folds,
     patients_per_class,
     site_folds,
@@ -130,7 +130,7 @@ def sides(cases, fold):
 )
 def test_the_users_split_is_kept(splits, expected):
     cases = split_cohort(splits)
-    folds = make_folds(cases, 5, 0)
+    folds = given_folds(cases, 0)
     assert [sides(cases, fold) for fold in folds] == expected
     assert {cases[at].patient for at in folds[0].train}.isdisjoint(
         cases[at].patient for at in folds[0].validation
@@ -151,16 +151,16 @@ def test_the_users_split_is_kept(splits, expected):
 )
 def test_a_split_that_leaks_or_is_unclear_is_refused(extra, cause):
     with pytest.raises(InputError, match=cause):
-        make_folds([*split_cohort(("train", "test")), extra], 5, 0)
+        given_folds([*split_cohort(("train", "test")), extra], 0)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_written_folds_give_the_same_folds_and_keep_similar_ids_together(seed):
     cases = [Case(f"{n}{gap}.svs", "ab"[n % 2], f"P{gap}{n}") for n in range(20) for gap in ("", "-")]
-    folds = make_folds(cases, 5, seed)
+    folds = patient_folds(cases, 5, seed)
     written = with_splits(cases, folds)
     assert [case.split for case in written[::2]] == [case.split for case in written[1::2]]
-    for again, fold in zip(make_folds(written, 3, 99), folds, strict=True):
+    for again, fold in zip(given_folds(written, 99), folds, strict=True):
         assert [part.tolist() for part in vars(again).values()] == [
             part.tolist() for part in vars(fold).values()
         ]

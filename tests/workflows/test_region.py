@@ -12,6 +12,7 @@ from toys import toy_slide
 import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.methods.outputs import mean_maps
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.tissues.regions import regions_map
 from napari_msdamil.workflows.predict.region import predict_region, scores_from
 
@@ -78,7 +79,7 @@ def test_a_region_pools_its_own_patches_alone(slide):
 
 def test_evidence_is_the_calibrated_answer_for_one_patch_whatever_its_attention(slide):
     outputs = outputs_of({0.5: [[9, -9, np.nan]]}, {0.5: [[4, -1, 0]]}, temperature=2)
-    result = scores_from(msd.Result.of(slide), CLASSES, {"whole": outputs})
+    result = scores_from(msd.Result.of(slide), Classification(CLASSES), {"whole": outputs})
     np.testing.assert_allclose(result.evidence()[0.5].values, [[2, -0.5, np.nan]], atol=1e-6)
     np.testing.assert_allclose(result.evidence(CLASSES[1])[0.5].values, [[-2, 0.5, np.nan]], atol=1e-6)
     second = predict_region(result, regions_map([[(0, 112), (0, 224), (112, 224), (112, 112)]], slide))
@@ -98,7 +99,7 @@ def test_an_ensemble_s_heatmap_fills_in_while_one_member_has_seen_nothing(poolin
 def test_a_patch_that_favours_none_of_three_classes_has_no_evidence(slide):
     outputs = outputs_of({0.5: [[0]]}, {0.5: [[0]]})
     outputs.values[0] = np.full((1, 1, 4), 5, np.float32)
-    result = scores_from(msd.Result.of(slide), ["a", "b", "c"], {"whole": outputs})
+    result = scores_from(msd.Result.of(slide), Classification(["a", "b", "c"]), {"whole": outputs})
     assert result.evidence("b")[0.5].values[0, 0] == pytest.approx(0, abs=1e-6)
 
 

@@ -37,6 +37,7 @@ for command in (
     models.predict,
     models.adapt,
     evaluate.evaluate,
+    models.models,
     segment.segment,
     compare.compare,
     review.review,

@@ -1,7 +1,7 @@
 """Commands that encode slides, train a model and apply it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,10 @@ from napari_msdamil.cli.training import model_target, read_cases, reviewed, with
 from napari_msdamil.methods.settings import Settings
 
 TRAINING_ONLY = (
+    "task",
     "positive",
+    "sensitivity",
+    "patient_rule",
     "one_slide_per_patient",
     "folds",
     "epochs",
@@ -74,7 +77,8 @@ def train(
     folds = Path(f"{out.resolve()}.folds.csv")  # beside the model, which holds no names
     if folds != cohort.resolve():
         write_cohort(model.cohort, folds, overwrite=True)
-    typer.echo(f"{model.summary()}\nThe folds are in {folds}\nSaved to {out}")
+    model.plot(plots := f"{out.resolve()}.plots.png")
+    typer.echo(f"{model.summary()}\nThe plots are in {plots}\nThe folds are in {folds}\nSaved to {out}")
     raise typer.Exit(SOME_FAILED if model.failures else 0)
 
 
@@ -97,7 +101,7 @@ def predict(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write predictions.csv, and for each slide a result that napari opens."""
+    """Write predictions.csv and patients.csv, and for each slide a result that napari opens."""
     cases = read_cases(inputs, mpp, clinical, label, patient, features=features)
     from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
@@ -122,8 +126,7 @@ def predict(
     scored = rows[rows["status"] == OK]
     for row in scored.head(ROWS_SHOWN).to_dict("records"):
         flags = "".join(f", {name.replace('_', ' ')}" for name in FLAGS if row[name])
-        sure = "not reliable" if row["unfamiliar"] else f"{row['p_' + row['prediction']]:.2f}"
-        typer.echo(f"{row['slide']}: {row['prediction']} ({sure}){flags}")
+        typer.echo(f"{row['slide']}: {_answer(row)}{flags}")
     unfamiliar = sum(scored["unfamiliar"])
     typer.echo(f"Scored {len(scored)} of {len(rows)} slides, {unfamiliar} unfamiliar: {out / PREDICTIONS}")
     raise typer.Exit(SOME_FAILED if len(scored) < len(rows) else 0)
@@ -161,3 +164,33 @@ def adapt(
         )
     adapted.save(out, overwrite=overwrite)
     typer.echo(f"{adapted.summary()}\nSaved to {out}")
+
+
+def models(
+    study: Annotated[Path, typer.Argument(help="A study's folder.")],
+    model: Annotated[
+        list[str] | None, typer.Option(help="Compare only this one; give it again for each.")
+    ] = None,
+    disagree: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="A B", help="List the slides on which two models disagree."),
+    ] = None,
+) -> None:
+    """Compare a study's models on the same held-out patients, and with tissue area alone."""
+    from napari_msdamil.workflows.evaluate.comparison import compare_models
+
+    with progress_bars() as progress:
+        comparison = compare_models(study, model or disagree or (), progress=progress)
+    typer.echo(comparison.summary())
+    if disagree:
+        rows = comparison.disagreements(*disagree)
+        typer.echo(f"\n{rows.to_string(index=False) if len(rows) else 'They agree on every slide.'}")
+
+
+def _answer(row: dict[Any, Any]) -> str:
+    prediction = row["prediction"]
+    text = prediction if isinstance(prediction, str) else f"{prediction:.4g}"
+    if row["unfamiliar"]:
+        return f"{text} (not reliable)"
+    score = row.get(f"p_{prediction}", row.get("risk"))
+    return text if score is None else f"{text} ({score:.2f})"

@@ -96,6 +96,8 @@ def has_split(cases: Iterable[Case]) -> bool:
 def split_note(cases: Sequence[Case]) -> str | None:
     """Return how the user's own split is used, if there is one."""
     names = {case.split for case in cases if case.label is not None} - {None}
+    if names and all(case.roles.get("split") == "" for case in cases):
+        return "The patients are split as they were for the earlier model."
     if TRAIN not in names:
         return f"The {len(names)} folds are those of the table." if names else None
     note = f"The figures are those of the table's {TEST if TEST in names else VALIDATION} set alone."
@@ -108,18 +110,17 @@ def reported(cases: Sequence[Case], tested: Iterable[Case]) -> np.ndarray:
     return np.array([case.split in splits for case in cases], bool)
 
 
-def make_folds(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:
-    """Return the user's own split if the cases have one, or else `folds` folds by patient."""
-    return given_folds(cases, seed) if has_split(cases) else patient_folds(cases, folds, seed)
-
-
-def with_splits(cases: Sequence[Case], folds: Sequence[Fold]) -> list[Case]:
-    """Return the cases that the folds use, each with the `split` that says where it was."""
+def split_names(folds: Sequence[Fold]) -> dict[int, str]:
+    """Return, by a case's index, the `split` that says where it is in these folds."""
     parts = {str(number): fold.test for number, fold in enumerate(folds, 1)}
     if len(folds) == 1:
         parts = {TRAIN: folds[0].train, VALIDATION: folds[0].validation, TEST: folds[0].test}
-    splits = {index: name for name, part in parts.items() for index in part.tolist()}
-    return [replace(cases[index], split=splits[index]) for index in sorted(splits)]
+    return {index: name for name, part in parts.items() for index in part.tolist()}
+
+
+def with_splits(cases: Sequence[Case], folds: Sequence[Fold]) -> list[Case]:
+    """Return the cases that the folds use, each with its `split`."""
+    return [replace(cases[index], split=name) for index, name in sorted(split_names(folds).items())]
 
 
 def _validation(cases: Sequence[Case], test: np.ndarray, left_out: str, seed: int) -> np.ndarray:
@@ -157,8 +158,8 @@ def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
     counts = patients_per_class(cases)
     rank = {name: index for index, name in enumerate(sorted(counts, key=counts.__getitem__))}
     labels: dict[str, set[int]] = defaultdict(set)
-    owners = _owners(cases)
-    for case, owner in zip(cases, owners, strict=True):
+    patients_of = owners(cases)
+    for case, owner in zip(cases, patients_of, strict=True):
         labels[owner].add(rank[case.label or ""])
     patients = sorted(labels)
     shuffled = [patients[index] for index in np.random.default_rng(seed).permutation(len(patients))]
@@ -168,10 +169,10 @@ def _deal(cases: Sequence[Case], parts: int, seed: int) -> np.ndarray:
         own = sorted(labels[patient])
         part[patient] = np.lexsort((held.sum(axis=1), *held[:, own[::-1]].T))[0]
         held[part[patient], own] += 1
-    return np.array([part[owner] for owner in owners])
+    return np.array([part[owner] for owner in patients_of])
 
 
-def _owners(cases: Sequence[Case]) -> list[str]:
+def owners(cases: Sequence[Case]) -> list[str]:
     """Return each case's patient, with IDs that look alike taken as one."""
     alike = {patient_key(case) for pair in look_alike(cases) for case in pair}
     return [without_gaps(key) if key in alike else key for key in map(patient_key, cases)]

@@ -1,4 +1,4 @@
-"""What an evaluation found, slide by slide, before any metric is taken."""
+"""What an evaluation gave, slide by slide, before any metric is taken."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import has_split
+from napari_msdamil.evaluation.endpoint import Endpoint
 from napari_msdamil.evaluation.metrics.patients import scored
 
 INTERNAL, EXTERNAL = "internal", "external"
@@ -17,43 +18,42 @@ AREA = "Tissue area alone"
 
 @dataclass(frozen=True)
 class Mistake:
-    """A slide that a model got wrong, and its most attended patches as (µm/px, JPEG)."""
+    """A slide that a model got wrong, both sides in words, and its most attended patches as (µm/px, JPEG)."""
 
     case: Case
-    prediction: str
-    probability: float
+    label: str
+    answer: str
     patches: Sequence[tuple[float, bytes]]
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The internal or the external cases, and their scores.
+    """The internal or the external cases, and their answers.
 
-    `scores` has (repeats, slides, classes) under the name of each run and under `AREA`, NaN where there
-    is no score. `folds` is (repeats, slides): the fold that tested each internal slide, from 1.
+    `answers` has (repeats, slides, n), as an `Endpoint` takes it, under each run's name and under `AREA`.
+    `folds` is (repeats, slides): the fold that tested each internal slide, from 1.
     """
 
     cases: Sequence[Case]
-    scores: Mapping[str, np.ndarray]
+    answers: Mapping[str, np.ndarray]
     mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
     folds: np.ndarray | None = None
 
     @cached_property
     def common(self) -> np.ndarray:
         """Which slides every run scored. Runs are compared on these alone."""
-        return np.all([scored(each) for each in self.scores.values()], axis=0)
+        return np.all([scored(each) for each in self.answers.values()], axis=0)
 
     def compared(self, *names: str) -> np.ndarray:
-        """Return the runs' scores on the common slides, one after another as repeats."""
-        return np.where(self.common[:, None], np.concatenate([self.scores[name] for name in names]), np.nan)
+        """Return the runs' answers on the common slides, one after another as repeats."""
+        return np.where(self.common[:, None], np.concatenate([self.answers[name] for name in names]), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Experiment:
     """`runs` has the settings of each method at its scales and with its encoder, under a unique name."""
 
-    classes: Sequence[str]
-    positive: str | None
+    endpoint: Endpoint
     seed: int
     by_site: bool
     runs: Mapping[str, Mapping[str, Any]]

@@ -1,4 +1,4 @@
-"""All the figures of a study: the content of metrics.json."""
+"""All the figures of an experiment: the content of metrics.json."""
 
 from collections import defaultdict
 from itertools import combinations
@@ -6,87 +6,94 @@ from typing import Any
 
 import numpy as np
 
-from napari_msdamil.evaluation.experiment import AREA, INTERNAL, Sample, Study
+from napari_msdamil.evaluation.experiment import AREA, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
-from napari_msdamil.evaluation.metrics.patients import by_patient, scored
+from napari_msdamil.evaluation.metrics.patients import scored
 from napari_msdamil.evaluation.metrics.spread import over_folds, over_repeats
-from napari_msdamil.evaluation.metrics.summary import arrange, held_out
+from napari_msdamil.evaluation.metrics.summary import held_out
 
 
-def figures_of(study: Study) -> dict[str, Any]:
+def figures_of(experiment: Experiment) -> dict[str, Any]:
     """Return plain data that names no slide and no patient."""
-    folds = study.samples[INTERNAL].folds
+    folds = experiment.samples[INTERNAL].folds
     assert folds is not None
+    baseline = _in_each_sample(experiment, AREA)
     return {
-        "classes": list(study.classes),
-        "positive": study.positive,
-        "split": study.split,
+        "task": experiment.endpoint.name,
+        **{key: baseline[INTERNAL][key] for key in ("classes", "positive") if key in baseline[INTERNAL]},
+        "split": experiment.split,
         "folds": int(folds.max()),
         "repeats": len(folds),
-        "seed": study.seed,
-        "notes": list(study.notes),
+        "seed": experiment.seed,
+        "notes": list(experiment.notes),
         "runs": [
             {"name": name, **{key: settings[key] for key in ("method", "scales", "encoder")}}
-            | _in_each_sample(study, name)
+            | _in_each_sample(experiment, name)
             | {"settings": dict(settings)}
-            for name, settings in study.runs.items()
+            for name, settings in experiment.runs.items()
         ],
-        "area_baseline": {"name": AREA} | _in_each_sample(study, AREA),
-        "differences": _differences(study),
-        "unions": _unions(study),
+        "area_baseline": {"name": AREA} | baseline,
+        "differences": _differences(experiment),
+        "unions": _unions(experiment),
     }
 
 
-def _in_each_sample(study: Study, *names: str) -> dict[str, Any]:
-    return {where: _figures(study, sample, names) for where, sample in study.samples.items()}
+def _in_each_sample(experiment: Experiment, *names: str) -> dict[str, Any]:
+    return {where: _figures(experiment, sample, names) for where, sample in experiment.samples.items()}
 
 
-def _figures(study: Study, sample: Sample, names: tuple[str, ...]) -> dict[str, Any]:
-    cases, classes, scores = sample.cases, study.classes, sample.compared(*names)
+def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> dict[str, Any]:
+    endpoint = experiment.endpoint
+    cases = sample.cases
+    answers = sample.compared(*names)
 
-    def among(chosen: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
-        return held_out([cases[at] for at in chosen], scores[:, chosen], classes, study.seed, study.positive)
+    def among(chosen: np.ndarray, answers: np.ndarray) -> dict[str, Any]:
+        return held_out(endpoint, [cases[at] for at in chosen], answers[:, chosen], experiment.seed)
 
-    everyone, sites = np.arange(len(cases)), np.array([case.site or "" for case in cases])
-    figures = among(everyone, scores)
+    everyone = np.arange(len(cases))
+    sites = np.array([case.site or "" for case in cases])
+    figures = among(everyone, answers)
     figures["sites"] = {
-        site: among(everyone[sites == site], scores) for site in sorted(set(sites.tolist()) - {""})
+        site: among(everyone[sites == site], answers) for site in sorted(set(sites.tolist()) - {""})
     }
     if sample.folds is not None:
-        spread = over_folds(cases, scores, np.tile(sample.folds, (len(names), 1)), classes)
-        figures["over_folds"] = arrange(spread, classes, study.positive)
-    if len(scores) > 1:
-        figures["over_repeats"] = arrange(over_repeats(cases, scores, classes), classes, study.positive)
-    if len(names) == 1 and names[0] != AREA and (scored(sample.scores[names[0]]) != sample.common).any():
-        figures["own_slides"] = among(everyone, sample.scores[names[0]])
+        folds = np.tile(sample.folds, (len(names), 1))
+        figures["over_folds"] = endpoint.arranged(over_folds(endpoint, cases, answers, folds))
+    if len(answers) > 1:
+        figures["over_repeats"] = endpoint.arranged(over_repeats(endpoint, cases, answers))
+    if len(names) == 1 and names[0] != AREA and (scored(sample.answers[names[0]]) != sample.common).any():
+        figures["own_slides"] = among(everyone, sample.answers[names[0]])
     return figures
 
 
-def _differences(study: Study) -> list[dict[str, Any]]:
+def _differences(experiment: Experiment) -> list[dict[str, Any]]:
     """Return each run minus each run before it, and minus the baseline."""
-    names = [AREA, *study.runs]
+    endpoint = experiment.endpoint
+    names = [AREA, *experiment.runs]
     drawn = {
-        (where, name): Bootstrap(by_patient(sample.cases, sample.compared(name), study.classes), study.seed)
-        for where, sample in study.samples.items()
+        (where, name): Bootstrap(
+            endpoint, endpoint.patients(each.cases, each.compared(name)), experiment.seed
+        )
+        for where, each in experiment.samples.items()
         for name in names
     }
     return [
         {"name": name, "minus": other}
         | {
-            where: arrange(drawn[where, name].minus(drawn[where, other]), study.classes, study.positive)
-            for where in study.samples
+            where: endpoint.arranged(drawn[where, name].minus(drawn[where, other]))
+            for where in experiment.samples
         }
         for name, other in combinations(reversed(names), 2)
     ]
 
 
-def _unions(study: Study) -> list[dict[str, Any]]:
+def _unions(experiment: Experiment) -> list[dict[str, Any]]:
     """Return ECDEDL's "Union" rows: a method's runs with every encoder, taken together as repeats."""
     groups = defaultdict(list)
-    for name, settings in study.runs.items():
+    for name, settings in experiment.runs.items():
         groups[settings["method"], settings["scales"]].append(name)
     return [
-        {"method": method, "scales": scales, "encoder": "Union"} | _in_each_sample(study, *names)
+        {"method": method, "scales": scales, "encoder": "Union"} | _in_each_sample(experiment, *names)
         for (method, scales), names in groups.items()
         if len(names) > 1
     ]

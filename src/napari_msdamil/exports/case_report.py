@@ -19,10 +19,10 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.maps import Map
-from napari_msdamil.evaluation.metrics.summary import corrected_text, with_interval
+from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure
 from napari_msdamil.exports import colours
 from napari_msdamil.exports.hot_spots import HotSpot
-from napari_msdamil.exports.wording import percent, warnings_of
+from napari_msdamil.exports.wording import headline, percent, warnings_of
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import Slide
@@ -70,6 +70,7 @@ def write_report(
         today=date.today(),
         extent=slide.extent,
         warnings=warnings_of(result),
+        answer=headline(result) if result.probabilities else "None",
         held_out=_held_out(result),
         areas=result.mask and areas(result.mask),
         overview=overview,
@@ -84,8 +85,7 @@ def _held_out(result: Result) -> str:
     if not (figures := result.held_out):
         return "The model's held-out figures are not known."
     try:
-        auc = with_interval(figures["auc"])
-        text = f"The model's AUC is {auc} on {figures['patients']} held-out patients."
+        text = f"The model has {main_figure(figures)} on {figures['patients']} held-out patients."
         return f"{text} {corrected_text(figures['corrected'])}" if figures.get("corrected") else text
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"The model's figures in the result of {result.slide} are damaged.") from error
@@ -117,7 +117,7 @@ def _panels(plain: Map, result: Result) -> Iterator[Panel]:
     if evidence := result.evidence():
         ramp = LinearSegmentedColormap.from_list("", colours.EVIDENCE_COLOURS)
         pixels = _overlay(plain, evidence[scale], ramp, -colours.EVIDENCE_LIMIT, colours.EVIDENCE_LIMIT)
-        yield Panel(f"Evidence for {result.prediction}", pixels, _stops(ramp), ("against", "for"))
+        yield Panel(f"Evidence for {result.main_output}", pixels, _stops(ramp), ("against", "for"))
     if result.mask:
         ramp = ListedColormap(["none", *colours.MASK_COLOURS.values()])
         pixels = _overlay(plain, result.mask, ramp, 0, ramp.N - 1)

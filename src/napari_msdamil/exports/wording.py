@@ -1,19 +1,30 @@
 """A result in words, for the widgets and the case report."""
 
+from napari_msdamil.core.wording import percent as percent
+from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.damage import damage_note
 from napari_msdamil.storage.results.result import Result
 
 
-def percent(share: float | None) -> str:
-    if share is None:
-        return "–"
-    return ">99.9%" if share > 0.999 else "<0.1%" if share < 0.001 else f"{share:.1%}"
-
-
 def headline(result: Result) -> str:
+    """Return the answer in a few words, such as "carcinoma  93.1%" or "Ki67  23.5"."""
     if result.unfamiliar:
-        return f"Not reliable (leans to {result.prediction})"
-    return f"{result.prediction}  {percent(max(result.probabilities.values()))}"
+        return f"Not reliable (leans to {short_answer(result)})"
+    return result.task.headline(result.scores)
+
+
+def short_answer(score: Score) -> str:
+    """Return the class, the number or the risk group."""
+    return score.prediction if isinstance(score.prediction, str) else "".join(readings(score).values())
+
+
+def readings(score: Score) -> dict[str, str]:
+    """Return each class's probability, or the number, as text under its name."""
+    return score.task.readings(score.scores)
+
+
+def scores_text(score: Score) -> str:
+    return " · ".join(f"{name} {text}" for name, text in readings(score).items())
 
 
 def warnings_of(result: Result) -> list[str]:

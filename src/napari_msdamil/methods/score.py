@@ -9,6 +9,7 @@ from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
 from napari_msdamil.methods.pooling.base import logsumexp
+from napari_msdamil.methods.tasks import Classification, Task
 
 
 @dataclass(eq=False, kw_only=True)
@@ -17,17 +18,39 @@ class Score:
 
     `attention` has a map of raw logits for each scale in µm/px; one softmax over all of them gives the
     weights. Unless the method `attends`, it has the evidence for the predicted class instead.
-    A member's score has its `outputs`.
+    A member's score has its `outputs`. The `task` reads the `probabilities`: for regression and survival they
+    only stand for a number, which is in `scores`.
     """
 
     probabilities: dict[str, float] = field(default_factory=dict)
     attention: dict[float, Map] = field(default_factory=dict)
     attends: bool = True
     outputs: Outputs | None = None
+    task: Task = field(default_factory=lambda: Classification([]))
+
+    def __post_init__(self) -> None:
+        if self.task.outputs != list(self.probabilities):
+            self.task = Classification(list(self.probabilities))
 
     @property
-    def prediction(self) -> str | None:
-        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+    def scores(self) -> np.ndarray:
+        """The classes' probabilities, or the one predicted number or risk."""
+        return self.task.scores(np.array(list(self.probabilities.values())))
+
+    @property
+    def prediction(self) -> str | float | None:
+        """The class, the number or the risk group."""
+        return self.task.prediction(self.scores) if self.probabilities else None
+
+    @property
+    def answer(self) -> np.ndarray:
+        """The row that metrics take: the probabilities, and then the cut-off."""
+        return self.task.answer(list(self.probabilities.values()))
+
+    @property
+    def main_output(self) -> str:
+        """What the evidence is for, unless another is asked for: the predicted class, or a high number."""
+        return self.task.main_output(self.scores) if self.probabilities else ""
 
     @property
     def shares(self) -> dict[float, float]:
@@ -64,5 +87,5 @@ class Score:
         if not self.all_outputs:
             return {}
         classes = list(self.probabilities)
-        index = classes.index(find_class(name or self.prediction or "", classes))
+        index = classes.index(find_class(name or self.main_output, classes))
         return mean_maps([each.evidence(index) for each in self.all_outputs], of_attention=False)

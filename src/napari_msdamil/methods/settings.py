@@ -10,7 +10,7 @@ from typing import Any
 from napari_msdamil.core.declared import setting, validate
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.encoding.table import DEFAULT, find_row
-from napari_msdamil.methods.table import METHODS, Method
+from napari_msdamil.methods.table import METHODS, TASK_NAMES, Method
 
 SCALE_RANGE = (0.1, 32.0)
 MOST_SCALES = 8
@@ -45,6 +45,15 @@ def _parse_alpha(alpha: str | float | Iterable[str | float]) -> tuple[float, ...
         if (values := tuple(map(float, _words(alpha)))) and all(0 <= each < float("inf") for each in values):
             return values
     raise InputError(f"alpha must be numbers of 0 or more, such as 0.1,1, not {alpha!r:.80}.")
+
+
+def _parse_share(share: str | float) -> float:
+    """Accept 0.95, 95 and 95%."""
+    with suppress(ValueError):
+        value = float(str(share).removesuffix("%"))
+        if 0 < (value := value / 100 if value > 1 else value) <= 1:
+            return value
+    raise InputError(f"sensitivity must lie above 0 and at most at 1, such as 0.95, not {share!r:.80}.")
 
 
 def _words(values: str | float | Iterable[str | float]) -> list[str]:
@@ -93,8 +102,23 @@ class Settings:
         limits=(1, 10_000),
     )
     folds: int = setting(5, "Folds", "How many parts the patients are split into.", limits=(2, MOST_FOLDS))
+    task: str | None = setting(
+        None, "Task", "Whether the label is a class, a number or a time to an event.", choices=TASK_NAMES
+    )
     positive: str | None = setting(
-        None, "Positive class", "The class whose precision, recall and F1 are shown.", parse=str
+        None, "Positive class", "The class whose sensitivity, specificity and precision are shown.", parse=str
+    )
+    sensitivity: float | None = setting(
+        None,
+        "Wanted sensitivity",
+        "Such as 0.95. The positive class gets a threshold for it, chosen on validation patients.",
+        parse=_parse_share,
+    )
+    patient_rule: str = setting(
+        "mean",
+        "Patient rule",
+        "A patient's score is the mean of their slides, or that of the most positive one.",
+        choices=("mean", "any"),
     )
     one_slide_per_patient: bool = setting(
         False, "Each slide is from a different patient", "Confirm that slides without a patient share none."

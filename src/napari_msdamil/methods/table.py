@@ -34,6 +34,8 @@ def _of_ecdedl(about: str, *views: str) -> Method:
     return Method(about, "mean", ECDEDL, views, near_tumor=True)
 
 
+TASK_NAMES = ("classification", "regression", "survival")
+
 METHODS = {
     "ms-da-mil": Method(
         "Attention at several scales; learns to ignore stain.", adversary=True, multi_scale=True

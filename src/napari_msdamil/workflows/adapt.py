@@ -16,11 +16,12 @@ from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.calibration import Fitted, patient_weights, recalibration
 from napari_msdamil.methods.familiarity import Signature, fit_spreads
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.base import combine
-from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.methods.tasks import Classification, Task
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
@@ -72,9 +73,16 @@ def adapt(
         weights = patient_weights(model.task, targets[rows], patients[rows])
         return recalibration(model.task, logits[rows], targets[rows], weights)
 
-    before = [list(result.probabilities.values()) for result in results]
-    after = [_refitted(r.all_outputs, fit(patients != own)) for r, own in zip(results, patients, strict=True)]
-    old, new = (model.task.held_out(cases, np.array(each), model.settings) for each in (before, after))
+    def tuned(rows: np.ndarray) -> Task:
+        return model.task.tuned(cases, np.where(rows[:, None], refitted, np.nan))
+
+    pairs = zip(results, patients, strict=True)
+    refitted = np.array([_refitted(result.all_outputs, fit(patients != own)) for result, own in pairs])
+    before = np.array([result.answer for result in results])
+    after = np.array(
+        [tuned(patients != own).answer(each) for each, own in zip(refitted, patients, strict=True)]
+    )
+    old, new = (held_out(model.task, cases, each, model.settings.seed) for each in (before, after))
     members = copy.deepcopy(model.members)
     fitted = fit(np.ones(len(cases), bool))
     for network in (network for member in members for network in member.networks):
@@ -82,9 +90,11 @@ def adapt(
     used = {result.fingerprint: {"fold": len(model.folds), "probabilities": {}} for result in results}
     return replace(
         model,
+        task=tuned(np.ones(len(cases), bool)),
         members=members,
         spreads=fit_spreads(signatures, patients.tolist()),
         held_out=new,
+        charts=model.task.charts(model.task.patients(cases, after)),
         notes=[_gain_note(old, new)],
         training=model.training | used,
     )
@@ -93,6 +103,7 @@ def adapt(
 def _labelled(model: Model, cases: Sequence[Case]) -> list[Case]:
     if not isinstance(model.task, Classification):
         raise InputError("Only a model that predicts classes can be adapted.")
+    cases = [model.task.labelled(case) for case in cases]
     cases = [replace(case, label=find_class(case.label, model.classes)) for case in cases if case.label]
     counts = patients_per_class(cases)
     if any(counts.get(name, 0) < 2 for name in model.classes):

@@ -113,7 +113,7 @@ def _export_one(
 ) -> list[tuple[Any, ...]]:
     """Write a case's folder, unless an interrupted export has. Returns its rows of hot_spots.csv."""
     result = source if isinstance(source, Result) else source.load(entry.case)
-    if entry.result is None and (result.prediction or entry.status != WAITING):
+    if entry.result is None and (result.probabilities or entry.status != WAITING):
         for name in CASE_FILES:  # an earlier export's must not pass for the present answer
             remove(folder / name)
         raise InputError(f"{entry.case.name} has no score now: {entry.status}")
@@ -149,7 +149,7 @@ def _write_with_slide(
     slide = result.open_slide(slides and Path(slides) / Path(result.slide).name)
     if "geojson" in formats:
         files = {
-            "hot_spots.geojson": geojson.hot_spot_features(spots, slide, result.prediction or ""),
+            "hot_spots.geojson": geojson.hot_spot_features(spots, slide, result.main_output),
             "mask.geojson": geojson.mask_features(result.mask, slide, progress) if result.mask else [],
         }
         for name, features in files.items():
@@ -192,4 +192,4 @@ def _gather(sources: Sequence[Source], out: Path) -> tuple[list[Entry], dict[Pat
 
 def _alone(result: Result) -> Job:
     entry = Entry(Case(slide := Path(result.slide), key=result_key(slide)), Path())
-    return result, replace(entry, result=result, status=OK) if result.prediction else entry
+    return result, replace(entry, result=result, status=OK) if result.probabilities else entry

@@ -1,60 +1,70 @@
-"""Metrics for many weightings of the patients at once, which makes a bootstrap a few array operations.
+"""Metrics of classes, for many weightings of the patients at once, which makes a bootstrap quick.
 
 They equal scikit-learn's with `sample_weight`. An undefined value is NaN.
 """
 
+import math
+
 import numpy as np
 
-from napari_msdamil.evaluation.metrics.patients import Patients
+from napari_msdamil.evaluation.metrics.patients import known_mean, ratio
+from napari_msdamil.evaluation.metrics.table import Key
 
 OVERALL = ("auc", "average_precision", "balanced_accuracy", "accuracy")
-PER_CLASS = ("precision", "recall", "f1", "auc", "average_precision")
-
-Key = tuple[str, int | None]
-"""A metric's name, and its class or None for all classes together."""
+PER_CLASS = ("sensitivity", "specificity", "precision", "recall", "f1", "auc", "average_precision")
+MEANS = {"balanced_accuracy": "recall", "auc": "auc", "average_precision": "average_precision"}
 
 
-def measure(patients: Patients, weights: np.ndarray | None = None) -> dict[Key, np.ndarray]:
-    """Return each metric's mean over the repeats, for each row of `weights`: by default one row of ones."""
-    if not len(patients.truth):
-        return {}
-    weights = np.ones((1, len(patients.truth))) if weights is None else weights
-    repeats = [_metrics(patients.truth, each, weights) for each in patients.probabilities]
-    return {key: _mean([each[key] for each in repeats]) for key in repeats[0]}
-
-
-def _metrics(truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> dict[Key, np.ndarray]:
-    predicted, classes = probabilities.argmax(axis=1), range(probabilities.shape[1])
-    found: dict[Key, np.ndarray] = {("accuracy", None): weights @ (predicted == truth) / weights.sum(axis=1)}
+def class_metrics(
+    truth: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> dict[Key, np.ndarray]:
+    """Return each metric for each row of `weights`. A class's own are against all the other classes."""
+    classes = range(probabilities.shape[1])
+    everyone = weights.sum(axis=1)
+    values: dict[Key, np.ndarray] = {("accuracy", None): weights @ (predicted == truth) / everyone}
     for c in classes:
-        actual, called = weights @ (truth == c), weights @ (predicted == c)
+        actual = weights @ (truth == c)
+        called = weights @ (predicted == c)
         hits = weights @ ((truth == c) & (predicted == c))
-        found["precision", c], found["recall", c] = _ratio(hits, called), _ratio(hits, actual)
-        found["f1", c] = _ratio(2 * hits, actual + called)
-        found["auc", c], found["average_precision", c] = _ranking(truth == c, probabilities[:, c], weights)
-    for name, part in (("balanced_accuracy", "recall"), ("auc", "auc"), ("average_precision",) * 2):
-        mean = _mean([found[part, c] for c in classes])
-        found[name, None] = mean if len(set(truth)) > 1 else np.full_like(mean, np.nan)
-    return found
+        values["sensitivity", c] = values["recall", c] = ratio(hits, actual)
+        values["specificity", c] = ratio(everyone - actual - called + hits, everyone - actual)
+        values["precision", c] = ratio(hits, called)
+        values["f1", c] = ratio(2 * hits, actual + called)
+        values["auc", c], values["average_precision", c] = _ranking(truth == c, probabilities[:, c], weights)
+    for name, part in MEANS.items():
+        mean = known_mean([values[part, c] for c in classes])
+        values[name, None] = mean if len(set(truth)) > 1 else np.full_like(mean, np.nan)
+    return values
+
+
+def roc_curve(positive: np.ndarray, score: np.ndarray) -> tuple[list[float], list[float]]:
+    """Return 1 - specificity and the sensitivity at each threshold."""
+    true, false = (np.append(0, each) for each in _counts(positive, score, np.ones((1, len(score)))))
+    return (false / false[-1]).round(4).tolist(), (true / true[-1]).round(4).tolist()
+
+
+def threshold_for(sensitivity: float, scores: np.ndarray) -> float:
+    """Return the highest of positive patients' scores that a new one reaches with this probability.
+
+    A new score is as likely to fall in any of the n + 1 gaps between n known ones. With too few of them to
+    promise so much, this is the lowest.
+    """
+    rank = math.floor((1 - sensitivity) * (len(scores) + 1) + 1e-9)
+    return float(np.sort(scores)[min(max(rank, 1), len(scores)) - 1])
+
+
+def _counts(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Return the true and the false positives at each threshold. Ties share one."""
+    order = np.argsort(-score)
+    ends = np.flatnonzero(np.diff(score[order], append=-np.inf))
+    return [np.cumsum(weights[:, order] * side[order], axis=1)[:, ends] for side in (positive, ~positive)]
 
 
 def _ranking(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the AUC and the average precision of one class against the rest. Ties share a threshold."""
-    order = np.argsort(-score)
-    ends = np.flatnonzero(np.diff(score[order], append=-np.inf))
-    true, false = (
-        np.cumsum(weights[:, order] * side[order], axis=1)[:, ends] for side in (positive, ~positive)
-    )
-    new_true, new_false = np.diff(true, prepend=0), np.diff(false, prepend=0)
-    auc = _ratio((new_false * (true - new_true / 2)).sum(axis=1), true[:, -1] * false[:, -1])
+    """Return the AUC and the average precision."""
+    true, false = _counts(positive, score, weights)
+    new_true = np.diff(true, prepend=0)
+    new_false = np.diff(false, prepend=0)
+    auc = ratio((new_false * (true - new_true / 2)).sum(axis=1), true[:, -1] * false[:, -1])
     precision = true / np.maximum(true + false, 1e-12)
-    return auc, np.where(np.isnan(auc), np.nan, _ratio((new_true * precision).sum(axis=1), true[:, -1]))
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
-
-
-def _mean(rows: list[np.ndarray]) -> np.ndarray:
-    """Return the mean of the rows that have a value."""
-    return _ratio(np.nansum(rows, axis=0), np.isfinite(rows).sum(axis=0))
+    return auc, np.where(np.isnan(auc), np.nan, ratio((new_true * precision).sum(axis=1), true[:, -1]))

@@ -1,43 +1,44 @@
-"""From slides to the patients that metrics count, and resamples of those patients."""
+"""The patients that metrics count, and resamples of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import patient_key
-
 RESAMPLES = 2000
-CELLS_AT_ONCE = 2**20
+WEIGHTS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class Patients:
-    """One entry for each patient and label: who it is, its class, and the mean of its slides' scores.
+    """One entry for each patient and label: who it is, its target, and its slides' scores taken together.
 
-    `probabilities` is (repeats, entries, classes).
+    `scores` is (repeats, entries, n), and `cutoffs` (repeats, entries): that of the fold or model that
+    answered, or NaN. `groups` has a small number for each entry, such as its class.
     """
 
     patient: np.ndarray
     truth: np.ndarray
-    probabilities: np.ndarray
+    groups: np.ndarray
+    scores: np.ndarray
+    cutoffs: np.ndarray
 
     @property
-    def per_class(self) -> np.ndarray:
-        return np.bincount(self.truth, minlength=self.probabilities.shape[-1])
+    def count(self) -> int:
+        return len(set(self.patient.tolist()))
 
     def resamples(self, seed: int) -> Iterator[np.ndarray]:
         """Yield blocks of bootstrap weights, (resamples, entries).
 
-        Whole patients are drawn, among those with the same labels, so no resample loses a class.
+        Whole patients are drawn, among those in the same groups, so no resample loses a class.
         """
         if not len(self.truth):
             return
-        labels = np.zeros((self.patient.max() + 1, self.probabilities.shape[-1]), bool)
-        labels[self.patient, self.truth] = True
-        strata = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-        random, block = np.random.default_rng(seed), max(1, CELLS_AT_ONCE // len(self.truth))
+        membership = np.zeros((self.count, self.groups.max() + 1), bool)
+        membership[self.patient, self.groups] = True
+        strata = np.unique(membership, axis=0, return_inverse=True)[1].ravel()
+        random = np.random.default_rng(seed)
+        block = max(1, WEIGHTS_AT_ONCE // len(self.truth))
         for start in range(0, RESAMPLES, block):
             drawn = np.zeros((min(block, RESAMPLES - start), len(strata)))
             for stratum, size in enumerate(np.bincount(strata)):
@@ -45,25 +46,21 @@ class Patients:
             yield drawn[:, self.patient]
 
 
-def with_repeats(probabilities: np.ndarray) -> np.ndarray:
-    """Return (slides, classes) or (repeats, slides, classes) as the latter."""
-    return np.array(probabilities, dtype=float, ndmin=3)
+def with_repeats(answers: np.ndarray) -> np.ndarray:
+    """Return (slides, n) or (repeats, slides, n) as the latter."""
+    return np.array(answers, dtype=float, ndmin=3)
 
 
-def scored(probabilities: np.ndarray) -> np.ndarray:
+def scored(answers: np.ndarray) -> np.ndarray:
     """Return which slides have a score in every repeat."""
-    return np.isfinite(with_repeats(probabilities)).all(axis=(0, 2))
+    return np.isfinite(with_repeats(answers)[..., 0]).all(axis=0)
 
 
-def by_patient(cases: Sequence[Case], probabilities: np.ndarray, classes: Sequence[str]) -> Patients:
-    """Pool the slides that have a score and one of the classes."""
-    probabilities = with_repeats(probabilities)
-    has_score = scored(probabilities)
-    kept = [at for at, case in enumerate(cases) if has_score[at] and case.label in classes]
-    number = {key: n for n, key in enumerate(sorted({patient_key(cases[at]) for at in kept}))}
-    codes = [number[patient_key(cases[at])] * len(classes) + classes.index(cases[at].label) for at in kept]
-    keys, entry, slides = np.unique(np.array(codes, np.intp), return_inverse=True, return_counts=True)
-    sums = np.zeros((len(probabilities), len(keys), len(classes)))
-    for total, repeat in zip(sums, probabilities, strict=True):
-        np.add.at(total, entry, repeat[kept])
-    return Patients(keys // len(classes), keys % len(classes), sums / slides[:, None])
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Divide, with NaN for what is undefined."""
+    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
+
+
+def known_mean(rows: list[np.ndarray]) -> np.ndarray:
+    """Return the mean of the rows that have a value."""
+    return ratio(np.nansum(rows, axis=0), np.isfinite(rows).sum(axis=0))

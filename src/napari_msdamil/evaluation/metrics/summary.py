@@ -1,85 +1,89 @@
-"""The figures of one set of held-out predictions."""
+"""The figures of one set of held-out answers, and those figures in words."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import find_class
-from napari_msdamil.evaluation.metrics.classification import OVERALL, PER_CLASS, Key
-from napari_msdamil.evaluation.metrics.intervals import Bootstrap, Figure
-from napari_msdamil.evaluation.metrics.patients import Patients, by_patient, scored
+from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.metrics.intervals import Bootstrap
+from napari_msdamil.evaluation.metrics.patients import scored
+from napari_msdamil.evaluation.metrics.table import HEADLINE, TITLES, Figure
 
-TITLES = {
-    "auc": "AUC",
-    "average_precision": "Average precision",
-    "balanced_accuracy": "Balanced accuracy",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-}
+Figures = Mapping[str, Any]
+MOST_CLASSES_SHOWN = 8
 
 
-def held_out(
-    cases: Sequence[Case],
-    probabilities: np.ndarray,
-    classes: Sequence[str],
-    seed: int,
-    positive: str | None = None,
-) -> dict[str, Any]:
+def held_out(endpoint: Endpoint, cases: Sequence[Case], answers: np.ndarray, seed: int) -> dict[str, Any]:
     """Return metrics with 95% intervals and the counts behind them, ready for JSON and free of IDs.
 
-    `probabilities` is (slides, classes), or (repeats, slides, classes) for the mean over repeats. A
-    row of NaN is a slide without a score. Each patient counts once per label. Each metric is a
-    `Figure`: see `arrange` for where it stands. `confusion` has a row for each true class.
+    `answers` is (slides, n), or (repeats, slides, n) for the mean over repeats.
     """
-    positive = find_class(positive, classes) if positive else None
-    patients, has_score = by_patient(cases, probabilities, classes), scored(probabilities)
-    slides = Counter((case.label, ok) for case, ok in zip(cases, has_score.tolist(), strict=True))
+    patients = endpoint.patients(cases, answers)
+    known = [
+        pair for pair in zip(cases, scored(answers), strict=True) if endpoint.target(pair[0]) is not None
+    ]
+    unscored = [case for case, has_score in known if not has_score]
     return {
-        "patients": len(set(patients.patient)),
-        "slides": sum(slides[name, True] for name in classes),
-        "patients_per_class": dict(zip(classes, patients.per_class.tolist(), strict=True)),
-        "unscored": {name: slides[name, False] for name in classes},
+        "task": endpoint.name,
+        "patients": patients.count,
+        "slides": len(known) - len(unscored),
         "corrected": sum(case.corrected for case in cases),
-        "classes": list(classes),
-        "positive": positive,
-        **arrange(Bootstrap(patients, seed).intervals(), classes, positive),
-        "confusion": _confusion(patients).tolist(),
+        **endpoint.arranged(Bootstrap(endpoint, patients, seed).intervals()),
+        **endpoint.details(patients, unscored),
     }
 
 
-def arrange(found: Mapping[Key, Any], classes: Sequence[str], positive: str | None) -> dict[str, Any]:
-    """Return overall metrics under their names, and each class's under `per_class`.
-
-    AUC and average precision are means over the classes, each against the rest. A positive class
-    lends its own average precision instead, and its precision, recall and F1.
-    """
-    per_class = {label: {name: found.get((name, c)) for name in PER_CLASS} for c, label in enumerate(classes)}
-    lent = {name: per_class[positive][name] for name in PER_CLASS if name != "auc"} if positive else {}
-    return {name: found.get((name, None)) for name in OVERALL} | lent | {"per_class": per_class}
+def headline_metrics(figures: Figures) -> list[str]:
+    """Return the names of the metrics that say most about these figures, the main one first."""
+    return [name for name in HEADLINE if name in figures]
 
 
-def describe(figures: Mapping[str, Any]) -> str:
-    """Return `held_out`'s figures as a few lines of plain text."""
-    counts = ", ".join(f"{name}: {count}" for name, count in figures["patients_per_class"].items())
-    lines = [f"On {figures['patients']} held-out patients ({counts}), with 95% intervals:"]
-    for name in ("auc", "balanced_accuracy", "accuracy"):
-        lines.append(f"  {TITLES[name]} {with_interval(figures[name])}")
-    for label in shown(figures):
+def main_figure(figures: Figures) -> str:
+    """Return the main metric with its interval, such as "AUC 0.950 (0.910 to 0.980)"."""
+    name = headline_metrics(figures)[0]
+    return f"{TITLES[name]} {with_interval(figures[name])}"
+
+
+def heading(figures: Figures) -> str:
+    counts = figures.get("patients_per_class") or figures["patients_per_group"]
+    among = f" ({', '.join(f'{name}: {count}' for name, count in counts.items())})" if counts else ""
+    return f"On {figures['patients']} held-out patients{among}, with 95% intervals:"
+
+
+def summary_rows(figures: Figures) -> list[tuple[str, str]]:
+    """Return the small table that training ends with: each metric's title, and its figure."""
+    rows = [(TITLES[name], with_interval(figures[name])) for name in headline_metrics(figures)]
+    for label in shown(figures)[:MOST_CLASSES_SHOWN]:
         own = figures["per_class"][label]
-        lines.append(
-            f"  {label}: precision {with_interval(own['precision'])}, recall {with_interval(own['recall'])}, "
-            f"F1 {with_interval(own['f1'])}"
-        )
+        rows.append((f"Sensitivity for {label}", with_interval(own["recall"])))
+        if "specificity" in own and (figures["positive"] or len(figures["classes"]) > 2):
+            rows.append((f"Specificity for {label}", with_interval(own["specificity"])))
+        if figures["positive"]:
+            rows += [(TITLES[name], with_interval(own[name])) for name in ("precision", "f1")]
+    if figures.get("log_rank_p") is not None:
+        rows.append(("Log-rank test of the risk groups", f"p = {figures['log_rank_p']:.2g}"))
+    return rows
+
+
+def caveats(figures: Figures) -> list[str]:
+    notes = []
+    if figures.get("patient_rule") == "any":
+        notes.append(f"A patient counts as {figures['positive']} if any of their slides does.")
     if any(figures["unscored"].values()):
-        lines.append(f"  Slides without a score ({unscored_text(figures)}) are left out.")
+        notes.append(f"Slides without a score ({unscored_text(figures)}) are left out.")
     if figures["corrected"]:
-        lines.append(f"  {corrected_text(figures['corrected'])}")
-    return "\n".join(lines)
+        notes.append(corrected_text(figures["corrected"]))
+    return notes
+
+
+def describe(figures: Figures) -> str:
+    """Return `held_out`'s figures as plain text."""
+    rows = summary_rows(figures)
+    width = max((len(title) for title, _ in rows), default=0)
+    lines = [f"{title:>{width}} {text}" for title, text in rows] + _confusion(figures) + caveats(figures)
+    return "\n  ".join([heading(figures), *lines])
 
 
 def corrected_text(count: int) -> str:
@@ -87,9 +91,9 @@ def corrected_text(count: int) -> str:
     return f"{were} corrected in review, after seeing predictions, so these figures may be too high."
 
 
-def shown(figures: Mapping[str, Any]) -> list[str]:
-    """Return the classes whose precision, recall and curves are shown."""
-    return [figures["positive"]] if figures["positive"] else figures["classes"]
+def shown(figures: Figures) -> list[str]:
+    """Return the classes whose own figures and curves are shown."""
+    return [figures["positive"]] if figures.get("positive") else figures.get("classes", [])
 
 
 def with_interval(figure: Figure, sign: str = "") -> str:
@@ -98,13 +102,19 @@ def with_interval(figure: Figure, sign: str = "") -> str:
     return f"{figure['value']:{sign}.3f} ({figure['low']:{sign}.3f} to {figure['high']:{sign}.3f})"
 
 
-def unscored_text(figures: Mapping[str, Any]) -> str:
+def unscored_text(figures: Figures) -> str:
     return ", ".join(f"{name}: {count}" for name, count in figures["unscored"].items() if count) or "0"
 
 
-def _confusion(patients: Patients) -> np.ndarray:
-    """Return counts by true and predicted class; with repeats, their mean."""
-    repeats, _, classes = patients.probabilities.shape
-    cells = patients.truth * classes + patients.probabilities.argmax(axis=2)
-    counts = np.bincount(cells.ravel(), minlength=classes**2).reshape(classes, classes)
-    return counts if repeats == 1 else counts / repeats
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a table's rows as lines of text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _confusion(figures: Figures) -> list[str]:
+    if "confusion" not in figures or len(classes := figures["classes"]) > MOST_CLASSES_SHOWN:
+        return []
+    counts = zip(classes, figures["confusion"], strict=True)
+    rows = [[f"Labelled {label}", *(f"{round(count, 1):g}" for count in row)] for label, row in counts]
+    return aligned([["Predicted as", *classes], *rows])

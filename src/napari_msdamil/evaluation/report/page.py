@@ -7,21 +7,21 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Study
-from napari_msdamil.evaluation.metrics.patients import by_patient
-from napari_msdamil.evaluation.metrics.summary import describe, shown, with_interval
-from napari_msdamil.evaluation.report import papers, plots, tables
+from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment
+from napari_msdamil.evaluation.metrics.summary import Figures, describe, main_figure, shown
+from napari_msdamil.evaluation.report import drawing, papers, tables
+from napari_msdamil.evaluation.report.curves import curves
 
 
-def render(study: Study, figures: tables.Figures, failures: list[str]) -> str:
+def render(experiment: Experiment, figures: Figures, failures: list[str]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["base64"] = lambda data: b64encode(data).decode()
-    colours = {AREA: plots.GREY} | dict(zip(study.runs, cycle(plots.COLOURS)))
+    colours = {AREA: drawing.GREY} | dict(zip(experiment.runs, cycle(drawing.COLOURS)))
     makers = (tables.own_slides, tables.per_class, tables.per_site, tables.differences, papers.folds)
     return environment.get_template("report.html").render(
-        study=study,
+        experiment=experiment,
         figures=figures,
         failures=failures,
         overview=tables.overview(figures),
@@ -29,11 +29,12 @@ def render(study: Study, figures: tables.Figures, failures: list[str]) -> str:
             table for table in (*(make(figures) for make in makers), *papers.ecdedl(figures)) if table.rows
         ],
         colours=colours,
-        curves=list(_curves(study, shown(figures), colours)),
+        curves=list(_curves(experiment, shown(figures), colours)),
+        charts=[] if shown(figures) else list(_charts(experiment)),
     )
 
 
-def summary(figures: tables.Figures) -> str:
+def summary(figures: Figures) -> str:
     """Return the main figures as plain text: sentences for one run, and tables for several."""
     run, *others = figures["runs"]
     if others:
@@ -42,19 +43,30 @@ def summary(figures: tables.Figures) -> str:
     else:
         parts = [
             f"{run['name']}, {where}\n{describe(run[where])}\n"
-            f"  {AREA}: AUC {with_interval(figures['area_baseline'][where]['auc'])}"
+            f"  {AREA}: {main_figure(figures['area_baseline'][where])}"
             for where in (INTERNAL, EXTERNAL)
             if where in run
         ]
     return "\n\n".join([*parts, *figures["notes"]])
 
 
-def _curves(study: Study, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _curves(experiment: Experiment, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """Yield each class's curves, which have a line for each run."""
+    endpoint = experiment.endpoint
     for label in labels:
-        for where, sample in study.samples.items():
+        for where, sample in experiment.samples.items():
             lines = [
-                (by_patient(sample.cases, sample.compared(name), study.classes), colour)
+                (endpoint.patients(sample.cases, sample.compared(name)), colour)
                 for name, colour in colours.items()
             ]
-            if svg := plots.curves(lines, study.classes.index(label)):
+            if svg := curves(lines, endpoint.outputs.index(label)):
                 yield {"label": label, "where": where, "svg": svg}
+
+
+def _charts(experiment: Experiment) -> Iterator[dict[str, Any]]:
+    """Yield the task's own plots, for each run."""
+    endpoint = experiment.endpoint
+    for name in experiment.runs:
+        for where, sample in experiment.samples.items():
+            charts = endpoint.charts(endpoint.patients(sample.cases, sample.compared(name)))
+            yield {"name": name, "where": where, "svg": drawing.picture(charts, "svg", (4.8, 3.8))}

@@ -1,23 +1,27 @@
 """Tables in the layouts of the two papers."""
 
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, magnification
-from napari_msdamil.evaluation.metrics.summary import TITLES, shown
-from napari_msdamil.evaluation.report.tables import OF_A_CLASS, Figures, Table
+from napari_msdamil.evaluation.metrics.summary import Figures, headline_metrics, shown
+from napari_msdamil.evaluation.metrics.table import TITLES
+from napari_msdamil.evaluation.report.tables import Table
 
+OF_A_CLASS = ("precision", "recall", "f1")
 ECDEDL_TABLES = {2: ("auc", "average_precision"), 3: (*OF_A_CLASS, "accuracy")}
 
 
 def folds(figures: Figures) -> Table:
     """Return the layout of MS-DA-MIL's Table 1, with the other metrics to its right."""
-    names = ("accuracy", *OF_A_CLASS, "balanced_accuracy", "auc", "average_precision")
+    names = headline_metrics(figures["runs"][0][INTERNAL])
+    if shown(figures):
+        names = ["accuracy", *OF_A_CLASS, "balanced_accuracy", "auc", "average_precision"]
     several = len({run["encoder"] for run in figures["runs"]}) > 1
-    lead = slice(2 if figures["positive"] else 3)
+    lead = slice(3 if len(shown(figures)) > 1 else 2)
     rows = []
     for run in figures["runs"] if figures["folds"] > 1 else ():
         spread = run[INTERNAL]["over_folds"]
         method = f"{run['method']}, {run['encoder']}" if several else run["method"]
-        for label in shown(figures):
-            values = spread | {name: spread["per_class"][label][name] for name in OF_A_CLASS}
+        for label in shown(figures) or [""]:
+            values = spread | {name: spread["per_class"][label][name] for name in OF_A_CLASS if label}
             cells = [_with_error(values[name]) for name in names]
             rows.append([method, magnification(run["scales"]), label][lead] + cells)
     header = ["Method", "Magnification", "Class"][lead] + [TITLES[name] for name in names]
@@ -27,15 +31,15 @@ def folds(figures: Figures) -> Table:
 
 def ecdedl(figures: Figures) -> list[Table]:
     """Return the layouts of ECDEDL's Tables 2 and 3, if direct and ts-ensemble met an external cohort."""
-    columns = _architectures(figures)
+    columns = _architectures(figures) if shown(figures) else {}
     header = ["Metric", "Architecture", "Internal (CI)", "External (CI)", "ECDEDL-External (CI)"]
     tables = []
     for number, names in ECDEDL_TABLES.items() if columns else ():
         rows = [
-            [title, architecture, *(_percent(each, name, label) for each in found)]
+            [title, architecture, *(_percent(each, name, label) for each in three)]
             for name in names
             for title, label in _metric_rows(figures, name)
-            for architecture, found in columns.items()
+            for architecture, three in columns.items()
         ]
         note = (
             f"The layout of Table {number} of Yang et al., in percent, with 95% intervals over patients. "
@@ -67,8 +71,8 @@ def _metric_rows(figures: Figures, name: str) -> list[tuple[str, str | None]]:
     return [(TITLES[name], None)]
 
 
-def _percent(found: Figures, name: str, label: str | None) -> str:
-    figure = (found["per_class"][label] if label else found)[name]
+def _percent(figures: Figures, name: str, label: str | None) -> str:
+    figure = (figures["per_class"][label] if label else figures)[name]
     return "{:.2f} ({:.2f} to {:.2f})".format(*(100 * x for x in figure.values())) if figure else "undefined"
 
 
@@ -77,4 +81,4 @@ def _with_error(figure: Figures | None) -> str:
 
 
 def _positive_note(figures: Figures) -> str:
-    return f"The positive class is {figures['positive']}." if figures["positive"] else ""
+    return f"The positive class is {figures['positive']}." if figures.get("positive") else ""

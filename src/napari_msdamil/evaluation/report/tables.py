@@ -1,15 +1,18 @@
 """The figures of metrics.json as tables of text, for the report and the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
-from napari_msdamil.evaluation.metrics.summary import TITLES, shown, unscored_text, with_interval
-
-Figures = Mapping[str, Any]
-HEADLINE = ("auc", "balanced_accuracy", "accuracy", "average_precision")
-OF_A_CLASS = ("precision", "recall", "f1")
+from napari_msdamil.evaluation.metrics.summary import (
+    Figures,
+    aligned,
+    headline_metrics,
+    shown,
+    unscored_text,
+    with_interval,
+)
+from napari_msdamil.evaluation.metrics.table import TITLES
 
 
 @dataclass(frozen=True)
@@ -20,75 +23,74 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def text(self) -> str:
-        rows = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join([self.title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
+        return "\n".join([self.title, *aligned([self.header, *self.rows])])
 
 
 def overview(figures: Figures) -> Table:
+    names = _compared(figures)
     rows = [
-        [run["name"], where, *_counts(found), *(with_interval(found[name]) for name in HEADLINE)]
-        for run, where, found in _each(figures, baseline=True)
+        [run["name"], where, *_counts(cohort), *(with_interval(cohort[name]) for name in names)]
+        for run, where, cohort in _each(figures, baseline=True)
     ]
     note = (
         "With 95% intervals from a bootstrap of patients. All rows of a cohort rest on the same patients: a "
         "slide that one method could not score is left out for all. A model has shown little until it beats "
         "tissue area alone."
     )
-    return Table("Held-out patients", note, ["Method", "Cohort", *_titles(HEADLINE)], rows)
+    return Table("Held-out patients", note, ["Method", "Cohort", *_titles(names)], rows)
 
 
 def own_slides(figures: Figures) -> Table:
+    names = _compared(figures)
     rows = [
-        [run["name"], where, *_counts(own), *(with_interval(own[name]) for name in HEADLINE)]
-        for run, where, found in _each(figures)
-        if (own := found.get("own_slides"))
+        [run["name"], where, *_counts(own), *(with_interval(own[name]) for name in names)]
+        for run, where, cohort in _each(figures)
+        if (own := cohort.get("own_slides"))
     ]
     note = "These methods scored slides that another could not. The rows cannot be compared with each other."
-    return Table(
-        "On all the slides that a method scored", note, ["Method", "Cohort", *_titles(HEADLINE)], rows
-    )
+    return Table("On all the slides that a method scored", note, ["Method", "Cohort", *_titles(names)], rows)
 
 
 def per_class(figures: Figures) -> Table:
-    names = (*OF_A_CLASS, "auc", "average_precision")
+    names = ("sensitivity", "specificity", "precision", "f1", "auc", "average_precision")
     rows = [
         [
             *(
                 run["name"],
                 where,
                 label,
-                str(found["patients_per_class"][label]),
-                str(found["unscored"][label]),
+                str(cohort["patients_per_class"][label]),
+                str(cohort["unscored"][label]),
             ),
-            *(with_interval(found["per_class"][label][name]) for name in names),
+            *(with_interval(cohort["per_class"][label][name]) for name in names),
         ]
-        for run, where, found in _each(figures)
+        for run, where, cohort in _each(figures)
         for label in shown(figures)
     ]
-    note = "Each class against the rest. The prediction is the most probable class."
+    note = "Each class against the rest. Sensitivity is also called recall."
     return Table("By class", note, ["Method", "Cohort", "Class", *_titles(names)], rows)
 
 
 def per_site(figures: Figures) -> Table:
-    names = HEADLINE[:3]
+    names = headline_metrics(figures["runs"][0][INTERNAL])
     rows = [
         [run["name"], where, site, *_counts(own), *(with_interval(own[name]) for name in names)]
-        for run, where, found in _each(figures)
-        for site, own in found["sites"].items()
+        for run, where, cohort in _each(figures)
+        for site, own in cohort["sites"].items()
     ]
     note = (
         "Each site was scored by a model that had not seen it."
         if figures["split"] == "site"
         else "Internal rows come from models that saw other patients of the same site."
     )
-    note += " AUC and balanced accuracy are undefined at a site with one class."
+    note += " A figure is undefined at a site whose patients are all alike."
     return Table("By site", note, ["Method", "Cohort", "Site", *_titles(names)], rows)
 
 
 def differences(figures: Figures) -> Table:
+    names = _compared(figures)
     rows = [
-        [pair["name"], pair["minus"], where, *(with_interval(pair[where][name], "+") for name in HEADLINE)]
+        [pair["name"], pair["minus"], where, *(with_interval(pair[where][name], "+") for name in names)]
         for pair in figures["differences"]
         for where in (INTERNAL, EXTERNAL)
         if where in pair
@@ -98,8 +100,13 @@ def differences(figures: Figures) -> Table:
         "difference. The intervals are not corrected for the number of comparisons."
     )
     return Table(
-        "Paired differences", note, ["Method", "Minus", "Cohort", *map(TITLES.__getitem__, HEADLINE)], rows
+        "Paired differences", note, ["Method", "Minus", "Cohort", *map(TITLES.__getitem__, names)], rows
     )
+
+
+def _compared(figures: Figures) -> list[str]:
+    first = figures["runs"][0][INTERNAL]
+    return headline_metrics(first) + ["average_precision"] * ("average_precision" in first)
 
 
 def _each(figures: Figures, *, baseline: bool = False) -> Iterator[tuple[Figures, str, Figures]]:
@@ -107,8 +114,8 @@ def _each(figures: Figures, *, baseline: bool = False) -> Iterator[tuple[Figures
         yield from ((run, where, run[where]) for where in (INTERNAL, EXTERNAL) if where in run)
 
 
-def _counts(found: Figures) -> list[str]:
-    return [str(found["patients"]), unscored_text(found)]
+def _counts(cohort: Figures) -> list[str]:
+    return [str(cohort["patients"]), unscored_text(cohort)]
 
 
 def _titles(names: Sequence[str]) -> list[str]:

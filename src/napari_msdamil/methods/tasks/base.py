@@ -1,24 +1,48 @@
-"""`Task`: all that depends on the kind of thing that is predicted."""
+"""`Task`: all that depends on the kind of thing that is predicted. It imports torch only for its loss."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from torch import Tensor
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.cohort.roles import assign_role
+from napari_msdamil.cohort.splits import Fold, given_folds, has_split, patient_folds, site_folds
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.evaluation.endpoint import Endpoint
 from napari_msdamil.methods.settings import Settings
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-@dataclass(frozen=True)
-class Task(ABC):
-    """`outputs` names the numbers that a model gives for a slide."""
+MOST_STRATA = 10
 
-    name: ClassVar[str]
-    outputs: list[str]
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Endpoint):
+    """An endpoint, with how it is learnt and put into words. A model and its results keep its fields.
+
+    `column` and `event_column` are the headers that the labels came from, if they came from a table.
+    """
+
+    column: str = ""
+    event_column: str = ""
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels that a slide can have, if they are classes."""
+        return []
+
+    # The cohort
+
+    @classmethod
+    def complete(cls, cases: Sequence[Case]) -> list[Case]:
+        """Return the cases, without the label of any that lacks the rest of its target."""
+        return list(cases)
 
     @classmethod
     @abstractmethod
@@ -26,16 +50,44 @@ class Task(ABC):
         """Return the task that labelled cases pose, or raise why it cannot be learnt from them."""
 
     @abstractmethod
-    def target(self, case: Case) -> Any:
-        """Return what the loss is given for a case."""
+    def check_external(self, cases: Sequence[Case]) -> None:
+        """Raise unless the labels of a second cohort fit this task."""
+
+    @abstractmethod
+    def shortage(self, cases: Sequence[Case]) -> str | None:
+        """Return what these cases have too few of to train on, such as "slides of class a"."""
+
+    @abstractmethod
+    def most_folds(self, cases: Sequence[Case]) -> int: ...
+
+    @abstractmethod
+    def stratified(self, cases: Sequence[Case], most: int) -> list[Case]:
+        """Return the cases with their stratum as their label. A number is cut into `most` strata."""
+
+    def folds(self, cases: Sequence[Case], count: int, seed: int, *, by_site: bool = False) -> list[Fold]:
+        """Return a fold for each site, or the cases' own split, or else `count` even folds of patients."""
+        if by_site or has_split(cases):
+            return (site_folds if by_site else given_folds)(self.stratified(cases, 1), seed)
+        strata = min(max(1, len(set(map(patient_key, cases))) // count), MOST_STRATA)
+        return patient_folds(self.stratified(cases, strata), count, seed)
+
+    def labelled(self, case: Case) -> Case:
+        """Return a case with the label of this task's column, in a table that has several."""
+        for role, header in (("label", self.column), ("event", self.event_column)):
+            if header in case.columns and case.roles.get(role) != header:
+                with suppress(InputError):
+                    (case,) = assign_role([case], role, header)
+        return case
+
+    # Training
 
     @abstractmethod
     def can_learn(self, targets: np.ndarray) -> bool:
         """Whether training slides with these targets are enough to fit a network."""
 
-    @abstractmethod
     def weights(self, targets: np.ndarray) -> np.ndarray:
         """Return how much each slide counts, 1 on average."""
+        return np.ones(len(targets))
 
     @abstractmethod
     def codes(self, targets: np.ndarray) -> np.ndarray:
@@ -53,21 +105,102 @@ class Task(ABC):
         return np.inf
 
     @abstractmethod
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         """Return the loss of each row."""
 
     @abstractmethod
     def validate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        """Return the accuracy and the loss by which validation slides choose between networks."""
+        """Return the accuracy, which is 1 / outputs by chance, and the loss that choose between networks."""
+
+    @property
+    def has_cutoff(self) -> bool:
+        return False
+
+    def tuned(self, cases: Sequence[Case], probabilities: np.ndarray) -> Self:
+        """Return the task with its cut-off, if it has one, chosen on these slides' answers."""
+        return self
 
     @abstractmethod
-    def folds(self, cases: Sequence[Case], most: int, seed: int) -> list[Fold]:
-        """Split the patients evenly into as many folds as they allow, up to `most`."""
+    def from_area(self, cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
+        """Return probabilities for `new_areas` from tissue area alone. An area of NaN gets NaN."""
+
+    # One slide's or one patient's `scores`
 
     @abstractmethod
-    def held_out(self, cases: Sequence[Case], scores: np.ndarray, settings: Settings) -> dict[str, Any]:
-        """Return the metrics of (slides, outputs) scores, which are NaN for a slide that has none."""
+    def prediction(self, scores: np.ndarray) -> str | float: ...
 
     @abstractmethod
-    def describe(self, figures: dict[str, Any]) -> str:
-        """Return those metrics in words."""
+    def main_output(self, scores: np.ndarray) -> str:
+        """Return the output whose evidence is shown first."""
+
+    @abstractmethod
+    def cells(self, scores: np.ndarray) -> dict[str, Any]:
+        """Return the answer's cells of predictions.csv, by header."""
+
+    @abstractmethod
+    def headline(self, scores: np.ndarray) -> str: ...
+
+    @abstractmethod
+    def readings(self, scores: np.ndarray) -> dict[str, str]:
+        """Return each score's name and text."""
+
+    def confidence(self, scores: np.ndarray) -> float | None:
+        """Return the probability of the prediction, if it has one."""
+        return None
+
+    @abstractmethod
+    def error(self, scores: np.ndarray, case: Case) -> float | None:
+        """Return how far the answer is from the case's label, for sorting; None if that cannot be told."""
+
+    @abstractmethod
+    def is_wrong(self, scores: np.ndarray, case: Case) -> bool: ...
+
+    def disagrees(self, scores: np.ndarray, other: "Task", theirs: np.ndarray) -> bool:
+        """Whether another model, of the task `other`, says something else."""
+        return self.prediction(scores) != other.prediction(theirs)
+
+    # The model
+
+    def label_cells(self, case: Case) -> dict[str, Any]:
+        """Return the label's cells of predictions.csv."""
+        return {"label": case.label}
+
+    def label_text(self, case: Case) -> str:
+        return case.label or ""
+
+    def patient_case(self, cases: Sequence[Case]) -> Case:
+        """Return a case that stands for one patient's slides. It lists their labels, if they differ."""
+        labelled = [case for case in cases if case.label is not None] or cases
+        return replace(labelled[0], label="; ".join(sorted({case.label or "" for case in labelled})) or None)
+
+    def answer(self, probabilities: np.ndarray | list[float]) -> np.ndarray:
+        """Return probabilities, along the last axis, followed by the cut-off."""
+        cutoffs = np.full((*np.shape(probabilities)[:-1], 1), self.cutoff, float)
+        return np.concatenate([probabilities, cutoffs], axis=-1)
+
+    def of_fold(self, cutoffs: Sequence[float], fold: int) -> Self:
+        """Return the task with the cut-off that this fold chose, among those of all folds."""
+        return replace(self, cutoff=cutoffs[fold]) if fold < len(cutoffs) else self
+
+    def asks_the_same(self, other: "Task") -> bool:
+        """Whether two models predict the same thing, and count patients alike."""
+        columns = zip((self.column, self.event_column), (other.column, other.event_column), strict=True)
+        same_columns = all(ours == theirs for ours, theirs in columns if ours and theirs)
+        return same_columns and (self.name, self.outputs) == (other.name, other.outputs)
+
+    def notes(self) -> list[str]:
+        """Return what a model's summary should say of its cut-off."""
+        return []
+
+    @property
+    def reading(self) -> tuple[Any, ...]:
+        """What turns the same probabilities into other answers, and so makes another model."""
+        return () if self.cutoff is None else (self.cutoff,)
+
+    def recorded(self) -> dict[str, Any]:
+        return {"name": self.name} | asdict(self)
+
+
+def header_of(cases: Sequence[Case], role: str) -> str:
+    """Return the header of the column that gave the cases a field, or "" if none did."""
+    return next((case.roles[role] for case in cases if case.roles.get(role)), "")

@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field, model_validator
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import recover
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
+from napari_msdamil.methods.tasks import Task, recorded_task
 from napari_msdamil.methods.tasks.classification import MOST_CLASSES
 from napari_msdamil.storage.version import FORMAT, check_format
 
@@ -35,6 +37,14 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
     folds: list[dict[str, float]]
     training: dict[str, dict[str, Any]]
     fingerprint: str
+    task: dict[str, Any] | None = None
+    cutoffs: list[float] = []
+    charts: list[Chart] = []
+
+    def read_task(self) -> Task:
+        """Format 1 knew only classes."""
+        plain = {"name": "classification", "outputs": self.classes, "positive": self.held_out.get("positive")}
+        return recorded_task(self.task or plain, self.classes)
 
     def resolved(self) -> Resolved:
         """A file has no say in which other files are read, or where the work is sent."""

@@ -11,10 +11,12 @@ from safetensors.numpy import load_file, save
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
+from napari_msdamil.core.files import PathLike, atomic_file, atomic_folder, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
 from napari_msdamil.encoding.imported.kinds import is_imported
+from napari_msdamil.evaluation.charts import Chart
+from napari_msdamil.evaluation.metrics.summary import describe
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
 from napari_msdamil.methods.networks.format1 import format1_network
@@ -23,12 +25,12 @@ from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Resolved, Settings
-from napari_msdamil.methods.tasks import TASKS, Task
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.storage.models.facts import FACTS_FILE, MemberFacts, ModelFacts, opened_facts
 
 WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
-FACTS = ("encoder", "classes", "held_out", "notes", "treatment", "folds", "training")
+FACTS = ("encoder", "held_out", "charts", "notes", "treatment", "folds", "cutoffs", "training")
 MOST_FEATURES = 2**16
 SCORING = ("method", "scales", "normalise", "stage", "trains_encoder")
 """The settings that an answer depends on."""
@@ -39,21 +41,24 @@ class Model:
     """`encoder` has the backbone's `name` and `hash`, and `folds` the weight of each view in each fold kept.
 
     `training` has, by each training slide's fingerprint, the `fold` that held it out, from 0, and that fold's
-    `probabilities` by view and for `all`. `treatment` counts those slides by where their regions and masks
-    came from. `cohort` has the training cases, each with its `split`. It, `failures` and `encoder_source` may
+    `probabilities` by view and for `all`, with its `split` and tissue `area`. `cutoffs` has each fold's own.
+    `treatment` counts the training slides by where their regions and masks came from.
+    `cohort` has the training cases, each with its `split`. It, `failures` and `encoder_source` may
     name files, so they are not saved.
     """
 
-    classes: list[str]
+    task: Task
     members: list[Member]
     settings: Resolved
     encoder: dict[str, str]
     spreads: dict[str, Spread] = field(default_factory=dict)
     segmenter: Segmenter | None = None
     held_out: dict[str, Any] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list, repr=False)
     notes: list[str] = field(default_factory=list)
     treatment: dict[str, dict[str, int]] = field(default_factory=dict)
     folds: list[dict[str, float]] = field(default_factory=list)
+    cutoffs: list[float] = field(default_factory=list)
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
     cohort: list[Case] = field(default_factory=list, repr=False)
     failures: list[str] = field(default_factory=list)
@@ -67,15 +72,19 @@ class Model:
             [getattr(self.settings, name) for name in SCORING],
             self.segmenter and self.segmenter.fingerprint,
         )
-        return digest(self.classes, self.encoder["hash"], weights, scoring, *self._arrays().values())
+        reading = self.task.reading
+        return digest(
+            self.classes, self.encoder["hash"], weights, scoring, *reading, *self._arrays().values()
+        )
 
     @property
     def protocol(self) -> Protocol:
         return protocol_for(self.settings)
 
     @property
-    def task(self) -> Task:
-        return TASKS["classification"](self.classes)
+    def classes(self) -> list[str]:
+        """The names of the outputs, and so of the evidence maps. A number has a low and a high one."""
+        return self.task.outputs
 
     @cached_property
     def fold_models(self) -> list["Model"]:
@@ -87,8 +96,14 @@ class Model:
             return Member(view, weight, [network], [alpha], self.protocol)
 
         return [
-            replace(self, members=[member(*each) for each in fold.items()], folds=[fold], training={})
-            for fold in self.folds
+            replace(
+                self,
+                task=self.task.of_fold(self.cutoffs, number),
+                members=[member(*each) for each in fold.items()],
+                folds=[fold],
+                training={},
+            )
+            for number, fold in enumerate(self.folds)
         ]
 
     def backbone(self) -> Backbone:
@@ -110,7 +125,18 @@ class Model:
             lines[0] += ", α " + ", ".join(f"{alpha:g}" for alpha in alphas)
         if len(self.members) > 1:
             lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
-        return "\n".join([*lines, self.task.describe(self.held_out), *self.notes])
+        return "\n".join([*lines, describe(self.held_out), *self.task.notes(), *self.notes])
+
+    def plot(self, path: PathLike) -> None:
+        """Draw how the model did on held-out patients, into a PNG, SVG or PDF file."""
+        from napari_msdamil.evaluation.report.drawing import picture
+
+        if (kind := Path(path).suffix.lower()[1:]) not in ("png", "svg", "pdf"):
+            raise InputError(f"{path}: the name must end in .png, .svg or .pdf.")
+        if not self.charts:
+            raise InputError("This model keeps no plots. Train it again to have them.")
+        with atomic_file(path) as draft:
+            draft.write_bytes(picture(self.charts, kind, (4.4 * len(self.charts), 4)))
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the model's folder. Only another model is ever overwritten."""
@@ -120,6 +146,8 @@ class Model:
             members=[MemberFacts(view=m.view, weight=m.weight, alphas=[*m.alphas]) for m in self.members],
             settings=settings.recorded(),
             fingerprint=self.fingerprint,
+            classes=self.classes,
+            task=self.task.recorded(),
             **{name: getattr(self, name) for name in FACTS},
         )
         with atomic_folder(folder) as draft:
@@ -166,6 +194,7 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
             for each in {name.split(".")[0] for name in _under(arrays, "spread.")}
         }
         model = Model(
+            task=facts.read_task(),
             members=[],
             settings=settings,
             spreads=dict(sorted(spreads.items())),
@@ -190,6 +219,7 @@ def settings_of(folder: PathLike, encoder: PathLike | None = None) -> Settings:
         settings = facts.resolved()
         return replace(
             settings,
+            task=facts.read_task().name,
             encoder=str(encoder or recorded_source(facts.encoder["name"], facts.encoder["hash"])),
             segmenter=str(Path(folder) / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
         )

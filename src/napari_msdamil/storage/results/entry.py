@@ -1,19 +1,19 @@
 """`Entry`: a case with its score, its review and its agreement with IHC, and the tables of entries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import folded
 from napari_msdamil.core.errors import Failure
+from napari_msdamil.methods.tasks import Classification, Task
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.review import Review
-from napari_msdamil.storage.results.tables import distinctly_named, model_name, prediction_rows
+from napari_msdamil.storage.results.tables import distinctly_named, model_name, patient_rows, prediction_rows
 
 WAITING = "not predicted yet"
 VERDICTS = {True: "agree", False: "disagree", None: None}
@@ -38,20 +38,22 @@ class Entry:
     def label(self) -> str | None:
         return self.corrected or self.case.label
 
-    @property
+    @cached_property
     def confidence(self) -> float | None:
-        return max(self.result.probabilities.values()) if self.result else None
+        return self.result.task.confidence(self.result.scores) if self.result else None
 
     @cached_property
     def error(self) -> float | None:
-        """The probability that the model gives to other classes than the label."""
-        if not (self.result and self.label):
-            return None
-        return sum(p for name, p in self.result.probabilities.items() if _differ(name, self.label))
+        """How far the answer is from the label: for classes, the probability that goes to the others."""
+        return self.result.task.error(self.result.scores, self._reviewed) if self.result else None
 
     @cached_property
     def wrong(self) -> bool:
-        return bool(self.result and self.label and _differ(self.result.prediction, self.label))
+        return bool(self.result and self.result.task.is_wrong(self.result.scores, self._reviewed))
+
+    @property
+    def _reviewed(self) -> Case:
+        return replace(self.case, label=self.corrected) if self.corrected else self.case
 
     @property
     def agrees(self) -> bool | None:
@@ -67,15 +69,19 @@ class Entry:
 
 
 def classes_of(entries: Sequence[Entry]) -> list[str]:
-    return list(dict.fromkeys(name for each in entries if each.result for name in each.result.probabilities))
+    """Return the labels that a reviewer can choose among: none where the label is a number."""
+    return list(dict.fromkeys(name for each in entries if each.result for name in each.result.task.classes))
 
 
-def prediction_table(entries: Sequence[Entry], classes: Sequence[str] = ()) -> pd.DataFrame:
-    """Return the rows of predictions.csv. `classes` have a column even if no entry has a score."""
-    outcomes = [each.result or Failure(each.status) for each in entries]
-    cases = distinctly_named([each.case for each in entries])
-    rows = prediction_rows(cases, outcomes, list(dict.fromkeys([*classes, *classes_of(entries)])))
+def prediction_table(entries: Sequence[Entry], task: Task | None = None) -> pd.DataFrame:
+    """Return the rows of predictions.csv. `task` has its columns even if no entry has a score."""
+    rows = prediction_rows(*_outcomes(entries, task))
     return rows.assign(model=[each.result and model_name(each.result.model) for each in entries])
+
+
+def patient_table(entries: Sequence[Entry], task: Task | None = None) -> pd.DataFrame:
+    """Return the rows of patients.csv."""
+    return patient_rows(*_outcomes(entries, task))
 
 
 def review_table(entries: Sequence[Entry]) -> pd.DataFrame:
@@ -83,9 +89,10 @@ def review_table(entries: Sequence[Entry]) -> pd.DataFrame:
     return pd.concat([prediction_table(entries), pd.DataFrame(map(_review_row, entries))], axis=1)
 
 
-@lru_cache(maxsize=4096)
-def _differ(first: str, second: str) -> bool:
-    return folded(first) != folded(second)
+def _outcomes(entries: Sequence[Entry], task: Task | None) -> tuple[list[Case], list[Result | Failure], Task]:
+    cases = distinctly_named([each.case for each in entries])
+    task = task or next((each.result.task for each in entries if each.result), Classification([]))
+    return cases, [each.result or Failure(each.status) for each in entries], task
 
 
 def _review_row(entry: Entry) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`ResultsFolder`: the owner of a folder of results. Its tables are views of what it holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike, recover
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.migration import listed_failures
@@ -20,7 +21,7 @@ from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.layout import RESULTS, is_study
 from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.results.agreement import load_agreements
-from napari_msdamil.storage.results.entry import WAITING, Entry, prediction_table
+from napari_msdamil.storage.results.entry import WAITING, Entry, patient_table, prediction_table
 from napari_msdamil.storage.results.failures import failure_of, failures_in, note_failure
 from napari_msdamil.storage.results.result import (
     SUFFIX,
@@ -30,7 +31,7 @@ from napari_msdamil.storage.results.result import (
     load_scores,
     result_keys,
 )
-from napari_msdamil.storage.results.tables import OK, PREDICTIONS, model_name, write_table
+from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, model_name, write_table
 
 
 class ResultsFolder:
@@ -72,7 +73,7 @@ class ResultsFolder:
         """Return one case's entry as it is on disk now."""
         recover(self.path_of(case))
         entry = self._score(case, self.path_of(case).exists(), self.failure_of(case))
-        review = self.cohort.review(case) if case.fingerprint else None
+        review = self.cohort.review(entry.case) if case.fingerprint else None
         return replace(entry, review=review if review and review.time else None)
 
     def load(self, case: Case) -> Result:
@@ -96,20 +97,27 @@ class ResultsFolder:
             return listed_failures(self.path, self.cohort.cases)
         return failures_in(self.path)
 
-    def table(self, classes: Sequence[str] = ()) -> pd.DataFrame:
+    def table(self, task: Task | None = None) -> pd.DataFrame:
         """Return the rows of predictions.csv: one for each case that has a score, or a reason for none."""
-        entries = [each for each in self._scores(Progress()) if each.status != WAITING]
-        return prediction_table(entries, classes)
+        return prediction_table(self._attempted(), task)
 
-    def holds_others(self, model: str, classes: Sequence[str]) -> bool:
-        """Whether it has results or a predictions.csv of another model, or columns that someone has added."""
+    def patients(self, task: Task | None = None) -> pd.DataFrame:
+        """Return the rows of patients.csv: those of `table`, taken together by the model's patient rule."""
+        return patient_table(self._attempted(), task)
+
+    def holds_others(self, model: str, task: Task) -> bool:
+        """Whether it has another model's results or predictions.csv, or a table that is not all ours."""
         if self.models() - {model}:
             return True
-        if not (self.path / PREDICTIONS).exists():
-            return False
         with suppress(ValueError, KeyError):
+            if (self.path / PATIENTS).exists():
+                header = pd.read_csv(self.path / PATIENTS, nrows=0).columns
+                if "scored" not in header or set(header) - set(self.patients(task).columns):
+                    return True
+            if not (self.path / PREDICTIONS).exists():
+                return False
             rows = pd.read_csv(self.path / PREDICTIONS, dtype=str, keep_default_na=False)
-            added = set(rows.columns) - set(self.table(classes).columns)
+            added = set(rows.columns) - set(self.table(task).columns)
             return bool(added or set(rows["model"]) - {"", model_name(model)})
         return True
 
@@ -146,10 +154,15 @@ class ResultsFolder:
         """Say how a run ended for the case. After a failure, no earlier score is shown or exported."""
         note_failure(self.path, case.key, failure.reason if failure else None)
 
-    def write_predictions(self, model: str = "", classes: Sequence[str] = ()) -> None:
-        """`model` and `classes` are those of the run, which the rows without a score cannot tell."""
-        rows = self.table(classes)
+    def write_predictions(self, model: str = "", task: Task | None = None) -> None:
+        """Write both tables. `model` and `task` are the run's, which the rows without a score cannot tell."""
+        entries = self._attempted()
+        rows = prediction_table(entries, task)
         write_table(rows.fillna({"model": model_name(model)}) if model else rows, self.path / PREDICTIONS)
+        write_table(patient_table(entries, task), self.path / PATIENTS)
+
+    def _attempted(self) -> list[Entry]:
+        return [each for each in self._scores(Progress()) if each.status != WAITING]
 
     def _scores(self, progress: Progress) -> list[Entry]:
         if not self.path.is_dir() and self.cohort.path == self.path:
@@ -180,9 +193,9 @@ class ResultsFolder:
         except InputError as error:
             return Entry(case, folder, status=str(error))
         is_stale = case.fingerprint not in ("", result.fingerprint) and not is_former(case.fingerprint)
-        if is_stale or not result.prediction:
+        if is_stale or not result.probabilities:
             return Entry(case, folder)
-        return Entry(case, folder, result, OK, ihc=load_agreements(folder))
+        return Entry(result.task.labelled(case), folder, result, OK, ihc=load_agreements(folder))
 
 
 def _placed(result: Result, case: Case) -> Result:

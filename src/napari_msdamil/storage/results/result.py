@@ -19,6 +19,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
+from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.places import followed
 from napari_msdamil.storage.results import maps
@@ -59,6 +60,7 @@ class Provenance(BaseModel):
 class ResultFacts(Provenance, ScoreFacts):
     members: list[ScoreFacts]
     mask: bool
+    task: dict[str, Any] | None = None
     written_in: str = ""
 
 
@@ -130,6 +132,7 @@ class Result(Score):
                 "written_in": str(Path(folder).resolve()),
                 "members": members,
                 "mask": self.mask is not None,
+                "task": self.task.recorded(),
             }
             zarr.open_group(draft, mode="a", attributes={KEY: facts})
 
@@ -239,13 +242,17 @@ def _opened(folder: PathLike) -> Iterator[ResultFacts]:
 
 
 def _without_maps(facts: ResultFacts, folder: PathLike | None) -> Result:
+    task = recorded_task(facts.task, list(facts.probabilities))
     members = {
-        each.view: Score(probabilities=each.probabilities, attends=each.attends) for each in facts.members
+        each.view: Score(probabilities=each.probabilities, attends=each.attends, task=task)
+        for each in facts.members
     }
     stored = {name: getattr(facts, name) for name in Provenance.model_fields}
     if folder:
         stored["slide"] = followed(facts.slide, facts.written_in, folder)
-    return Result(probabilities=facts.probabilities, attends=facts.attends, members=members, **stored)
+    return Result(
+        probabilities=facts.probabilities, attends=facts.attends, members=members, task=task, **stored
+    )
 
 
 def _write_score(folder: Path, prefix: str, score: Score) -> dict[str, Any]:

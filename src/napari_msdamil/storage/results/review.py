@@ -64,7 +64,7 @@ class Review:
     def with_verdict(self, result: Result, agrees: bool | None) -> "Review":
         """Return this review with a verdict given or withdrawn. Those on other predictions stay."""
         others = [each for each in self.verdicts if not _is_about(each, result)]
-        given = [] if agrees is None else [Verdict(result.model, result.prediction or "", agrees)]
+        given = [] if agrees is None else [Verdict(result.model, str(result.prediction), agrees)]
         return replace(self, verdicts=(*others, *given))
 
     def with_note(self, note: str, seen: str) -> "Review":
@@ -116,4 +116,4 @@ def write_review(path: Path, review: Review) -> None:
 
 
 def _is_about(verdict: Verdict, result: Result) -> bool:
-    return (verdict.model, verdict.prediction) == (result.model, result.prediction)
+    return (verdict.model, verdict.prediction) == (result.model, str(result.prediction))

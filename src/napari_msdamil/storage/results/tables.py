@@ -1,21 +1,25 @@
 """Tables that the product writes for people to open."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.names import patient_key, unify
 from napari_msdamil.cohort.sheet import write_sheet
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
 
 OK = "ok"
 PREDICTIONS = "predictions.csv"
+PATIENTS = "patients.csv"
 FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
 
 
@@ -36,25 +40,61 @@ def model_name(fingerprint: str) -> str:
     return f"m{fingerprint[:8]}"
 
 
-def prediction_rows(
-    cases: Sequence[Case], outcomes: Sequence[Result | Failure], classes: Sequence[str]
-) -> pd.DataFrame:
-    """Return the rows of predictions.csv."""
-    scores = [f"p_{name}" for name in classes]
+def prediction_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], task: Task) -> pd.DataFrame:
+    """Return the rows of predictions.csv. The task's columns are there even if no slide has a score."""
     rows = [
-        {"slide": case.name, "patient": case.patient, "label": case.label} | _answer(outcome)
-        for case, outcome in zip(unify(cases, classes), outcomes, strict=True)
+        {"slide": case.name, "patient": case.patient} | task.label_cells(case) | _answer(outcome)
+        for case, outcome in zip(_labelled(cases, task), outcomes, strict=True)
     ]
-    columns = ["slide", "patient", "label", "prediction", *scores, "status", *FLAGS, "damaged_tiles"]
+    columns = ["slide", "patient", *_headers(task, outcomes), "status", *FLAGS, "damaged_tiles"]
     return pd.DataFrame(rows, columns=columns).astype({"damaged_tiles": "Int64"})
+
+
+def patient_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], task: Task) -> pd.DataFrame:
+    """Return the rows of patients.csv. A slide without a patient is one of its own, under its name."""
+    slides = defaultdict(list)
+    for case, outcome in zip(_labelled(cases, task), outcomes, strict=True):
+        slides[patient_key(case)].append((case, outcome))
+    rows = []
+    for pairs in slides.values():
+        theirs = [case for case, _ in pairs]
+        results = [outcome for _, outcome in pairs if isinstance(outcome, Result)]
+        row = {"patient": theirs[0].patient or theirs[0].name, "slides": len(pairs), "scored": len(results)}
+        row |= task.label_cells(task.patient_case(theirs))
+        if results:
+            row |= results[0].task.cells(patient_scores(results))
+            row |= {flag: any(getattr(result, flag) for result in results) for flag in FLAGS}
+        rows.append(row)
+    return pd.DataFrame(rows, columns=["patient", "slides", "scored", *_headers(task, outcomes), *FLAGS])
+
+
+def patient_scores(results: Sequence[Result]) -> np.ndarray:
+    """Return the scores of a patient with these slides, by the rule of the first one's model."""
+    task = results[0].task
+    return task.pooled(
+        np.array([each.scores for each in results if each.task.outputs == task.outputs]), task.cutoff
+    )
+
+
+def _labelled(cases: Sequence[Case], task: Task) -> list[Case]:
+    return unify([task.labelled(case) for case in cases], task.outputs)
+
+
+def _headers(task: Task, outcomes: Sequence[Result | Failure]) -> list[str]:
+    tasks = {
+        tuple(each.outputs): each for each in (task, *(r.task for r in outcomes if isinstance(r, Result)))
+    }
+    headers = [*task.label_cells(Case(Path())), "prediction"]
+    for outputs, each in tasks.items():
+        headers += each.cells(each.scores(np.ones(len(outputs)))) if outputs else []
+    return list(dict.fromkeys(headers))
 
 
 def _answer(outcome: Result | Failure) -> dict[str, Any]:
     if isinstance(outcome, Failure):
         return {"status": outcome.reason}
     return {
-        "prediction": outcome.prediction,
-        **{f"p_{name}": float(p) for name, p in outcome.probabilities.items()},
+        **outcome.task.cells(outcome.scores),
         "status": OK,
         **{flag: bool(getattr(outcome, flag)) for flag in FLAGS},
         "damaged_tiles": outcome.damaged,

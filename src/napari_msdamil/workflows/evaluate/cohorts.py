@@ -8,13 +8,14 @@ import numpy as np
 from napari_msdamil.cohort import leaks
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.splits import Fold, make_folds, patients_per_class, reported, site_folds
-from napari_msdamil.core.errors import Failure, InputError
+from napari_msdamil.cohort.splits import Fold, reported
+from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.evaluation.confounding import area_baseline
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
 from napari_msdamil.methods.settings import Resolved
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.evaluate.baseline import area_answers, area_answers_by_fold
 from napari_msdamil.workflows.survey import open_case, survey_tissue
 from napari_msdamil.workflows.train.dataset import checked
 
@@ -42,7 +43,7 @@ class Cohort:
 class Plan:
     """What all runs share. `splits` has each repeat's folds, which index the internal cases."""
 
-    classes: list[str]
+    task: Task
     cohorts: dict[str, Cohort]
     splits: list[list[Fold]]
 
@@ -63,20 +64,16 @@ class Plan:
             reported(cohort.cases, (cohort.cases[at] for fold in self.splits[0] for at in fold.test))
         )
 
-    def area_scores(self, where: str) -> np.ndarray:
-        """Return (repeats, slides, classes) from tissue area alone, held out as the models' scores are."""
+    def area_answers(self, where: str) -> np.ndarray:
+        """Return (repeats, slides, n) from tissue area alone, held out as the models' answers are."""
         known = self.cohorts[INTERNAL]
-        wanted = self.cohorts[where]
-        scores = np.full((len(self.splits), len(wanted.cases), len(self.classes)), np.nan)
-        for repeat, folds in enumerate(self.splits):
-            parts = [(np.r_[fold.train, fold.validation], fold.test) for fold in folds]
-            for train, test in (
-                parts if where == INTERNAL else [(np.array(known.usable), np.array(wanted.usable))]
-            ):
-                scores[repeat, test] = area_baseline(
-                    known.take(train), known.areas[train], wanted.areas[test]
-                )
-        return scores
+        if where == INTERNAL:
+            return np.array(
+                [area_answers_by_fold(self.task, known.cases, known.areas, each) for each in self.splits]
+            )
+        usable = known.usable
+        answers = area_answers(self.task, known.take(usable), known.areas[usable], self.cohorts[where].areas)
+        return np.array([answers] * len(self.splits))
 
 
 def make_plan(
@@ -90,15 +87,17 @@ def make_plan(
     """Refuse first what the tables alone show to be wrong, then what the slides show."""
 
     def split(cases: Sequence[Case], repeat: int) -> list[Fold]:
-        seed = settings.seed + repeat
-        return site_folds(cases, seed) if by_site else make_folds(cases, settings.folds, seed)
+        return task.folds(cases, settings.folds, settings.seed + repeat, by_site=by_site)
 
     labelled, task = checked(cases, settings)
     split(labelled, 0)
-    classes = task.outputs
-    cases = unify(cases, classes)
-    external = unify(external, classes)
-    _check_external(external, labelled, settings)
+    cases = unify(task.complete(cases), task.outputs)
+    external = unify(task.complete(external), task.outputs)
+    if external:
+        task.check_external(external)
+        if not settings.one_slide_per_patient:
+            leaks.refuse_unknown_patients(external)
+        leaks.refuse_shared_patients(labelled, external)
     unlabelled = {at: Failure(NO_LABEL) for at, case in enumerate(cases) if case.label is None}
     internal = _surveyed("Checking slides", cases, unlabelled, settings, progress)
     cohorts = {INTERNAL: internal}
@@ -109,28 +108,14 @@ def make_plan(
         )
     usable = internal.take(internal.usable)
     index = np.array(internal.usable)
-    if lost := set(classes) - set(patients_per_class(usable)):
-        raise InputError(f"No slide of class {min(lost)} can be used.")
+    if shortage := task.shortage(usable):
+        reasons = [each.reason for at, each in internal.left_out.items() if at not in unlabelled]
+        raise InputError(listed(f"Too few {shortage} can be used:", reasons))
     splits = [
         [Fold(index[fold.train], index[fold.validation], index[fold.test]) for fold in split(usable, repeat)]
         for repeat in range(repeats)
     ]
-    return Plan(classes, cohorts, splits)
-
-
-def _check_external(external: Sequence[Case], labelled: Sequence[Case], settings: Resolved) -> None:
-    if not external:
-        return
-    classes = patients_per_class(labelled)
-    labels = patients_per_class(external)
-    if not labels or labels.keys() - classes.keys():
-        raise InputError(
-            f"The external cohort's labels must be among {', '.join(classes)}, "
-            f"but it has {', '.join(labels) or 'none'}."
-        )
-    if not settings.one_slide_per_patient:
-        leaks.refuse_unknown_patients(external)
-    leaks.refuse_shared_patients(labelled, external)
+    return Plan(task, cohorts, splits)
 
 
 def _surveyed(

@@ -14,7 +14,6 @@ from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import settled, with_choices_that_apply
-from napari_msdamil.cohort.names import find_class
 from napari_msdamil.cohort.roles import assign_role, columns_taken
 from napari_msdamil.cohort.splits import split_note, with_splits
 from napari_msdamil.cohort.table import write_cohort
@@ -23,34 +22,38 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.evaluation.confounding import site_warning
-from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Sample, Study
+from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.report.page import render, summary
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.storage.lock import sole_writer
-from napari_msdamil.storage.results.tables import OK, PREDICTIONS, write_table
+from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, write_table
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
 from napari_msdamil.workflows.evaluate.runs import Run, carry_out, described_runs, list_runs
+from napari_msdamil.workflows.evaluate.tables import patient_table, slide_table
 from napari_msdamil.workflows.imported import with_imported, with_their_files
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
-from napari_msdamil.workflows.train.fit import with_folds
+from napari_msdamil.workflows.train.fit import answers_of, with_folds
 
 METRICS, REPORT, FOLDS = "metrics.json", "report.html", "folds.csv"
 TABLES = {INTERNAL: PREDICTIONS, EXTERNAL: "external_predictions.csv"}
+PATIENT_TABLES = {INTERNAL: PATIENTS, EXTERNAL: "external_patients.csv"}
 READY = ".finished-evaluation"
 MOST_REPEATS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The content of metrics.json and of each cohort's predictions, and why some slides have no score."""
+    """The content of metrics.json and of each cohort's two tables, and why some slides have no score."""
 
     metrics: dict[str, Any]
     predictions: dict[str, pd.DataFrame]
+    patients: dict[str, pd.DataFrame]
     failures: list[str]
     report: Path
 
@@ -121,21 +124,23 @@ def evaluate(
         _look_ahead(list(wanted.values()), plan, progress)
         runs = carry_out(wanted, plan, progress)
         progress.start("Writing the report", 1)
-        positive = find_class(settings.positive, plan.classes) if settings.positive else None
         samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
         described = described_runs(wanted)
-        study = Study(plan.classes, positive, settings.seed, by_site, described, samples, _notes(plan, runs))
-        predictions = {where: _predictions(where, study, runs, plan.reported(where)) for where in samples}
-        evaluation = Evaluation(figures_of(study), predictions, _failures(predictions), out / REPORT)
+        experiment = Experiment(plan.task, settings.seed, by_site, described, samples, _notes(plan, runs))
+        predictions = {where: slide_table(where, plan, runs) for where in samples}
+        patients = {where: patient_table(where, plan, runs) for where in samples}
+        evaluation = Evaluation(
+            figures_of(experiment), predictions, patients, _failures(predictions), out / REPORT
+        )
         folds = with_splits(plan.cohorts[INTERNAL].cases, plan.splits[0])
-        _write(evaluation, render(study, evaluation.metrics, evaluation.failures), folds)
+        _write(evaluation, render(experiment, evaluation.metrics, evaluation.failures), folds)
     progress.advance()
     return evaluation
 
 
 def _refuse_earlier(out: Path, overwrite: bool) -> None:
     _move_in(out)
-    for name in (METRICS, REPORT, FOLDS, *TABLES.values()):
+    for name in (METRICS, REPORT, FOLDS, *TABLES.values(), *PATIENT_TABLES.values()):
         refuse_existing(out / name, overwrite=overwrite)
 
 
@@ -151,22 +156,25 @@ def _look_ahead(wanted: Sequence[Resolved], plan: Plan, progress: Progress) -> N
 
 
 def _sample(where: str, plan: Plan, runs: Mapping[str, Run]) -> Sample:
-    columns = [f"p_{name}" for name in plan.classes]
-    scores = {
-        name: np.array([rows[columns] for rows in run.rows[where]], float) for name, run in runs.items()
+    answers = {
+        name: np.array([answers_of(plan.task, outcomes) for outcomes in run.outcomes[where]])
+        for name, run in runs.items()
     }
     shown = plan.reported(where)
     return Sample(
         plan.cohorts[where].take(shown),
-        {name: each[:, shown] for name, each in (scores | {AREA: plan.area_scores(where)}).items()},
+        {name: each[:, shown] for name, each in (answers | {AREA: plan.area_answers(where)}).items()},
         {name: run.mistakes[where] for name, run in runs.items()},
         plan.tested_in()[:, shown] if where == INTERNAL else None,
     )
 
 
 def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
+    internal = plan.cohorts[INTERNAL]
     notes = [
-        *(note(plan.cohorts[INTERNAL].cases) for note in (columns_taken, split_note, site_warning)),
+        columns_taken(internal.cases),
+        split_note(internal.cases),
+        site_warning(plan.task.stratified(internal.take(internal.usable), 2)),
         *(note for run in runs.values() for note in run.notes),
     ]
     for where, cohort in plan.cohorts.items():
@@ -175,30 +183,10 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
         if corrected := sum(case.corrected for case in cohort.cases):
             notes.append(f"In the {where} cohort, {corrected_text(corrected)}")
     for name, run in runs.items():
-        if EXTERNAL in run.rows and (count := run.rows[EXTERNAL][0]["unfamiliar"].eq(True).sum()):
+        first = run.outcomes.get(EXTERNAL, [[]])[0]
+        if count := sum(isinstance(each, Result) and each.unfamiliar for each in first):
             notes.append(f"External slides that are unfamiliar to {name}: {count}. They count all the same.")
     return list(dict.fromkeys(filter(None, notes)))
-
-
-def _predictions(where: str, study: Study, runs: Mapping[str, Run], shown: np.ndarray) -> pd.DataFrame:
-    sample = study.samples[where]
-    frames = []
-    several_encoders = len({each["encoder"] for each in study.runs.values()}) > 1
-    for name, run in runs.items():
-        settings = study.runs[name]
-        for repeat, rows in enumerate(run.rows[where]):
-            more: dict[str, Any] = {}
-            if sample.folds is not None:
-                more["fold"] = pd.Series(sample.folds[repeat], dtype="Int64").replace(0, pd.NA)
-            if any(case.site for case in sample.cases):
-                more["site"] = [case.site for case in sample.cases]
-            if len(runs) > 1 or len(run.rows[where]) > 1:
-                scales = ",".join(map(str, settings["scales"]))
-                more |= {"method": settings["method"], "scales": scales, "repeat": repeat + 1}
-            if several_encoders:
-                more["encoder"] = settings["encoder"]
-            frames.append(rows.iloc[shown].reset_index(drop=True).assign(**more))
-    return pd.concat(frames, ignore_index=True)
 
 
 def _failures(predictions: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -216,6 +204,7 @@ def _write(evaluation: Evaluation, page: str, folds: Sequence[Case]) -> None:
         write_cohort(folds, draft / FOLDS)
         for where, rows in evaluation.predictions.items():
             write_table(rows, draft / TABLES[where])
+            write_table(evaluation.patients[where], draft / PATIENT_TABLES[where])
     _move_in(out)
 
 
@@ -223,9 +212,9 @@ def _move_in(out: Path) -> None:
     """Put a finished evaluation's files in place, also after a kill. With metrics.json, all agree."""
     ready = out / READY
     if (ready / REPORT).exists():
-        for name in (METRICS, TABLES[EXTERNAL]):
+        for name in (METRICS, TABLES[EXTERNAL], PATIENT_TABLES[EXTERNAL]):
             (out / name).unlink(missing_ok=True)
-    for name in (REPORT, FOLDS, *TABLES.values(), METRICS):
+    for name in (REPORT, FOLDS, *TABLES.values(), *PATIENT_TABLES.values(), METRICS):
         with suppress(FileNotFoundError):
             (ready / name).replace(out / name)
     remove(ready)

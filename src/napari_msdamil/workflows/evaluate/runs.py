@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
@@ -17,7 +16,6 @@ from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.results.tables import prediction_rows
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.evaluate.cohorts import Cohort, Plan
 from napari_msdamil.workflows.predict.slide import predict
@@ -33,9 +31,10 @@ Outcomes = dict[int, Result | Failure]
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """For each cohort, every repeat's rows of predictions and the first repeat's worst errors."""
+    """For each cohort, every repeat's outcome of each case, and the first repeat's worst errors."""
 
-    rows: dict[str, list[pd.DataFrame]]
+    settings: Resolved
+    outcomes: dict[str, list[list[Result | Failure]]]
     mistakes: dict[str, list[Mistake]]
     notes: list[str]
 
@@ -87,8 +86,8 @@ def carry_out(wanted: Mapping[str, Resolved], plan: Plan, progress: Progress) ->
 
 def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
     internal = plan.cohorts[INTERNAL]
-    dataset = prepare(internal.take(internal.usable), settings, progress)
-    run = Run({where: [] for where in plan.cohorts}, {}, [])
+    dataset = replace(prepare(internal.take(internal.usable), settings, progress), task=plan.task)
+    run = Run(settings, {where: [] for where in plan.cohorts}, {}, [])
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
         model, tested = _cross_validate(
@@ -102,7 +101,7 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
                 outcomes.get(at, Failure(NO_MEMBER.format(case.slide)))
                 for at, case in enumerate(cohort.cases)
             ]
-            run.rows[where].append(prediction_rows(cohort.cases, ordered, plan.classes))
+            run.outcomes[where].append([slim(each) if isinstance(each, Result) else each for each in ordered])
             if repeat == 0:
                 run.mistakes[where] = mistakes(cohort.cases, outcomes)
     return run

@@ -6,17 +6,16 @@ from dataclasses import replace
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, Spread, differences
 from napari_msdamil.methods.outputs import Outputs
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.region import scores_from
 
 
-def answer(
-    blank: Result, classes: Sequence[str], members: Sequence[Member], outputs: Mapping[str, Outputs]
-) -> Result:
+def answer(blank: Result, task: Task, members: Sequence[Member], outputs: Mapping[str, Outputs]) -> Result:
     """Fill a result in. `outputs` has the views that the slide has."""
     absent = [member.view for member in members if member.view not in outputs]
     notes = [*blank.notes, *(f"The {view} member saw none of its tissue and has no say." for view in absent)]
-    return replace(scores_from(blank, classes, outputs), notes=notes)
+    return replace(scores_from(blank, task, outputs), notes=notes)
 
 
 def flagged(result: Result, spreads: dict[str, Spread], signature: Signature) -> Result:

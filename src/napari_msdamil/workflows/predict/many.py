@@ -86,7 +86,7 @@ def predict_many(
         progress.emit(Finished(case, folder.path_of(case), outcome))
 
     with folder.writing(progress):
-        if not overwrite and folder.holds_others(model.fingerprint, model.classes):
+        if not overwrite and folder.holds_others(model.fingerprint, model.task):
             raise InputError(f"{out} holds other predictions. Choose another folder, or pass --overwrite.")
         cases = folder.add(given, progress)
         folds = held_out_in(model, cases, folder.cohort.records, progress)
@@ -104,8 +104,8 @@ def predict_many(
             case.key: each.fingerprint for case, each in scored if each.fingerprint != case.fingerprint
         }:
             folder.cohort.identify(unread)
-        folder.write_predictions(model.fingerprint, model.classes)
-    rows = prediction_rows(distinctly_named(cases), outcomes, model.classes)
+        folder.write_predictions(model.fingerprint, model.task)
+    rows = prediction_rows(distinctly_named(cases), outcomes, model.task)
     return rows.assign(model=model_name(model.fingerprint))
 
 

@@ -65,7 +65,13 @@ def held_out(result: Result, model: Model, folds: set[int], slide: Slide) -> Res
             for view, score in result.members.items()
             if view in named
         }
-        result, note = replace(result, probabilities=named["all"], members=members), STORED
+        result = replace(
+            result,
+            probabilities=named["all"],
+            members=members,
+            task=model.task.of_fold(model.cutoffs, min(folds)),
+        )
+        note = STORED
     return replace(
         result, out_of_fold=True, trained_on=False, notes=[*result.notes, note.format(min(folds) + 1)]
     )

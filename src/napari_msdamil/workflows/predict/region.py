@@ -1,6 +1,6 @@
 """Scores from stored outputs, of a whole slide or of a part of it. Neither the model nor torch is needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,30 +10,34 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs, mean_maps, tissue_shares
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.score import Score
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.regions import within
 
 
-def scores_from(blank: Result, classes: Sequence[str], outputs: Mapping[str, Outputs]) -> Result:
+def scores_from(blank: Result, task: Task, outputs: Mapping[str, Outputs]) -> Result:
     """Fill in a result's probabilities and maps from each member's outputs, by view."""
     each = {view: own.probabilities() for view, own in outputs.items()}
     combined = combine(list(each.values()), [own.weight for own in outputs.values()])
+    main = task.outputs.index(task.main_output(task.scores(combined)))
     members = {
         view: Score(
-            probabilities=dict(zip(classes, each[view].tolist(), strict=True)),
-            attention=own.heat(int(combined.argmax())),
+            probabilities=dict(zip(task.outputs, each[view].tolist(), strict=True)),
+            attention=own.heat(main),
             attends=own.attends,
             outputs=own,
+            task=task,
         )
         for view, own in outputs.items()
     }
     attends = all(member.attends for member in members.values())
     return replace(
         blank,
-        probabilities=dict(zip(classes, combined.tolist(), strict=True)),
+        probabilities=dict(zip(task.outputs, combined.tolist(), strict=True)),
         attention=mean_maps([member.attention for member in members.values()], of_attention=attends),
         attends=attends,
         members=members,
+        task=task,
     )
 
 
@@ -49,7 +53,7 @@ def predict_region(result: Result, regions: Map) -> Result:
     parts = {view: _part(each.outputs, regions) for view, each in result.members.items() if each.outputs}
     if not (present := {view: part for view, part in parts.items() if all(map(len, part.grids))}):
         raise InputError("The region holds too little of the tissue that was scored.")
-    return scores_from(replace(result, inputs=""), list(result.probabilities), present)
+    return scores_from(replace(result, inputs=""), result.task, present)
 
 
 def _part(outputs: Outputs, regions: Map) -> Outputs:

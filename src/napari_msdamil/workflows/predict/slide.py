@@ -19,6 +19,7 @@ from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.outputs import Outputs, mean_maps
 from napari_msdamil.methods.protocols import protocol_for
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
@@ -94,7 +95,7 @@ def examine(
     members = [member for member in model.members if member.view in surveyed.views]
     if not members:
         raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
-    outputs = _outputs(members, surveyed, tools, len(model.classes), focus, progress)
+    outputs = _outputs(members, surveyed, tools, model.task, focus, progress)
     notes = [*surveyed.notes, *_differences(model, surveyed)]
     trained_on = slide.look_up(model.training) is not None
     if trained_on:
@@ -107,7 +108,7 @@ def examine(
         trained_on=trained_on,
         held_out=model.held_out,
     )
-    result = answer(blank, model.classes, model.members, outputs)
+    result = answer(blank, model.task, model.members, outputs)
     return result, _signature(surveyed, result, tools, progress.quiet())
 
 
@@ -123,7 +124,7 @@ def _outputs(
     members: list[Member],
     surveyed: Survey,
     tools: Tools,
-    classes: int,
+    task: Task,
     focus: Focus | None,
     progress: Progress,
 ) -> dict[str, Outputs]:
@@ -133,7 +134,7 @@ def _outputs(
         network.to(protocol.scoring_device())
     outputs = {
         m.view: [
-            np.full((len(m.networks), len(each), 1 + classes), np.nan, np.float32)
+            np.full((len(m.networks), len(each), 1 + len(task.outputs)), np.nan, np.float32)
             for each in surveyed.views[m.view]
         ]
         for m in members
@@ -164,7 +165,8 @@ def _outputs(
             moved = monotonic()
             view = box
         if focus and monotonic() - drawn > redraw_pause(monotonic() - moved):
-            leading = int(np.argmax(sum(np.nansum(each[..., 1:], axis=(0, 1)) for each in filled)))
+            votes = sum(np.nansum(each[..., 1:], axis=(0, 1)) for each in filled)
+            leading = task.outputs.index(task.main_output(np.eye(len(task.outputs))[np.argmax(votes)]))
             maps = [each.heat(leading) for each in placed.values()]
             progress.emit(Partial(mean_maps(maps, of_attention=protocol.pooling.attends)))
             drawn = monotonic()

@@ -16,6 +16,7 @@ from napari_msdamil.storage.cases.folder import with_review
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
 from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.review.folds import with_earlier_folds
 from napari_msdamil.workflows.train.model import train
 
 T = TypeVar("T")
@@ -52,6 +53,11 @@ def apply_reviews(
     return unify(cases)
 
 
+def on_folds_of(training: Mapping[str, Mapping[str, Any]], cases: Sequence[Case]) -> list[Case]:
+    """Return the cases with the splits that they had in a model's `training`."""
+    return with_earlier_folds(cases, [_looked_up(case, training) for case in cases])
+
+
 def _looked_up(case: Case, by_fingerprint: Mapping[str, T]) -> T | None:
     if case.fingerprint and not any(map(is_former, (case.fingerprint, *by_fingerprint))):
         return by_fingerprint.get(case.fingerprint)
@@ -71,6 +77,7 @@ def retrain(
 ) -> Model:
     """Return a new model with the settings of the one in the folder `model`, trained on corrected labels.
 
+    Each patient stays in their fold, unless `folds` or `seed` is given.
     The cohort is by default that of `results`. `options` are fields of `Settings`.
     """
     progress = progress or Progress()
@@ -79,10 +86,12 @@ def retrain(
         with suppress(PermissionError):  # takes over what the user has corrected since, and migrates
             folder.add(folder.cases, progress)
         cohort = folder.cases
-    cases = apply_reviews(cohort or [], results, progress)
+    before = load_model(model, options.get("encoder"))
+    cases = apply_reviews([before.task.labelled(case) for case in as_cases(cohort or [])], results, progress)
     if not any(case.corrected for case in cases):
         raise InputError(f"{results} holds no correction of these slides' labels.")
-    before = load_model(model, options.get("encoder"))
+    if not {"folds", "seed", "split"} & set(options):
+        cases = on_folds_of(before.training, cases)
     made = train(cases, settings_of(model, options.pop("encoder", None)), progress=progress, **options)
     absent = set(before.training) - set(made.training)
     if former := {key: key for key in absent if is_former(key)}:

@@ -10,7 +10,6 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import patient_key, unify
 from napari_msdamil.cohort.roles import headers_of
-from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
@@ -18,7 +17,7 @@ from napari_msdamil.encoding.features import sampled_features
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.tasks import TASKS, Task
+from napari_msdamil.methods.tasks import Task, task_type
 from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.storage.results.result import Result
@@ -26,6 +25,7 @@ from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts, training_sample
 from napari_msdamil.workflows.survey import Survey
+from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +73,22 @@ def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> D
     failures = [(case, each) for case, each in outcomes if isinstance(each, Failure)]
     cases = [case for case, each in outcomes if isinstance(each, TrainingSlide)]
     slides = [each for _, each in outcomes if isinstance(each, TrainingSlide)]
-    left = patients_per_class(cases)
-    if short := [name for name in task.outputs if left.get(name, 0) < 2]:
+    if shortage := task.shortage(cases):
         reasons = [failure.reason for _, failure in failures]
-        raise InputError(listed(f"Too few slides of class {short[0]} can be used:", reasons))
+        raise InputError(listed(f"Too few {shortage} can be used:", reasons))
     refuse_copies(cases, [each.blank.fingerprint for each in slides])
+    specimens = [
+        Specimen(case, each.blank.fingerprint, each.signature["patches"])
+        for case, each in zip(cases, slides, strict=True)
+    ]
+    refuse_near_copies(specimens, progress, by_pixels=not settings.features)
     return Dataset(tools, task, cases, slides, failures, unlabelled, spool)
 
 
 def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Task]:
     """Return the labelled cases and their task, or raise what would make training wrong, before any work."""
-    cases = unify([case for case in cohort if case.label is not None])
+    kind = task_type(cohort, settings)
+    cases = unify([case for case in kind.complete(cohort) if case.label is not None])
     if not cases:
         headers = ", ".join(headers_of(cohort)[:200])
         advice = "Training needs the column label, or a subfolder for each class."
@@ -94,7 +99,7 @@ def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Tas
         refuse_unknown_patients(cases)
     if settings.domain == "site" and (siteless := [case.name for case in cases if not case.site]):
         raise InputError(listed("The domain is the site, and these slides have none:", siteless))
-    return cases, TASKS["classification"].of(cases, settings)
+    return cases, kind.of(cases, settings)
 
 
 def domain_of(case: Case, settings: Settings) -> str:

@@ -10,16 +10,18 @@ import numpy as np
 
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.cohort.roles import columns_taken
-from napari_msdamil.cohort.splits import Fold, reported, split_note, with_splits
-from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.cohort.splits import Fold, reported, split_names, split_note, with_splits
+from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import area_warning, site_warning
+from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Resolved
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
@@ -37,20 +39,26 @@ def fit(
     protocol = protocol_for(settings)
     checkpoints = _checkpoints(dataset, folds, protocol) if protocol.slow else None
     jobs = [FoldJob(f"fold {k}", dataset, fold, protocol, checkpoints) for k, fold in enumerate(folds, 1)]
-    kept: dict[int, list[Member]] = {}
+    kept: dict[int, FoldOutcome] = {}
+    cutoffs: dict[int, float] = {}
     results: dict[int, Result] = {}
 
     def keep(number: int, outcome: FoldOutcome | SlideError) -> None:
         if isinstance(outcome, SlideError):
             raise InputError(f"{jobs[number].name}: {outcome}")
         if settings.ensemble or not number:
-            kept[number] = outcome[0]
-        results.update(outcome[1])
+            kept[number] = outcome
+        if outcome.task.cutoff is not None:
+            cutoffs[number] = outcome.task.cutoff
+        results.update(outcome.results)
 
     each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
-    members = _joined([each for k in sorted(kept) for each in kept[k]])
+    members = _joined([each for k in sorted(kept) for each in kept[k].members])
+    unseen = np.ma.masked_invalid([kept[k].unseen for k in sorted(kept)]).mean(axis=0).filled(np.nan)
+    dataset = replace(dataset, task=dataset.task.tuned(dataset.cases, unseen))
     model = _model(dataset, folds, members, results, settings)
-    model.folds = [{member.view: member.weight for member in kept[k]} for k in sorted(kept)]
+    model.cutoffs = [cutoffs[k] for k in sorted(cutoffs)]
+    model.folds = [{member.view: member.weight for member in kept[k].members} for k in sorted(kept)]
     model.training = _training(dataset, folds, results)
     model.cohort = with_splits(dataset.cases, folds)
     return model, results
@@ -61,15 +69,24 @@ def with_folds(settings: Resolved, folds: Sequence[Fold]) -> Resolved:
     return replace(settings, folds=len(folds)) if len(folds) > 1 else settings
 
 
+def answers_of(task: Task, outcomes: Sequence[Result | Failure | None]) -> np.ndarray:
+    """Return the rows that metrics take, with NaN for a slide without a result."""
+    blank = np.full(len(task.outputs) + 1, np.nan)
+    return np.array([each.answer if isinstance(each, Result) else blank for each in outcomes])
+
+
 def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
     """A slide that no fold tests gets a number that no fold has."""
     numbers = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}
+    splits = split_names(folds)
     records = {}
     for index, slide in enumerate(dataset.slides):
         scores = {"all": results[index], **results[index].members} if index in results else {}
         probabilities = {view: list(score.probabilities.values()) for view, score in scores.items()}
         records[slide.blank.fingerprint] = {
             "fold": numbers.get(index, len(folds)),
+            "split": splits[index],
+            "area": round(slide.area, 6),
             "probabilities": probabilities,
         }
     return dict(sorted(records.items()))
@@ -95,16 +112,17 @@ def _model(
     settings: Resolved,
 ) -> Model:
     cases = [*dataset.cases, *(case for case, _ in dataset.failures)]
-    probabilities = np.full((len(cases), len(dataset.task.outputs)), np.nan)
-    for index, result in results.items():
-        probabilities[index] = list(result.probabilities.values())
+    task = dataset.task
     shown = np.flatnonzero(reported(cases, (cases[at] for fold in folds for at in fold.test)))
+    tested = [cases[at] for at in shown]
+    answers = answers_of(task, [results.get(at) for at in shown])
+    halves = task.stratified(dataset.cases, 2)
     absent = set(settings.recipe.views) - {member.view for member in members}
     notes = [
         columns_taken(dataset.cases),
         split_note(dataset.cases),
-        site_warning(dataset.cases),
-        area_warning(dataset.cases, np.array([slide.area for slide in dataset.slides])),
+        site_warning(halves),
+        area_warning(halves, np.array([slide.area for slide in dataset.slides])),
         f"Slides without a label, left out: {dataset.unlabelled}." if dataset.unlabelled else None,
         *(f"There is no {view} member, since a class has no slides with {view}." for view in absent),
         *held_out_notes(dataset, settings),
@@ -114,13 +132,14 @@ def _model(
     backbone = dataset.tools.backbone
     treatments = [slide.treatment for slide in dataset.slides]
     return Model(
-        classes=dataset.task.outputs,
+        task=task,
         members=members,
         settings=settings,
         encoder={"name": backbone.name, "hash": backbone.hash},
         spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
-        held_out=dataset.task.held_out([cases[at] for at in shown], probabilities[shown], settings),
+        held_out=held_out(task, tested, answers, settings.seed),
+        charts=task.charts(task.patients(tested, answers)),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
         loaded=backbone,

@@ -13,16 +13,29 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.ensemble import Member, performance_weights
 from napari_msdamil.methods.familiarity import Spread, fit_spreads
+from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.protocols.base import Protocol
+from napari_msdamil.methods.tasks import Task
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.job import Job
+from napari_msdamil.methods.training.job import Job, Trained
 from napari_msdamil.methods.training.stages import bag_outputs
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
 from napari_msdamil.workflows.train.mistakes import slim, worst
 
-FoldOutcome = tuple[list[Member], dict[int, Result]]
+
+@dataclass(frozen=True, eq=False)
+class FoldOutcome:
+    """A fold's members, its task with any cut-off, and the results of its test slides by their index.
+
+    `unseen` has each case's probabilities from fits without it, which chose the cut-off. Test cases have NaN.
+    """
+
+    members: list[Member]
+    task: Task
+    unseen: np.ndarray
+    results: dict[int, Result]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +49,13 @@ class FoldJob:
     checkpoints: Path | None
 
     def run(self, progress: Progress) -> FoldOutcome:
-        """Return the fold's members, and the results of its test slides. Only the worst errors keep maps."""
-        members = self._members(progress)
-        score = partial(
-            self._score, members, spreads_of(self.dataset, [*self.fold.train, *self.fold.validation])
-        )
+        """Only the worst errors keep their maps."""
+        trained = self._trained(progress)
+        members = self._members(trained)
+        unseen = self._unseen(members, trained, progress)
+        task = self.dataset.task.tuned(self.dataset.cases, unseen)
+        spreads = spreads_of(self.dataset, [*self.fold.train, *self.fold.validation])
+        score = partial(self._score, members, task, spreads)
         results = {
             index: slim(score(index, progress))
             for index in self.fold.test.tolist()
@@ -49,25 +64,41 @@ class FoldJob:
         results |= {index: score(index, progress) for index in worst(self.dataset.cases, results)}
         for member in members:
             member.networks[0].cpu().zero_grad()
-        return members, results
+        return FoldOutcome(members, task, unseen, results)
+
+    def _unseen(self, members: list[Member], trained: dict[str, Trained], progress: Progress) -> np.ndarray:
+        """A protocol that gives no such probabilities has left its validation slides out of the fit."""
+        task = self.dataset.task
+        sums = np.zeros((len(self.dataset.cases), len(task.outputs)))
+        for member in members if task.has_cutoff else ():
+            known = [*self.fold.train, *self.fold.validation]
+            if (unseen := trained[member.view].unseen) is None:
+                known = self.fold.validation.tolist()
+            rows = [index for index in known if member.view in self.dataset.slides[index].inputs]
+            for at, index in enumerate(rows):
+                own = self._outputs(member, index, progress).probabilities() if unseen is None else unseen[at]
+                sums[index] += member.weight * own
+        totals = sums.sum(axis=1, keepdims=True)
+        return sums / np.where(totals > 0, totals, np.nan)
 
     def _score(
-        self, members: list[Member], spreads: dict[str, Spread], index: int, progress: Progress
+        self, members: list[Member], task: Task, spreads: dict[str, Spread], index: int, progress: Progress
     ) -> Result:
         slide = self.dataset.slides[index]
-        outputs = {}
-        for member in members:
-            for example in self._examples([index], member.view):
-                bag = spread_bag(example, 0, self.protocol.settings.regions)
-                values = bag_outputs(member.networks[0], self.protocol, bag, progress)
-                grids = slide.grids[member.view]
-                outputs[member.view] = member.placed(
-                    [v[None] for v in values], grids, slide.shares[member.view][0]
-                )
-        result = answer(replace(slide.blank, out_of_fold=True), self.dataset.task.outputs, members, outputs)
+        outputs = {
+            each.view: self._outputs(each, index, progress) for each in members if each.view in slide.inputs
+        }
+        result = answer(replace(slide.blank, out_of_fold=True), task, members, outputs)
         return flagged(result, spreads, slide.signature)
 
-    def _members(self, progress: Progress) -> list[Member]:
+    def _outputs(self, member: Member, index: int, progress: Progress) -> Outputs:
+        slide = self.dataset.slides[index]
+        (example,) = self._examples([index], member.view)
+        bag = spread_bag(example, 0, self.protocol.settings.regions)
+        values = [each[None] for each in bag_outputs(member.networks[0], self.protocol, bag, progress)]
+        return member.placed(values, slide.grids[member.view], slide.shares[member.view][0])
+
+    def _trained(self, progress: Progress) -> dict[str, Trained]:
         settings = self.protocol.settings
         task = self.dataset.task
         width = self.dataset.slides[0].signature["patches"].shape[1]
@@ -88,9 +119,14 @@ class FoldJob:
                 f"In {self.name}, some class has no training slide with {views}. "
                 "Add patients, correct the masks, or use a method that sees all tissue."
             )
+        return trained
+
+    def _members(self, trained: dict[str, Trained]) -> list[Member]:
         weights = [1 / len(trained)] * len(trained)
-        if settings.weights == "validation":
-            weights = performance_weights([each.accuracy for each in trained.values()], len(task.outputs))
+        if self.protocol.settings.weights == "validation":
+            weights = performance_weights(
+                [each.accuracy for each in trained.values()], len(self.dataset.task.outputs)
+            )
         pairs = zip(trained.items(), weights, strict=True)
         return [
             Member(view, weight, [each.network], [each.alpha], self.protocol)

@@ -15,16 +15,18 @@ WORST = 4
 
 def slim(result: Result) -> Result:
     """Return a result without its maps."""
-    members = {view: Score(probabilities=each.probabilities) for view, each in result.members.items()}
+    members = {
+        view: Score(probabilities=each.probabilities, task=each.task) for view, each in result.members.items()
+    }
     return replace(result, attention={}, members=members, mask=None, held_out={})
 
 
 def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[int]:
-    """Return the indices of the wrong slides that gave their label the least probability."""
+    """Return the indices of the wrong slides that are furthest from their labels."""
     wrong = [
-        (each.probabilities[label], index)
+        (-(each.task.error(each.scores, cases[index]) or 0), index)
         for index, each in outcomes.items()
-        if isinstance(each, Result) and (label := cases[index].label) and label != each.prediction
+        if isinstance(each, Result) and each.task.is_wrong(each.scores, cases[index])
     ]
     return [index for _, index in sorted(wrong)[:WORST]]
 
@@ -33,8 +35,8 @@ def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) ->
     return [
         Mistake(
             case,
-            result.prediction or "",
-            max(result.probabilities.values()),
+            result.task.label_text(case),
+            result.task.headline(result.scores),
             most_attended(case.open_slide(), result.attention) if has_slide(case) else [],
         )
         for case, result in ((cases[index], outcomes[index]) for index in worst(cases, outcomes))

@@ -8,7 +8,7 @@ from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import settled
-from napari_msdamil.cohort.splits import given_folds, has_split
+from napari_msdamil.cohort.splits import has_split
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.protocols import protocol_for
@@ -52,15 +52,12 @@ def train(
     settings = with_imported(settings, cases, progress).resolved()
     labelled, task = checked(cases, settings)
     if has_split(labelled):
-        given_folds(labelled, settings.seed)  # refuse a wrong split before the slow part
+        task.folds(labelled, settings.folds, settings.seed)  # refuse a wrong split before the slow part
     if protocol_for(settings).slow and not settings.scheduler:
         progress.emit(Note(str(estimate(labelled, settings, progress))))
     with scheduled(settings.scheduler, settings.device, len(labelled), progress) as scheduler:
         settings = replace(settings, scheduler=scheduler)
         dataset = prepare(cases, settings, progress)
-        if has_split(labelled):
-            folds = given_folds(dataset.cases, settings.seed)
-        else:
-            folds = task.folds(dataset.cases, settings.folds, settings.seed)
+        folds = task.folds(dataset.cases, min(settings.folds, task.most_folds(dataset.cases)), settings.seed)
         settings = replace(settings, features=None, patch_side=None)  # new slides have folders of their own
         return fit(dataset, folds, with_folds(settings, folds), progress)[0]

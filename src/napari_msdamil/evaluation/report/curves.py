@@ -1,6 +1,5 @@
 """ROC, precision-recall and calibration curves. The page draws the legend, which holds users' text."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +8,9 @@ from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from napari_msdamil.evaluation.metrics.patients import Patients
+from napari_msdamil.evaluation.report.drawing import GREY, saved
 
 BINS = 5
-GREY = "#999999"
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933")
 PANELS = (
     ("ROC", "False positive rate", "True positive rate"),
     ("Precision and recall", "Recall", "Precision"),
@@ -37,14 +35,13 @@ def curves(lines: Sequence[tuple[Patients, str]], c: int) -> bytes | None:
         panel.set(title=title, xlabel=x, ylabel=y, xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         panel.spines[["top", "right"]].set_visible(False)
     for patients, colour in lines:
-        truth, score = np.tile(positive, len(patients.probabilities)), patients.probabilities[..., c].ravel()
+        truth = np.tile(positive, len(patients.scores))
+        score = patients.scores[..., c].ravel()
         roc.plot(*roc_curve(truth, score)[:2], color=colour)
         precision, recall, _ = precision_recall_curve(truth, score)
         pr.plot(recall, precision, color=colour, drawstyle="steps-post")
         _reliability(calibration, truth, score, colour)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return svg.getvalue()
+    return saved(figure, "svg")
 
 
 def _reliability(panel: Axes, truth: np.ndarray, score: np.ndarray, colour: str) -> None:

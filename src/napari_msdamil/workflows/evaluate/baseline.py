@@ -1,0 +1,26 @@
+"""The answers that tissue area alone gives, which a model has to beat."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.splits import Fold
+from napari_msdamil.methods.tasks import Task
+
+
+def area_answers(task: Task, cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
+    """Return the answers for `new_areas`, with any cut-off chosen on the cases that were learnt from."""
+    probabilities = task.from_area(cases, areas, np.concatenate([areas, new_areas]))
+    return task.tuned(cases, probabilities[: len(cases)]).answer(probabilities[len(cases) :])
+
+
+def area_answers_by_fold(
+    task: Task, cases: Sequence[Case], areas: np.ndarray, folds: Sequence[Fold]
+) -> np.ndarray:
+    """Return each case's answer from the fold that tests it."""
+    answers = np.full((len(cases), len(task.outputs) + 1), np.nan)
+    for fold in folds:
+        known = np.concatenate([fold.train, fold.validation])
+        answers[fold.test] = area_answers(task, [cases[at] for at in known], areas[known], areas[fold.test])
+    return answers

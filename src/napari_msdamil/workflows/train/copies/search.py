@@ -1,0 +1,105 @@
+"""Patch features name the few slides that each may be a copy of, and the pixels then decide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from napari_msdamil.cache import arrays as cache
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.core.errors import InputError, SlideError, listed
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.workflows.train.copies import pixels
+
+SHORTLIST = 32
+SUSPECTS = 3
+QUERIES = 16
+TWIN = 0.25
+"""Without pixels, a copy's patches lie this much nearer to the original's than to one another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen:
+    """A case, its slide's fingerprint, and the features of a sample of its patches."""
+
+    case: Case
+    fingerprint: str
+    features: np.ndarray
+
+
+Pair = tuple[Specimen, Specimen]
+
+
+def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_pixels: bool) -> None:
+    """Raise if two patients have the same tissue. Imported features have to tell that without pixels."""
+    pairs = [(specimens[one], specimens[other]) for one, other in _suspects(specimens, progress)]
+    if by_pixels and pairs:
+        verdicts = cache.remembered(digest(*map(_key, pairs)), partial(_by_pixels, pairs, progress)).tolist()
+    else:
+        verdicts = [_twins(*pair) for pair in pairs]
+    copies = [f"{one.case.name} and {other.case.name}" for one, other in compress(pairs, verdicts)]
+    if copies:
+        heading = (
+            "These slides show the same tissue, saved again or cropped, but have different patients. "
+            "Keep one of each pair, or give both the same patient:"
+        )
+        raise InputError(listed(heading, copies))
+
+
+def _suspects(specimens: Sequence[Specimen], progress: Progress) -> list[tuple[int, int]]:
+    """Return pairs of each slide and those of other patients that come nearest to holding its patches."""
+    patients = np.array([patient_key(each.case) for each in specimens])
+    means = np.array([each.features.mean(axis=0, dtype=np.float32) for each in specimens])
+    means -= means.mean(axis=0)
+    means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-12
+    pairs = set()
+    for at, specimen in enumerate(specimens):
+        progress.advance(0)
+        nearest = np.argsort(-means @ means[at], kind="stable")
+        shortlist = nearest[patients[nearest] != patients[at]][:SHORTLIST].tolist()
+        gaps = [_distances(specimen, specimens[other]).min(axis=1).mean() for other in shortlist]
+        best = [shortlist[index] for index in np.argsort(gaps, kind="stable")[:SUSPECTS]]
+        pairs |= {(min(at, other), max(at, other)) for other in best + shortlist[:1]}
+    return sorted(pairs)
+
+
+def _distances(one: Specimen, other: Specimen) -> np.ndarray:
+    """Return the distances from some patches of one to all of the other."""
+    queries = one.features[:: -(-len(one.features) // QUERIES)].astype(np.float32)
+    theirs = other.features.astype(np.float32, copy=False)
+    squares = np.einsum("ij,ij->i", queries, queries)[:, None] + np.einsum("ij,ij->i", theirs, theirs)
+    return np.sqrt(np.maximum(squares - 2 * queries @ theirs.T, 0))
+
+
+def _twins(*pair: Specimen) -> bool:
+    """Whether most patches of the smaller have a twin in the other."""
+    smaller, larger = sorted(pair, key=lambda each: len(each.features))
+    if len(smaller.features) < 2:
+        return False
+    within = np.sort(_distances(smaller, smaller), axis=1)[:, 1]
+    return bool(np.median(_distances(smaller, larger).min(axis=1)) < TWIN * np.median(within))
+
+
+def _by_pixels(pairs: Sequence[Pair], progress: Progress) -> np.ndarray:
+    """Each verdict is kept in the cache, so that a cohort that has grown needs only the new ones."""
+    verdicts = [
+        cache.remembered(_key(pair), partial(_verdict, pair))
+        for pair, _ in progress.parts("Looking for copies", pairs)
+    ]
+    return np.concatenate(verdicts)
+
+
+def _verdict(pair: Pair) -> np.ndarray:
+    try:
+        same = pixels.same_tissue(*(each.case.open_slide() for each in pair))
+    except SlideError:  # only a cluster's workers can read it
+        same = _twins(*pair)
+    return np.array([same], np.uint8)
+
+
+def _key(pair: Pair) -> str:
+    return digest("copies", pixels.VERSION, sorted((each.fingerprint, each.case.mpp or 0) for each in pair))
