@@ -10,6 +10,7 @@ from napari_msdamil.cohort.names import patient_key
 
 SIGNIFICANCE, LEAD = 0.05, 0.25
 """Site or area must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
+ALONE = "alone predicts the label"
 
 
 def site_warning(cases: Sequence[Case]) -> str | None:
@@ -29,7 +30,7 @@ def site_warning(cases: Sequence[Case]) -> str | None:
     if luck > SIGNIFICANCE or balanced_accuracy < chance + LEAD * (1 - chance):
         return None
     return (
-        f"Site alone predicts the label, with balanced accuracy {balanced_accuracy:.2f} where chance is "
+        f"Site {ALONE}, with balanced accuracy {balanced_accuracy:.2f} where chance is "
         f"{chance:.2f}. A model can score well here by telling the sites' stains and scanners apart. "
         "Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
     )
@@ -52,7 +53,7 @@ def area_warning(cases: Sequence[Case], areas: np.ndarray) -> str | None:
     if tests[name].pvalue * (len(names) - 1) > SIGNIFICANCE or auc < 0.5 + LEAD / 2:
         return None
     return (
-        f"Tissue area alone predicts the label, with AUC {auc:.2f}: slides of class {name} have "
+        f"Tissue area {ALONE}, with AUC {auc:.2f}: slides of class {name} have "
         f"{'more' if larger > 0.5 else 'less'} tissue. The classes may come from different kinds of "
         "specimen, such as biopsies and resections, and a model can score well by telling those apart."
     )

@@ -59,7 +59,7 @@ def read_result(path: str) -> list[Any]:
     session = workspace.session
     known = [case.slide for case in session.cases if case.fingerprint == result.fingerprint]
     session.show_result(result, slide_for(result, [*known, *session.loose]), Path(path))
-    workspace.show_tab("Predict" if result.prediction else "Segment")
+    workspace.show_tab("Predict" if result.probabilities else "Segment")
     return NO_LAYERS
 
 

@@ -5,10 +5,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pydantic import ValidationError
+
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file, data_folder
-from napari_msdamil.evaluation.metrics.summary import with_interval
+from napari_msdamil.evaluation.metrics.summary import main_figure
 from napari_msdamil.gui.common.controls import counted
+from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.storage.version import check_format
 
 if TYPE_CHECKING:
@@ -94,10 +97,17 @@ def about_model(folder: Path) -> tuple[str, str]:
         figures = facts["held_out"]
         corrected = figures.get("corrected", 0)
         return facts["fingerprint"], (
-            f"{facts['settings']['method']} for {', '.join(facts['classes'])}\n"
-            f"AUC {with_interval(figures['auc'])} on {figures['patients']} held-out patients"
+            f"{facts['settings']['method']} for {recorded_task(facts.get('task'), facts['classes']).title}\n"
+            f"{main_figure(figures)} on {figures['patients']} held-out patients"
             + f", with {counted(corrected, 'corrected label')}"
             * bool(corrected)
         )
-    except (OSError, json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError) as error:
+    except (
+        OSError,
+        json.JSONDecodeError,
+        UnicodeDecodeError,
+        ValidationError,
+        LookupError,
+        TypeError,
+    ) as error:
         raise InputError(f"{folder} is not a model's folder: it has no sound model.json.") from error

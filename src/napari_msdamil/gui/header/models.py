@@ -8,7 +8,9 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
 from napari_msdamil.gui.common.controls import Menu, combo, menu_button, reveal, row, stack
 from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.header.comparison import ComparisonDialog
 from napari_msdamil.gui.session import Session
+from napari_msdamil.workflows.evaluate.comparison import ModelComparison, compare_models
 
 
 class ModelChooser(QWidget):
@@ -18,7 +20,9 @@ class ModelChooser(QWidget):
         self._jobs = jobs
         self.combo = combo("The study's models. Without a study, those that you have opened.")
         self.combo.setPlaceholderText("None: train or add one")
-        self.button = menu_button("Models", "Add a model or its results, or rename one.", self._menu)
+        self.button = menu_button(
+            "Models", "Compare the models, add one or its results, or rename one.", self._menu
+        )
         stack(self, row("Model", self.combo, self.button, header=True))
         self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentText()))
         session.model_changed.connect(self._refresh)
@@ -34,11 +38,20 @@ class ModelChooser(QWidget):
         if study := self._session.study:
             self._jobs.run(partial(study.add_results, folder), self._results_added)
 
+    def compare(self) -> None:
+        """The chosen model comes first, so the comparison is of those that predict what it does."""
+        if study := self._session.study:
+            names = sorted(study.models, key=lambda name: name == self._session.model)[::-1]
+            self._jobs.run(lambda progress: compare_models(study, names, progress=progress), self._compared)
+
     def rename(self, new: str) -> None:
         if (study := self._session.study) and (old := self._session.model):
             place = study.result_names.index(old)
             study.rename_model(old, new)
             self._session.choose_model(study.result_names[place])
+
+    def _compared(self, comparison: ModelComparison) -> None:
+        ComparisonDialog(comparison, self._session, self).show()
 
     def _results_added(self, name: str) -> None:
         self._session.cases_edited()
@@ -48,6 +61,7 @@ class ModelChooser(QWidget):
         session = self._session
         has_folder = session.model in session.library.models
         return {
+            "Compare models…": self.compare if session.study and session.study.models else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
             "Rename…": self._ask_name if session.study and session.model else None,

@@ -72,7 +72,7 @@ class Gallery(QWidget):
         icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
         item = QListWidgetItem(icon, spot.caption)
         scales = ", ".join(map(magnification, sorted(result.attention)))
-        weight = "share of the attention" if result.attends else f"evidence for {result.prediction}"
+        weight = "share of the attention" if result.attends else f"evidence for {result.main_output}"
         strongest = magnification(spot.place.scale)
         item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {strongest}. Click to go there."))
         self.list.setIconSize(QSize(width // 2, height // 2))

@@ -34,7 +34,7 @@ class HoverText(QLabel):
         viewer.cursor.events.position.connect(self._read)
 
     def show_view(self, slide: Slide, result: Result, view: View) -> None:
-        name = view.name or result.prediction or ""
+        name = view.name or result.main_output
         self._case = slide, result, View(EVIDENCE, name, member=view.member)
         self._weights = view.score(result).weights if result.attends else {}
 

@@ -5,7 +5,7 @@ from html import escape
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_msdamil.exports.wording import headline, percent, warnings_of
+from napari_msdamil.exports.wording import headline, percent, scores_text, warnings_of
 from napari_msdamil.gui.common.controls import Text, stack
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
@@ -28,8 +28,8 @@ class ScorePanel(QWidget):
         stack(self, self.headline, self.flags, self.table, self.notes)
 
     def show_result(self, result: Result | None) -> None:
-        self.setVisible(bool(result and result.prediction))
-        if result and result.prediction:
+        self.setVisible(bool(result and result.probabilities))
+        if result and result.probabilities:
             self.headline.setText(headline(result))
             self.flags.setText("\n".join(warnings_of(result)))
             self.notes.setText("\n".join(result.notes))
@@ -39,13 +39,10 @@ class ScorePanel(QWidget):
 def score_table(result: Result) -> str:
     """Return HTML with a row for the model, and one for each member of an ensemble."""
     members = result.members if len(result.members) > 1 else {}
-    scores: dict[str, Score] = {"Ensemble" if members else "Probability": result} | members
-    lines = [_line(name, _probabilities(score), _shares(score)) for name, score in scores.items()]
+    title = "Probability" if result.task.classes else "Score"
+    scores: dict[str, Score] = {"Ensemble" if members else title: result} | members
+    lines = [_line(name, scores_text(score), _shares(score)) for name, score in scores.items()]
     return f"<table cellspacing='0' cellpadding='1'>{''.join(lines)}</table>"
-
-
-def _probabilities(score: Score) -> str:
-    return " · ".join(f"{name} {percent(p)}" for name, p in score.probabilities.items())
 
 
 def _shares(score: Score) -> str:
@@ -53,8 +50,8 @@ def _shares(score: Score) -> str:
     return " · ".join(f"{percent(share)} at {magnification(scale)}" for scale, share in shares.items())
 
 
-def _line(name: str, probabilities: str, shares: str) -> str:
-    rows = {name: probabilities, "Attention": shares}.items()
+def _line(name: str, scores: str, shares: str) -> str:
+    rows = {name: scores, "Attention": shares}.items()
     return "".join(
         f"<tr><td><b>{escape(a)}</b>&nbsp;&nbsp;</td><td>{escape(b)}</td></tr>" for a, b in rows if b
     )

@@ -68,7 +68,7 @@ def kinds_of(result: Result) -> list[View]:
     """Return the kinds of heatmap that a result has, its own first."""
     if not result.attention:
         return []
-    own = View() if result.attends else View(EVIDENCE, result.prediction or "")
+    own = View() if result.attends else View(EVIDENCE, result.main_output)
     evidence = [View(EVIDENCE, name) for name in result.probabilities if result.all_outputs]
     return list(dict.fromkeys([own, *evidence]))
 

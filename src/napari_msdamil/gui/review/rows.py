@@ -7,6 +7,8 @@ import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor, QImage
 
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.exports.wording import patient_headline, readings, short_answer
 from napari_msdamil.gui.common.controls import counted, tip
 from napari_msdamil.gui.common.previews import Previews
 from napari_msdamil.gui.common.table import Role, RowModel
@@ -27,16 +29,22 @@ PIXELS = 2 * SIDE
 """A thumbnail has enough for a screen of twice the density."""
 PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
+BAND = QColor(128, 128, 128, 60)
+BY_PATIENT = "By patient"
 ORDERS: dict[str, Callable[[Entry], Any]] = {
     "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
     "Doubt first": lambda each: (not each.result, not _unfamiliar(each), each.confidence or 0),
     "Unreviewed first": lambda each: (not each.result, each.agrees is not None),
     "By name": lambda each: each.case.name.casefold(),
+    BY_PATIENT: lambda each: (patient_key(each.case), each.case.name.casefold()),
 }
 
 
 class Worklist(RowModel):
-    """Sorting moves the selection with its row. Rows that change keep their place until the next sort."""
+    """Sorting moves the selection with its row. Rows that change keep their place until the next sort.
+
+    While the rows are `grouped`, every second patient's are shaded, and each shows the patient's answer.
+    """
 
     rows: list[Entry]
 
@@ -46,12 +54,16 @@ class Worklist(RowModel):
         self._blank = _square()
         self.places: dict[str, int] = {}
         """Each case's row, by its key."""
+        self.grouped = False
+        self._patients: dict[str, tuple[int, list[int]]] = {}
         self.modelReset.connect(self._find_places)
         self.layoutChanged.connect(self._find_places)
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
         entry = self.rows[index.row()]
         column = index.column()
+        if role == Role.DisplayRole and column == 0 and self.grouped:
+            return f"{entry.case.patient or '–'} · {entry.case.slide.stem}\n{self.patient_answer(entry)}"
         if role == Role.DisplayRole:
             return _text(_value(entry, column), column)
         if role == Role.DecorationRole and column == 0:
@@ -60,7 +72,14 @@ class Worklist(RowModel):
             return WRONG
         if role == Role.BackgroundRole and column == UNFAMILIAR and _unfamiliar(entry):
             return WARNING
-        return tip(_details(entry)) if role == Role.ToolTipRole else None
+        if role == Role.BackgroundRole and self.grouped and self._patient(entry)[0] % 2:
+            return BAND
+        return tip(_details(entry, self.patient_answer(entry))) if role == Role.ToolTipRole else None
+
+    def patient_answer(self, entry: Entry) -> str:
+        """Return the answer of all the slides of the entry's patient together."""
+        results = [result for row in self._patient(entry)[1] if (result := self.rows[row].result)]
+        return patient_headline(results) if results else ""
 
     def put(self, entry: Entry) -> None:
         if (row := self.places.get(entry.case.key)) is not None:
@@ -69,6 +88,7 @@ class Worklist(RowModel):
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if column >= 0:
+            self.grouped = False
             backwards = order == Qt.SortOrder.DescendingOrder
             self.order_by(lambda each: (((v := _value(each, column)) is None) != backwards, v), backwards)
 
@@ -81,8 +101,15 @@ class Worklist(RowModel):
             self.changePersistentIndex(old, self.index(places[old.row()], old.column()))
         self.layoutChanged.emit()
 
+    def _patient(self, entry: Entry) -> tuple[int, list[int]]:
+        """Return the patient's place among the patients, and their rows."""
+        return self._patients.get(patient_key(entry.case), (0, []))
+
     def _find_places(self) -> None:
         self.places = {entry.case.key: row for row, entry in enumerate(self.rows)}
+        self._patients = {}
+        for row, entry in enumerate(self.rows):
+            self._patients.setdefault(patient_key(entry.case), (len(self._patients), []))[1].append(row)
 
 
 def summary(entries: list[Entry], *, advise: bool = True) -> str:
@@ -128,7 +155,7 @@ def _value(entry: Entry, column: int) -> Any:
     """Return what a cell shows, and is sorted by."""
     result = entry.result
     case = entry.case
-    answer = result.prediction if result else "…" if entry.status == WAITING else "failed"
+    answer = short_answer(result) if result else "…" if entry.status == WAITING else "failed"
     return (
         "\n".join(filter(None, (case.slide.stem, case.patient))),
         f"{entry.label or '–'}{'*' * bool(entry.corrected)}\n→ {answer}",
@@ -145,14 +172,15 @@ def _text(value: str | float | None, column: int) -> str:
     return value or ""
 
 
-def _details(entry: Entry) -> str:
+def _details(entry: Entry, of_patient: str) -> str:
     lines = [entry.case.name, f"Patient: {entry.case.patient or 'unknown'}"]
     lines.append(
         f"Label: {entry.label or 'none'}" + f", corrected from {entry.case.label}" * bool(entry.corrected)
     )
     if entry.result:
-        lines += [f"{name}: {p:.1%}" for name, p in entry.result.probabilities.items()]
+        lines += [f"{name}: {text}" for name, text in readings(entry.result).items()]
     else:
         lines.append(entry.status)
+    lines += [f"All of the patient's slides: {of_patient}"] * bool(of_patient)
     lines += [f"Spearman with {marker}: {each:.2f}" for marker, each in entry.ihc.items() if each is not None]
     return "\n".join([*lines, entry.review.note if entry.review else ""]).strip()

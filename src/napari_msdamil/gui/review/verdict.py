@@ -75,7 +75,7 @@ class VerdictPanel(QWidget):
             self.label.clear()
             if entry and entry.result:
                 self.label.addItems(
-                    list(dict.fromkeys(filter(None, [entry.case.label, *entry.result.probabilities])))
+                    list(dict.fromkeys(filter(None, [entry.case.label, *entry.result.task.classes])))
                 )
         self._show()
         self._show_note()
@@ -149,8 +149,10 @@ def _remarks(entry: Entry) -> list[str]:
         remarks.append("Out-of-fold: scored without training on this patient.")
     if entry.corrected:
         remarks.append(f"Corrected from {entry.case.label or 'no label'}.")
-        if entry.result and entry.corrected not in entry.result.probabilities:
-            remarks.append("The model has no such class.")
+        if entry.result and entry.result.task.target(entry.reviewed) is None:
+            remarks.append(
+                "The model has no such class." if entry.result.task.classes else "That is no number."
+            )
     if entry.earlier_verdict:
         remarks.append(f"The reviewer {entry.earlier_verdict}.")
     elif entry.agrees is not None and entry.label and entry.agrees == entry.wrong:

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QHeaderView, QWidget
 
 from napari_msdamil.gui.common.controls import Text, combo, stack
 from napari_msdamil.gui.common.table import Table
-from napari_msdamil.gui.review.rows import ORDERS, SIDE, WIDTHS, Worklist
+from napari_msdamil.gui.review.rows import BY_PATIENT, ORDERS, SIDE, WIDTHS, Worklist
 from napari_msdamil.storage.results.entry import Entry
 
 COUNT_MS = 200
@@ -30,8 +30,9 @@ class WorklistPanel(QWidget):
         self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.table.horizontalHeader().setSortIndicatorShown(False)
         self.order = combo(
-            "Errors: the least probability for the label first. "
-            "Doubt: unfamiliar slides first, then the least confidence."
+            "Errors: the furthest from the label first. "
+            "Doubt: unfamiliar slides first, then the least confidence. "
+            "By patient: a patient's slides together, with the answer for the patient."
         )
         self.order.addItems(list(ORDERS))
         stack(self, self.table, self.counts)
@@ -61,6 +62,7 @@ class WorklistPanel(QWidget):
 
     def show_entries(self, entries: list[Entry]) -> None:
         """Show these rows in the chosen order."""
+        self.model.grouped = self.order.currentText() == BY_PATIENT
         self.model.fill(sorted(entries, key=ORDERS[self.order.currentText()]))
         self.changed.emit()
 
@@ -71,6 +73,7 @@ class WorklistPanel(QWidget):
 
     def _sort(self) -> None:
         self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.model.grouped = self.order.currentText() == BY_PATIENT
         self.model.order_by(ORDERS[self.order.currentText()])
         self.table.clearSelection()
         self.table.scrollToTop()

@@ -45,14 +45,15 @@ class Entry:
     @cached_property
     def error(self) -> float | None:
         """How far the answer is from the label: for classes, the probability that goes to the others."""
-        return self.result.task.error(self.result.scores, self._reviewed) if self.result else None
+        return self.result.task.error(self.result.scores, self.reviewed) if self.result else None
 
     @cached_property
     def wrong(self) -> bool:
-        return bool(self.result and self.result.task.is_wrong(self.result.scores, self._reviewed))
+        return bool(self.result and self.result.task.is_wrong(self.result.scores, self.reviewed))
 
     @property
-    def _reviewed(self) -> Case:
+    def reviewed(self) -> Case:
+        """The case with its label as corrected."""
         return replace(self.case, label=self.corrected) if self.corrected else self.case
 
     @property
@@ -66,11 +67,6 @@ class Entry:
             return None
         last = self.review.verdicts[-1]
         return f"{VERDICTS[last.agrees]}d with an earlier model's {last.prediction}"
-
-
-def classes_of(entries: Sequence[Entry]) -> list[str]:
-    """Return the labels that a reviewer can choose among: none where the label is a number."""
-    return list(dict.fromkeys(name for each in entries if each.result for name in each.result.task.classes))
 
 
 def prediction_table(entries: Sequence[Entry], task: Task | None = None) -> pd.DataFrame:
