@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import tidy
+from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.common.controls import tip
 from napari_msdamil.gui.common.previews import Previews
@@ -92,7 +93,7 @@ class CaseModel(RowModel):
         cohort = self._session.require_cohort()
         edited = {self.rows[row].key for row in rows}
         values |= {"guessed": False} if "label" in values else {}
-        cohort.update([replace(case, **values) for case in cohort.cases if case.key in edited])
+        cohort.update([_edited(case, values) for case in cohort.cases if case.key in edited])
         for case in self.rows if "label" in values else ():
             if case.corrected and case.key in edited:
                 reviewer = cohort.review(case).reviewer
@@ -109,6 +110,13 @@ class CaseModel(RowModel):
             self.fill(
                 sorted(self.rows, key=lambda case: _text(case, FIELDS[column]).casefold(), reverse=reverse)
             )
+
+
+def _edited(case: Case, values: dict[str, Any]) -> Case:
+    """An edit also goes into the column that the field came from, so it outlasts choosing another."""
+    sources = {field: case.roles.get(field) for field in values if field in READERS}
+    cells = {header: values[field] or "" for field, header in sources.items() if header}
+    return replace(case, columns={**case.columns, **cells}, **values)
 
 
 def _text(case: Case, field: str) -> str:

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import isfinite
 from pathlib import Path
+from statistics import median
 
 from qtpy.QtCore import QModelIndex, Signal
 from qtpy.QtWidgets import QFileDialog, QHeaderView, QInputDialog, QWidget
@@ -11,6 +13,7 @@ from qtpy.QtWidgets import QFileDialog, QHeaderView, QInputDialog, QWidget
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
 from napari_msdamil.cohort.splits import patients_per_class
+from napari_msdamil.cohort.values import number
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
@@ -20,6 +23,8 @@ from napari_msdamil.gui.common.table import Table
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.case_model import EDITABLE, TITLES, CaseModel
+from napari_msdamil.gui.train.columns import ColumnsPanel, as_chosen
+from napari_msdamil.gui.train.histogram import Histogram
 from napari_msdamil.gui.train.saving import save_table
 
 MOST_CLASSES_LISTED = 8
@@ -57,8 +62,11 @@ class CohortPanel(QWidget):
             "Save table…", "Write all rows, with all their columns, as a table.", self._save
         )
         self.jobs: JobPanel = JobPanel(self.add_button)
+        self.columns = ColumnsPanel(session, self.jobs)
+        self.histogram = Histogram()
+        self.jobs.locked.append(self.columns)
         stack(
-            self, row(self.add_button, self.edit_button, self.save_button), self.table, self.counts, self.jobs
+            self, row(self.add_button, self.edit_button, self.save_button), self.table, self.columns, self.histogram, self.counts, self.jobs
         )
         self.model.refused.connect(self.jobs.error.setText)
         self.model.stated_mpp.arrived.connect(self.table.viewport().update)
@@ -81,12 +89,13 @@ class CohortPanel(QWidget):
         """Return the chosen cases as they are stored now, in the same order however the table is sorted."""
         if not self.model.rows:
             raise InputError("Add slides first.")
+        self.columns.require_answers()
         keys = {case.key for case in self.chosen()}
         return [case for case in self._session.require_cohort().corrected_cases if case.key in keys]
 
     def add(self, paths: Sequence[PathLike]) -> None:
         """Add slides, folders of slides and cohort tables."""
-        self.load(lambda progress: gather(paths))
+        self.load(lambda progress: gather(paths, progress=progress))
 
     def load(self, find: Callable[[Progress], list[Case]]) -> None:
         """The cases are found first, so that a table that cannot be read starts no study."""
@@ -100,6 +109,7 @@ class CohortPanel(QWidget):
         notes = self.jobs.message.text()
         is_new = self._session.cohort is None
         cohort = self._session.require_cohort()
+        cases = as_chosen(cases, cohort.cases)
         self.jobs.run(partial(cohort.add, cases), partial(self._added, cohort.cases))
         self.jobs.say(notes)
         if is_new:
@@ -145,8 +155,18 @@ class CohortPanel(QWidget):
     def _update(self) -> None:
         self.edit_button.setEnabled(self.table.selectionModel().hasSelection())
         self.save_button.setEnabled(bool(self.model.rows))
-        self.counts.setText(count_classes(self.chosen()))
+        self.counts.setText(count_classes(chosen := self.chosen()))
+        self.histogram.plot(measurements(chosen))
         self.changed.emit()
+
+
+def measurements(cases: Sequence[Case]) -> list[float]:
+    """Return the labels as numbers, if most are numbers and they are too many to list as classes."""
+    labels = Counter(case.label for case in cases if case.label)
+    numbers = {label: value for label in labels if (value := number(label)) is not None and isfinite(value)}
+    if len(labels) <= MOST_CLASSES_LISTED or len(numbers) <= len(labels) / 2:
+        return []
+    return [value for label, value in numbers.items() for _ in range(labels[label])]
 
 
 def count_classes(cases: Sequence[Case]) -> str:
@@ -159,6 +179,10 @@ def count_classes(cases: Sequence[Case]) -> str:
     ]
     if len(lines) > MOST_CLASSES_LISTED:
         lines = [f"{len(lines):,} classes"]
+    if values := measurements(cases):
+        lines = [f"{counted(len(values), 'slide')} with a number. The median is {median(values):g}."]
+        if others := len(cases) - slides[None] - len(values):
+            lines.append(f"With text that is no number: {others:,}")
     if slides[None]:
         lines.append(f"Left out, without a label: {slides[None]:,}. Double-click a cell to type.")
     if unknown := sum(1 for case in cases if case.label and not case.patient):
