@@ -35,7 +35,7 @@ def test_stamps_two_tables(command, toy_cohort, tmp_path):
     assert status == 2 and "--label: PATIENT, FILENAME, isMSIH" in text
     status, text = command("train slide.csv --clinical clini.csv --label isMSIH --folds 3 --out model")
     assert status == 0 and "label: isMSIH; patient: PATIENT; site: none" in text
-    assert "no row in clini.csv: 1\n  s0.h5" in text and "no slide: 1\n  row 13: 12.0" in text
+    assert "no row in clini.csv: 1 (s0.h5)" in text and "no slide: 1 (12.0 in row 13)" in text
     model, folds = msd.load_model("model"), msd.read_cohort("model.folds.csv")
     assert model.held_out["patients_per_class"] == {"MSI": 6, "MSS": 5}
     tested_in = [model.training[msd.open_slide(case.slide).fingerprint]["fold"] + 1 for case in folds]

@@ -55,7 +55,7 @@ def test_stamps_two_tables_are_joined_and_what_matches_nothing_is_reported(table
         ("007", None),
         ("p4", "MSS"),
     ]
-    assert "no row in clini.csv: 1\n  c.h5" in notes and "no slide: 1\n  row 3: 7" in notes
+    assert "no row in clini.csv: 1 (c.h5)" in notes and "no slide: 1 (7 in row 3)" in notes
     assert columns_taken(cases) == "Columns taken. label: isMSIH; patient: PATIENT; site: none."
     assert [case.label for case in assign(cases, Choices(label="Age"))] == ["61", "61", None, None]
 

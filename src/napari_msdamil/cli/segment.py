@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, progress_bars
+from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars
 from napari_msdamil.cli.models import ROWS_SHOWN
 
 
@@ -25,7 +25,7 @@ def segment(
     """Write tumor/stroma masks that napari opens, and areas.csv. For carcinoma, not lymphoma."""
     from napari_msdamil.storage.cases.inputs import gather
 
-    cases = gather(inputs, mpp)
+    cases = gather(inputs, mpp, progress=notes_only())
     from napari_msdamil.storage.results.tables import OK
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 

@@ -17,7 +17,7 @@ from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 
-MOST_LISTED = 10
+MOST_LISTED = 20
 Cells = dict[str, str]
 
 
@@ -128,18 +128,19 @@ def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
         own = columns.get(names[header], "")
         if not own or not (is_missing(text) or id_key(own) == id_key(text)):
             columns[names[header]] = text
-    opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role)}
+    opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role, columns)}
     roles = {role: header for role, header in case.roles.items() if role not in opened}
     return replace(case, columns=columns, roles=roles, **opened)
 
 
-def _reopens(case: Case, role: str) -> bool:
-    """What the user chose or typed stays."""
+def _reopens(case: Case, role: str, columns: Cells) -> bool:
+    """What the user chose or typed stays, and so does a patient unless a new column could hold it."""
     header, value = case.roles.get(role, ""), getattr(case, role)
     if not (header == tcga.SITE or candidates(role, [header])):
         return False
     as_read = id_key(str(value)) == id_key(case.columns.get(header, ""))
-    return value is None or (as_read and (role == "patient" or header == tcga.SITE))
+    has_rival = bool(candidates(role, columns.keys() - case.columns.keys()))
+    return value is None or (as_read and has_rival and (role == "patient" or header == tcga.SITE))
 
 
 def _report(
@@ -151,9 +152,11 @@ def _report(
     progress: Progress,
 ) -> None:
     wanted = set(ids)
-    slides = [case.name for case, each in zip(cases, ids, strict=True) if each not in rows]
+    slides = [Path(case.name).name for case, each in zip(cases, ids, strict=True) if each not in rows]
     unused = [
-        f"row {first.number}: {first.cells[key]}" for each, (first, *_) in rows.items() if each not in wanted
+        f"{first.cells[key]} in row {first.number}"
+        for each, (first, *_) in rows.items()
+        if each not in wanted
     ]
     normal = [
         case.name
@@ -161,7 +164,7 @@ def _report(
         if each in rows and tcga.is_normal_tissue(case)
     ]
     progress.emit(
-        Note(f"{path} is joined by {key} to {len(cases) - len(slides):,} of {len(cases):,} slides.")
+        Note(f"{path.name} is joined by {key} to {len(cases) - len(slides):,} of {len(cases):,} slides.")
     )
     for heading, problems in (
         (f"Slides whose patient has no row in {path.name}", slides),
@@ -169,4 +172,5 @@ def _report(
         ("Slides of normal tissue, by their TCGA barcode, which also get their patient's values", normal),
     ):
         if problems:
-            progress.emit(Note(listed(f"{heading}: {len(problems):,}", problems, MOST_LISTED)))
+            shown = ", ".join(problems[:MOST_LISTED]) + ", …" * (len(problems) > MOST_LISTED)
+            progress.emit(Note(f"{heading}: {len(problems):,} ({shown})."))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+MOST_LISTED = 50
+
 
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message names it and the cause."""
@@ -27,10 +29,10 @@ class Failure:
     reason: str
 
 
-def listed(heading: str, problems: Sequence[str], most: int = 50) -> str:
+def listed(heading: str, problems: Sequence[str]) -> str:
     """Return a message with one problem to a line."""
-    more = [f"and {len(problems) - most:,} more"] if len(problems) > most else []
-    return "\n  ".join([heading, *problems[:most], *more])
+    more = [f"and {len(problems) - MOST_LISTED:,} more"] if len(problems) > MOST_LISTED else []
+    return "\n  ".join([heading, *problems[:MOST_LISTED], *more])
 
 
 def is_out_of_memory(error: BaseException) -> bool:

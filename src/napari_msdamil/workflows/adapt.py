@@ -113,7 +113,7 @@ def _labelled(model: Model, cases: Sequence[Case]) -> list[Case]:
 
 
 def _examined(model: Model, device: str, case: Case, progress: Progress) -> tuple[Result, Signature]:
-    return examine(model, *open_case(case, model.settings), None, device, progress)
+    return examine(model, *open_case(case, model.settings, progress), None, device, progress)
 
 
 def _mean_logits(members: Sequence[Outputs]) -> np.ndarray:

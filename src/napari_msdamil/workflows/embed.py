@@ -64,7 +64,7 @@ class Tools:
         return frozen_encoder(self.backbone, settings.patch_size, settings.stage, device, settings.precision)
 
     def survey(self, case: Case, progress: Progress) -> Survey:
-        return survey(*open_case(case, self.settings), self.settings, self.segmenter, progress)
+        return survey(*open_case(case, self.settings, progress), self.settings, self.segmenter, progress)
 
 
 @in_use()

@@ -99,11 +99,13 @@ class _ImportedSurvey(Survey):
         return len(self.overview) * self.patch_area * float(self.overview.grid.share(self.scored).mean())
 
 
-def open_case(case: Case, settings: Settings) -> tuple[Slide, Map | None, Map | None]:
+def open_case(
+    case: Case, settings: Settings, progress: Progress | None = None
+) -> tuple[Slide, Map | None, Map | None]:
     """Return a case's slide, its regions and, if the method uses one, the mask that came with it."""
     slide = open_for(case, settings)
     mask = read_mask(case.mask, slide) if case.mask and settings.recipe.near_tumor else None
-    return slide, read_regions(case.roi, slide) if case.roi else None, mask
+    return slide, read_regions(case.roi, slide, progress) if case.roi else None, mask
 
 
 @despite_damage

@@ -31,7 +31,7 @@ def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, 
     from napari_msdamil.tissues.regions import read_regions
     from napari_msdamil.workflows.predict.slide import predict
 
-    regions = read_regions(case.roi, slide) if case.roi else None
+    regions = read_regions(case.roi, slide, progress) if case.roi else None
     wants_mask = options["with_mask"] or model.settings.recipe.near_tumor
     mask = read_mask(case.mask, slide) if case.mask and wants_mask else None
     return predict(model, slide, regions=regions, mask=mask, progress=progress, **options)

@@ -36,7 +36,7 @@ from napari_msdamil.storage.results.result import Result
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
-MASK_FILES = "Masks (*.geojson *.json *.tif *.tiff *.png)"
+MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
 MADE_BY, UNFINISHED = "msdamil_segmenter", "unfinished"
 REDRAW_MS = 200
 

@@ -66,7 +66,13 @@ class CohortPanel(QWidget):
         self.histogram = Histogram()
         self.jobs.locked.append(self.columns)
         stack(
-            self, row(self.add_button, self.edit_button, self.save_button), self.table, self.columns, self.histogram, self.counts, self.jobs
+            self,
+            row(self.add_button, self.edit_button, self.save_button),
+            self.table,
+            self.columns,
+            self.histogram,
+            self.counts,
+            self.jobs,
         )
         self.model.refused.connect(self.jobs.error.setText)
         self.model.stated_mpp.arrived.connect(self.table.viewport().update)

@@ -36,7 +36,9 @@ class ColumnsPanel(QWidget):
             "Columns", "Add a clinical table, or say which column has the patient, site or split.", self._menu
         )
         self.question = Text()
-        self.answer_button = menu_button("Choose the column", "Training waits for this answer.", self._answers)
+        self.answer_button = menu_button(
+            "Choose the column", "Training waits for this answer.", self._answers
+        )
         self._asking = page(self.question, self.answer_button)
         stack(self, row("Predict what", self.label, self.columns_button), self._asking)
         session.cases_changed.connect(self._update)
@@ -47,6 +49,7 @@ class ColumnsPanel(QWidget):
             cases = [_with_typed(case, role) for case in self._session.cases]
             self._store(assign_role(cases, role, header))
 
+        self._jobs.say("")
         if not self._jobs.attempt(store):
             self._update()
 
@@ -88,7 +91,9 @@ class ColumnsPanel(QWidget):
         self.label.clear()
         self.label.addItems(headers)
         labelled = any(case.label for case in cases)
-        self.label.setPlaceholderText(" and ".join(taken) or ("The labels below" if labelled else "Choose a column"))
+        self.label.setPlaceholderText(
+            " and ".join(taken) or ("The labels below" if labelled else "Choose a column")
+        )
         self.label.setCurrentIndex(headers.index(taken[0]) if len(taken) == 1 and taken[0] in headers else -1)
         self.label.setEnabled(bool(headers))
         self.columns_button.setEnabled(bool(cases))

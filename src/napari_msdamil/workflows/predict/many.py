@@ -130,7 +130,7 @@ class _Job:
         if standing and case.key in self.absent and not self.folder.failure_of(case):
             progress.emit(Note(f"{case.slide} is missing, so its result stays as it is."))
             return slim(standing)
-        slide, regions, mask = open_case(case, model.settings)
+        slide, regions, mask = open_case(case, model.settings, progress)
         if standing and _lacks_correction(standing, slide):
             progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
             return slim(standing)

@@ -54,7 +54,7 @@ def segment_many(
             mask = segment(slide, segmenter=loaded, device=device, progress=share)
         if not mask.values.any():
             raise SlideError(f"{slide.path}: no tissue was found.")
-        measured = _measured(mask, case, slide) | {"mask": "imported" if case.mask else maker}
+        measured = _measured(mask, case, slide, share) | {"mask": "imported" if case.mask else maker}
         result = Result.of(slide, mask=mask, own_mask=True, areas=measured)
         old = folder.earlier(case, overwrite=overwrite)
         is_same = old and (old.fingerprint, digest(old.mask)) == (result.fingerprint, digest(mask))
@@ -83,8 +83,8 @@ def segment_many(
     return _table(list(zip(cases, outcomes, strict=True)))
 
 
-def _measured(mask: Map, case: Case, slide: Slide) -> dict[str, Any]:
-    measured = areas(mask, read_regions(case.roi, slide) if case.roi else None)
+def _measured(mask: Map, case: Case, slide: Slide, progress: Progress | None = None) -> dict[str, Any]:
+    measured = areas(mask, read_regions(case.roi, slide, progress) if case.roi else None)
     return {
         **{f"{name}_mm2": round(value, 6) for name, value in vars(measured).items()},
         "tumor_stroma_ratio": None if measured.ratio is None else round(measured.ratio, 4),
