@@ -65,6 +65,17 @@ def test_slides_and_sections_are_located_by_their_content(study, tmp_path):
     )
 
 
+def test_a_study_that_moves_alone_does_not_take_another_projects_slides(study, tmp_path):
+    small_slide(tmp_path / "other/slides/a.tiff", 7)
+    before = study.cases
+    assert msd.open_study(shutil.move(study.path, tmp_path / "other")).cases[0].slide == before[0].slide
+
+
+def test_mpp_for_a_folder_of_slides_leaves_a_tables_alone(study):
+    study.add(msd.read_cohort(write_table(study.path.parent / "2.csv", "slide,mpp", "a.tiff,0.25")))
+    assert [case.mpp for case in study.add(msd.Case(each.slide, mpp=1) for each in study.cases)] == [0.25, 1]
+
+
 def test_edits_and_removals_lose_nothing(study):
     a, b = study.cases
     study.update([replace(a, label="other", roi=None)])

@@ -1,6 +1,7 @@
 """Paths as a folder stores them, so that they hold when it moves with the files, or without them."""
 
 import os
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -21,6 +22,18 @@ def found_path(stored: str, folder: Path, written_in: str) -> Path:
     if written_in == str(folder) or not stored.startswith("../") or os.path.exists(here):  # noqa: PTH110
         return Path(here)
     return Path(os.path.normpath(f"{written_in}/{stored}"))
+
+
+def found_slide(stored: str, folder: Path, written_in: str) -> Path:
+    """As `found_path`. But beside a folder that moved alone, another slide may lie under the same name."""
+    here = found_path(stored, folder, written_in)
+    if written_in != str(folder) and stored.startswith("../"):
+        with suppress(OSError):
+            if (
+                there := found_path(stored, Path(written_in), written_in)
+            ).stat().st_size != here.stat().st_size:
+                return there
+    return here
 
 
 def followed(file: str, written_in: str, folder: PathLike) -> str:

@@ -111,8 +111,9 @@ class CaseFolder:
 
     @property
     def missing(self) -> list[Case]:
-        """The cases whose slide, or one of whose IHC sections, is not where it was."""
-        return [case for case in self.cases if not all(map(Path.exists, (case.slide, *case.ihc.values())))]
+        """The cases whose slide (or file of features), or one of whose IHC sections, is not where it was."""
+        files = ((case, (case.features or case.slide, *case.ihc.values())) for case in self.cases)
+        return [case for case, own in files if not all(map(Path.exists, own))]
 
     def locate(self, folder: PathLike, progress: Progress | None = None) -> list[Case]:
         """Look for the missing slides by their content, anywhere below `folder`. Returns `missing`."""

@@ -97,11 +97,13 @@ def merged(known: Case, given: Case) -> Case:
             facts[name] = value
     if is_described(known) and not is_described(given):
         facts["name"] = moved(known, given.slide).name
+        if known.mpp and known.columns.get(known.roles.get("mpp", "")) and not is_edit:
+            facts["mpp"] = known.mpp  # --mpp is for the slides that have none from a table
     columns = {case.roles.get("label") for case in (known, given)} - {None}
     states_label = (
         is_edit or len(columns) > 1 or (given.label and not (given.guessed and is_described(known)))
     )
-    source = given if states_label and not given.corrected else known
+    source = given if states_label and (known.corrected or not given.corrected) else known
     facts |= {"label": source.label, "corrected": source.corrected, "key": known.key}
     facts["corrections"] = known.corrections
     facts["guessed"] = source.guessed and not (is_edit and given.label != known.label)

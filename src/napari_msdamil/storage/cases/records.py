@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.untrusted import read_json, reading
-from napari_msdamil.storage.places import found_path, stored_path
+from napari_msdamil.storage.places import found_path, found_slide, stored_path
 from napari_msdamil.storage.results.result import result_key
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
@@ -57,9 +57,9 @@ def read_records(folder: Path) -> tuple[list[Record], int]:
         corrections = folder / TISSUE
         for row in facts["cases"]:
             _check_names(row["case"])
-            row["case"] = _with_files(row["case"], find) | {
-                "corrections": corrections if row.get("tissue_time") else None
-            }
+            slide = found_slide(row["case"].pop("slide"), folder, facts["folder"])
+            row["case"] = _with_files(row["case"], find) | {"slide": slide}
+            row["case"]["corrections"] = corrections if row.get("tissue_time") else None
         return _RECORDS.validate_python(facts["cases"]), facts["format"]
 
 

@@ -35,17 +35,18 @@ def with_tissue(
     else:
         is_due = bool(theirs.time)
     if is_due and (follows or not record.tissue_time):
-        _take_over(theirs, ours, case.name, progress)
+        if record.tissue_time and theirs.content() != ours.content():
+            progress.emit(Note(f"{case.name}: its tissue is now as it was last corrected or reset."))
+        _take_over(theirs, ours)
     elif is_due and theirs.content() != ours.content():
         progress.emit(Note(f"{case.name}: its tissue was corrected outside the study, which keeps its own."))
     now = max(time.time(), theirs.time) if is_due or not record.tissue_time else record.tissue_time
     return replace(record, case=replace(case, corrections=folder), tissue_time=now)
 
 
-def _take_over(theirs: Correction, ours: Correction, name: str, progress: Progress) -> None:
+def _take_over(theirs: Correction, ours: Correction) -> None:
     if (earlier := ours.content()) and earlier != theirs.content():
         Correction(ours.folder / REPLACED, f"{ours.fingerprint}-{digest(earlier)[:8]}").write(earlier)
-        progress.emit(Note(f"{name}: its tissue is now as it was last corrected or reset."))
     if theirs.exists:
         ours.write(theirs.content())
     else:

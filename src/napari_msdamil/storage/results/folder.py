@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideEr
 from napari_msdamil.core.files import PathLike, recover
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.tasks import Task
+from napari_msdamil.slides.corrections import Correction
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.migration import listed_failures
@@ -146,6 +147,9 @@ class ResultsFolder:
 
     def save(self, case: Case, result: Result) -> Path:
         """Store the result of one of `cohort.cases` in place of any earlier one. Its alignments stay."""
+        correction = Correction(self.cohort.corrections, result.fingerprint)
+        if result.corrected_tissue and not correction.time:  # it was made elsewhere
+            correction.write(result.corrected_tissue)
         result.save(path := self.path_of(case), overwrite=True)
         note_failure(self.path, case.key, None)
         return path

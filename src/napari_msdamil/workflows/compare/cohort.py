@@ -72,7 +72,7 @@ class CompareJob:
         }
         if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
             if not is_there:
-                result.save(folder, overwrite=self.overwrite)
+                self._folder.save(case, result)
             for marker, comparison in done.items():
                 save_alignment(folder, comparison.aligned, marker)
                 save_agreement(folder, marker, comparison)
