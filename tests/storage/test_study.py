@@ -105,7 +105,7 @@ def test_a_folder_of_results_and_its_model_can_be_added(study, toy_model, tmp_pa
     study.change_review(study.cases[1], lambda review: replace(review, note="ours"))
     assert (study.add_results(tmp_path / "earlier"), study.models) == ("earlier", [])
     toy_model.save(tmp_path / "model")
-    assert [study.add_model(tmp_path / "model")] == study.models == ["earlier"]
+    assert [study.add_model(tmp_path / "model")] == study.models == study.result_names == ["model"]
     waiting, second, third = results = study.results(toy_model)
     assert (waiting.case.slide, waiting.result) == (a.slide, None)
     assert (second.case.label, second.case.site, second.label) == ("dotted", "Here", "x")

@@ -65,6 +65,7 @@ def test_retraining_says_that_labels_were_corrected(reviewed, toy_model, toy_coh
     with pytest.raises(InputError, match="no correction"):
         retrain(first, reviewed, toy_cohort[1:])
     predict_many(toy_model, toy_cohort[2:11], reviewed)
+    reviewed = shutil.move(reviewed, tmp_path / "moved" / "results")
     status, printed = run("retrain", first, reviewed, "--out", tmp_path / "second")
     assert status == 0 and "corrected" in printed and "1 of the earlier model's training slides" in printed
     second = load_model(tmp_path / "second")

@@ -97,7 +97,8 @@ class Study(StudyCases):
             its_own = [
                 each for each in sorted(orphans) if self.results(each).models() == {loaded.fingerprint}
             ]
-            name, own = (its_own[0], self._folder(its_own[0])) if its_own else self._unused(name)
+            name, own = self._unused(name)
+            own = self._folder(its_own[0]) if its_own else own
             if isinstance(model, Model):
                 model.save(self.path / MODELS / own)
             else:
