@@ -77,6 +77,7 @@ COMMANDS = {  # what made the old output, and what is interrupted
     "embed": (None, "embed cohort.csv --encoder test_resnet.safetensors --augment 0 --precision fp32"),
     "retrain": (f"train cohort.csv --out out {QUICK}", "retrain new reviewed --out out --overwrite"),
     "export": (None, "export reviewed --out out"),
+    "adapt": ("adapt old cohort.csv --out out", "adapt new cohort.csv --out out --overwrite"),
     "compare": (None, "compare stained.csv --out out"),
     "tissue": (
         "tissue slides/0.tiff --use whole.png --out out/tissue.png",
@@ -168,6 +169,7 @@ def reset(name, *, warm):
         shutil.rmtree(folder, ignore_errors=True)
         if source and Path(source).exists():
             shutil.copytree(source, folder)
+    Path("cache").mkdir(exist_ok=True)
 
 
 def rehearse(name):
