@@ -69,5 +69,6 @@ def test_retraining_says_that_labels_were_corrected(reviewed, toy_model, toy_coh
     status, printed = run("retrain", first, reviewed, "--out", tmp_path / "second")
     assert status == 0 and "corrected" in printed and "1 of the earlier model's training slides" in printed
     second = load_model(tmp_path / "second")
-    assert (second.held_out["corrected"], second.settings) == (1, load_model(first).settings)
+    assert second.held_out["corrected"] == 1
+    assert second.settings == replace(load_model(first).settings, task="classification")
     assert run("review", first)[0] == 2
