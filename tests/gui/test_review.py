@@ -139,6 +139,7 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
         p = 0.3 + index / 10_000
         result = Result(slide="", fingerprint="", mpp=1, probabilities={"<b>a": p, "b": 1 - p})
         result.unfamiliar = index == 7
+        result.ink, result.blur = 0.02, index / 10_000
         return Entry(Case(tmp_path / f"{index}.tif", "B", key=str(index)), tmp_path / str(index), result)
 
     read, slide = [], open_slide(pink_slide())
@@ -152,6 +153,7 @@ def test_5000_rows_sort_by_error_and_doubt_and_read_only_the_thumbnails_on_scree
         panel.show()
     cell = panel.model.index(0, 0)
     assert [panel.model.index(0, at).data() for at in range(3)] == ["4999", "B\n→ <b>a", "80"]
+    assert panel.model.index(0, 6).data() == "2%\n50%"
     assert "&lt;b&gt;a: 80.0%" in cell.data(Role.ToolTipRole)
     assert summary(panel.model.rows) == "5,000 slides, 3,000 unlike the label."
     qtbot.waitUntil(lambda: cell.data(Role.DecorationRole).pixelColor(36, 36).alpha() == 255)

@@ -3,13 +3,15 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from toys import toy_slide
+from toys import toy_pixels, toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import blank_map
+from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import result_path
 
 QUICK = {"folds": 3, "epochs": 2, "augment": 0, "normalise": False}
@@ -95,3 +97,16 @@ def test_kills_and_full_disks_lose_nothing(request, monkeypatch):
     command = [sys.executable, "-m", "benchmarks.robustness", "kills", *options]
     said = subprocess.check_output(command, cwd=request.config.rootpath, text=True)
     assert said.endswith("Nothing was lost in 4 kills and 1 full disks.\n")
+
+
+def test_ink_and_blur_reach_the_stored_result_and_the_table(toy_model, tmp_path):
+    pixels = toy_pixels(5, dotted=True)
+    pixels[:448, :448] = cv2.GaussianBlur(pixels, (0, 0), 8)[:448, :448]
+    pixels[:, 1100:1260] = 30, 130, 70
+    slide = write_slide(tmp_path / "marked.tiff", pixels, 0.5)
+    msd.predict_many(toy_model, [slide], tmp_path / "out")
+    row = pd.read_csv(tmp_path / "out" / "predictions.csv").iloc[0]
+    assert (row.ink, row.blur) == pytest.approx((160 / (896 + 160), 0.25), abs=0.03)
+    result = msd.load_result(next((tmp_path / "out").glob("*.zarr")))
+    assert (result.ink, result.blur) == (row.ink, row.blur)
+    assert any("25% of the tissue is badly blurred" in note for note in result.notes)

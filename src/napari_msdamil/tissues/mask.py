@@ -40,8 +40,8 @@ def ink_and_blur(slide: Slide) -> dict[str, float | None]:
     contents = _contents(slide)
     ink, soft, blurred = (int((contents == each).sum()) for each in (INK, SOFT, BLURRED))
     total = int(np.count_nonzero(contents))
-    blur = (soft + blurred) / max(total - ink, 1)
-    return {"ink": ink / max(total, 1), "blur": blur if shows_focus(slide) else None}
+    blur = round((soft + blurred) / max(total - ink, 1), 4)
+    return {"ink": round(ink / max(total, 1), 4), "blur": blur if shows_focus(slide) else None}
 
 
 def _contents(slide: Slide) -> np.ndarray:

@@ -23,7 +23,7 @@ from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL
 from napari_msdamil.tissues.grid import Grid, grid_over, untouched
-from napari_msdamil.tissues.mask import cached_tissue
+from napari_msdamil.tissues.mask import cached_tissue, ink_and_blur
 from napari_msdamil.tissues.patches import VERSION, Patches
 from napari_msdamil.tissues.regions import read_regions, within
 from napari_msdamil.tissues.stain import colour_moments, normalising_map
@@ -31,6 +31,7 @@ from napari_msdamil.workflows.imported import open_for
 from napari_msdamil.workflows.segment.slide import segment
 
 MOST_ENLARGED = 1.5
+MUCH_BLUR = 0.25
 SIGNATURE_PATCHES = 64
 CORRECTED = "The tissue mask was corrected by the user."
 ATTENDED_PATCHES = 16
@@ -59,6 +60,11 @@ class Survey:
     def area(self) -> float:
         """The mm² of tissue that the score is based on."""
         return np.count_nonzero(self.scored.values) * CELL**2 / 1e6
+
+    @property
+    def artefacts(self) -> dict[str, float | None]:
+        """The slide's shares of ink and blur. Imported features have none."""
+        return {} if isinstance(self.slide, ImportedSlide) else ink_and_blur(self.slide)
 
     @property
     def grids(self) -> dict[str, list[Grid]]:
@@ -194,6 +200,8 @@ def _notes(slide: Slide) -> list[str]:
     notes = [damage_note(len(slide.damaged))] if slide.damaged else []
     if slide.correction.exists:
         notes.append(CORRECTED)
+    if (blur := ink_and_blur(slide)["blur"] or 0) >= MUCH_BLUR:
+        notes.append(f"{blur:.0%} of the tissue is badly blurred. Consider scanning the slide again.")
     if slide.decoder.problem:
         notes.append(f"The slide's colours are as stored, since {slide.decoder.problem}.")
     return notes

@@ -22,12 +22,13 @@ TITLES = (
     ("!", "Unfamiliar: the slide is unlike those that the model was trained on."),
     ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
     ("✓", "Your verdict on this prediction."),
+    ("Ink/blur", "The share of pen ink on the slide, over the share of its tissue that is badly blurred."),
 )
-WIDTHS = (124, 96, 34, 16, 44, 20)
+WIDTHS = (98, 96, 30, 16, 38, 20, 54)
 SIDE = 36
 PIXELS = 2 * SIDE
 """A thumbnail has enough for a screen of twice the density."""
-PREDICTION, CONFIDENCE, UNFAMILIAR = 1, 2, 3
+PREDICTION, CONFIDENCE, UNFAMILIAR, ARTEFACTS = 1, 2, 3, 6
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
 BAND = QColor(128, 128, 128, 60)
 BY_PATIENT = "By patient"
@@ -64,6 +65,8 @@ class Worklist(RowModel):
         column = index.column()
         if role == Role.DisplayRole and column == 0 and self.grouped:
             return f"{entry.case.patient or '–'} · {entry.case.slide.stem}\n{self.patient_answer(entry)}"
+        if role == Role.DisplayRole and column == ARTEFACTS:
+            return "\n".join(f"{share:.0%}" for share in _artefacts(entry).values())
         if role == Role.DisplayRole:
             return _text(_value(entry, column), column)
         if role == Role.DecorationRole and column == 0:
@@ -151,6 +154,11 @@ def _unfamiliar(entry: Entry) -> bool:
     return bool(entry.result and entry.result.unfamiliar)
 
 
+def _artefacts(entry: Entry) -> dict[str, float]:
+    shares = {"Ink": entry.result.ink, "Blur": entry.result.blur} if entry.result else {}
+    return {name: share for name, share in shares.items() if share is not None}
+
+
 def _value(entry: Entry, column: int) -> Any:
     """Return what a cell shows, and is sorted by."""
     result = entry.result
@@ -163,6 +171,7 @@ def _value(entry: Entry, column: int) -> Any:
         "!" if _unfamiliar(entry) else None,
         next((value for value in entry.ihc.values() if value is not None), None),
         {True: "✓", False: "✗", None: None}[entry.agrees],
+        max(_artefacts(entry).values(), default=None),
     )[column]
 
 
@@ -182,5 +191,6 @@ def _details(entry: Entry, of_patient: str) -> str:
     else:
         lines.append(entry.status)
     lines += [f"All of the patient's slides: {of_patient}"] * bool(of_patient)
+    lines += [f"{name}: {share:.1%}" for name, share in _artefacts(entry).items()]
     lines += [f"Spearman with {marker}: {each:.2f}" for marker, each in entry.ihc.items() if each is not None]
     return "\n".join([*lines, entry.review.note if entry.review else ""]).strip()

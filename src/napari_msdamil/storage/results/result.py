@@ -29,6 +29,7 @@ KEY = "msdamil"
 SUFFIX = ".zarr"
 CORRECTION = "tissue.png"
 AGREEMENT = "agreement.json"
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ScoreFacts(BaseModel):
@@ -53,6 +54,8 @@ class Provenance(BaseModel):
     out_of_fold: bool
     damaged: int
     held_out: dict[str, Any]
+    ink: Share | None = None
+    blur: Share | None = None
     own_mask: bool | None = None
     areas: dict[str, str | float | None] = {}
 
@@ -71,6 +74,7 @@ class Result(Score):
     `slide` is the slide's path, `fingerprint` its content's and `model` the model's; `inputs` hashes
     all else that the score came from. `held_out` has the model's own figures, `out_of_fold` marks the answer
     of networks that never saw the patient, and `damaged` counts the tiles that could not be read.
+    `ink` and `blur` are the slide's shares of pen ink and of badly blurred tissue, where they are known.
 
     A result from segmenting alone has no probabilities, and `areas` is its row of areas.csv. Its mask is the
     user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
@@ -91,6 +95,8 @@ class Result(Score):
     out_of_fold: bool = False
     damaged: int = 0
     held_out: dict[str, Any] = field(default_factory=dict)
+    ink: float | None = None
+    blur: float | None = None
     own_mask: bool | None = False
     areas: dict[str, Any] = field(default_factory=dict)
     corrected_tissue: bytes = field(default=b"", repr=False)

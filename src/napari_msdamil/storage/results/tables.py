@@ -46,7 +46,16 @@ def prediction_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure],
         {"slide": case.name, "patient": case.patient} | task.label_cells(case) | _answer(outcome)
         for case, outcome in zip(_labelled(cases, task), outcomes, strict=True)
     ]
-    columns = ["slide", "patient", *_headers(task, outcomes), "status", *FLAGS, "damaged_tiles"]
+    columns = [
+        "slide",
+        "patient",
+        *_headers(task, outcomes),
+        "status",
+        *FLAGS,
+        "damaged_tiles",
+        "ink",
+        "blur",
+    ]
     return pd.DataFrame(rows, columns=columns).astype({"damaged_tiles": "Int64"})
 
 
@@ -98,4 +107,6 @@ def _answer(outcome: Result | Failure) -> dict[str, Any]:
         "status": OK,
         **{flag: bool(getattr(outcome, flag)) for flag in FLAGS},
         "damaged_tiles": outcome.damaged,
+        "ink": outcome.ink,
+        "blur": outcome.blur,
     }

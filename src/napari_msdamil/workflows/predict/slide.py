@@ -105,6 +105,7 @@ def examine(
         model=model.fingerprint,
         mask=surveyed.mask,
         notes=notes,
+        **surveyed.artefacts,
         trained_on=trained_on,
         held_out=model.held_out,
     )

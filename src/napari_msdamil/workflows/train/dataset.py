@@ -117,7 +117,7 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
     }
     kept = map(spool.keep, features)
     return TrainingSlide(
-        blank=Result.of(surveyed.slide, notes=surveyed.notes),
+        blank=Result.of(surveyed.slide, notes=surveyed.notes, **surveyed.artefacts),
         key=digest(*(each.key for scales in samples.values() for each in scales)),
         signature=signature_of(overview, surveyed.moments, surveyed.area),
         treatment=surveyed.treatment,
