@@ -6,7 +6,7 @@ import numpy as np
 from napari_msdamil.slides.slide import Slide
 
 VERSION = 1
-ALIKE = 0.7
+ALIKE = 0.6
 """Copies correlate above this at both scales. Different tissue stays far below."""
 SMALLER_SIDE, LARGER_SIDE, DETAIL_SIDE = 256, 1024, 128
 FINEST_OVERVIEW = 2.0

@@ -16,7 +16,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.workflows.train.copies import pixels
 
 SHORTLIST = 32
-SUSPECTS = 3
+SUSPECTS = 5
 QUERIES = 16
 TWIN = 0.25
 """Without pixels, a copy's patches lie this much nearer to the original's than to one another."""
