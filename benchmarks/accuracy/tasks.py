@@ -1,7 +1,7 @@
 """Regression and survival on colon: trained on tune.csv, and scored on report.csv.
 
-The number is each slide's share of carcinoma fields. The times are simulated from it: the hazard rises 20-fold
-from a share of 0 to 1, and censoring is independent of it. Shuffled targets must give chance.
+The number is each slide's share of carcinoma fields. The times are simulated from it: the hazard rises
+20-fold from a share of 0 to 1, and censoring is independent of it. Shuffled targets must give chance.
 """
 
 from dataclasses import replace
@@ -38,7 +38,9 @@ def simulated(cases: list[msd.Case], random: np.random.Generator) -> list[msd.Ca
 
 def shuffled(cases: list[msd.Case], random: np.random.Generator) -> list[msd.Case]:
     others = [cases[at] for at in random.permutation(len(cases))]
-    return [replace(case, label=each.label, event=each.event) for case, each in zip(cases, others, strict=True)]
+    return [
+        replace(case, label=each.label, event=each.event) for case, each in zip(cases, others, strict=True)
+    ]
 
 
 def main(seed: int = 0) -> None:

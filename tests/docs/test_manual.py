@@ -25,8 +25,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 ONLY_PARSED = re.compile(
     r"^msdamil (view|review)|DATA/|--scheduler|SLURMCluster|--positive (DLBCL|pCR)|--features|features="
+    r"|--task|STUDY"
 )
-"""These need a window, real cohorts or features, a cluster, or the papers' classes and an hour."""
+"""These need a window, real cohorts, tables or features, a cluster, or the papers' classes and an hour."""
 WRITTEN = re.compile(r'(?:save\(|evaluate\("[^"]*", )"([^"]*)"|predict_many\(.*"([^"]*)"\)')
 """Each example stands alone, so what it writes is removed first."""
 

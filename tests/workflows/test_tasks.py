@@ -159,7 +159,7 @@ def test_new_patients_join_the_smallest_fold_or_the_training_set():
     ]
 
 
-@pytest.mark.parametrize("crop", [np.s_[:]], ids=["saved again"])
+@pytest.mark.parametrize("crop", [np.s_[:], np.s_[37:390, 61:]], ids=["saved again", "cropped"])
 def test_a_copy_under_a_second_patient_is_refused(table, quick, crop, tmp_path):
     cases = msd.read_cohort(table, label="grade")
     pixels = cases[9].open_slide().read((0, 0), (448, 672), 0.5)[crop]
@@ -167,3 +167,5 @@ def test_a_copy_under_a_second_patient_is_refused(table, quick, crop, tmp_path):
     copy = Case(write_slide(tmp_path / "copy.tiff", pixels, 0.5), "high", "another")
     with pytest.raises(msd.InputError, match=r"same tissue.*:\n  g9.tiff and .*copy.tiff$"):
         msd.train([*cases, copy], **quick)
+    with pytest.raises(msd.InputError, match="same tissue"):
+        msd.evaluate(cases, tmp_path / "e", external=[copy], **quick)

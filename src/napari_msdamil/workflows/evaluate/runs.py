@@ -86,7 +86,10 @@ def carry_out(wanted: Mapping[str, Resolved], plan: Plan, progress: Progress) ->
 
 def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
     internal = plan.cohorts[INTERNAL]
-    dataset = replace(prepare(internal.take(internal.usable), settings, progress), task=plan.task)
+    external = [
+        case for where, each in plan.cohorts.items() if where == EXTERNAL for case in each.take(each.usable)
+    ]
+    dataset = replace(prepare(internal.take(internal.usable), settings, progress, external), task=plan.task)
     run = Run(settings, {where: [] for where in plan.cohorts}, {}, [])
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)

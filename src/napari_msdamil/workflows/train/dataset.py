@@ -23,7 +23,7 @@ from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import Tools, training_parts, training_sample
+from napari_msdamil.workflows.embed import Tools, signature_sample, training_parts, training_sample
 from napari_msdamil.workflows.survey import Survey
 from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
 
@@ -60,7 +60,10 @@ class Dataset:
     """Keeps the files that a cluster's workers wrote for the slides."""
 
 
-def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> Dataset:
+def prepare(
+    cohort: Sequence[Case], settings: Settings, progress: Progress, external: Sequence[Case] = ()
+) -> Dataset:
+    """`external` cases are only checked for copies."""
     labelled, task = checked(cohort, settings)
     if unlabelled := len(cohort) - len(labelled):
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
@@ -77,10 +80,13 @@ def prepare(cohort: Sequence[Case], settings: Settings, progress: Progress) -> D
         reasons = [failure.reason for _, failure in failures]
         raise InputError(listed(f"Too few {shortage} can be used:", reasons))
     refuse_copies(cases, [each.blank.fingerprint for each in slides])
-    specimens = [
-        Specimen(case, each.blank.fingerprint, each.signature["patches"])
-        for case, each in zip(cases, slides, strict=True)
-    ]
+    pairs = zip(cases, slides, strict=True)
+    specimens = [Specimen(case, each.blank.fingerprint, each.signature["patches"]) for case, each in pairs]
+    if external:
+        sampled = each_slide(
+            "Sampling external slides", external, partial(_specimen, tools), progress, settings.scheduler
+        )
+        specimens += [each for each in sampled if isinstance(each, Specimen)]
     refuse_near_copies(specimens, progress, by_pixels=not settings.features)
     return Dataset(tools, task, cases, slides, failures, unlabelled, spool)
 
@@ -130,6 +136,13 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
         area=surveyed.area,
         whole=all(len(each) <= settings.regions for scales in surveyed.views.values() for each in scales),
     )
+
+
+@despite_damage
+def _specimen(tools: Tools, case: Case, progress: Progress) -> Specimen:
+    surveyed = tools.survey(case, progress)
+    (features,) = sampled_features([signature_sample(surveyed)], tools.encoder, progress)
+    return Specimen(case, surveyed.slide.fingerprint, features)
 
 
 def _shares(surveyed: Survey, view: str, settings: Settings, variant: int) -> list[np.ndarray]:
