@@ -13,6 +13,7 @@ import napari
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
+from napari_msdamil.gui.header.comparison import ComparisonDialog
 from napari_msdamil.gui.launch import dock, open_viewer
 from napari_msdamil.gui.workspace import workspace_of
 
@@ -64,6 +65,15 @@ def main(demo: Path) -> None:
     finish(review.reader)
     review.worklist.table.selectRow(2)
     save(viewer, "review")
+
+    train.form.fields["method"].value = "patch"
+    train.train_button.click()
+    finish(train.jobs)
+    (workspace := workspace_of(viewer)).models.compare()
+    finish(workspace.jobs)
+    dialog = workspace.findChild(ComparisonDialog)
+    dialog.models.selectRow(2)
+    dialog.grab().save(str(IMAGES / "models.png"))
     viewer.close()
 
 

@@ -77,7 +77,8 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
 
         qtbot.waitUntil(review.retrain_button.isEnabled)
         press(review.retrain_button, review.jobs)
-        assert "with 1 corrected label" in train.outcome.text(), review.jobs.error.text()
+        qtbot.waitUntil(lambda: not train.figures.reader.busy, timeout=60_000)
+        assert "1 label was corrected" in train.figures.warnings.text(), review.jobs.error.text()
         qtbot.waitUntil(lambda: not review.reader.busy)
         press(review.predict_button, review.jobs)
         qtbot.waitUntil(lambda: "agreed with an earlier model's dotted" in review.verdict.about.text())

@@ -35,7 +35,8 @@ def test_add_select_train_and_predict(
     assert train.cohort.counts.text() == "dotted: 5 slides of 5 patients\nplain: 5 slides of 5 patients"
 
     press(train.train_button, train.jobs)
-    assert "On 10 held-out patients" in train.outcome.text(), train.jobs.error.text()
+    qtbot.waitUntil(lambda: not train.figures.reader.busy, timeout=60_000)
+    assert "On 10 held-out patients" in train.figures.table.text(), train.jobs.error.text()
     assert {len(run) for run in train.curves.runs.values()} == {3}
     trained_on = json.loads((session.study.model_folder(session.model) / "model.json").read_bytes())[
         "training"
@@ -89,7 +90,7 @@ def test_evaluate_uses_the_corrected_labels_and_keeps_its_report(
 
 def test_the_form_has_every_setting_and_remembers_them(qtbot):
     qtbot.addWidget(form := SettingsForm())
-    assert {*form.fields, "one_slide_per_patient"} == {each.name for each in fields(Settings)}
+    assert {*form.fields, "one_slide_per_patient", "task"} == {each.name for each in fields(Settings)}
     assert form.settings() == Settings()
     for name, value in {"method": "ts-ensemble", "scales": "20x", "augment": 0, "ensemble": False}.items():
         form.fields[name].value = value

@@ -9,8 +9,6 @@ from pydantic import ValidationError
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file, data_folder
-from napari_msdamil.evaluation.metrics.summary import main_figure
-from napari_msdamil.gui.common.controls import counted
 from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.storage.version import check_format
 
@@ -94,14 +92,8 @@ def about_model(folder: Path) -> tuple[str, str]:
     try:
         facts = json.loads((folder / "model.json").read_bytes())
         check_format(facts["format"], folder)
-        figures = facts["held_out"]
-        corrected = figures.get("corrected", 0)
-        return facts["fingerprint"], (
-            f"{facts['settings']['method']} for {recorded_task(facts.get('task'), facts['classes']).title}\n"
-            f"{main_figure(figures)} on {figures['patients']} held-out patients"
-            + f", with {counted(corrected, 'corrected label')}"
-            * bool(corrected)
-        )
+        task = recorded_task(facts.get("task"), facts["classes"])
+        return facts["fingerprint"], f"{facts['settings']['method']} for {task.title}"
     except (
         OSError,
         json.JSONDecodeError,

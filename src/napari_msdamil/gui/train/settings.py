@@ -1,15 +1,20 @@
 """The form for a model's `Settings`, made from their declarations."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
 from qtpy.QtWidgets import QFormLayout, QWidget
 
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.values import number
 from napari_msdamil.core.declared import Setting, declared
-from napari_msdamil.gui.common.controls import Text, button, folded, stack, tip
+from napari_msdamil.gui.common.controls import Text, button, folded, row, stack, tip
 from napari_msdamil.gui.common.library import memorise, recall
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.tasks import Classification, suggested_task
+from napari_msdamil.methods.tasks.base import header_of
 
 BASIC = ("method", "preset")
 FILES = {"segmenter": "*.safetensors"}
@@ -22,13 +27,16 @@ class SettingsForm(QWidget):
         super().__init__()
         self.fields = {name: field_for(name) for name in declared(Settings)}
         self.one_slide = self.fields.pop("one_slide_per_patient")
+        self.task = self.fields.pop("task")
+        self._task_row = row("Task", self.task.native)
+        self._labels: tuple[object, ...] = ()
         self._basic = Container(widgets=[self.fields[name] for name in BASIC], layout="horizontal")
         self._basic.margins = (0, 0, 0, 0)
         self.about = Text()
         self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
         others = _aligned([each for name, each in self.fields.items() if name not in BASIC])
         self.advanced = folded("Encoder, scales, device, cluster and more.", others, self.reset_button)
-        stack(self, self.one_slide.native, self._basic.native, self.about, self.advanced)
+        stack(self, self.one_slide.native, self._task_row, self._basic.native, self.about, self.advanced)
         self._inputs = {name: _input(each) for name, each in self.fields.items()}
         self._defaults = {name: each.value for name, each in self._inputs.items()}
         for field in self.fields.values():
@@ -41,7 +49,20 @@ class SettingsForm(QWidget):
         return self._changed()
 
     def settings(self) -> Settings:
-        return Settings(one_slide_per_patient=self.one_slide.value, **self._changed())
+        return Settings(one_slide_per_patient=self.one_slide.value, task=self.task.value, **self._changed())
+
+    def offer_task(self, cases: Sequence[Case]) -> None:
+        """Ask for the task where the labels are numbers. Beside events they may be times, so none is set."""
+        suggested = suggested_task(cases)
+        has_events = any(case.event is not None for case in cases)
+        numeric = suggested != Classification.name or all(
+            number(case.label or "") is not None for case in cases
+        )
+        labels = header_of(cases, "label"), suggested, has_events, numeric
+        self._task_row.setVisible(numeric and bool(cases))
+        if labels != self._labels:
+            self._labels = labels
+            self.task.value = suggested if numeric and cases and not has_events else None
 
     def _changed(self) -> dict[str, Any]:
         values = {name: each.value for name, each in self._inputs.items()}

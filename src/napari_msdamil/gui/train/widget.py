@@ -20,6 +20,7 @@ from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train import work as train_work
 from napari_msdamil.gui.train.cohort import CohortPanel
 from napari_msdamil.gui.train.curves import Curves
+from napari_msdamil.gui.train.held_out import HeldOut
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.training.events import Epoch
@@ -37,6 +38,7 @@ class TrainWidget(Tab):
         self.form = SettingsForm()
         self.curves = Curves()
         self.outcome = Text()
+        self.figures = HeldOut()
         self.train_button = button(
             "Train",
             "Train on all rows, or on the selected ones if there are several.",
@@ -62,17 +64,19 @@ class TrainWidget(Tab):
             lambda: self.jobs.attempt(reveal, self.report),
         )
         self.report = Path()
-        self._next = row(self.review_button, self.predict_button)
+        self._next = row(self.review_button, self.predict_button, self.figures.details_button)
         self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
-        progress = page(self.curves, self.outcome, self._next, self.report_button)
+        progress = page(self.curves, self.outcome, self.figures, self._next, self.report_button)
         progress.layout().addStretch()
         progress.setMinimumHeight(self.curves.height())
         self.add(self.cohort, *self.jobs.locked, progress)
         self.column.setStretchFactor(self.cohort, 1)
         self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
         self.jobs.finished.connect(self._finished)
+        self.figures.reader.finished.connect(self._show_figures)
+        self._just_worked = False
         self.cohort.changed.connect(self._update)
-        for field in (self.form.one_slide, *self.form.fields.values()):
+        for field in (self.form.one_slide, self.form.task, *self.form.fields.values()):
             field.changed.connect(self._clear_error)
         session.cohort_opened.connect(self._restore_settings)
         session.model_changed.connect(self._describe_model)
@@ -94,10 +98,12 @@ class TrainWidget(Tab):
         labelled = [case for case in self.cohort.chosen() if case.label]
         self.train_button.setText(f"Train on {counted(len(labelled), 'slide')}" if labelled else "Train")
         self.form.one_slide.visible = any(not case.patient for case in labelled)
+        self.form.offer_task([case for case in self.session.cases if case.label])
 
     def _clear(self) -> None:
         self.curves.hide()
         self.outcome.setText("")
+        self.figures.clear()
         self._next.hide()
         self.report_button.hide()
 
@@ -115,7 +121,9 @@ class TrainWidget(Tab):
         self._clear()
         if (name := self.session.model) in self.session.library.models:
             try:
-                self.outcome.setText(f"{name}: {about_model(self.session.library.model_folder(name))[1]}")
+                folder = self.session.library.model_folder(name)
+                self.outcome.setText(f"{name}: {about_model(folder)[1]}")
+                self.figures.show_model(folder)
             except InputError as error:
                 self.outcome.setText(explain(error))
             self._next.show()
@@ -142,13 +150,19 @@ class TrainWidget(Tab):
         self.curves.hide()
         if not self.outcome.text():
             self._describe_model()
+        self._just_worked = True
         self._scroll.start()
 
+    def _show_figures(self) -> None:
+        if self._just_worked:
+            self._scroll.start()
+        self._just_worked = False
+
     def _trained(self, done: tuple[str, str]) -> None:
-        name, summary = done
+        name, failures = done
         self.session.choose_model(name)
         self.jobs.say("")
-        self.outcome.setText(summary)
+        self.jobs.error.setText(failures)
 
     def _evaluate(self, **options: Any) -> None:
         self._start(partial(train_work.evaluate, **options), self._evaluated)

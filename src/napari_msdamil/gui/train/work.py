@@ -1,15 +1,19 @@
 """What the Train tab runs in its worker. The workflows, and torch with them, are imported there."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.splits import has_split
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import RecentModels
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
 
 MOST_FAILURES = 20
@@ -25,7 +29,7 @@ def estimate(cases: list[Case], settings: Settings, library: Library, progress: 
 
 
 def train(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> tuple[str, str]:
-    """Return the new model's name, and what to tell the user of it."""
+    """Return the new model's name, and why any slides were left out."""
     load_torch(progress)
     from napari_msdamil.methods.protocols import protocol_for
     from napari_msdamil.workflows.train.model import train
@@ -33,8 +37,8 @@ def train(cases: list[Case], settings: Settings, library: Library, progress: Pro
     _check_writable(library)
     if not protocol_for(settings.resolved()).slow:  # otherwise `train` gives the estimate itself
         progress.emit(Note(estimate(cases, settings, library, progress)))
-    model = train(cases, settings, progress=progress)
-    return library.add_model(model), "\n".join([model.summary(), *model.failures[:MOST_FAILURES]])
+    model = train(_on_earlier_folds(cases, settings, library), settings, progress=progress)
+    return library.add_model(model), "\n".join(model.failures[:MOST_FAILURES])
 
 
 def evaluate(
@@ -48,15 +52,31 @@ def evaluate(
     return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
 
 
+def _on_earlier_folds(cases: list[Case], settings: Settings, library: Library) -> list[Case]:
+    """With corrected labels, keep the folds of the study's latest model of the same question and seed."""
+    from napari_msdamil.workflows.review.corrections import on_folds_of
+    from napari_msdamil.workflows.train.dataset import checked
+
+    if isinstance(library, Study) and any(case.corrected for case in cases) and not has_split(cases):
+        task = checked(cases, settings)[1]
+        for name in reversed(library.models):
+            with suppress(InputError), opened_facts(library.model_folder(name)) as facts:
+                alike = (facts.settings["seed"], facts.settings["folds"]) == (settings.seed, settings.folds)
+                if alike and task.asks_the_same(facts.read_task()):
+                    return on_folds_of(facts.training, cases)
+    return cases
+
+
 def _in_brief(figures: dict[str, Any]) -> str:
     """The command line's tables are too wide for a dock."""
     from napari_msdamil.evaluation.report.tables import overview
 
+    table = overview(figures)
     lines = [
         f"{name}, {where}, {patients} patients"
         + f" (unscored slides: {unscored})" * (unscored != "0")
-        + f"\n    AUC {auc}\n    Balanced accuracy {balanced}"
-        for name, where, patients, unscored, auc, balanced, *_ in overview(figures).rows
+        + "".join(f"\n    {title} {cell}" for title, cell in zip(table.header[4:6], cells, strict=False))
+        for name, where, patients, unscored, *cells in table.rows
     ]
     return "\n".join(["On held-out patients, with 95% intervals:", *lines, *figures["notes"]])
 

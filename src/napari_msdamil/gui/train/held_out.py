@@ -21,7 +21,7 @@ DPI = 72
 MOST_ROWS = 5
 
 
-class Outcome(QWidget):
+class HeldOut(QWidget):
     """The model is read and drawn in the background. The owner places `details_button`."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Outcome(QWidget):
         self.reader.run(partial(_read, folder, self.devicePixelRatioF()), self._show)
 
     def clear(self) -> None:
-        self.reader.run(lambda _: None, lambda _: None)
+        self.reader.cancel()
         self.hide()
 
     def _show(self, read: tuple[ModelFacts, bytes]) -> None:
