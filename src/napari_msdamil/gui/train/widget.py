@@ -122,7 +122,7 @@ class TrainWidget(Tab):
         if (name := self.session.model) in self.session.library.models:
             try:
                 folder = self.session.library.model_folder(name)
-                self.outcome.setText(f"{name}: {about_model(folder)[1]}")
+                self.outcome.setText(about_model(folder)[1])
                 self.figures.show_model(folder)
             except InputError as error:
                 self.outcome.setText(explain(error))

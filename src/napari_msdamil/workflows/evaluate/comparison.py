@@ -146,7 +146,7 @@ def compare_models(
     tasks = {name: each.read_task() for name, each in facts.items()}
     answers = {name: each[common] for name, each in answers.items()}
     notes = (
-        [f"Left out, since they do not ask the question of {first}: {', '.join(others)}."] if others else []
+        [f"Left out, as they predict or count otherwise than {first}: {', '.join(others)}."] if others else []
     )
     if lacking := len(labelled) - len(common):
         notes.append(
