@@ -47,7 +47,7 @@ def main(demo: Path) -> None:
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
     finish(train.cohort.jobs)
     train.train_button.click()
-    wait(lambda: sum(map(len, train.curves.runs.values())) > 30 or not train.jobs.busy)
+    wait(lambda: train.jobs.bar.value() > train.jobs.bar.maximum() / 3 or not train.jobs.busy)
     save(viewer, "train")
     finish(train.jobs)
 

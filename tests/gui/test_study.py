@@ -9,10 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.maps import TUMOR
 from napari_msdamil.gui.launch import PLUGIN
 from napari_msdamil.gui.layers.slides import find_map
+from napari_msdamil.gui.workspace import workspace_of
+from napari_msdamil.slides.slide import open_slide
 
 FIRST_DAY = """
 import json, sys
@@ -97,7 +100,8 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
     assert workspace.train.form.settings().method == "attention-mil"
     assert workspace.train.cohort.model.index(1, 1).data() == "plain*"
     verdict = workspace.review.verdict
-    assert verdict.disagree.isChecked() and verdict.note.toPlainText() == "too few dots"
+    assert [each.agrees for each in verdict.entry.review.verdicts] == [False]
+    assert verdict.note.toPlainText() == "too few dots"
     assert "Reviewed by Reviewer A" in verdict.about.text()
     press(workspace.show_tab("Segment").tissue.show_button, workspace.segment.tissue.jobs)
     tissue = find_map(viewer, session.slide, "tissue").data
@@ -124,3 +128,21 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
     assert session.slide.path == elsewhere / "renamed.tiff" and len(session.cases) == 8
     assert verdict.note.toPlainText() == "too few dots"
     qtbot.waitUntil(lambda: not workspace.studies.locate_button.isVisible(), timeout=20_000)
+
+
+def test_the_last_study_opens_again_unless_the_user_comes_with_another_slide(
+    viewer, session, add_cases, pink_slide, qtbot
+):
+    def reopened():
+        workspace_of(viewer).parentWidget().destroyOnClose()
+        (workspace := workspace_of(viewer)).resume()
+        qtbot.wait(10)
+        return workspace.session
+
+    (case,) = add_cases([Case(pink_slide(), "a", mpp=0.25)])
+    session.show_case(case)
+    again = reopened()
+    assert (again.shown.case, again.slide.mpp, len(viewer.layers)) == (case, 0.25, 1)
+    again.show(again.opened(open_slide(pink_slide("other.tif", shape=(300, 300)))))
+    again = reopened()
+    assert (again.study, again.slide.path.name) == (None, "other.tif")

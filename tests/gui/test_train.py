@@ -37,7 +37,6 @@ def test_add_select_train_and_predict(
     press(train.train_button, train.jobs)
     qtbot.waitUntil(lambda: not train.figures.reader.busy, timeout=60_000)
     assert "On 10 held-out patients" in train.figures.table.text(), train.jobs.error.text()
-    assert {len(run) for run in train.curves.runs.values()} == {3}
     trained_on = json.loads((session.study.model_folder(session.model) / "model.json").read_bytes())[
         "training"
     ]
@@ -61,11 +60,13 @@ def test_patients_are_asked_for_and_cancel_leaves_no_model(train, add_cases, toy
     add_cases([replace(case, patient=None) for case in toy_cohort])
     press(train.train_button, train.jobs)
     assert train.jobs.error.text().startswith("Give each slide a patient")
-    train.form.one_slide.value, train.form.fields["epochs"].value = True, 10_000
+    train.form.one_slide.value = True
+    train.form.fields["finetune"].value = 1
+    train.form.fields["epochs"].value = 10_000
     assert train.jobs.error.text() == ""
     press(train.train_button)
     qtbot.waitUntil(lambda: bool(train.curves.runs), timeout=120_000)
-    assert train.jobs.message.text().startswith("Training takes about")
+    assert "Training takes about" in train.jobs.message.text() and "left" not in train.jobs.stage.text()
     press(train.jobs.cancel_button, train.jobs)
     assert (train.jobs.message.text(), train.session.study.models) == ("Cancelled.", [])
     assert train.train_button.isEnabled()

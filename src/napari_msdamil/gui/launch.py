@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 import napari
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.folders import series_in
 from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.gui.common.folders import holds_results, is_slide_folder
 from napari_msdamil.slides.readers.formats import is_slide
-from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.layout import is_study
-from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, find_result, is_result, load_result, results_in
 from napari_msdamil.storage.study import open_study
 
@@ -38,7 +36,7 @@ def launch(target: Path | None = None, result: Path | None = None, mpp: float | 
 
 def launch_review(results: Path) -> None:
     """Open napari on a study or a folder of results, and return when it is closed."""
-    if not (is_study(results) or (results.is_dir() and len(ResultsFolder(results)))):
+    if not (is_study(results) or holds_results(results)):
         raise InputError(f"{results} is not a folder of results. `msdamil predict` writes one.")
     workspace = _new_workspace()
     workspace.studies.open(results)
@@ -62,9 +60,10 @@ def open_viewer(target: Path | None, result: Path | None = None, mpp: float | No
     """Check the input, then open a window. `target` is a slide, or a study, which is started if need be."""
     if target and not result and not mpp and _is_for_study(target):
         _require_display()
-        study = open_study(target)
+        if not holds_results(target):
+            open_study(target)
         workspace = _new_workspace()
-        workspace.session.open(study)
+        workspace.studies.open(target)
         return workspace.session.viewer
     slide = open_slide(target, mpp) if target else None
     folder = _result_folder(result, slide) if result else None
@@ -102,7 +101,7 @@ def slide_for(result: Result, others: list[Path]) -> Slide:
 def _is_for_study(path: Path) -> bool:
     """A mistyped slide's name must not start a study."""
     if path.is_dir():
-        return is_study(path) or not (image_folder(path) or series_in(path))
+        return not (is_result(path) or is_slide_folder(path))
     return not path.exists() and not is_slide(path)
 
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari_msdamil.cohort.folders import series_in
+from napari_msdamil.gui.common.folders import holds_results, is_slide_folder
 from napari_msdamil.slides.readers.formats import is_slide
-from napari_msdamil.slides.readers.ome_zarr import image_folder
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.result import is_result, load_result
@@ -20,10 +19,10 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
         return None  # slides do not stack
     if is_result(path):
         return read_result
-    if is_study(path):
+    if is_slide_folder(place := Path(path)):
+        return read_slide
+    if is_study(place) or holds_results(place):
         return read_study
-    if (place := Path(path)).is_dir():
-        return read_slide if image_folder(place) or series_in(place) else None
     return read_slide if is_slide(place) and place.is_file() else None
 
 

@@ -9,20 +9,23 @@ from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.gui.common.controls import stack, tip
+from napari_msdamil.gui.common.folders import holds_results
 from napari_msdamil.gui.common.library import recall
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.compare.widget import CompareWidget
 from napari_msdamil.gui.header.models import ModelChooser
 from napari_msdamil.gui.header.slides import SlideChooser
-from napari_msdamil.gui.header.study import StudyChooser, holds_results
+from napari_msdamil.gui.header.study import StudyChooser
 from napari_msdamil.gui.layers.follower import LayerFollower
+from napari_msdamil.gui.layers.slides import slide_of
 from napari_msdamil.gui.predict.widget import PredictWidget
 from napari_msdamil.gui.review.widget import ReviewWidget
 from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.widget import TrainWidget
 from napari_msdamil.storage.layout import is_study
+from napari_msdamil.storage.study import open_study
 
 TITLE = "MS-DA-MIL"
 WIDTH = 390
@@ -39,7 +42,9 @@ class Workspace(QWidget):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self.session = session = Session(viewer)
-        self.layers = LayerFollower(session, self)  # first, so that the tabs find the layers up to date
+        for signal in (session.cases_changed, session.model_changed, session.slide_changed):
+            signal.connect(self._clear_errors)
+        self.layers = LayerFollower(session, self)  # before the tabs, which so find them up to date
         self.jobs = JobPanel()
         self.studies = StudyChooser(session, self.jobs, self._require_idle)
         self.models = ModelChooser(session, self.jobs)
@@ -64,18 +69,15 @@ class Workspace(QWidget):
         self.tabs.currentChanged.connect(lambda index: session.remember(tab=self.tabs.tabText(index)))
         session.cohort_opened.connect(self._restore_tab)
         session.failed.connect(self._show_error)
-        for signal in (session.cases_changed, session.model_changed, session.slide_changed):
-            signal.connect(self._clear_errors)
 
     def show_tab(self, name: str) -> Tab:
         self.tabs.setCurrentIndex(list(TABS).index(name))
         return self.tabs.currentWidget()
 
     def resume(self) -> None:
-        """Open the study that was open last, unless the user has come with a slide."""
-        last = recall("window", dict).get("study")
-        if last and not self.session.viewer.layers and not self.session.cohort and is_study(last):
-            self.jobs.attempt(self.studies.open, Path(last))
+        """Open the study that was open last, unless the user has come with slides that are not in it."""
+        if (last := recall("window", dict).get("study")) and is_study(last):
+            self.jobs.attempt(self._resume, Path(last))
 
     def take(self, paths: list[Path]) -> None:
         """Open or add whatever was dropped on the dock."""
@@ -104,6 +106,11 @@ class Workspace(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 2000)  # napari gives a dock no more height than it asks for
 
+    def _resume(self, folder: Path) -> None:
+        slides = list(filter(None, map(slide_of, self.session.viewer.layers)))
+        if all(map(open_study(folder).case_of, slides)):
+            self.studies.open(folder)
+
     def _require_idle(self) -> None:
         if any(each.busy and not isinstance(each, QuietJobs) for each in self.findChildren(JobPanel)):
             raise InputError("Wait for the running work to end, or cancel it, before you change the study.")
@@ -121,7 +128,7 @@ class Workspace(QWidget):
     def _clear_errors(self) -> None:
         """An error was about the cases, the model or the slide as they were."""
         for panel in self.findChildren(JobPanel):
-            panel.error.setText("")
+            panel.forget_error()
 
 
 def workspace_of(viewer: Viewer) -> Workspace:

@@ -102,6 +102,11 @@ class JobPanel(QWidget):
         more = [f"and {len(self._notes) - MOST_NOTES:,} more"] * (len(self._notes) > MOST_NOTES)
         self.message.setText("\n".join([*islice(self._notes, MOST_NOTES), *more]))
 
+    def forget_error(self) -> None:
+        """Call this when an error's cause may be gone. That of a job stays until the user has seen it."""
+        if self.isVisible() or not (self._last and self._last.error == self.error.text()):
+            self.error.setText("")
+
     def attempt(self, action: Callable[..., object], *arguments: object) -> bool:
         """Call `action` now and return whether it worked. An error is shown as a job's would be."""
         try:

@@ -22,14 +22,13 @@ from napari_msdamil.gui.common.controls import (
     stack,
     tip,
 )
+from napari_msdamil.gui.common.folders import holds_results
 from napari_msdamil.gui.common.library import about_model, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.cases.records import FILE
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.folder import ResultsFolder
-from napari_msdamil.storage.results.result import result_keys
 from napari_msdamil.storage.study import open_study
 
 MOST_RECENT = 10
@@ -53,6 +52,7 @@ class StudyChooser(QWidget):
         self._missing_row.hide()
         self.search = QuietJobs(self, jobs.error.setText)
         session.cohort_opened.connect(self._describe)
+        session.cases_changed.connect(self._look_for_missing)
         self._describe()
 
     def open(self, folder: Path) -> None:
@@ -129,6 +129,9 @@ class StudyChooser(QWidget):
         )
         self.button.setToolTip(tip(f"{cohort.path}\n{ABOUT}" if cohort else ABOUT))
         self._jobs.say("")
+
+    def _look_for_missing(self) -> None:
+        cohort = self._session.cohort
         self.search.run(lambda _: cohort.missing if cohort else [], self._show_missing)
 
     def _show_missing(self, missing: list[Case]) -> None:
@@ -139,9 +142,3 @@ class StudyChooser(QWidget):
 def _migrate(cohort: CaseFolder, progress: Progress) -> None:
     with suppress(PermissionError):  # it can still be looked at
         cohort.migrate(progress)
-
-
-def holds_results(folder: Path) -> bool:
-    return (
-        folder.is_dir() and not is_study(folder) and ((folder / FILE).exists() or bool(result_keys(folder)))
-    )

@@ -30,6 +30,8 @@ class Curves(QWidget):
         self.hide()
 
     def add(self, epoch: Epoch) -> None:
+        if epoch.epochs == 1:  # a fit in closed form has no curve
+            return
         self.runs[epoch.run] = [*self.runs.pop(epoch.run, []), epoch]
         self.show()
         if not self._redraw.isActive():
