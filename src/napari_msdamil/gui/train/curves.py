@@ -30,10 +30,9 @@ class Curves(QWidget):
         self.hide()
 
     def add(self, epoch: Epoch) -> None:
-        if epoch.epochs == 1:  # a fit in closed form has no curve
-            return
         self.runs[epoch.run] = [*self.runs.pop(epoch.run, []), epoch]
-        self.show()
+        if epoch.epoch > 1:  # a fit that ends after one round has no curve
+            self.show()
         if not self._redraw.isActive():
             self._redraw.start()
 
