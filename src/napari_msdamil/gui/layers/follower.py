@@ -32,11 +32,13 @@ class LayerFollower(QObject):
     def follow_viewer(self) -> None:
         """Take up the slides that the user has opened, and let go of one whose layer they have removed."""
         own = slides.layers_of(self._viewer, self._slide) if self._slide else []
-        new = [each for each in self._viewer.layers if slides.slide_of(each) and each not in own]
+        new = {
+            each: slide
+            for each in self._viewer.layers
+            if (slide := slides.slide_of(each)) and each not in own
+        }
         try:
-            opened = [
-                self._session.opened(slides.slide_of(each), each.metadata.get(slides.CASE)) for each in new
-            ]
+            opened = [self._session.opened(new[each], each.metadata.get(slides.CASE)) for each in new]
         except InputError as error:
             return self._session.failed.emit(explain(error))
         if opened:
