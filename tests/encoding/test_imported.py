@@ -119,11 +119,12 @@ def test_the_slides_need_not_be_here(model, toy_cohort, folders, table, run, tmp
     assert status == 0, text
     assert "s1: dotted" in text
     assert "s2: plain" in text
+    assert "Exported" in run("export", tmp_path / "out", "--out", tmp_path / "exported")[1]
     here = msd.predict(model, toy_cohort[1].slide, features=folders)
     absent = msd.predict(model, tmp_path / "s1.svs", features=folders)
     assert absent.probabilities == pytest.approx(here.probabilities, abs=1e-5)
     assert "There are no maps, since the slide's µm/px is not known" in absent.notes[0]
-    assert np.isnan(absent.attention[0.5].values).all()
+    assert absent.attention == {}
     placed = msd.predict(model, tmp_path / "s1.svs", features=folders, mpp=0.5)
     np.testing.assert_array_equal(placed.attention[0.5].values, here.attention[0.5].values)
 

@@ -8,7 +8,7 @@ import typer
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
 from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import IMPORTING, Settings
 
 TRAINING_ONLY = (
     "task",
@@ -26,7 +26,7 @@ TRAINING_ONLY = (
 ROWS_SHOWN = 20
 
 
-@with_settings(*TRAINING_ONLY, "features", "patch_side")
+@with_settings(*TRAINING_ONLY, *IMPORTING)
 def embed(
     inputs: options.Inputs,
     settings: Settings,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars
+from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars, tell_device
 from napari_msdamil.cli.models import ROWS_SHOWN
 
 
@@ -29,6 +29,7 @@ def segment(
     from napari_msdamil.storage.results.tables import OK
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 
+    tell_device(device, scheduler)
     with progress_bars() as progress:
         rows = segment_many(
             cases,

@@ -14,6 +14,7 @@ from napari_msdamil.core.files import atomic_file, data_folder
 from napari_msdamil.gui.common.library import RecentModels, add_recent, dated, memorise
 from napari_msdamil.gui.layers.display import remembered_display
 from napari_msdamil.gui.layers.slides import OnScreen
+from napari_msdamil.methods.settings import IMPORTING
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -86,6 +87,12 @@ class Session:
     @property
     def state(self) -> dict[str, Any]:
         return self.study.state if self.study else {}
+
+    @property
+    def importing(self) -> dict[str, Any]:
+        """The settings with which this study last trained on imported features."""
+        settings = self.state.get("settings", {})
+        return {name: settings[name] for name in IMPORTING if settings.get(name)}
 
     def remember(self, **state: Any) -> None:
         """Note in the study where the user is. One that can only be read is still of use."""

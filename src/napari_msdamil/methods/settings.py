@@ -14,7 +14,8 @@ from napari_msdamil.methods.table import METHODS, TASK_NAMES, Method
 
 SCALE_RANGE = (0.1, 32.0)
 MOST_SCALES = 8
-UNRECORDED = ("scheduler", "features", "patch_side")
+IMPORTING = ("features", "patch_side")
+UNRECORDED = ("scheduler", *IMPORTING)
 MOST_FOLDS = 1000
 """Leaving out each site makes a fold of each, and TCGA has hundreds."""
 

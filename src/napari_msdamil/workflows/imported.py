@@ -14,10 +14,11 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.imported.files import FeatureFile
 from napari_msdamil.encoding.imported.folders import files_of, names_features
 from napari_msdamil.encoding.imported.kinds import Kind, is_imported, kinds_in, name_of
-from napari_msdamil.encoding.imported.slides import ImportedSlide, fitting, has_slide, read_files, with_files
+from napari_msdamil.encoding.imported.slides import AbsentSlide, ImportedSlide, fitting, has_slide, read_files, with_files
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.models.model import Model
+from napari_msdamil.storage.results.result import Result
 
 Folders = PathLike | Sequence[PathLike]
 NEED_PIXELS = ("encoder", "finetune", "stage", "normalise", "augment")
@@ -49,7 +50,7 @@ def with_imported(settings: Settings, cases: Sequence[Case], progress: Progress)
     return replace(settings, encoder=name, scales=settings.scales or known, normalise=False, augment=0)
 
 
-def reading(model: Model, features: Folders | None, patch_side: float | None) -> Model:
+def reading(model: Model, features: Folders | None = None, patch_side: float | None = None) -> Model:
     """Return the model with the folders in which it is to find the features of new slides."""
     if not features and not patch_side:
         return model
@@ -76,6 +77,16 @@ def slide_for(slide: Slide | PathLike, mpp: float | None, settings: Settings) ->
     if isinstance(slide, ImportedSlide):
         return slide
     return open_for(Case(slide.path), settings, as_slide(slide, mpp))
+
+
+def without_empty_maps(result: Result, slide: Slide, progress: Progress) -> Result:
+    """Patches whose places are not known give only a score. If the slide is here, ask for what is missing."""
+    if not (isinstance(slide, ImportedSlide) and slide.why_unplaced):
+        return result
+    if not isinstance(slide, AbsentSlide):
+        progress.emit(Note(f"{slide.path} has no maps, since {slide.why_unplaced}."))
+    members = {view: replace(each, attention={}, outputs=None) for view, each in result.members.items()}
+    return replace(result, attention={}, members=members)
 
 
 def with_their_files(cases: Sequence[Case], settings: Settings) -> list[Case]:

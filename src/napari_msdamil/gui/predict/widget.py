@@ -42,6 +42,8 @@ class PredictWidget(Tab):
         self.device = field_for("device")
         self.encoder = QLineEdit(placeholderText="as the model records it")
         self.encoder.setToolTip(tip("The path of the encoder's weights, if they cannot be downloaded."))
+        self.features = field_for("features")
+        self.features.line_edit.native.setPlaceholderText("as in Train, or in the table")
         self.predict_button = button(
             "Predict", "Score the slide and map its attention.", lambda: self.jobs.attempt(self._start)
         )
@@ -54,6 +56,7 @@ class PredictWidget(Tab):
             self.with_mask,
             row("Device", self.device.native),
             row("Encoder", self.encoder),
+            row("Imported features", self.features.native),
         )
         actions = row(self.predict_button, self.save_button, self.export_button)
         self.scores = ScorePanel()
@@ -78,12 +81,15 @@ class PredictWidget(Tab):
         case = shown.case
         folder = session.library.model_folder(name)
         encoder = self.encoder.text().strip() or session.library.encoder_of(name)
+        importing = session.importing
+        if features := self.features.line_edit.value.strip():
+            importing["features"] = features
         results = session.results if session.study else None
         options = {"with_mask": self.with_mask.isChecked(), "focus": session.screen.box}
         options["device"] = self.device.value.strip() or "auto"
 
         def predict(progress: Progress) -> Result | None:
-            model = work.load(folder, encoder, progress)
+            model = work.load(folder, encoder, importing, progress)
             if results is None:
                 return work.predict_loose(model, slide, case, progress, **options)
             return work.predict_into(model, results, case, progress, **options)

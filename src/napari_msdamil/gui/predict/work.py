@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -15,13 +16,16 @@ if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
 
 
-def load(folder: Path, encoder: str | None, progress: Progress) -> "Model":
-    """Load the model, and emit its `Method`."""
+def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress: Progress) -> "Model":
+    """Load the model, and emit its `Method`. `importing` says where any imported features lie."""
     load_torch(progress)
     progress.start("Loading the model", 0)
     from napari_msdamil.storage.models.model import load_model
+    from napari_msdamil.workflows.imported import reading
 
     model = load_model(folder, encoder)
+    if is_imported(model.settings.encoder):
+        model = reading(model, **importing)
     progress.emit(model.settings.recipe)
     return model
 

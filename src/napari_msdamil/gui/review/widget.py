@@ -133,7 +133,7 @@ class ReviewWidget(Tab):
         )
         if replacing and QMessageBox.question(self, "Predict all", REPLACE) != QMessageBox.StandardButton.Yes:
             return
-        job = partial(work.predict_all, library, name, results, replacing)
+        job = partial(work.predict_all, library, name, results, replacing, self.session.importing)
         self.jobs.run(job, lambda _: self._reload(), self._happened)
         self._update()
 
@@ -145,9 +145,8 @@ class ReviewWidget(Tab):
 
     def _retrain(self) -> None:
         name = self.session.require_model()
-        self.jobs.run(
-            partial(work.retrain, self.session.library, name, self._require_results()), self._retrained
-        )
+        job = partial(work.retrain, self.session.library, name, self._require_results(), self.session.importing)
+        self.jobs.run(job, self._retrained)
 
     def _retrained(self, name: str) -> None:
         self.session.choose_model(name)

@@ -5,8 +5,10 @@ from typing import Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import RecentModels, recall
+from napari_msdamil.gui.predict.work import load
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -21,11 +23,10 @@ def entries(cohort: CaseFolder | None, results: ResultsFolder | None, progress: 
 
 
 def predict_all(
-    library: Study | RecentModels, name: str, results: ResultsFolder, overwrite: bool, progress: Progress
+    library: Study | RecentModels, name: str, results: ResultsFolder, overwrite: bool, importing: dict[str, Any], progress: Progress
 ) -> None:
     """Predict every case, and then compare those with IHC. Each finished case is emitted."""
     load_torch(progress)
-    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.workflows.batch.runner import each_slide
     from napari_msdamil.workflows.compare.cohort import CompareJob
     from napari_msdamil.workflows.predict.many import Finished, predict_many
@@ -37,7 +38,7 @@ def predict_all(
         job(case, share)
         progress.emit(case)
 
-    model = load_model(library.model_folder(name), library.encoder_of(name))
+    model = load(library.model_folder(name), library.encoder_of(name), importing, progress.stages_only())
     options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
     predict_many(model, results.cohort.cases, results, progress=Progress(listen), **options)
     job = CompareJob(results.path, overwrite=True)
@@ -45,13 +46,16 @@ def predict_all(
     each_slide("Comparing with IHC", stained, compare, progress)
 
 
-def retrain(library: Study | RecentModels, name: str, results: ResultsFolder, progress: Progress) -> str:
+def retrain(library: Study | RecentModels, name: str, results: ResultsFolder, importing: dict[str, Any], progress: Progress) -> str:
     """Return the new model's name."""
     load_torch(progress)
+    from napari_msdamil.storage.models.model import settings_of
     from napari_msdamil.workflows.review.corrections import retrain
 
     encoder = library.encoder_of(name)
     options = _hardware() | ({"encoder": encoder} if encoder else {})
+    if is_imported(settings_of(library.model_folder(name), encoder).encoder):
+        options |= importing
     return library.add_model(retrain(library.model_folder(name), results, progress=progress, **options))
 
 

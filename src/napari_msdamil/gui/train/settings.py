@@ -5,19 +5,19 @@ from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
-from qtpy.QtWidgets import QFormLayout, QWidget
+from qtpy.QtWidgets import QFormLayout, QToolButton, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.values import number
 from napari_msdamil.core.declared import Setting, declared
 from napari_msdamil.gui.common.controls import Text, button, folded, row, stack, tip
 from napari_msdamil.gui.common.library import memorise, recall
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import IMPORTING, Settings
 from napari_msdamil.methods.tasks import Classification, suggested_task
 from napari_msdamil.methods.tasks.base import header_of
 
 BASIC = ("method", "preset")
-FILES = {"segmenter": "*.safetensors"}
+FILES = {"segmenter": {"mode": "r", "filter": "*.safetensors"}, "features": {"mode": "d"}}
 
 
 class SettingsForm(QWidget):
@@ -34,7 +34,10 @@ class SettingsForm(QWidget):
         self._basic.margins = (0, 0, 0, 0)
         self.about = Text()
         self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
-        others = _aligned([each for name, each in self.fields.items() if name not in BASIC])
+        self.encoders_button = QToolButton(text="…", toolTip=tip("List the known encoders."))
+        controls = {name: each.native for name, each in self.fields.items() if name not in BASIC}
+        controls["encoder"] = row(controls["encoder"], self.encoders_button)
+        others = _aligned({self.fields[name]: control for name, control in controls.items()})
         self.advanced = folded("Encoder, scales, device, cluster and more.", others, self.reset_button)
         stack(self, self.one_slide.native, self._task_row, self._basic.native, self.about, self.advanced)
         self._inputs = {name: _input(each) for name, each in self.fields.items()}
@@ -44,8 +47,8 @@ class SettingsForm(QWidget):
         self.enter(recall("settings", dict))
 
     def remember(self) -> dict[str, Any]:
-        """Open with these settings next time, and return them for `enter`."""
-        memorise("settings", self._changed())
+        """Open with these settings next time, and return them for `enter`. Features stay with one study."""
+        memorise("settings", {name: each for name, each in self._changed().items() if name not in IMPORTING})
         return self._changed()
 
     def settings(self) -> Settings:
@@ -80,7 +83,8 @@ class SettingsForm(QWidget):
         memorise("settings", {})
 
     def _show_defaults(self) -> None:
-        defaults = Settings(**{name: self.fields[name].value for name in BASIC}).resolved()
+        basic = {name: self.fields[name].value for name in BASIC}
+        defaults = Settings(encoder=self.fields["encoder"].value.strip() or None, **basic).resolved()
         hidden = [self.fields[name].label for name in self._changed() if name not in BASIC]
         self.about.setText(defaults.recipe.about + f"\nNot the default: {', '.join(hidden)}." * bool(hidden))
         for name, field in self.fields.items():
@@ -101,7 +105,12 @@ def field_for(name: str) -> Widget:
         return ComboBox(choices=[("default", None), ("yes", True), ("no", False)], **options)
     if setting.kind is bool:
         return CheckBox(value=setting.default, **options)
-    return FileEdit(mode="r", filter=FILES[name], **options) if name in FILES else LineEdit(**options)
+    if name not in FILES:
+        return LineEdit(**options)
+    field = FileEdit(**FILES[name], **options)
+    field.choose_btn.text = "…"
+    field.line_edit.min_width = 60
+    return field
 
 
 def _input(field: Widget) -> Widget:
@@ -109,12 +118,9 @@ def _input(field: Widget) -> Widget:
     return field.line_edit if isinstance(field, FileEdit) else field
 
 
-def _aligned(fields: list[Widget]) -> QWidget:
+def _aligned(controls: dict[Widget, QWidget]) -> QWidget:
     layout = QFormLayout(form := QWidget())
     layout.setContentsMargins(0, 0, 0, 0)
-    for field in fields:
-        layout.addRow("" if isinstance(field, CheckBox) else field.label, field.native)
-        if isinstance(field, FileEdit):
-            field.choose_btn.text = "…"
-            field.line_edit.min_width = 60
+    for field, control in controls.items():
+        layout.addRow("" if isinstance(field, CheckBox) else field.label, control)
     return form

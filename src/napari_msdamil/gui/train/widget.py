@@ -20,6 +20,7 @@ from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train import work as train_work
 from napari_msdamil.gui.train.cohort import CohortPanel
 from napari_msdamil.gui.train.curves import Curves
+from napari_msdamil.gui.train.encoders import EncoderPicker
 from napari_msdamil.gui.train.held_out import HeldOut
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
@@ -76,6 +77,8 @@ class TrainWidget(Tab):
         self.figures.reader.finished.connect(self._show_figures)
         self._just_worked = False
         self.cohort.changed.connect(self._update)
+        self.cohort.needs_slides = lambda: not self.form.fields["features"].line_edit.value.strip()
+        self.form.encoders_button.clicked.connect(lambda: self.jobs.attempt(self._pick_encoder))
         for field in (self.form.one_slide, self.form.task, *self.form.fields.values()):
             field.changed.connect(self._clear_error)
         session.cohort_opened.connect(self._restore_settings)
@@ -99,6 +102,12 @@ class TrainWidget(Tab):
         self.train_button.setText(f"Train on {counted(len(labelled), 'slide')}" if labelled else "Train")
         self.form.one_slide.visible = any(not case.patient for case in labelled)
         self.form.offer_task([case for case in self.session.cases if case.label])
+
+    def _pick_encoder(self) -> None:
+        picker = EncoderPicker(self, [case for case in self.cohort.chosen() if case.label], self.form.settings())
+        picker.picked.connect(self.form.fields["encoder"].native.setText)
+        picker.finished.connect(picker.deleteLater)
+        picker.open()
 
     def _clear(self) -> None:
         self.curves.hide()

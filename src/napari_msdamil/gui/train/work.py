@@ -22,10 +22,12 @@ Library = Study | RecentModels
 
 def estimate(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> str:
     load_torch(progress)
+    from napari_msdamil.encoding.device import describe_device
     from napari_msdamil.workflows.train.dataset import checked
     from napari_msdamil.workflows.train.estimate import estimate
 
-    return str(estimate(checked(cases, settings)[0], settings, progress))
+    cost = estimate(checked(cases, settings)[0], settings, progress)
+    return str(cost) if settings.scheduler else f"{cost} {describe_device(settings.device)}"
 
 
 def train(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> tuple[str, str]:

@@ -25,7 +25,7 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.embed import Tools, signature_sample
-from napari_msdamil.workflows.imported import Folders, reading, slide_for
+from napari_msdamil.workflows.imported import Folders, reading, slide_for, without_empty_maps
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.survey import Survey, survey
@@ -74,7 +74,7 @@ def predict(
     result, signature = examine(model, slide, regions, mask, focus, device, progress)
     if result.mask is None and with_mask:
         result.mask = segment(slide, device=device, progress=progress)
-    return flagged(result, model.spreads, signature)
+    return flagged(without_empty_maps(result, slide, progress), model.spreads, signature)
 
 
 @despite_damage
