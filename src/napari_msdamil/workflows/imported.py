@@ -14,7 +14,14 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.imported.files import FeatureFile
 from napari_msdamil.encoding.imported.folders import files_of, names_features
 from napari_msdamil.encoding.imported.kinds import Kind, is_imported, kinds_in, name_of
-from napari_msdamil.encoding.imported.slides import AbsentSlide, ImportedSlide, fitting, has_slide, read_files, with_files
+from napari_msdamil.encoding.imported.slides import (
+    AbsentSlide,
+    ImportedSlide,
+    fitting,
+    has_slide,
+    read_files,
+    with_files,
+)
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.models.model import Model

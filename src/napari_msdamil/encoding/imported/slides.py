@@ -87,9 +87,9 @@ class ImportedSlide(Slide):
                 return "the slide's µm/px is not known. Give it as mpp (--mpp, or the mpp column)"
         return None
 
-    @cached_property
+    @property
     def patches(self) -> list[ImportedPatches]:
-        """All patches, at each scale."""
+        """All patches, at each scale. Kept here, they would form a cycle that holds the features in memory."""
         return [
             ImportedPatches(self, self._grid(scale, file), file=file, rows=np.arange(file.count))
             for scale, file in self.files.items()

@@ -145,7 +145,9 @@ class ReviewWidget(Tab):
 
     def _retrain(self) -> None:
         name = self.session.require_model()
-        job = partial(work.retrain, self.session.library, name, self._require_results(), self.session.importing)
+        job = partial(
+            work.retrain, self.session.library, name, self._require_results(), self.session.importing
+        )
         self.jobs.run(job, self._retrained)
 
     def _retrained(self, name: str) -> None:

@@ -23,7 +23,12 @@ def entries(cohort: CaseFolder | None, results: ResultsFolder | None, progress: 
 
 
 def predict_all(
-    library: Study | RecentModels, name: str, results: ResultsFolder, overwrite: bool, importing: dict[str, Any], progress: Progress
+    library: Study | RecentModels,
+    name: str,
+    results: ResultsFolder,
+    overwrite: bool,
+    importing: dict[str, Any],
+    progress: Progress,
 ) -> None:
     """Predict every case, and then compare those with IHC. Each finished case is emitted."""
     load_torch(progress)
@@ -46,7 +51,13 @@ def predict_all(
     each_slide("Comparing with IHC", stained, compare, progress)
 
 
-def retrain(library: Study | RecentModels, name: str, results: ResultsFolder, importing: dict[str, Any], progress: Progress) -> str:
+def retrain(
+    library: Study | RecentModels,
+    name: str,
+    results: ResultsFolder,
+    importing: dict[str, Any],
+    progress: Progress,
+) -> str:
     """Return the new model's name."""
     load_torch(progress)
     from napari_msdamil.storage.models.model import settings_of

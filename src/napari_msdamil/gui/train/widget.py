@@ -104,7 +104,9 @@ class TrainWidget(Tab):
         self.form.offer_task([case for case in self.session.cases if case.label])
 
     def _pick_encoder(self) -> None:
-        picker = EncoderPicker(self, [case for case in self.cohort.chosen() if case.label], self.form.settings())
+        picker = EncoderPicker(
+            self, [case for case in self.cohort.chosen() if case.label], self.form.settings()
+        )
         picker.picked.connect(self.form.fields["encoder"].native.setText)
         picker.finished.connect(picker.deleteLater)
         picker.open()

@@ -57,4 +57,4 @@ class _OnDisk:
 
     def __getitem__(self, indices: np.ndarray, /) -> np.ndarray:
         mapped = np.memmap(self.path, self.dtype, "r", shape=self.shape)
-        return np.array(mapped[indices])  # unmapped again, so memory stays flat
+        return np.asarray(mapped[indices])  # a copy, unmapped again, so memory stays flat
