@@ -47,5 +47,6 @@ def test_train_without_the_slides_and_map_one_that_is_here(
     viewer.open(shutil.copy(toy_cohort[11].slide, tmp_path), plugin="napari-msdamil")
     predict = dock(viewer, "Predict")
     press(predict.predict_button, predict.jobs)
-    assert predict.scores.headline.text().startswith("dotted"), predict.jobs.error.text()
+    assert not predict.jobs.error.text()
+    assert session.shown.result.prediction == "dotted"
     assert session.shown.result.attention[0.5].origin == (0, 10)

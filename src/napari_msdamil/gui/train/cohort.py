@@ -40,6 +40,7 @@ class CohortPanel(QWidget):
         super().__init__()
         self._session = session
         self.model = CaseModel(session)
+        self.needs_slides: Callable[[], bool] = lambda: True
         self.counts = Text()
         self.table = Table(
             self.model,
@@ -101,7 +102,8 @@ class CohortPanel(QWidget):
 
     def add(self, paths: Sequence[PathLike]) -> None:
         """Add slides, folders of slides and cohort tables."""
-        self.load(lambda progress: gather(paths, progress=progress))
+        need_slides = self.needs_slides()
+        self.load(lambda progress: gather(paths, progress=progress, need_slides=need_slides))
 
     def load(self, find: Callable[[Progress], list[Case]]) -> None:
         """The cases are found first, so that a table that cannot be read starts no study."""

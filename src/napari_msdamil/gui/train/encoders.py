@@ -35,7 +35,7 @@ class EncoderPicker(QDialog):
         buttons = row(self.use_button, button("Close", "Keep the encoder as it is.", self.reject))
         stack(self, self.table, Text(ADVICE), self.jobs, buttons).setContentsMargins(8, 8, 8, 8)
         self.finished.connect(self.jobs.cancel)
-        self.resize(900, 620)
+        self.resize(860, 520)
         self.jobs.run(partial(_list, cases, settings), self.jobs.say, self._show)
 
     def _show(self, lines: Lines) -> None:

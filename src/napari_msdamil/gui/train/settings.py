@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
-from qtpy.QtWidgets import QFormLayout, QToolButton, QWidget
+from qtpy.QtWidgets import QFormLayout, QPushButton, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.values import number
@@ -34,7 +34,7 @@ class SettingsForm(QWidget):
         self._basic.margins = (0, 0, 0, 0)
         self.about = Text()
         self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
-        self.encoders_button = QToolButton(text="…", toolTip=tip("List the known encoders."))
+        self.encoders_button = QPushButton("…", toolTip=tip("List the known encoders."))
         controls = {name: each.native for name, each in self.fields.items() if name not in BASIC}
         controls["encoder"] = row(controls["encoder"], self.encoders_button)
         others = _aligned({self.fields[name]: control for name, control in controls.items()})
