@@ -68,6 +68,13 @@ def reading(model: Model, features: Folders | None = None, patch_side: float | N
     return replace(model, settings=replace(model.settings, features=features, patch_side=patch_side))  # type: ignore[arg-type]
 
 
+def tell_if_unused(cases: Sequence[Case], model: Model, progress: Progress) -> None:
+    if not is_imported(model.settings.encoder) and any(map(names_features, cases)):
+        progress.emit(
+            Note(f"The slides' features are not used: the model encodes with {model.encoder['name']}.")
+        )
+
+
 def open_for(case: Case, settings: Settings, slide: Slide | None = None) -> Slide:
     """Return a case's `slide` as these settings need it: with its features, if they are imported."""
     if not is_imported(settings.encoder):

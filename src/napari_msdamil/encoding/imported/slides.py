@@ -89,7 +89,7 @@ class ImportedSlide(Slide):
 
     @property
     def patches(self) -> list[ImportedPatches]:
-        """All patches, at each scale. Kept here, they would form a cycle that holds the features in memory."""
+        """All patches, at each scale. Kept here, they would form a cycle that holds on to the features."""
         return [
             ImportedPatches(self, self._grid(scale, file), file=file, rows=np.arange(file.count))
             for scale, file in self.files.items()

@@ -22,7 +22,7 @@ from napari_msdamil.storage.results.tables import distinctly_named, model_name, 
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.imported import Folders, reading, with_their_files
+from napari_msdamil.workflows.imported import Folders, reading, tell_if_unused, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_in, held_out_model, seen
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.survey import CORRECTED, open_case
@@ -78,6 +78,7 @@ def predict_many(
     progress = progress or Progress()
     model = reading(model, features, patch_side)
     given = with_their_files(as_cases(inputs, settings=model.settings), model.settings)
+    tell_if_unused(given, model, progress)
     folder = ResultsFolder(out)
     model.backbone()
 
