@@ -16,6 +16,7 @@ from napari_msdamil.gui.launch import PLUGIN
 from napari_msdamil.gui.layers.slides import find_map
 from napari_msdamil.gui.workspace import workspace_of
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.workflows.predict.many import predict_many
 
 FIRST_DAY = """
 import json, sys
@@ -146,3 +147,17 @@ def test_the_last_study_opens_again_unless_the_user_comes_with_another_slide(
     again.show(again.opened(open_slide(pink_slide("other.tif", shape=(300, 300)))))
     again = reopened()
     assert (again.study, again.slide.path.name) == (None, "other.tif")
+
+
+def test_an_existing_model_and_its_results_join_a_study(
+    workspace, session, toy_model, toy_cohort, tmp_path, qtbot
+):
+    toy_model.save(tmp_path / "mine")
+    rows = predict_many(toy_model, toy_cohort[:1], tmp_path / "results")
+    workspace.studies.start(tmp_path / "study")
+    for add, folder in ((workspace.models.add_results, "results"), (workspace.models.add, "mine")):
+        with qtbot.waitSignal(workspace.jobs.finished, timeout=60_000):
+            add(tmp_path / folder)
+    assert session.study.result_names == session.study.models == [session.model]
+    session.show_case(session.cases[0])
+    assert (session.shown.case.label, session.shown.result.prediction) == ("plain", rows["prediction"].item())

@@ -46,7 +46,7 @@ class Table(QTableView):
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setWordWrap(False)
-        self.setMinimumHeight(105)
+        self.setMinimumHeight(130)
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(row_height or self.fontMetrics().height() + 6)
         header = self.horizontalHeader()

@@ -92,7 +92,8 @@ class PredictWidget(Tab):
             model = work.load(folder, encoder, importing, progress)
             if results is None:
                 return work.predict_loose(model, slide, case, progress, **options)
-            return work.predict_into(model, results, case, progress, **options)
+            work.predict_into(model, results, case, progress, **options)
+            return None
 
         if session.display.wanted.kind in (NOTHING, MASK):
             session.display.set(wanted=View())

@@ -24,7 +24,7 @@ TITLES = (
     ("✓", "Your verdict on this prediction."),
     ("Ink/blur", "The share of pen ink on the slide, over the share of its tissue that is badly blurred."),
 )
-WIDTHS = (98, 96, 30, 16, 38, 20, 54)
+WIDTHS = (98, 96, 36, 16, 38, 20, 54)
 SIDE = 36
 PIXELS = 2 * SIDE
 """A thumbnail has enough for a screen of twice the density."""

@@ -93,19 +93,19 @@ class ReviewWidget(Tab):
             self.worklist.put(results.entry(case))
 
     def _follow_session(self) -> None:
-        """A verdict is only ever on the result that is on screen."""
-        shown = self.session.shown
-        results = self.session.results
-        is_stored = (
-            shown and shown.case.key and results is not None and shown.folder == results.path_of(shown.case)
-        )
-        if not self.jobs.attempt(
-            lambda: self.verdict.show_entry(results.entry(shown.case) if is_stored else None)
-        ):
+        if not self.jobs.attempt(lambda: self.verdict.show_entry(self._entry_on_screen())):
             self.verdict.show_entry(None)
         if not self._pause.isActive():
             with QSignalBlocker(self.worklist):
-                self.worklist.select(shown.case.key if shown else "")
+                self.worklist.select(self.session.shown.case.key if self.session.shown else "")
+
+    def _entry_on_screen(self) -> Entry | None:
+        """A verdict is only ever on a stored result that the reader can see."""
+        shown = self.session.shown
+        results = self.session.results
+        if shown and shown.case.key and results is not None and shown.folder == results.path_of(shown.case):
+            return results.entry(shown.case)
+        return None
 
     def _open_current(self) -> None:
         """A note that could not be saved keeps its case open."""

@@ -69,7 +69,6 @@ class TrainWidget(Tab):
         self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
         progress = page(self.curves, self.outcome, self.figures, self._next, self.report_button)
         progress.layout().addStretch()
-        progress.setMinimumHeight(self.curves.height())
         self.add(self.cohort, *self.jobs.locked, progress)
         self.column.setStretchFactor(self.cohort, 1)
         self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
@@ -145,6 +144,7 @@ class TrainWidget(Tab):
             settings = self.form.settings()
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
+            self.cohort.setFixedHeight(self.cohort.height())  # so that no button moves during the run
             self._clear()
             self.curves.clear()
             self.session.remember(settings=self.form.remember())
@@ -155,9 +155,14 @@ class TrainWidget(Tab):
 
     def _on_event(self, event: object) -> None:
         if isinstance(event, Epoch):
+            was_hidden = self.curves.isHidden()
             self.curves.add(event)
+            if was_hidden and not self.curves.isHidden():
+                self._scroll.start()
 
     def _finished(self) -> None:
+        self.cohort.setMinimumHeight(0)
+        self.cohort.setMaximumHeight(self.maximumHeight())
         self.curves.hide()
         if not self.outcome.text():
             self._describe_model()
