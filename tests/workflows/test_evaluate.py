@@ -110,7 +110,7 @@ def test_a_copy_under_another_patient_is_refused(toy_cohort, quick, tmp_path):
 
 def test_an_earlier_evaluation_goes_only_when_asked_and_only_for_a_whole_one(toy_cohort, quick, tmp_path):
     def contents():
-        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.name != ".lock"}
 
     (tmp_path / "external_predictions.csv").write_text("earlier")
     (tmp_path / "notes.txt").write_text("mine")
@@ -122,7 +122,14 @@ def test_an_earlier_evaluation_goes_only_when_asked_and_only_for_a_whole_one(toy
         msd.evaluate(toy_cohort, tmp_path, quick, overwrite=True, progress=progress)
     assert contents() == before
     msd.evaluate(toy_cohort, tmp_path, quick, overwrite=True, epochs=1)
-    assert set(contents()) == {"notes.txt", "metrics.json", "predictions.csv", "report.html"}
+    assert set(contents()) == {
+        "notes.txt",
+        "metrics.json",
+        "predictions.csv",
+        "patients.csv",
+        "folds.csv",
+        "report.html",
+    }
 
 
 def test_the_most_attended_patches_come_first_across_scales(toy_cohort):

@@ -124,6 +124,8 @@ def test_a_studys_models_are_compared_and_retraining_keeps_the_folds(table, quic
     study.add_model(second := msd.retrain(study.model_folder("first"), study.path), "second")
     folds = [{key: each["fold"] for key, each in model.training.items()} for model in (first, second)]
     assert folds[0] == folds[1]
+    dealt = [first.task.folds(cases, 3, 0) for cases in (study.cases, study.corrected_cases)]
+    assert [fold.test.tolist() for fold in dealt[0]] == [fold.test.tolist() for fold in dealt[1]]
 
     comparison = msd.compare_models(study)
     assert list(comparison.figures) == ["second", "first", "Tissue area alone"]
@@ -148,7 +150,8 @@ def test_a_studys_models_are_compared_and_retraining_keeps_the_folds(table, quic
 
 def test_new_patients_join_the_smallest_fold_or_the_training_set():
     cases = [Case(f"{n}.svs", "a", patient) for n, patient in enumerate("ppqrst")]
-    numbered = [{"fold": 0}, None, {"fold": 0}, {"fold": 1}, None, None]
+    first, second = ({"fold": fold, "probabilities": {"all": [0, 1]}} for fold in (0, 1))
+    numbered = [first, None, first, second, None, {"fold": 2, "probabilities": {}}]
     assert [case.split for case in with_earlier_folds(cases, numbered)] == list("111221")
     fixed = [{"split": "test"}, None, {"split": "val"}, {"split": "train"}, None, None]
     assert [case.split for case in with_earlier_folds(cases, fixed)] == [

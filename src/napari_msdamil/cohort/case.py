@@ -11,7 +11,8 @@ from napari_msdamil.slides.slide import Slide, open_slide
 class Case:
     """A slide and what is known of it. `name` is the slide as the user wrote it, for output tables.
 
-    `corrected` says that the label was changed in review, and `guessed` that it is a subfolder's name.
+    `corrected` says that the label was changed in review from the `original`, and `guessed` that it is a
+    subfolder's name.
     `event` says whether a survival time ended in the event, and `split` is the user's own fold.
     With `features`, the slide's file need not exist.
     `columns` has every cell of the case's rows by header, and `roles` the header that a field was taken from.
@@ -35,6 +36,7 @@ class Case:
     features: Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     roles: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    original: str | None = field(default=None, compare=False, repr=False)
     key: str = field(default="", compare=False, repr=False)
     fingerprint: str = field(default="", compare=False, repr=False)
     corrections: Path | None = field(default=None, compare=False, repr=False)

@@ -77,7 +77,7 @@ class Endpoint(ABC):
     def patients(self, cases: Sequence[Case], answers: np.ndarray) -> Patients:
         """Pool the slides that have an answer and a target. `answers` may have repeats as a first axis."""
         answers = with_repeats(answers)
-        kept = [at for at in np.flatnonzero(scored(answers)) if self.target(cases[at]) is not None]
+        kept = [at for at in np.flatnonzero(scored(answers)).tolist() if self.target(cases[at]) is not None]
         slides = defaultdict(list)
         for at, target in zip(kept, self.patient_targets([cases[at] for at in kept]), strict=True):
             slides[patient_key(cases[at]), target].append(at)
@@ -87,7 +87,7 @@ class Endpoint(ABC):
         pooled = np.zeros((len(answers), len(entries), scores.shape[-1]))
         for repeat, index in np.ndindex(cutoffs.shape):
             pooled[repeat, index] = self.pooled(
-                scores[repeat, slides[entries[index]]], cutoffs[repeat, index]
+                scores[repeat, slides[entries[index]]], cutoffs.item(repeat, index)
             )
         truth = np.array([target for _, target in entries])
         patient = np.unique([key for key, _ in entries], return_inverse=True)[1]

@@ -58,7 +58,7 @@ def summary_rows(figures: Figures) -> list[tuple[str, str]]:
     for label in shown(figures)[:MOST_CLASSES_SHOWN]:
         own = figures["per_class"][label]
         rows.append((f"Sensitivity for {label}", with_interval(own["recall"])))
-        if "specificity" in own and (figures["positive"] or len(figures["classes"]) > 2):
+        if "specificity" in own:
             rows.append((f"Specificity for {label}", with_interval(own["specificity"])))
         if figures["positive"]:
             rows += [(TITLES[name], with_interval(own[name])) for name in ("precision", "f1")]

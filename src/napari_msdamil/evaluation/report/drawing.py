@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from napari_msdamil.evaluation.charts import Chart
 
 GREY = "#999999"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933")
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "line": {},
     "steps": {"drawstyle": "steps-post"},
     "dots": {"linestyle": "", "marker": "o", "markersize": 4, "alpha": 0.6, "markeredgewidth": 0},
@@ -43,7 +44,7 @@ def saved(figure: Figure, kind: str) -> bytes:
 def _lines(panel: Axes, chart: Chart) -> None:
     named = []
     for line in chart.lines:
-        style = {"color": COLOURS[line.colour % len(COLOURS)]} | STYLES[line.style]
+        style: dict[str, Any] = {"color": COLOURS[line.colour % len(COLOURS)]} | STYLES[line.style]
         (drawn,) = panel.plot(line.x, line.y, **style)
         if line.name:
             named.append((drawn, _short(line.name)))
@@ -62,7 +63,7 @@ def _matrix(panel: Axes, chart: Chart) -> None:
     panel.set_xticks(range(len(names)), names, fontsize="small", rotation=45 * (len(names) > 2))
     panel.set_yticks(range(len(names)), names, fontsize="small", rotation=90 * (len(names) < 3), va="center")
     for row, column in np.ndindex(len(names), len(names)):
-        panel.text(column, row, f"{round(counts[row, column], 1):g}", ha="center", va="center")
+        panel.text(column, row, f"{round(chart.counts[row][column], 1):g}", ha="center", va="center")
 
 
 def _short(name: str) -> str:

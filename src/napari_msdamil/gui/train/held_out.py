@@ -12,13 +12,14 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.confounding import ALONE
 from napari_msdamil.evaluation.metrics.summary import caveats, describe, heading, summary_rows
+from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.gui.common.controls import Text, button, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 
 PLOT_WIDTH, PLOT_HEIGHT = 330, 140
 DPI = 72
-MOST_ROWS = 5
+MOST_ROWS = 6
 
 
 class HeldOut(QWidget):
@@ -47,9 +48,10 @@ class HeldOut(QWidget):
         figures = facts.held_out
         notes = [*facts.read_task().notes(), *facts.notes]
         self.details = "\n\n".join([describe(figures), *notes])
+        rows = [row for row in summary_rows(figures) if row[0] != TITLES["accuracy"]]
         cells = "".join(
             f"<tr><td>{escape(title)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>"
-            for title, text in summary_rows(figures)[:MOST_ROWS]
+            for title, text in rows[:MOST_ROWS]
         )
         self.table.setText(
             f"<b>On {figures['patients']} held-out patients</b> (95% interval)<table>{cells}</table>"

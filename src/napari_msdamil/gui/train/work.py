@@ -1,19 +1,15 @@
 """What the Train tab runs in its worker. The workflows, and torch with them, are imported there."""
 
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.splits import has_split
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import RecentModels
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
 
 MOST_FAILURES = 20
@@ -39,7 +35,7 @@ def train(cases: list[Case], settings: Settings, library: Library, progress: Pro
     _check_writable(library)
     if not protocol_for(settings.resolved()).slow:  # otherwise `train` gives the estimate itself
         progress.emit(Note(estimate(cases, settings, library, progress)))
-    model = train(_on_earlier_folds(cases, settings, library), settings, progress=progress)
+    model = train(cases, settings, progress=progress)
     return library.add_model(model), "\n".join(model.failures[:MOST_FAILURES])
 
 
@@ -52,21 +48,6 @@ def evaluate(
     _check_writable(library)
     done = evaluate(cases, library.new_evaluation(), settings, progress=progress, **options)
     return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
-
-
-def _on_earlier_folds(cases: list[Case], settings: Settings, library: Library) -> list[Case]:
-    """With corrected labels, keep the folds of the study's latest model of the same question and seed."""
-    from napari_msdamil.workflows.review.corrections import on_folds_of
-    from napari_msdamil.workflows.train.dataset import checked
-
-    if isinstance(library, Study) and any(case.corrected for case in cases) and not has_split(cases):
-        task = checked(cases, settings)[1]
-        for name in reversed(library.models):
-            with suppress(InputError), opened_facts(library.model_folder(name)) as facts:
-                alike = (facts.settings["seed"], facts.settings["folds"]) == (settings.seed, settings.folds)
-                if alike and task.asks_the_same(facts.read_task()):
-                    return on_folds_of(facts.training, cases)
-    return cases
 
 
 def _in_brief(figures: dict[str, Any]) -> str:

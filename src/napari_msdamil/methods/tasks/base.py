@@ -65,7 +65,23 @@ class Task(Endpoint):
         """Return the cases with their stratum as their label. A number is cut into `most` strata."""
 
     def folds(self, cases: Sequence[Case], count: int, seed: int, *, by_site: bool = False) -> list[Fold]:
-        """Return a fold for each site, or the cases' own split, or else `count` even folds of patients."""
+        """Return a fold for each site, or the cases' own split, or else `count` even folds of patients.
+
+        Patients are dealt by their labels before review, so a correction moves nobody if it need not.
+        """
+        if any(case.corrected for case in cases):
+            before = [
+                replace(case, label=case.original if case.corrected and case.original else case.label)
+                for case in cases
+            ]
+            targets = np.array([self.target(case) for case in cases])
+            with suppress(InputError):
+                folds = self._dealt(before, count, seed, by_site)
+                if all(self.can_learn(targets[fold.train]) for fold in folds):
+                    return folds
+        return self._dealt(cases, count, seed, by_site)
+
+    def _dealt(self, cases: Sequence[Case], count: int, seed: int, by_site: bool) -> list[Fold]:
         if by_site or has_split(cases):
             return (site_folds if by_site else given_folds)(self.stratified(cases, 1), seed)
         strata = min(max(1, len(set(map(patient_key, cases))) // count), MOST_STRATA)

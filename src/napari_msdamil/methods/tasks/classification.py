@@ -247,7 +247,7 @@ class Classification(Task):
             Chart("Patients", "Predicted", "Label", classes=self.outputs, counts=self._confusion(patients)),
         ]
 
-    def _confusion(self, patients: Patients) -> list[list[float]]:
+    def _confusion(self, patients: Patients) -> list[list[Any]]:
         """Return counts with a row for each true class; with repeats, their mean."""
         classes = len(self.outputs)
         pairs = patients.groups * classes + self.predicted(patients.scores, patients.cutoffs)

@@ -36,7 +36,9 @@ class Numeric(Task):
     def numbers(cls, cases: Sequence[Case]) -> np.ndarray:
         """Return the labels as numbers, or raise which are none."""
         values = np.array([number(case.label or "") for case in cases], float)
-        if wrong := [f"{cases[at].name}: {cases[at].label}" for at in np.flatnonzero(~np.isfinite(values))]:
+        if wrong := [
+            f"{cases[at].name}: {cases[at].label}" for at in np.flatnonzero(~np.isfinite(values)).tolist()
+        ]:
             raise InputError(
                 listed(
                     f"For {cls.name} these labels must be plain numbers, such as 1250 or 1.25:",
@@ -70,7 +72,9 @@ class Numeric(Task):
 
     def stratified(self, cases: Sequence[Case], most: int) -> list[Case]:
         """Patients are put in the order of their targets, and cut into equal parts."""
-        ranked = sorted((np.ravel(self.target(case))[::-1].tolist(), patient_key(case)) for case in cases)
+        ranked = sorted(
+            (np.ravel(self.target(case) or 0)[::-1].tolist(), patient_key(case)) for case in cases
+        )
         patients = dict.fromkeys(patient for _, patient in ranked)
         strata = {patient: rank * most // len(patients) for rank, patient in enumerate(patients)}
         names = (

@@ -54,7 +54,7 @@ class Survival(Numeric):
     def of(cls, cases: Sequence[Case], settings: Settings) -> Self:
         times = cls.numbers(cases)
         cls.check(cases, settings)
-        if negative := [f"{cases[at].name}: {cases[at].label}" for at in np.flatnonzero(times < 0)]:
+        if negative := [f"{cases[at].name}: {cases[at].label}" for at in np.flatnonzero(times < 0).tolist()]:
             raise InputError(listed("A time cannot be negative:", negative))
         refuse_two_sides(cases, _outcome, "A patient has one time and one event, but these have two:")
         events = {patient_key(case): time for case, time in zip(cases, times, strict=True) if case.event}

@@ -250,5 +250,7 @@ class CaseFolder:
 def with_review(case: Case, review: Review | None) -> Case:
     label = review.about(case).corrected if review else None
     if label and folded(label) != folded(case.label or ""):
-        return replace(case, label=label, corrected=True)
+        return replace(
+            case, label=label, corrected=True, original=case.original if case.corrected else case.label
+        )
     return case

@@ -11,12 +11,14 @@ from napari_msdamil.cohort.names import unify
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import with_review
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.review.folds import with_earlier_folds
+from napari_msdamil.workflows.train.dataset import checked
 from napari_msdamil.workflows.train.model import train
 
 T = TypeVar("T")
@@ -53,9 +55,18 @@ def apply_reviews(
     return unify(cases)
 
 
-def on_folds_of(training: Mapping[str, Mapping[str, Any]], cases: Sequence[Case]) -> list[Case]:
-    """Return the cases with the splits that they had in a model's `training`."""
-    return with_earlier_folds(cases, [_looked_up(case, training) for case in cases])
+def _on_folds_of(model: Model, cases: list[Case], settings: Settings, progress: Progress) -> list[Case]:
+    """Return the cases with the splits that they had, unless the corrections leave those nothing to learn."""
+    kept = with_earlier_folds(cases, [_looked_up(case, model.training) for case in cases])
+    labelled, task = checked(kept, replace(settings, one_slide_per_patient=True))
+    try:
+        task.folds(labelled, settings.folds, settings.seed)
+    except InputError:
+        progress.emit(
+            Note("The earlier folds do not suit the corrected labels, so the patients are split anew.")
+        )
+        return cases
+    return kept
 
 
 def _looked_up(case: Case, by_fingerprint: Mapping[str, T]) -> T | None:
@@ -90,9 +101,10 @@ def retrain(
     cases = apply_reviews([before.task.labelled(case) for case in as_cases(cohort or [])], results, progress)
     if not any(case.corrected for case in cases):
         raise InputError(f"{results} holds no correction of these slides' labels.")
-    if not {"folds", "seed", "split"} & set(options):
-        cases = on_folds_of(before.training, cases)
-    made = train(cases, settings_of(model, options.pop("encoder", None)), progress=progress, **options)
+    settings = settings_of(model, options.pop("encoder", None))
+    if not {"folds", "seed", "split", "task"} & set(options):
+        cases = _on_folds_of(before, cases, settings, progress)
+    made = train(cases, settings, progress=progress, **options)
     absent = set(before.training) - set(made.training)
     if former := {key: key for key in absent if is_former(key)}:
         absent -= {_looked_up(case, former) for case in cases}

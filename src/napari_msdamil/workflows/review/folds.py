@@ -20,7 +20,7 @@ def with_earlier_folds(cases: Sequence[Case], records: Sequence[Mapping[str, Any
     splits = {
         patient: record.get("split") or str(record["fold"] + 1)
         for patient, record in zip(patients, records, strict=True)
-        if record
+        if record and ("split" in record or record["probabilities"])  # a slide that only adapted it had none
     }
     sizes = Counter(splits.values())
     if len(sizes) < 2:

@@ -113,7 +113,7 @@ def _model(
 ) -> Model:
     cases = [*dataset.cases, *(case for case, _ in dataset.failures)]
     task = dataset.task
-    shown = np.flatnonzero(reported(cases, (cases[at] for fold in folds for at in fold.test)))
+    shown = np.flatnonzero(reported(cases, (cases[at] for fold in folds for at in fold.test))).tolist()
     tested = [cases[at] for at in shown]
     answers = answers_of(task, [results.get(at) for at in shown])
     halves = task.stratified(dataset.cases, 2)
