@@ -41,6 +41,5 @@ def main(copies: int = 10) -> None:
             except msd.InputError as error:
                 message = str(error)
         right = re.findall(rf"(c\d+\.tiff) and .*{kind}-\1", message)
-        print(
-            f"{kind}: {len(right)} of {copies} found, and {message.count('.tiff and ') - len(right)} wrong pairs"
-        )
+        wrong = message.count(".tiff and ") - len(right)
+        print(f"{kind}: {len(right)} of {copies} found, and {wrong} wrong pairs")

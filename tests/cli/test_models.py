@@ -29,7 +29,7 @@ def test_train_prints_held_out_figures(run, toy_cohort, tiny_encoder, tmp_path):
     options = ["--encoder", tiny_encoder, "--folds", 3, "--epochs", 4, "--augment", 0, "--no-normalise"]
     command = ["train", tmp_path / "cohort.csv", "--out", tmp_path / "model", "--scales", "10x", *options]
     status, text = run(*command, "--positive", "Dotted")
-    assert status == 0 and "12 held-out patients" in text and "dotted: precision 1.000" in text
+    assert status == 0 and "12 held-out patients" in text and "Precision 1.000" in text
     assert msd.load_model(tmp_path / "model").settings.scales == (1.0,)
     status, text = run(*command)
     assert status == 2 and "already exists" in text
@@ -84,7 +84,7 @@ def test_embed_counts_the_patches(run, slides, tiny_encoder):
         ("--scales=big", "scales must be"),
         ("--method=x", "method must be"),
         ("--device=tpu", "no device"),
-        ("--encoder=x", "not a timm name"),
+        ("--encoder=x", "msdamil encoders"),
     ],
 )
 def test_bad_settings_exit_with_2(run, slides, option, words):
