@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+TokenPooling = Literal["class", "class+mean", "mean"]
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 """The mean and the deviation of red, green and blue, from 0 to 1."""
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -37,7 +38,7 @@ class Row:
     """What the maker passes to timm."""
     configured: Mapping[str, Any] = field(default_factory=dict)
     """What the maker's config.json adds to that, for weights that come without one."""
-    pooling: Literal["class", "class+mean", "mean"] = "class"
+    pooling: TokenPooling = "class"
     normalisation: Normalisation = IMAGENET
     size: int = 224
     """The side, in pixels, of the patches that it was made for."""
@@ -58,18 +59,26 @@ class Row:
         return self.repo.startswith("timm/")
 
 
-def _general(name: str, *figures: Any, licence: str = "Apache-2.0", pooling: Any = "mean") -> Row:
-    return Row(name, f"timm/{name}", licence, *figures, name.split(".")[0], pooling=pooling, mpp=None)
+def _general(
+    name: str,
+    width: int,
+    millions: int,
+    work: float,
+    licence: str = "Apache-2.0",
+    pooling: TokenPooling = "mean",
+) -> Row:
+    architecture = name.partition(".")[0]
+    return Row(name, f"timm/{name}", licence, width, millions, work, architecture, pooling=pooling, mpp=None)
 
 
-def _kaiko(name: str, *figures: Any, architecture: str) -> Row:
+def _kaiko(name: str, width: int, millions: int, work: float, architecture: str) -> Row:
     repo = f"1aurent/{architecture}.kaiko_ai_towards_large_pathology_fms"
-    return Row(name, repo, "Kaiko, non-commercial", *figures, architecture, normalisation=HALVES)
+    return Row(name, repo, "Kaiko, non-commercial", width, millions, work, architecture, normalisation=HALVES)
 
 
-def _lunit(name: str, *figures: Any, architecture: str) -> Row:
+def _lunit(name: str, width: int, millions: int, work: float, architecture: str) -> Row:
     repo = f"1aurent/{architecture}.lunit_dino"
-    return Row(name, repo, "Lunit, non-commercial", *figures, architecture, normalisation=LUNIT)
+    return Row(name, repo, "Lunit, non-commercial", width, millions, work, architecture, normalisation=LUNIT)
 
 
 # fmt: off
@@ -124,13 +133,13 @@ ROWS = (
     Row("phikon", "owkin/phikon", "Owkin, non-commercial", 768, 86, 18),
     Row("phikon-v2", "owkin/phikon-v2", "Owkin, non-commercial", 1024, 303, 62),
     Row("midnight", "kaiko-ai/midnight", "MIT", 3072, 1136, 299, pooling="class+mean", normalisation=HALVES),
-    _kaiko("kaiko-s16", 384, 22, 4.6, architecture="vit_small_patch16_224"),
-    _kaiko("kaiko-s8", 384, 22, 22, architecture="vit_small_patch8_224"),
-    _kaiko("kaiko-b16", 768, 86, 18, architecture="vit_base_patch16_224"),
-    _kaiko("kaiko-b8", 768, 86, 78, architecture="vit_base_patch8_224"),
-    _kaiko("kaiko-l14", 1024, 304, 82, architecture="vit_large_patch14_reg4_dinov2"),
-    _lunit("lunit-s16", 384, 22, 4.6, architecture="vit_small_patch16_224"),
-    _lunit("lunit-s8", 384, 22, 22, architecture="vit_small_patch8_224"),
+    _kaiko("kaiko-s16", 384, 22, 4.6, "vit_small_patch16_224"),
+    _kaiko("kaiko-s8", 384, 22, 22, "vit_small_patch8_224"),
+    _kaiko("kaiko-b16", 768, 86, 18, "vit_base_patch16_224"),
+    _kaiko("kaiko-b8", 768, 86, 78, "vit_base_patch8_224"),
+    _kaiko("kaiko-l14", 1024, 304, 82, "vit_large_patch14_reg4_dinov2"),
+    _lunit("lunit-s16", 384, 22, 4.6, "vit_small_patch16_224"),
+    _lunit("lunit-s8", 384, 22, 22, "vit_small_patch8_224"),
 )
 # fmt: on
 ENCODERS = {row.name: row for row in ROWS}

@@ -135,15 +135,9 @@ def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress)
     if not read:
         raise InputError(listed("No slide's features can be used:", problems))
     kinds = []
-    for files in zip(*(files for _, files in read), strict=True):
-        counts = Counter(each.kind for each in files)
-        usual = counts.most_common(1)[0][0]
-        usual = max(
-            (kind for kind in counts if kind.fits(usual)), key=lambda kind: (bool(kind.pixels), counts[kind])
-        )
-        if odd := [f"{each.path}: {each.kind}" for each in files if not each.kind.fits(usual)]:
-            raise InputError(listed(f"These files' features are not like the rest ({usual}):", odd))
-        kinds.append(usual if usual.scale else _measured(usual, [case for case, _ in read], files))
+    for alike in zip(*(files for _, files in read), strict=True):
+        usual = _usual_kind(alike)
+        kinds.append(usual if usual.scale else _measured(usual, read[0][0], alike[0]))
     if len(kinds_in(name_of(kinds))) < len(kinds) or len({kind.width for kind in kinds}) > 1:
         raise InputError(
             "Several folders of features must have as many features, at different magnifications. "
@@ -152,10 +146,20 @@ def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress)
     return kinds
 
 
-def _measured(kind: Kind, cases: Sequence[Case], files: Sequence[FeatureFile]) -> Kind:
-    """CLAM does not state a scale, but the first slide's µm/px gives it."""
+def _usual_kind(files: Sequence[FeatureFile]) -> Kind:
+    """Return the commonest kind, as fully as any file states it, or refuse the files of other kinds."""
+    counts = Counter(each.kind for each in files)
+    commonest = counts.most_common(1)[0][0]
+    usual = max(filter(commonest.fits, counts), key=lambda kind: (bool(kind.pixels), counts[kind]))
+    if odd := [f"{each.path}: {each.kind}" for each in files if not each.kind.fits(usual)]:
+        raise InputError(listed(f"These files' features are not like the rest ({usual}):", odd))
+    return usual
+
+
+def _measured(kind: Kind, case: Case, file: FeatureFile) -> Kind:
+    """CLAM does not state a scale, but a slide's µm/px gives it."""
     with suppress(SlideError):
-        mpp = cases[0].mpp or (cases[0].open_slide().mpp if has_slide(cases[0]) else None)
-        if mpp and kind.pixels and files[0].side:
-            return replace(kind, scale=round(files[0].side * mpp / kind.pixels, 3))
+        mpp = case.mpp or (case.open_slide().mpp if has_slide(case) else None)
+        if mpp and kind.pixels and file.side:
+            return replace(kind, scale=round(file.side * mpp / kind.pixels, 3))
     return kind

@@ -79,9 +79,10 @@ def pack_transformer(network: nn.Module) -> None:
     """Give the attention and MLPs of a transformer or ConvNeXt oneDNN's kernels, in place."""
     modules: list[Any] = list(network.modules())
     for each in modules:
-        if type(each) is Attention:
+        kind = type(each)
+        if kind is Attention:
             each.fused_attn = False  # torch's own kernel multiplies with MKL, at a third of the speed on AMD
-        elif type(each) is Mlp and type(each.fc1) is nn.Linear and _is_exact_gelu(each.act):
+        elif kind is Mlp and type(each.fc2) is nn.Linear and _is_exact_gelu(each.act):
             each.fc1 = Dense(each.fc1, gelu=True)
             each.act = nn.Identity()
         for name, layer in list(each.named_children()):
