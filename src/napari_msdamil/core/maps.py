@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 GLASS, TUMOR, STROMA, OTHER = range(4)
 """The values of a tumor/stroma mask."""
+SQUARE_PIXELS = 32
+"""A square of a fine map is at most this many of its patches' pixels wide."""
 
 
 @dataclass(frozen=True, eq=False)

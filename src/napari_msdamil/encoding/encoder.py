@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import turn_on
+from napari_msdamil.encoding.spatial import SPATIAL, in_squares, with_squares
 from napari_msdamil.encoding.store import FeatureStore
 from napari_msdamil.tissues.patches import Patches
 
@@ -49,6 +50,9 @@ class Encoder:
     Unless it is `tuned`, it runs timm's own layers one by one.
     """
 
+    has_squares = False
+    _gives_squares = False
+
     def __init__(
         self,
         backbone: Backbone,
@@ -64,6 +68,7 @@ class Encoder:
         self.dtype = dtype
         self.batch = BATCH[device.type]
         self._stage = stage
+        self.has_squares = isinstance(backbone.network, SPATIAL)
         self._in_float32 = cache(partial(Encoder, backbone, size, stage, device, torch.float32, tuned=False))
         self._fused = tuned and can_fuse(backbone.network, device)
         network = _sharing_weights(backbone.network)
@@ -89,12 +94,20 @@ class Encoder:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Return float16 features, (n, width). A patch that overflows a narrow type is redone in float32."""
         features = self.as_it_is(pixels)
-        overflowed = ~np.isfinite(features).all(axis=1)
+        overflowed = ~np.isfinite(features).reshape(len(features), -1).all(axis=1)
         if overflowed.any() and self.dtype != torch.float32:
             with self._turn:
                 wide = self._in_float32()
-            features[overflowed] = wide(pixels[overflowed])
+            features[overflowed] = (wide.with_squares if self._gives_squares else wide)(pixels[overflowed])
         return features
+
+    @cached_property
+    def with_squares(self) -> "Encoder":
+        """The same encoder, if it `has_squares`, but giving (n, 1 + squares, width) from its one pass."""
+        other = copy.copy(self)
+        other._gives_squares = True
+        other._replays = {}
+        return other
 
     def store_of(self, patches: Patches) -> FeatureStore:
         return FeatureStore(digest("features", patches.lattice_key, self.key))
@@ -133,11 +146,15 @@ class Encoder:
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
         images = self._scaling(pixels) if self._fused else self._scaling(pixels).to(self.dtype)
         if self._stage is None:
-            return self._network(images).half()
+            return (with_squares(self._network, images) if self._gives_squares else self._network(images)).half()
         maps = self._network.forward_intermediates(  # type: ignore[operator]
             images, indices=[self._stage], stop_early=True, intermediates_only=True
         )
-        return maps[0].float().mean((2, 3)).half()
+        pooled = maps[0].float().mean((2, 3))
+        if not self._gives_squares:
+            return pooled.half()
+        squares = in_squares(maps[0].float().flatten(2).mT, images.shape[-1])
+        return torch.cat([pooled[:, None], squares], dim=1).half()
 
 
 def _sharing_weights(network: nn.Module) -> nn.Module:

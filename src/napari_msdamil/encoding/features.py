@@ -28,8 +28,16 @@ class Batch:
     rows: np.ndarray
 
 
+OnSquares = Callable[[Batch, np.ndarray], None]
+"""Hears, in any thread, of the features of each square of patches that were just encoded."""
+
+
 def stream_features(
-    parts: Sequence[Patches], encoder: Encoder, progress: Progress, focus: Focus | None = None
+    parts: Sequence[Patches],
+    encoder: Encoder,
+    progress: Progress,
+    focus: Focus | None = None,
+    on_squares: OnSquares | None = None,
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yield features as they become known, and each part whole once it is finished and in the cache.
 
@@ -48,9 +56,17 @@ def stream_features(
             progress.advance(int(known.sum()))
     if not batches:
         return
-    ordered = nearest_first(batches, parts, focus)
+
+    def encode(batch: Batch) -> np.ndarray:
+        pixels = parts[batch.part][batch.rows]
+        if not (on_squares and encoder.has_squares):
+            return encoder(pixels)
+        features = encoder.with_squares(pixels)
+        on_squares(batch, features[:, 1:])
+        return features[:, 0].copy()
+
     try:
-        for batch, features in in_threads(lambda each: encoder(parts[each.part][each.rows]), ordered):
+        for batch, features in in_threads(encode, nearest_first(batches, parts, focus)):
             if (whole := unfinished[batch.part].add(batch.rows, features)) is None:
                 yield batch, features
             else:

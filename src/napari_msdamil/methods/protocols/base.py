@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Focus
+from napari_msdamil.encoding.features import Batch, Focus, OnSquares
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.base import Pooling
 from napari_msdamil.methods.settings import Resolved
@@ -49,7 +49,7 @@ class Protocol(ABC):
 
     @abstractmethod
     def stream_outputs(
-        self, parts: list[Patches], score: Scorer, encoder: Encoder, focus: Focus | None, progress: Progress
+        self, parts: list[Patches], score: Scorer, on_squares: OnSquares | None, encoder: Encoder, focus: Focus | None, progress: Progress
     ) -> Iterator[tuple[Batch, Tensor]]:
         """Yield the outputs of all of a slide's patches, those nearest to the focus first."""
 

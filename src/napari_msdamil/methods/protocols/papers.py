@@ -12,7 +12,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Focus, nearest_first, split
+from napari_msdamil.encoding.features import Batch, Focus, OnSquares, nearest_first, split
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
@@ -53,7 +53,7 @@ class MsDaMil(Descent):
         return [[*sample]]
 
     def stream_outputs(
-        self, parts: list[Patches], score: Scorer, encoder: Encoder, focus: Focus | None, progress: Progress
+        self, parts: list[Patches], score: Scorer, on_squares: OnSquares | None, encoder: Encoder, focus: Focus | None, progress: Progress
     ) -> Iterator[tuple[Batch, Tensor]]:
         size = min(encoder.batch, 8)
         batches = [batch for index, part in enumerate(parts) for batch in split(index, part, size)]

@@ -1,0 +1,47 @@
+"""A network's features for each square of a patch, from the pass that gives the patch's own."""
+
+import math
+from functools import cache
+from typing import Any
+
+import torch
+from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer
+from torch import Tensor
+
+from napari_msdamil.core.maps import SQUARE_PIXELS
+from napari_msdamil.encoding.networks.with_transformers import Transformer
+
+SPATIAL = (ResNet, ConvNeXt, EfficientNet, VisionTransformer, Transformer)
+"""The networks whose last features keep their places, and whose head takes a map of any size."""
+
+
+def with_squares(network: Any, images: Tensor) -> Tensor:
+    """Return (n, 1 + squares, width): the patch's features, then row by row those of each square.
+
+    A square's are what the network would give if all of the patch were like it. So a class token moves by
+    as much as the square's tokens differ from the patch's mean.
+    """
+    spatial = network.forward_features(images)
+    if spatial.ndim == 4:
+        squares = in_squares(spatial.flatten(2).mT, images.shape[-1])
+        alike = squares.flatten(0, 1)[..., None, None]
+    else:
+        prefix, tokens = spatial.tensor_split([network.num_prefix_tokens], dim=1)
+        squares = in_squares(tokens, images.shape[-1])
+        moved = prefix[:, None] + (squares - squares.mean(dim=1, keepdim=True))[:, :, None]
+        alike = torch.cat([moved, squares[:, :, None]], dim=2).flatten(0, 1)
+    each = network.forward_head(alike).unflatten(0, squares.shape[:2])
+    return torch.cat([network.forward_head(spatial)[:, None], each], dim=1)
+
+
+def in_squares(features: Tensor, size: int) -> Tensor:
+    """Average (n, places, width) over the squares of a patch of `size` px."""
+    old = math.isqrt(features.shape[1])
+    return _shares(old, math.ceil(size / SQUARE_PIXELS), features.device, features.dtype) @ features
+
+
+@cache
+def _shares(old: int, new: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Return how much of each new square lies in each old one."""
+    along = torch.eye(old).repeat_interleave(new, dim=0).view(new, old, old).mean(dim=1)
+    return torch.kron(along, along).to(device, dtype)
