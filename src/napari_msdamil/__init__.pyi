@@ -22,6 +22,7 @@ from .workflows.embed import embed
 from .workflows.evaluate.comparison import compare_models
 from .workflows.evaluate.evaluation import evaluate
 from .workflows.export import export
+from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
 from .workflows.predict.region import predict_region
 from .workflows.predict.slide import predict
@@ -54,6 +55,7 @@ __all__ = [
     "correct_tissue",
     "embed",
     "evaluate",
+    "explain",
     "export",
     "load_model",
     "load_result",

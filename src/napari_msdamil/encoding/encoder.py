@@ -146,7 +146,9 @@ class Encoder:
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
         images = self._scaling(pixels) if self._fused else self._scaling(pixels).to(self.dtype)
         if self._stage is None:
-            return (with_squares(self._network, images) if self._gives_squares else self._network(images)).half()
+            return (
+                with_squares(self._network, images) if self._gives_squares else self._network(images)
+            ).half()
         maps = self._network.forward_intermediates(  # type: ignore[operator]
             images, indices=[self._stage], stop_early=True, intermediates_only=True
         )

@@ -1,5 +1,6 @@
 """A model's members, and their weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,14 @@ class Member:
     def outputs(self, scale: int, inputs: np.ndarray) -> torch.Tensor:
         """Return (networks, n, 1 + classes)."""
         return torch.stack([network.outputs(scale, inputs) for network in self.networks])
+
+    def detail(self, scale: int, squares: np.ndarray) -> np.ndarray:
+        """Return `Outputs.detail` for the features of some patches' squares, (n, squares, width)."""
+        side = math.isqrt(squares.shape[1])
+        outputs = self.outputs(scale, squares.reshape(-1, squares.shape[2])).numpy()
+        outputs[..., 1:] /= np.array([float(each.temperature) for each in self.networks])[:, None, None]
+        mean = outputs.mean(axis=0).reshape(len(squares), side, side, -1)
+        return mean - mean.mean(axis=(1, 2), keepdims=True)
 
     def placed(
         self, outputs: Sequence[np.ndarray], grids: Sequence[Grid], shares: Sequence[np.ndarray]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.fine import fine_map
 from napari_msdamil.methods.pooling import pooling_named
 from napari_msdamil.methods.pooling.base import log_softmax, logsumexp
 from napari_msdamil.methods.pooling.readout import Readout
@@ -21,6 +22,9 @@ class Outputs:
     `weight` is the member's say. `tissue` and `slivers` are what `grid_over` laid the grids by.
     Each network has a temperature, and may have a shift. In preset fast it also has a readout, and `shares`
     has each patch's share of tissue.
+
+    `detail` is how far each square's attention logit and calibrated logits lie from its patch's, (patches,
+    side, side, 1 + classes). It is NaN for a patch from the cache, and absent if there can be none.
     """
 
     grids: Sequence[Grid]
@@ -34,6 +38,7 @@ class Outputs:
     shifts: Sequence[Sequence[float]] = ()
     readouts: Sequence[Readout] = ()
     shares: Sequence[np.ndarray] = ()
+    detail: Sequence[np.ndarray] = ()
 
     def logits(self) -> np.ndarray:
         """Return each network's calibrated logits for the slide, (networks, classes)."""
@@ -68,12 +73,33 @@ class Outputs:
 
     def evidence(self, index: int) -> dict[float, Map]:
         """Return log(p / the other classes' mean p), where p is a class's probability for one patch alone."""
-        odds = []
-        for each in self.values:
-            logs = logsumexp(log_softmax(self._calibrated(each[..., 1:])), axis=0)
-            others = np.delete(logs, index, axis=1)
-            odds.append(logs[:, index] - logsumexp(others, axis=1) + np.log(others.shape[1]))
-        return self._painted(odds)
+        return self._painted([_log_odds(self._log_probabilities(each), index) for each in self.values])
+
+    def fine_attention(self) -> dict[float, Map]:
+        """Return the attention logit of the tissue in each square."""
+        return {
+            grid.scale: self._fine(scale, self.values[scale][..., 0].mean(axis=0), 0)
+            for scale, grid in enumerate(self.grids)
+        }
+
+    def fine_evidence(self, index: int) -> dict[float, Map]:
+        """Return the `evidence` of the tissue in each square."""
+        maps = {}
+        for scale, grid in enumerate(self.grids):
+            columns = enumerate(self._log_probabilities(self.values[scale]), 1)
+            logs = [self._fine(scale, values, column) for column, values in columns]
+            odds = _log_odds(np.array([each.values for each in logs]), index)
+            maps[grid.scale] = replace(logs[0], values=odds.astype(np.float32))
+        return maps
+
+    def without_detail(self, box: Sequence[float] | None = None) -> list[np.ndarray]:
+        """Return each scale's rows that lack `detail`, and that reach into (top, left, bottom, right) µm."""
+        rows = []
+        for grid, detail in zip(self.grids, self.detail, strict=False):
+            low, high = np.reshape(box or (-np.inf, -np.inf, np.inf, np.inf), (2, 2))
+            near = (grid.centres() > low - grid.stride) & (grid.centres() < high + grid.stride)
+            rows.append(np.flatnonzero(near.all(axis=1) & np.isnan(detail[:, 0, 0, 0])))
+        return rows
 
     def take(self, rows: Sequence[np.ndarray]) -> "Outputs":
         """Keep these rows of each scale."""
@@ -82,6 +108,7 @@ class Outputs:
             grids=[grid.take(some) for grid, some in zip(self.grids, rows, strict=True)],
             values=[each[:, some] for each, some in zip(self.values, rows, strict=True)],
             shares=[each[some] for each, some in zip(self.shares, rows, strict=False)],
+            detail=[each[some] for each, some in zip(self.detail, rows, strict=False)],
         )
 
     def _calibrated(self, logits: np.ndarray) -> np.ndarray:
@@ -89,8 +116,23 @@ class Outputs:
         logits = logits / np.array(self.temperatures, np.float32)[:, None, None]
         return logits + np.array(self.shifts, np.float32)[:, None] if self.shifts else logits
 
+    def _log_probabilities(self, values: np.ndarray) -> np.ndarray:
+        """Return (classes, patches), summed over the networks."""
+        return logsumexp(log_softmax(self._calibrated(values[..., 1:])), axis=0).T
+
+    def _fine(self, scale: int, values: np.ndarray, column: int) -> Map:
+        grid = self.grids[scale]
+        detail = self.detail[scale][..., column] if self.detail else None
+        return fine_map(grid.paint(values), grid.scale, self.tissue, grid.cells, detail)
+
     def _painted(self, values: Sequence[np.ndarray]) -> dict[float, Map]:
         return {grid.scale: grid.paint(each) for grid, each in zip(self.grids, values, strict=True)}
+
+
+def _log_odds(logs: np.ndarray, index: int) -> np.ndarray:
+    """`logs` has the classes along its first axis."""
+    others = np.delete(logs, index, axis=0)
+    return logs[index] - (others[0] if len(others) == 1 else logsumexp(others, axis=0) - np.log(len(others)))
 
 
 def tissue_shares(grids: Sequence[Grid], tissue: Map) -> list[np.ndarray]:

@@ -1,12 +1,14 @@
 """`Score`: an answer for one slide, with its maps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.fine import fine_map
 from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
 from napari_msdamil.methods.pooling.base import logsumexp
 from napari_msdamil.methods.tasks import Classification, Task
@@ -86,6 +88,28 @@ class Score:
         """Return, for each scale, each patch's log-odds for a class: by default the predicted one."""
         if not self.all_outputs:
             return {}
-        classes = list(self.probabilities)
-        index = classes.index(find_class(name or self.main_output, classes))
+        index = self._index(name)
         return mean_maps([each.evidence(index) for each in self.all_outputs], of_attention=False)
+
+    def fine_evidence(self, name: str | None = None) -> dict[float, Map]:
+        """Return the `evidence` in squares of at most 32 px, with NaN off the tissue."""
+        if not self.all_outputs:
+            return {}
+        index = self._index(name)
+        return mean_maps([each.fine_evidence(index) for each in self.all_outputs], of_attention=False)
+
+    def fine_attention(self) -> dict[float, Map]:
+        """Return `attention` in squares of at most 32 px, with NaN off the tissue."""
+        if not self.all_outputs:
+            return {scale: fine_map(each, scale, None) for scale, each in self.attention.items()}
+        if not self.attends:
+            return self.fine_evidence()
+        return mean_maps([each.fine_attention() for each in self.all_outputs], of_attention=True)
+
+    def lacks_detail(self, box: Sequence[float] | None = None) -> int:
+        """Return how many patches in a box are only interpolated, though the model could refine them."""
+        return sum(len(rows) for each in self.all_outputs for rows in each.without_detail(box))
+
+    def _index(self, name: str | None) -> int:
+        classes = list(self.probabilities)
+        return classes.index(find_class(name or self.main_output, classes))

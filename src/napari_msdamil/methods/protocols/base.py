@@ -49,7 +49,13 @@ class Protocol(ABC):
 
     @abstractmethod
     def stream_outputs(
-        self, parts: list[Patches], score: Scorer, on_squares: OnSquares | None, encoder: Encoder, focus: Focus | None, progress: Progress
+        self,
+        parts: list[Patches],
+        score: Scorer,
+        on_squares: OnSquares,
+        encoder: Encoder,
+        focus: Focus | None,
+        progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
         """Yield the outputs of all of a slide's patches, those nearest to the focus first."""
 

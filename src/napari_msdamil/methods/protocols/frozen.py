@@ -39,7 +39,13 @@ class Frozen(Protocol):
         return [[next(features) for _ in sample] for _ in self.encoded_variants()]
 
     def stream_outputs(
-        self, parts: list[Patches], score: Scorer, on_squares: OnSquares | None, encoder: Encoder, focus: Focus | None, progress: Progress
+        self,
+        parts: list[Patches],
+        score: Scorer,
+        on_squares: OnSquares,
+        encoder: Encoder,
+        focus: Focus | None,
+        progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
         """The final outputs come from the finished features in fixed pieces, so no order can change a bit."""
         for batch, features in stream_features(parts, encoder, progress, focus, on_squares):

@@ -53,7 +53,13 @@ class MsDaMil(Descent):
         return [[*sample]]
 
     def stream_outputs(
-        self, parts: list[Patches], score: Scorer, on_squares: OnSquares | None, encoder: Encoder, focus: Focus | None, progress: Progress
+        self,
+        parts: list[Patches],
+        score: Scorer,
+        on_squares: OnSquares,
+        encoder: Encoder,
+        focus: Focus | None,
+        progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
         size = min(encoder.batch, 8)
         batches = [batch for index, part in enumerate(parts) for batch in split(index, part, size)]

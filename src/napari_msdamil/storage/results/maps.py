@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from napari_msdamil.core.arrays import read_array, write_array
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.fine import detail_shape
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.tissues.grid import Grid
@@ -28,6 +29,7 @@ class OutputsFacts(BaseModel):
     tissue: bool
     shifts: list[list[FiniteFloat]] = []
     readouts: list[Readout] = []
+    detail: bool = False
 
 
 def write_map(folder: Path, layer: Map) -> None:
@@ -52,10 +54,13 @@ def write_outputs(folder: Path, prefix: str, outputs: Outputs) -> dict[str, Any]
         write_array(folder / f"{prefix}outputs_{index}", values, (len(values), PATCHES_A_CHUNK))
     for index, shares in enumerate(outputs.shares):
         write_array(folder / f"{prefix}shares_{index}", shares, (PATCHES_A_CHUNK,))
+    for index, detail in enumerate(outputs.detail):
+        write_array(folder / f"{prefix}detail_{index}", detail, (PATCHES_A_CHUNK,))
     if outputs.tissue:
         write_map(folder / f"{prefix}tissue", outputs.tissue)
     facts = {name: getattr(outputs, name) for name in OutputsFacts.model_fields}
-    return facts | {"tissue": outputs.tissue is not None, "readouts": [*map(vars, outputs.readouts)]}
+    facts |= {"tissue": outputs.tissue is not None, "detail": bool(outputs.detail)}
+    return facts | {"readouts": [*map(vars, outputs.readouts)]}
 
 
 def read_outputs(
@@ -74,10 +79,23 @@ def read_outputs(
     shares = [
         read_array(folder / f"{prefix}shares_{index}")[0] for index in range(len(maps)) if facts.readouts
     ]
-    outputs = Outputs(grids=grids, values=values, shares=shares, **dict(facts) | {"tissue": tissue})
+    detail = [
+        _read_detail(folder / f"{prefix}detail_{index}", grid, classes)
+        for index, grid in enumerate(grids)
+        if facts.detail
+    ]
+    arrays = {"grids": grids, "values": values, "shares": shares, "tissue": tissue, "detail": detail}
+    outputs = Outputs(**dict(facts) | arrays)
     if (shares or facts.shifts) and not np.isfinite(outputs.probabilities()).all():
         raise ValueError("its outputs give no answer")
     return outputs
+
+
+def _read_detail(folder: Path, grid: Grid, classes: int) -> np.ndarray:
+    detail = read_array(folder)[0]
+    if detail.shape != detail_shape(grid, classes):
+        raise ValueError("its fine maps do not fit its patches and classes")
+    return detail
 
 
 def _grid(scale: float, size: int, cells: np.ndarray, heatmap: Map) -> Grid:

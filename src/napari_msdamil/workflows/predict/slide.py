@@ -11,12 +11,10 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress, redraw_pause
-from napari_msdamil.encoding.features import (
-    Focus,
-    sampled_features,
-)
+from napari_msdamil.encoding.features import Batch, Focus, sampled_features
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, signature_of
+from napari_msdamil.methods.fine import detail_shape
 from napari_msdamil.methods.outputs import Outputs, mean_maps
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.tasks import Task
@@ -144,10 +142,19 @@ def _outputs(
     parts = [surveyed.views[member.view][scale] for member, scale in owners]
     filled = [outputs[member.view][scale] for member, scale in owners]
 
+    detail = {
+        m.view: [
+            np.full(detail_shape(grid, len(task.outputs)), np.nan, np.float16)
+            for grid in surveyed.grids[m.view]
+            if protocol.encoded_variants() and tools.encoder.has_squares
+        ]
+        for m in members
+    }
     placed = {
         m.view: replace(
             m.placed(outputs[m.view], surveyed.grids[m.view], surveyed.shares[m.view]),
             tissue=surveyed.seen[m.view],
+            detail=detail[m.view],
             slivers=surveyed.views[m.view][0].keep is None,
         )
         for m in members
@@ -157,10 +164,14 @@ def _outputs(
         member, scale = owners[part]
         return member.outputs(scale, inputs)
 
+    def refine(batch: Batch, squares: np.ndarray) -> None:
+        member, scale = owners[batch.part]
+        detail[member.view][scale][batch.rows] = member.detail(scale, squares)
+
     drawn = 0.0
     moved = monotonic()
     view = None
-    for batch, values in protocol.stream_outputs(parts, score, tools.encoder, focus, progress):
+    for batch, values in protocol.stream_outputs(parts, score, refine, tools.encoder, focus, progress):
         filled[batch.part][:, batch.rows] = values.numpy()
         if focus and (box := focus()) != view:
             moved = monotonic()
