@@ -1,10 +1,9 @@
 """A study's models side by side, on the patients that none of them had seen."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
-from typing import Any
+from itertools import combinations, compress, permutations
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
+from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.study import Study, open_study
 from napari_msdamil.workflows.evaluate.baseline import area_answers_by_fold
 
@@ -127,95 +127,86 @@ def compare_models(
     if not isinstance(study, Study) and not is_study(study):
         raise InputError(f"{study} is not a study's folder.")
     study = study if isinstance(study, Study) else open_study(study)
-    facts = {name: _facts(study, name) for name in models or study.models[::-1]}
-    if not facts:
+    entrants = [_Entrant.read(study, name) for name in models or study.models[::-1]]
+    if not entrants:
         raise InputError(f"The study {study.path} has no model yet.")
-    first, task = next((name, each.read_task()) for name, each in facts.items())
-    others = [name for name, each in facts.items() if not task.asks_the_same(each.read_task())]
-    facts = {name: each for name, each in facts.items() if name not in others}
-    labelled = [
-        case for case in study.reviewed(map(task.labelled, study.cases)) if task.target(case) is not None
-    ]
-    former = {record.case.fingerprint: record.former for record in study.records}
-    records = {name: [_record(each, case, former) for case in labelled] for name, each in facts.items()}
-    answers = {name: _answers(study, name, facts[name], labelled, records[name], progress) for name in facts}
-    common = np.flatnonzero(np.all([scored(each) for each in answers.values()], axis=0))
-    if not len(common):
-        raise InputError(f"No labelled slide has a held-out answer of each of {', '.join(facts)}.")
-    cases = [labelled[at] for at in common]
-    tasks = {name: each.read_task() for name, each in facts.items()}
+    first = entrants[0]
+    notes = []
+    if others := [each.name for each in entrants if not first.task.asks_the_same(each.task)]:
+        notes.append(f"Left out, as they do not ask what {first.name} does: {', '.join(others)}.")
+    entrants = [each for each in entrants if each.name not in others]
+    tasks = {each.name: each.task for each in entrants}
+
+    reviewed = study.reviewed(map(first.task.labelled, study.cases))
+    labelled = [case for case in reviewed if first.task.target(case) is not None]
+    answers = {each.name: each.answers(labelled, progress) for each in entrants}
+    common = np.all([scored(each) for each in answers.values()], axis=0)
+    if not common.any():
+        raise InputError(f"No labelled slide has a held-out answer of each of {', '.join(tasks)}.")
+    if lacking := np.count_nonzero(~common):
+        notes.append(f"Labelled slides that lack some model's held-out answer, left out for all: {lacking}.")
+    cases = list(compress(labelled, common))
     answers = {name: each[common] for name, each in answers.items()}
-    notes = (
-        [f"Left out, as they predict or count otherwise than {first}: {', '.join(others)}."] if others else []
-    )
-    if lacking := len(labelled) - len(common):
-        notes.append(
-            f"Labelled slides that some model was trained on or has not scored, left out for all: {lacking}."
-        )
-    areas = [
-        next((each[at]["area"] for each in records.values() if "area" in each[at]), None) for at in common
-    ]
+
     try:
-        answers[AREA] = _baseline(task, cases, areas, facts[first], progress)
-        tasks[AREA] = task
+        answers[AREA] = _baseline(first.task, cases, _areas(entrants, cases, progress))
+        tasks[AREA] = first.task
     except InputError as error:
         notes.append(f"There is no row for tissue area alone. {error}")
     return _measured(cases, tasks, answers, notes, progress)
 
 
-def _facts(study: Study, name: str) -> ModelFacts:
-    with opened_facts(study.model_folder(name)) as facts:
-        return facts
+@dataclass(frozen=True, eq=False)
+class _Entrant:
+    """A model without its networks. `training` is by the fingerprints that the study's slides have now."""
+
+    name: str
+    facts: ModelFacts
+    task: Task
+    training: dict[str, dict[str, Any]]
+    results: ResultsFolder
+
+    @classmethod
+    def read(cls, study: Study, name: str) -> Self:
+        present = {record.former: record.case.fingerprint for record in study.records}
+        with opened_facts(study.model_folder(name)) as facts:
+            training = {present.get(key, key): each for key, each in facts.training.items()}
+            return cls(name, facts, facts.read_task(), training, study.results(name))
+
+    def answers(self, cases: Sequence[Case], progress: Progress) -> np.ndarray:
+        """A training slide has the answer of the fold that tested it, and any other that of its result."""
+        answers = np.full((len(cases), len(self.task.outputs) + 1), np.nan)
+        for at, case in enumerate(cases):
+            progress.advance(0)
+            record = self.training.get(case.fingerprint)
+            result = None if record else self.results.entry(case).result
+            if record and "all" in record["probabilities"]:
+                task = self.task.of_fold(self.facts.cutoffs, record["fold"])
+                answers[at] = task.answer(record["probabilities"]["all"])
+            elif result and result.model == self.facts.fingerprint and not result.trained_on:
+                answers[at] = result.answer
+        return answers
 
 
-def _record(facts: ModelFacts, case: Case, former: dict[str, str]) -> dict[str, Any]:
-    return facts.training.get(case.fingerprint) or facts.training.get(former.get(case.fingerprint, "")) or {}
-
-
-def _answers(
-    study: Study,
-    name: str,
-    facts: ModelFacts,
-    cases: Sequence[Case],
-    records: Sequence[dict[str, Any]],
-    progress: Progress,
-) -> np.ndarray:
-    """A training slide has the answer of the fold that tested it, and any other that of its result."""
-    task = facts.read_task()
-    results = study.results(name)
-    answers = np.full((len(cases), len(task.outputs) + 1), np.nan)
-    for at, (case, record) in enumerate(zip(cases, records, strict=True)):
-        progress.advance(0)
-        if record:
-            with suppress(KeyError):
-                answers[at] = task.of_fold(facts.cutoffs, record["fold"]).answer(
-                    record["probabilities"]["all"]
-                )
-        elif (
-            (result := results.entry(case).result)
-            and result.model == facts.fingerprint
-            and not result.trained_on
-        ):
-            answers[at] = result.answer
-    return answers
-
-
-def _baseline(
-    task: Task, cases: Sequence[Case], known: Sequence[float | None], facts: ModelFacts, progress: Progress
-) -> np.ndarray:
-    """Only the slides whose area no model has recorded are opened."""
-    areas = np.array(known, float)
-    for at, share in progress.parts("Measuring tissue", np.flatnonzero(np.isnan(areas)).tolist()):
+def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progress) -> np.ndarray:
+    """Only the slides whose area no model has recorded are opened, which needs torch."""
+    known = {key: item["area"] for each in entrants for key, item in each.training.items() if "area" in item}
+    settings = entrants[0].facts.resolved()
+    unknown = [case for case in cases if case.fingerprint not in known]
+    for case, share in progress.parts("Measuring tissue", unknown):
         from napari_msdamil.workflows.survey import open_case, survey_tissue
 
-        slide, regions, _ = open_case(replace(cases[at], mask=None), facts.resolved())
-        areas[at] = survey_tissue(slide, regions, facts.resolved(), share).area
+        slide, regions, _ = open_case(replace(case, mask=None), settings)
+        known[case.fingerprint] = survey_tissue(slide, regions, settings, share).area
+    return np.array([known[case.fingerprint] for case in cases])
+
+
+def _baseline(task: Task, cases: Sequence[Case], areas: np.ndarray) -> np.ndarray:
     if shortage := task.shortage(cases):
         raise InputError(f"It has too few {shortage} to learn from.")
-    plain = [replace(case, split=None) for case in cases]
-    return area_answers_by_fold(
-        task, cases, areas, task.folds(plain, min(BASELINE_FOLDS, task.most_folds(cases)), SEED)
-    )
+    count = min(BASELINE_FOLDS, task.most_folds(cases))
+    folds = task.folds([replace(case, split=None) for case in cases], count, SEED)
+    return area_answers_by_fold(task, cases, areas, folds)
 
 
 def _measured(
