@@ -6,6 +6,7 @@ In half of the rounds folders cannot be exchanged in one step, as on Windows and
 
 import contextlib
 import errno
+import functools
 import io
 import itertools
 import os
@@ -33,9 +34,10 @@ from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.results.alignment import aligned_sections
 from napari_msdamil.storage.results.review import read_review
 
-SLIDES = 6
+SLIDES = 10
 QUICK = "--encoder test_resnet.safetensors --folds 2 --epochs 1 --augment 0 --precision fp32"
-PREDICT = "cohort.csv --out out --encoder test_resnet.safetensors"
+INTO = "--out out --encoder test_resnet.safetensors"
+PREDICT = f"cohort.csv {INTO}"
 
 
 def build_study():
@@ -43,7 +45,7 @@ def build_study():
     study = msd.open_study("out")
     study.add(msd.read_cohort("cohort.csv"))
     if not study.models:
-        study.add_model("new")
+        study.add_model(msd.load_model("new", "test_resnet.safetensors"), "new")
     if not any(entry.result for entry in study.results("new")):
         msd.predict_many(study.model("new"), study.cases[:1], study.results("new"))
 
@@ -75,9 +77,9 @@ COMMANDS = {  # what made the old output, and what is interrupted
     ),
     "segment": (None, "segment masked.csv --out out"),
     "embed": (None, "embed cohort.csv --encoder test_resnet.safetensors --augment 0 --precision fp32"),
-    "retrain": (f"train cohort.csv --out out {QUICK}", "retrain new reviewed --out out --overwrite"),
+    "retrain": (f"train cohort.csv --out out {QUICK}", f"retrain new reviewed {INTO} --overwrite"),
     "export": (None, "export reviewed --out out"),
-    "adapt": ("adapt old cohort.csv --out out", "adapt new cohort.csv --out out --overwrite"),
+    "adapt": (f"adapt old elsewhere.csv {INTO}", f"adapt new elsewhere.csv {INTO} --overwrite"),
     "compare": (None, "compare stained.csv --out out"),
     "tissue": (
         "tissue slides/0.tiff --use whole.png --out out/tissue.png",
@@ -104,6 +106,11 @@ def msdamil(command):
             return stop.code or 0, said.getvalue()
         except (OSError, msd.InputError) as error:
             return 2, str(error)
+
+
+def succeed(command):
+    status, said = msdamil(command)
+    assert status == 0, f"{command}: {said}"
 
 
 def forked(work, seconds=None):
@@ -177,10 +184,10 @@ def rehearse(name):
     before, command = COMMANDS[name]
     reset(name, warm=False)
     if before:
-        assert msdamil(before)[0] == 0
+        succeed(before)
         shutil.copytree("out", f"before {name}")
     old = contents()
-    assert msdamil(command)[0] == 0
+    succeed(command)
     shutil.copytree("cache", "warm", dirs_exist_ok=True)
     new, costs = contents(), []
 
@@ -241,14 +248,16 @@ def verify(command, old, new):
 def write_inputs(names):
     tiny_encoder(Path())
     header, *rows = tiny_cohort(Path(), SLIDES).read_text().splitlines()
+    Path("elsewhere.csv").write_text("\n".join([header, *rows[6:]]))
+    Path("cohort.csv").write_text("\n".join([header, *(rows := rows[:6])]))
     Image.fromarray(np.uint8([[1, 1], [1, 1]])).save("whole.png")
     Image.fromarray(np.uint8([[1, 1], [1, 0]])).save("half.png")
     masked = [f"{header},mask", f"{rows[0]},", *(f"{row},half.png" for row in rows[1:])]
     Path("masked.csv").write_text("\n".join(masked))
     for name, seed in (("old", 1), ("new", 0)):
-        assert msdamil(f"train cohort.csv --out {name} {QUICK} --seed {seed}")[0] == 0
+        succeed(f"train cohort.csv --out {name} {QUICK} --seed {seed}")
     if {"retrain", "export", "add results"} & set(names):
-        assert msdamil("predict new cohort.csv --out reviewed")[0] == 0
+        succeed("predict new cohort.csv --out reviewed")
         review()
     if "compare" in names:
         sys.path.append(str(ROOT / "tests"))
@@ -265,11 +274,11 @@ def main(kills: int = 50, full_disks: int = 20, seed: int = 0, command: list[str
     with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
         os.environ |= {"MSDAMIL_CACHE": "cache", "MSDAMIL_DATA": "out/data"}
         write_inputs(names)
-        known = {name: rehearse(name) for name in names}
+        rehearsed = functools.cache(rehearse)
         ways = [("time", "write")[n % 2] for n in range(kills)] + ["full disk"] * full_disks
         for number, how in enumerate(ways):
-            name, warm = names[number // 2 % len(known)], chance.random() < 0.5
-            old, new, costs = known[name]
+            name, warm = names[number // 2 % len(names)], chance.random() < 0.5
+            old, new, costs = rehearsed(name)
             line = COMMANDS[name][1]
             files._exchange = chance.choice([exchange, lambda *_: False])
             while True:

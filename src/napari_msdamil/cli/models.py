@@ -148,12 +148,11 @@ def adapt(
 ) -> None:
     """Fit a model's probabilities to ten or so labelled slides of a new site."""
     cases = read_cases([cohort], mpp, features=features)
-    from napari_msdamil.storage.models.model import check_target, load_model
+    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.workflows.adapt import adapt
 
-    check_target(out, overwrite=overwrite)
     loaded = load_model(model, encoder)
-    with progress_bars() as progress:
+    with progress_bars() as progress, model_target(out, overwrite, progress):
         adapted = adapt(
             loaded,
             cases,
@@ -162,7 +161,7 @@ def adapt(
             device=device,
             progress=progress,
         )
-    adapted.save(out, overwrite=overwrite)
+        adapted.save(out, overwrite=overwrite)
     typer.echo(f"{adapted.summary()}\nSaved to {out}")
 
 
