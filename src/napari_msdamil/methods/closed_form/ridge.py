@@ -27,8 +27,11 @@ class Moments:
 
 
 def features_of(bag: Bag, scale: int) -> np.ndarray:
-    """NumPy widens float16 several times more slowly than torch."""
-    return torch.from_numpy(bag.read(scale)).float().numpy()
+    """Torch widens float16 the faster. NumPy allocates, since glibc hardly reuses torch's aligned blocks."""
+    narrow = bag.read(scale)
+    wide = np.empty(narrow.shape, np.float32)
+    torch.from_numpy(wide).copy_(torch.from_numpy(narrow))
+    return wide
 
 
 def moments_of(bags: Sequence[Bag], scale: int, progress: Progress) -> Moments:

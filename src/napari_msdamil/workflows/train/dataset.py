@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
@@ -87,7 +88,7 @@ def prepare(
             "Sampling external slides", external, partial(_specimen, tools), progress, settings.scheduler
         )
         specimens += [each for each in sampled if isinstance(each, Specimen)]
-    refuse_near_copies(specimens, progress, by_pixels=not settings.features)
+    refuse_near_copies(specimens, progress, by_pixels=not is_imported(settings.encoder))
     return Dataset(tools, task, cases, slides, failures, unlabelled, spool)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.ensemble import Member, performance_weights
 from napari_msdamil.methods.familiarity import Spread, fit_spreads
@@ -89,6 +90,7 @@ class FoldJob:
             each.view: self._outputs(each, index, progress) for each in members if each.view in slide.inputs
         }
         result = answer(replace(slide.blank, out_of_fold=True), task, members, outputs)
+        release_freed_memory()
         return flagged(result, spreads, slide.signature)
 
     def _outputs(self, member: Member, index: int, progress: Progress) -> Outputs:
