@@ -70,16 +70,16 @@ class Task(Endpoint):
         Patients are dealt by their labels before review, so a correction moves nobody if it need not.
         """
         if any(case.corrected for case in cases):
-            before = [
-                replace(case, label=case.original if case.corrected and case.original else case.label)
-                for case in cases
-            ]
             targets = np.array([self.target(case) for case in cases])
             with suppress(InputError):
-                folds = self._dealt(before, count, seed, by_site)
+                folds = self._dealt([*map(self._before_review, cases)], count, seed, by_site)
                 if all(self.can_learn(targets[fold.train]) for fold in folds):
                     return folds
         return self._dealt(cases, count, seed, by_site)
+
+    def _before_review(self, case: Case) -> Case:
+        before = replace(case, label=case.original)
+        return before if case.corrected and self.target(before) is not None else case
 
     def _dealt(self, cases: Sequence[Case], count: int, seed: int, by_site: bool) -> list[Fold]:
         if by_site or has_split(cases):

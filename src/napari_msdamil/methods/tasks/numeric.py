@@ -71,15 +71,11 @@ class Numeric(Task):
         return len(set(map(patient_key, cases))) // 2
 
     def stratified(self, cases: Sequence[Case], most: int) -> list[Case]:
-        """Patients are put in the order of their targets, and cut into equal parts."""
-        ranked = sorted(
-            (np.ravel(self.target(case) or 0)[::-1].tolist(), patient_key(case)) for case in cases
-        )
-        patients = dict.fromkeys(patient for _, patient in ranked)
+        """Patients are put in the order of their codes, and cut into equal parts."""
+        codes = self.codes(np.array([*map(self.target, cases)]))[:, 1].round(9)
+        patients = dict.fromkeys(key for _, key in sorted(zip(codes, map(patient_key, cases), strict=True)))
         strata = {patient: rank * most // len(patients) for rank, patient in enumerate(patients)}
-        names = (
-            ["lower half", "upper half"] if most == 2 else [f"part {number + 1}" for number in range(most)]
-        )
+        names = self.outputs if most == 2 else [f"part {number + 1}" for number in range(most)]
         return [replace(case, label=names[strata[patient_key(case)]]) for case in cases]
 
     def from_area(self, cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
