@@ -1,44 +1,83 @@
 """Score a segmenter on images that it was not trained on."""
 
 import json
+import tempfile
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
+import tifffile
 from PIL import Image
 from safetensors import safe_open
 
 import napari_msdamil as msd
 from benchmarks import DATA
-from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
+from napari_msdamil.core.maps import GLASS, STROMA, TUMOR, Map
 from napari_msdamil.segmentation.segmenter import STARTER
-from napari_msdamil.workflows.segment.strokes import refine
 
 STROKE_LENGTH, STROKE_WIDTH = 100, 12  # µm
+TILE_CLASSES = ["tumor", "stroma", "stroma with single cells", "lymphocytes", "debris", "mucosa", "fat"]
+TILE_SIDE = 150
 
 
-def iou(found: np.ndarray, truth: np.ndarray) -> float:
-    return float((found & truth).sum() / (found | truth).sum())
+def iou(called: np.ndarray, truth: np.ndarray) -> float:
+    return float((called & truth).sum() / (called | truth).sum())
 
 
 def on_pixels(mask: Map, slide) -> np.ndarray:
     return mask.resample(Map(np.empty(slide.shape, bool), slide.mpp)).values
 
 
+def mask_of(slide, segmenter) -> np.ndarray:
+    return on_pixels(msd.segment(slide, segmenter=segmenter), slide)
+
+
 def annotated(folder: Path, name: str, mpp: float):
-    slide = msd.open_slide(next((folder / "images").glob(f"{name}.*")), mpp)
-    return slide, np.asarray(Image.open(folder / "masks" / f"{name}.png"))
+    """Return an image as a slide, and its true mask."""
+    if (folder / "images").is_dir():
+        image, mask = next((folder / "images").glob(f"{name}.*")), folder / "masks" / f"{name}.png"
+    else:
+        image, mask = folder / f"{name}.tiff", folder / f"{name}.mask.png"
+    return msd.open_slide(image, mpp), np.asarray(Image.open(mask))
 
 
-def lung(folder: Path, names: list[str], segmenter) -> tuple[float, float]:
-    """Return the IoU of tumor and of stroma, pooled over the pixels that truly are one or the other."""
-    pairs = []
+def pooled(folder: Path, names: list[str], mpp: float, segmenter) -> tuple[np.ndarray, np.ndarray]:
+    """Return the called and the true class of all the pixels of some images."""
+    images = [annotated(folder, name, mpp) for name in names]
+    called = np.concatenate([mask_of(slide, segmenter).ravel() for slide, _ in images])
+    return called, np.concatenate([truth.ravel() for _, truth in images])
+
+
+def tissue_classes(data: Path, names: list[str], segmenter) -> str:
+    """The share of each class's area that is called tumor."""
+    shares, kinds = [], []
     for name in names:
-        slide, truth = annotated(folder, name, 1.0)
-        pairs.append([on_pixels(msd.segment(slide, segmenter=segmenter), slide)[truth < 2], truth[truth < 2]])
-    found, truth = np.hstack(pairs)
-    return iou(found == TUMOR, truth == 0), iou(found == STROMA, truth == 1)
+        grid = np.asarray(Image.open(data / "tissue_classes" / f"{name}.classes.png"))
+        tumor = mask_of(msd.open_slide(data / "tissue_classes" / f"{name}.tiff"), segmenter) == TUMOR
+        shares.extend(tumor.reshape(len(grid), TILE_SIDE, -1, TILE_SIDE).mean(axis=(1, 3)).ravel())
+        kinds.extend(grid.ravel())
+    means = pd.Series(shares).groupby(kinds).mean()
+    return ", ".join(f"{name} {means.get(kind, np.nan):.1%}" for kind, name in enumerate(TILE_CLASSES))
+
+
+def lung(data: Path, names: list[str], segmenter) -> str:
+    """IoU over the pixels that truly are tumor or stroma, and over all that have a label."""
+    called, truth = pooled(data / "tumor_stroma/lung", names, 1.0, segmenter)
+    scores = [iou(called[truth < 2] == each, truth[truth < 2] == each - 1) for each in (TUMOR, STROMA)]
+    with_normal = iou(called[truth < 3] == TUMOR, truth[truth < 3] == 0)
+    return f"tumor IoU {scores[0]:.3f} ({with_normal:.3f} with normal lung), stroma IoU {scores[1]:.3f}"
+
+
+def lymph_node(data: Path, names: list[str], segmenter) -> str:
+    called, truth = pooled(data / "tumor_stroma/lymph_node", names, 1.0, segmenter)
+    return f"tumor IoU {iou(called == TUMOR, truth):.3f}, {(called[~truth] == TUMOR).mean():.1%} of the rest"
+
+
+def oral(data: Path, names: list[str], segmenter) -> str:
+    names = [path.stem for path in (data / "tumor_stroma/oral").glob("*.tiff")]
+    called, truth = pooled(data / "tumor_stroma/oral", names, 0.5, segmenter)
+    return f"tumor IoU {iou(called == TUMOR, truth):.3f}"
 
 
 def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: int) -> Map:
@@ -56,56 +95,58 @@ def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: i
 
 def after_strokes(slide, truth: np.ndarray, strokes: Map, segmenter) -> float:
     """Return the tumor IoU off the strokes."""
-    refined = refine([(slide, strokes)], segmenter=segmenter)
+    refined = msd.refine([(slide, strokes)], segmenter=segmenter)
     off = (strokes.values == 0) & (on_pixels(refined.strokes(slide), slide) == 0)
-    return iou(on_pixels(msd.segment(slide, segmenter=refined), slide)[off] == TUMOR, truth[off])
+    return iou(mask_of(slide, refined)[off] == TUMOR, truth[off])
 
 
-def breast(folder: Path, name: str, segmenter) -> tuple[float, dict[str, list[float]]]:
-    """Return the tumor IoU, and the same after each of ten sets of ten strokes, placed in two ways."""
-    slide, truth = annotated(folder, name, 0.5)
-    found, after = on_pixels(msd.segment(slide, segmenter=segmenter), slide) == TUMOR, {}
-    for where, places in (("anywhere", np.ones_like(truth)), ("on errors", found != truth)):
+def breast(data: Path, names: list[str], segmenter) -> str:
+    """The tumor IoU, and the same after each of ten sets of ten strokes, placed in two ways."""
+    slide, truth = annotated(data / "tumor_stroma/breast", names[0], 0.5)
+    called = mask_of(slide, segmenter) == TUMOR
+    parts = [f"tumor IoU {iou(called, truth):.3f}"]
+    for where, places in (("anywhere", np.ones_like(truth)), ("on errors", called != truth)):
         sets = (simulated_strokes(truth, places, 0.5, seed) for seed in range(10))
-        after[where] = [after_strokes(slide, truth, strokes, segmenter) for strokes in sets]
-    return iou(found, truth), after
+        after = [after_strokes(slide, truth, strokes, segmenter) for strokes in sets]
+        parts.append(f"ten strokes {where} {np.mean(after):.3f} ({min(after):.3f} to {max(after):.3f})")
+    return ", ".join(parts)
 
 
-def colon(folder: Path, segmenter, mpp: float) -> pd.DataFrame:
-    """Return, for each diagnosis in report.csv, the share of tissue called tumor and the epithelium's IoU."""
-    every_field, rows = pd.read_csv(folder / "fields.csv"), []
-    for path in map(Path, pd.read_csv(folder / "report.csv").slide):
-        slide = msd.open_slide(folder / path, mpp)
-        mask = on_pixels(msd.segment(slide, segmenter=segmenter), slide)
-        epithelium = np.asarray(Image.open(folder / "epithelium" / f"{path.stem}.png"))
-        for field in every_field[every_field.slide == path.stem].itertuples():
-            area = np.s_[field.y : field.y + field.height, field.x : field.x + field.width]
-            found, truth = mask[area], epithelium[area]
-            tumor = found == TUMOR
-            counts = {
-                "tissue": found != GLASS,
-                "tumor": tumor,
-                "stroma": found == STROMA,
-                "other": found == OTHER,
-            }
-            counts |= {"both": tumor & truth, "either": tumor | truth}
-            diagnosis = "Normal or Polyp" if field.diagnosis in ("Normal", "Polyp") else field.diagnosis
-            rows.append({"diagnosis": diagnosis, "fields": 1} | {k: v.sum() for k, v in counts.items()})
-    sums = pd.DataFrame(rows).groupby("diagnosis").sum()
-    shares = sums[["tumor", "stroma", "other"]].div(sums.tissue, axis=0)
-    return shares.assign(epithelium_iou=sums.both / sums.either, fields=sums.fields)
+def colon(data: Path, names: list[str], segmenter) -> str:
+    """By diagnosis, on the first fields of report.csv's slides, at their real µm/px."""
+    fields = pd.read_csv(data / "colon/fields.csv").groupby("slide").first()
+    rows = []
+    for path in map(Path, pd.read_csv(data / "colon/report.csv").slide):
+        field = fields.loc[path.stem]
+        area = np.s_[field.y : field.y + field.height, field.x : field.x + field.width]
+        with tempfile.TemporaryDirectory() as folder:
+            Image.fromarray(tifffile.imread(data / "colon" / path)[area]).save(Path(folder) / "field.png")
+            called = mask_of(msd.open_slide(Path(folder) / "field.png", 1.2), segmenter)
+        truth = np.asarray(Image.open(data / "colon/epithelium" / f"{path.stem}.png"))[area]
+        tumor = called == TUMOR
+        counts = {"tissue": called != GLASS, "tumor": tumor, "both": tumor & truth, "either": tumor | truth}
+        diagnosis = "Normal or polyp" if field.diagnosis in ("Normal", "Polyp") else field.diagnosis
+        rows.append(
+            {"diagnosis": diagnosis, "fields": 1} | {name: each.sum() for name, each in counts.items()}
+        )
+    return "".join(
+        f"\n  {each.Index}, {each.fields} fields: {each.tumor / each.tissue:.1%} tumor, "
+        f"IoU with the epithelium {each.both / each.either:.3f}"
+        for each in pd.DataFrame(rows).groupby("diagnosis").sum().itertuples()
+    )
 
 
-def main(weights: Path = STARTER) -> None:
+SOURCES = {each.__name__: each for each in (tissue_classes, lymph_node, lung, breast, colon, oral)}
+
+
+def recipe(weights: Path) -> dict:
     with safe_open(weights, "numpy") as file:
-        held_out = json.loads(file.metadata()["held_out"])
-    segmenter, folder = msd.load_segmenter(weights), DATA / "tumor_stroma"
-    tumor, stroma = lung(folder / "lung", held_out["lung"], segmenter)
-    print(f"lung, {len(held_out['lung'])} images: tumor IoU {tumor:.3f}, stroma IoU {stroma:.3f}")
-    for name in held_out["breast"]:
-        before, after = breast(folder / "breast", name, segmenter)
-        print(f"breast {name}: tumor IoU {before:.3f}")
-        for where, each in after.items():
-            print(f"  ten strokes {where}: mean {np.mean(each):.3f}, {min(each):.3f} to {max(each):.3f}")
-    for mpp in (0.5, 1.2):
-        print(f"colon at {mpp} µm/px:\n{colon(DATA / 'colon', segmenter, mpp).round(3).to_string()}")
+        return {name: json.loads(value) for name, value in file.metadata().items()}
+
+
+def main(data: Path = DATA, weights: Path = STARTER, source: list[str] | None = None) -> None:
+    """Weights that were trained without some sources are scored on those."""
+    held_out = recipe(STARTER)["held_out"] | recipe(weights)["held_out"]
+    segmenter = msd.load_segmenter(weights)
+    for name in source or recipe(weights).get("without") or [*held_out, "colon"]:
+        print(f"{name}: {SOURCES[name](data, held_out.get(name, []), segmenter)}", flush=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from napari_msdamil.tissues.mask import cached_tissue
 from napari_msdamil.tissues.regions import draw, read_regions
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
+WHITE = 255
 OUTLINES = ("", "region*")
 """The classes of QuPath annotations that mark where it looked, not what it found."""
 
@@ -30,10 +32,18 @@ Pieces = tuple[tuple[int, int], Iterable[tuple[int, int, np.ndarray]]]
 
 
 def read_mask(path: PathLike, slide: Slide) -> Map:
-    """Return the mask of `slide` from the file at `path`: GeoJSON, or a TIFF or PNG label image."""
+    """Return the mask of `slide` from the file at `path`: annotations, or a TIFF or PNG label image.
+
+    A file that marks tumor alone says nothing of the rest, so the slide's other tissue counts as stroma.
+    """
     if Path(path).suffix.lower() in SUFFIXES:
         return _draw_annotations(Path(path), slide)
-    return _read_image(Path(path), slide, blank_mask(slide), _classes)
+    present: set[int] = set()
+    mask = _read_image(Path(path), slide, blank_mask(slide), partial(_classes, present=present))
+    if present <= {0, TUMOR} or present <= {0, WHITE}:
+        mask.values[mask.values != GLASS] = TUMOR
+        mask.values[(mask.values == GLASS) & cached_tissue(slide).resample(mask).values] = STROMA
+    return mask
 
 
 def read_tissue(path: PathLike, slide: Slide) -> Map:
@@ -61,13 +71,14 @@ def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarra
 
 
 def _draw_annotations(path: Path, slide: Slide) -> Map:
-    """Draw small annotations over large ones. Tissue that none covers is other tissue."""
+    """Draw small annotations over large ones. Tissue that none covers is stroma, unless stroma was drawn."""
     annotations = [each for each in read_annotations(path, slide) if each.name not in OUTLINES]
     mask = blank_mask(slide)
-    mask.values[cached_tissue(slide).resample(mask).values] = OTHER
+    has_stroma = any(CLASSES.get(each.name) == STROMA for each in annotations)
+    mask.values[cached_tissue(slide).resample(mask).values] = OTHER if has_stroma else STROMA
     for each in sorted(annotations, key=lambda each: -each.polygon.area):
         draw(mask, each.polygon, CLASSES.get(each.name, OTHER))
-    if not ((mask.values == TUMOR) | (mask.values == STROMA)).any():
+    if not ((mask.values == TUMOR).any() or (has_stroma and (mask.values == STROMA).any())):
         raise SlideError(
             f"{path}: no annotation of class Tumor or Stroma lies on {slide.path.name}. "
             "Classify them in QuPath, and export them in level-0 pixels."
@@ -103,9 +114,14 @@ def _tiff_pieces(path: Path) -> Iterator[Pieces]:
         yield (height, width), pieces
 
 
-def _classes(pixels: np.ndarray) -> np.ndarray:
-    if pixels.min() < GLASS or pixels.max() > OTHER or (pixels.dtype.kind == "f" and (pixels % 1).any()):
-        raise ValueError("its values must be 0 (glass), 1 (tumor), 2 (stroma) or 3 (other tissue)")
+def _classes(pixels: np.ndarray, present: set[int]) -> np.ndarray:
+    """Check a part of a label image, and add its values to those that are `present` in the other parts."""
+    counts = {value: np.count_nonzero(pixels == value) for value in (GLASS, TUMOR, STROMA, OTHER, WHITE)}
+    present.update(value for value, count in counts.items() if count)
+    if sum(counts.values()) < pixels.size or (WHITE in present and not present <= {0, WHITE}):
+        raise ValueError(
+            "its values must be 0 (glass), 1 (tumor), 2 (stroma) or 3 (other tissue), or only 0 and 255"
+        )
     return pixels
 
 

@@ -10,9 +10,6 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import blank_cells
 
 CELL = 4.0
-BLOCK = 192
-ALIGN = 4
-"""In cells. A window starts on the grid of the network's coarsest stage, so that all windows agree."""
 
 Window = tuple[slice, slice]
 
@@ -44,15 +41,18 @@ def painted_map(cells: np.ndarray, slide: Slide) -> Map:
     return painted
 
 
-def windows(wanted: np.ndarray) -> Iterator[Window]:
-    """Yield, for each block that holds wanted cells, the rows and columns around them."""
-    for top in range(0, wanted.shape[0], BLOCK):
-        for left in range(0, wanted.shape[1], BLOCK):
-            block = wanted[top : top + BLOCK, left : left + BLOCK]
+def windows(wanted: np.ndarray, side: int, align: int) -> Iterator[Window]:
+    """Yield, for each block of this `side` that holds wanted cells, the rows and columns around them.
+
+    A window starts at a multiple of `align`, the network's own grid, so that all windows agree.
+    """
+    for top in range(0, wanted.shape[0], side):
+        for left in range(0, wanted.shape[1], side):
+            block = wanted[top : top + side, left : left + side]
             if block.any():
-                yield _span(top, np.any(block, axis=1)), _span(left, np.any(block, axis=0))
+                yield _span(top, np.any(block, axis=1), align), _span(left, np.any(block, axis=0), align)
 
 
-def _span(start: int, wanted: np.ndarray) -> slice:
+def _span(start: int, wanted: np.ndarray, align: int) -> slice:
     first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
-    return slice(start + first // ALIGN * ALIGN, start + last + 1)
+    return slice(start + first // align * align, start + last + 1)

@@ -7,22 +7,31 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 from torch import Tensor
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.masks import CELL
-from napari_msdamil.segmentation.segmenter import FEATURE_GROUPS, Lesson
+from napari_msdamil.segmentation.segmenter import FEATURE_GROUPS, Lesson, Segmenter
+from napari_msdamil.slides.slide import Slide
+
+
+def shares(totals: Sequence[float], groups: Sequence[int] = FEATURE_GROUPS) -> np.ndarray:
+    """Return the factors by which standardised features get a total variance for each group."""
+    return np.repeat(np.sqrt(np.divide(totals, groups)), groups).astype(np.float32)
+
 
 MOST_LEAD = 2.3
 """The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
 OFFSET_PENALTY, CHANCE_OFFSET = 0.0125, 1.6
 """An offset up to this size can come from where a few strokes happen to lie."""
-LINEAR_VARIANCES = (0.5, 1.0, 0.25, 0.04)
+LINEAR_VARIANCES = shares((1.0, 1.0, 0.04))
 SHIFT_VARIANCE, LOCAL_VARIANCE = 2.5, 3.0
-LOCAL_FALLOFFS = (1.2, 1.0, 1.3, 3.0)
+LOCAL_FALLOFFS = shares((1.2, 1.0, 3.0))
 REACH = 350 / CELL
 """The distance, in cells, over which the local part falls by a factor of e."""
+OUT_OF_REACH = 7 * REACH
 STROKE_WEIGHT, ANCHOR_WEIGHT = 6.0, 30.0
 ALIKE, UNLIKE = 0.55, 0.2
 """An anchor counts for nothing from the first cosine to a painted cell up, and in full below the second."""
@@ -38,9 +47,10 @@ def tempered(logits: np.ndarray) -> np.ndarray:
 
 def offset(lessons: Sequence[Lesson]) -> np.ndarray:
     """Return what to add before tempering if the network favours tumor or stroma, as on a new stain."""
-    logits, labels = _joined(lessons, "logits"), _joined(lessons, "labels")
+    labels = _joined(lessons, "labels") if lessons else np.zeros(0)
     if TUMOR not in labels or STROMA not in labels:
         return np.zeros(3, np.float32)
+    logits = _joined(lessons, "logits")
     tumor, stroma = (logits[labels == each] @ [1, -1, 0] for each in (TUMOR, STROMA))
 
     def loss(added: float) -> float:
@@ -52,13 +62,31 @@ def offset(lessons: Sequence[Lesson]) -> np.ndarray:
     return np.array([half, -half, 0], np.float32)
 
 
-def similarity(lesson: Lesson, features: Tensor, cells: Tensor) -> Tensor:
+def added_logits(
+    segmenter: Segmenter, slide: Slide, features: Tensor, corner: ArrayLike, step: int, falloffs: np.ndarray
+) -> np.ndarray:
+    """Return what strokes add on the grid of (h, w, n) `features`, `step` cells apart from `corner` on."""
+    flat = features.flatten(0, 1)
+    linear = torch.tensor(segmenter.correction).to(flat)
+    added = flat @ linear[:, :-1].T + linear[:, -1]
+    cells = (np.argwhere(np.ones(features.shape[:2])) + 0.5) * step - 0.5 + np.asarray(corner)
+    if lesson := segmenter.learnt.get(segmenter.key_of(slide)):
+        painted = lesson.cells[lesson.labels > 0]
+        if np.linalg.norm(painted - painted.clip(cells[0], cells[-1]), axis=1).min() < OUT_OF_REACH:
+            weights = torch.tensor(lesson.local_weights).to(flat)
+            added += similarity(lesson, flat, torch.tensor(cells).to(flat), falloffs) @ weights
+    return added.unflatten(0, features.shape[:2]).cpu().numpy()
+
+
+def similarity(
+    lesson: Lesson, features: Tensor, cells: Tensor, falloffs: np.ndarray = LOCAL_FALLOFFS
+) -> Tensor:
     """Return, for n cells and each of the lesson's painted ones, how near and alike they are, from 0 to 1.
 
     It is exp(-distance / REACH - squared difference of the scaled features), computed in place for speed.
     """
     painted = lesson.labels > 0
-    mean, scale = (torch.tensor(each).to(features) for each in _scaling(lesson.features, LOCAL_FALLOFFS))
+    mean, scale = (torch.tensor(each).to(features) for each in _scaling(lesson.features, falloffs))
     theirs, places = (torch.tensor(each[painted]).to(features) for each in (lesson.features, lesson.cells))
     ours, theirs = (features - mean).mul_(scale), (theirs - mean).mul_(scale)
     apart = torch.cdist(cells - places[0], places - places[0]).div_(REACH)  # small numbers keep cdist exact
@@ -95,11 +123,10 @@ def _joined(lessons: Sequence[Lesson], part: str) -> np.ndarray:
     return np.concatenate([getattr(each, part) for each in lessons])
 
 
-def _scaling(features: np.ndarray, totals: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the factors that standardise features, and give each group its total variance."""
-    shares = np.repeat(np.sqrt(np.divide(totals, FEATURE_GROUPS)), FEATURE_GROUPS).astype(np.float32)
+def _scaling(features: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the scale that standardise features and multiply them by `factors`."""
     features = features.astype(np.float32)
-    return features.mean(axis=0), shares / (features.std(axis=0) + LEAST_SPREAD)
+    return features.mean(axis=0), factors / (features.std(axis=0) + LEAST_SPREAD)
 
 
 def _novelty(anchors: np.ndarray, painted: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.masks import Window
 
 PAINTED_PER_CLASS, ANCHORS = 200, 800
-ANCHOR_SQUARES, ANCHOR_SIDE = 6, 64
 
 
 def painted_sample(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -15,15 +14,10 @@ def painted_sample(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.vstack([rng.permutation(cells)[:PAINTED_PER_CLASS] for cells in kinds])
 
 
-def anchor_sample(tissue: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return rows of (row, column, 0) in a few squares of tissue, which cost little to read."""
-    side = ANCHOR_SIDE
-    corners = np.argwhere(tissue[side // 2 :: side, side // 2 :: side]) * side
-    cells = [
-        np.argwhere(tissue[top : top + side, left : left + side]) + np.array([top, left])
-        for top, left in (rng.permutation(corners)[:ANCHOR_SQUARES] if len(corners) else [(0, 0)])
-    ]
-    return np.pad(rng.permutation(np.vstack(cells))[:ANCHORS], ((0, 0), (0, 1)))
+def anchor_sample(tissue: np.ndarray, blocks: list[Window], rng: np.random.Generator) -> np.ndarray:
+    """Return rows of (row, column, 0), spread over the tissue in some blocks."""
+    cells = np.vstack([np.argwhere(tissue[block]) + [span.start for span in block] for block in blocks])
+    return np.pad(rng.choice(cells, min(ANCHORS, len(cells)), replace=False), ((0, 0), (0, 1)))
 
 
 def within(cells: np.ndarray, window: Window) -> np.ndarray:

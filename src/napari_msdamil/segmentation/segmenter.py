@@ -17,11 +17,13 @@ from napari_msdamil.segmentation.masks import blank_mask, painted_map
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
-FEATURE_GROUPS = (64, 128, 256, 3)
-"""A cell's features are the channels of the network's three stages, then its optical density."""
+FEATURE_GROUPS = (128, 64, 3)
+"""A token's features are the encoder's first principal components, the head's last map, and its colour."""
 FEATURES = sum(FEATURE_GROUPS)
+FORMAT_1_GROUPS = (64, 128, 256, 3)
+FORMAT_1_LAYOUT = "af63c1642bfa845e15d4249f55ed8e2b"
+FORMAT_1_NAMES = {"features": "looks", "local_weights": "pulls"}
 MOST_BYTES = 2**30
-STORED_AS = {"features": "looks", "local_weights": "pulls"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,13 @@ class Lesson:
     labels: np.ndarray
     local_weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
+    @classmethod
+    def unlearnt(cls, strokes: np.ndarray) -> "Lesson":
+        """Return strokes that are kept, but teach nothing until their slide is read."""
+        cells = np.zeros((0, 2), np.int32)
+        features = np.zeros((0, FEATURES), np.float16)
+        return cls(strokes, cells, features, np.zeros((0, 3), np.float32), np.zeros(0, np.uint8))
+
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
@@ -52,6 +61,22 @@ class Segmenter:
     @cached_property
     def fingerprint(self) -> str:
         return digest(*(part for pair in sorted(self._arrays().items()) for part in pair))
+
+    @cached_property
+    def is_format_1(self) -> bool:
+        return _layout(self.weights) == FORMAT_1_LAYOUT
+
+    @property
+    def unrefined(self) -> "Segmenter":
+        """The same network without strokes."""
+        if self.weights is _starter().weights:
+            return _starter()
+        return Segmenter(self.weights)
+
+    @property
+    def learnt(self) -> dict[str, Lesson]:
+        """The lessons that teach, in a fixed order."""
+        return {key: lesson for key, lesson in sorted(self.lessons.items()) if len(lesson.labels)}
 
     def key_of(self, slide: Slide) -> str:
         """Return the key of the slide's lesson, which may be of format 1, or else the key for a new one."""
@@ -70,10 +95,14 @@ class Segmenter:
         with atomic_file(path) as draft:
             draft.write_bytes(save(arrays))
 
+    def stored_name(self, part: str, key: str) -> str:
+        """Return the name, in the file, of a part of a lesson."""
+        return f"{FORMAT_1_NAMES.get(part, part) if self.is_format_1 else part}/{key}"
+
     def _arrays(self) -> dict[str, np.ndarray]:
         learnt = {} if self.correction is None else {"correction": self.correction}
         for key, lesson in self.lessons.items():
-            learnt |= {f"{STORED_AS.get(part, part)}/{key}": each for part, each in vars(lesson).items()}
+            learnt |= {self.stored_name(part, key): each for part, each in vars(lesson).items()}
         return self.weights | learnt
 
 
@@ -111,25 +140,42 @@ def _starter() -> Segmenter:
     return Segmenter(load_file(STARTER))
 
 
+def _layout(weights: dict[str, np.ndarray]) -> str:
+    """Tells networks apart by the names and shapes of their weights."""
+    return digest(sorted((name, values.shape) for name, values in weights.items()))
+
+
 def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
+    weights = {name: values for name, values in arrays.items() if "/" not in name and name != "correction"}
+    network = Segmenter(weights)
+    if not network.is_format_1 and _layout(weights) != _layout(_starter().weights):
+        raise ValueError("its weights are not those of a network that this version knows")
+    if not all(np.isfinite(values).all() for values in arrays.values()):
+        raise ValueError("some of its values are not numbers")
+    width = sum(FORMAT_1_GROUPS) if network.is_format_1 else FEATURES
+
     def take(name: str, *shape: int) -> np.ndarray:
-        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
-            raise ValueError(f"its array {name} has the wrong shape or values")
+        if arrays[name].shape != shape:
+            raise ValueError(f"its array {name} has the wrong shape")
         return arrays[name]
 
     def lesson(key: str) -> Lesson:
         strokes = take(f"strokes/{key}", len(arrays[f"strokes/{key}"]), 3).astype(np.int32)
-        labels = arrays[f"labels/{key}"].astype(np.uint8)
-        if strokes.min() < 0 or not np.isin([*strokes[:, 2], labels.max()], [TUMOR, STROMA, OTHER]).all():
+        labels = take(f"labels/{key}", arrays[f"labels/{key}"].size).astype(np.uint8)
+        highest = labels.max() if len(labels) else TUMOR
+        if strokes.min() < 0 or not np.isin([*strokes[:, 2], highest], [TUMOR, STROMA, OTHER]).all():
             raise ValueError("its strokes are out of range")
-        widths = {"cells": 2, "looks": FEATURES, "logits": 3}
-        cells, features, logits = (
-            take(f"{part}/{key}", len(labels), width) for part, width in widths.items()
+        return Lesson(
+            strokes,
+            take(f"cells/{key}", len(labels), 2),
+            take(network.stored_name("features", key), len(labels), width),
+            take(f"logits/{key}", len(labels), 3),
+            labels,
+            take(network.stored_name("local_weights", key), np.count_nonzero(labels), 3),
         )
-        return Lesson(strokes, cells, features, logits, labels, take(f"pulls/{key}", (labels > 0).sum(), 3))
 
     return Segmenter(
-        {name: take(name, *like.shape) for name, like in _starter().weights.items()},
-        take("correction", 3, FEATURES + 1) if "correction" in arrays else None,
+        weights,
+        take("correction", 3, width + 1) if "correction" in arrays else None,
         {key: lesson(key) for part, _, key in (name.partition("/") for name in arrays) if part == "strokes"},
     )

@@ -14,8 +14,9 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.features import Focus, by_focus
 from napari_msdamil.encoding.threads import in_threads
+from napari_msdamil.segmentation.format1 import Format1Runner
 from napari_msdamil.segmentation.inference import Runner
-from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask, windows
+from napari_msdamil.segmentation.masks import CELL, Block, Window, blank_mask
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.damage import despite_damage, tell_damage, without_damage
 from napari_msdamil.slides.slide import Slide, as_slide
@@ -49,10 +50,16 @@ def segment(
     tell_damage(opened.decoder, report)
 
     def compute() -> np.ndarray:
-        mask, tissue, runner = loaded.strokes(opened).values, tissue_cells(opened), Runner(loaded, chosen)
-        blocks = list(windows(tissue))
+        mask = loaded.strokes(opened).values
+        tissue = tissue_cells(opened)
+        runner: Runner | Format1Runner
+        if loaded.is_format_1:
+            runner = Format1Runner(loaded, opened, tissue, chosen)
+        else:
+            runner = Runner(loaded, opened, tissue, chosen, keep=focus is not None)
+        blocks = list(runner.windows())
         report.start("Segmenting", len(blocks))
-        for window, classes in in_threads(lambda each: runner.classes(opened, each), _ordered(blocks, focus)):
+        for window, classes in in_threads(runner.classes, _ordered(blocks, focus)):
             mask[window] = np.where(mask[window], mask[window], classes * tissue[window])
             if focus:
                 report.emit(Block(window, mask[window]))

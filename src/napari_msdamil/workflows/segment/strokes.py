@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
+from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import random_from
 from napari_msdamil.core.maps import OTHER, TUMOR, Map
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.segmentation.inference import Runner
-from napari_msdamil.segmentation.masks import CELL, Window, blank_mask, painted_cells, windows
+from napari_msdamil.segmentation.masks import CELL, Window, blank_mask, painted_cells
 from napari_msdamil.segmentation.refine import fit_correction
 from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
 from napari_msdamil.segmentation.segmenter import FEATURES, Lesson, Segmenter, load_segmenter, slide_key
@@ -21,7 +23,14 @@ from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.workflows.segment.slide import tissue_cells
 
+BLOCKS_ELSEWHERE = 3
+UNLEARNT = (
+    "The strokes on {} of {} slides are kept, but teach nothing: they lie outside the tissue, or were "
+    "painted with an older starter. To learn older strokes again, open their slide and press Update."
+)
 
+
+@in_use()
 def refine(
     painted: Sequence[tuple[Slide, Map]],
     *,
@@ -38,20 +47,30 @@ def refine(
         progress: Reports the work, and cancels it.
     """
     before = load_segmenter(segmenter)
-    runner, lessons = Runner(before, choose_device(device)), dict(before.lessons)
-    for (slide, strokes), share in (progress or Progress()).parts("Learning from the strokes", painted):
-        cells, known = _painted_cells(slide, strokes), lessons.pop(before.key_of(slide), None)
-        if len(cells):
-            unchanged = known is not None and np.array_equal(known.strokes, cells)
-            lessons[slide_key(slide)] = known if known and unchanged else _lesson(slide, cells, runner, share)
-    if not lessons:
-        return Segmenter(before.weights)
-    keys = sorted(lessons)
-    correction, local_weights = fit_correction([lessons[key] for key in keys])
-    learnt = {
-        key: replace(lessons[key], local_weights=each) for key, each in zip(keys, local_weights, strict=True)
-    }
-    return Segmenter(before.weights, correction, learnt)
+    report = progress or Progress()
+    if not painted:
+        return before
+    network = before.unrefined
+    lessons = dict(before.lessons)
+    if before.is_format_1:
+        network = load_segmenter()
+        lessons = {key: Lesson.unlearnt(lesson.strokes) for key, lesson in lessons.items()}
+    for (slide, strokes), share in report.parts("Learning from the strokes", painted):
+        cells = _painted_cells(slide, strokes)
+        known = lessons.pop(before.key_of(slide), None)
+        if known and len(known.labels) and np.array_equal(known.strokes, cells):
+            lessons[slide_key(slide)] = known
+        elif len(cells):
+            lessons[slide_key(slide)] = _lesson(slide, cells, network, choose_device(device), share)
+    learnt = replace(network, lessons=lessons).learnt
+    if len(learnt) < len(lessons):
+        report.emit(Note(UNLEARNT.format(len(lessons) - len(learnt), len(lessons))))
+    if not learnt:
+        return replace(network, lessons=lessons)
+    correction, local_weights = fit_correction(list(learnt.values()))
+    for key, weights in zip(learnt, local_weights, strict=True):
+        lessons[key] = replace(learnt[key], local_weights=weights)
+    return Segmenter(network.weights, correction, lessons)
 
 
 def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
@@ -64,19 +83,31 @@ def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
 
 
 @despite_damage
-def _lesson(slide: Slide, strokes: np.ndarray, runner: Runner, progress: Progress) -> Lesson:
-    """Read the network at a sample of the painted cells, and of the rest of the tissue."""
-    rng, tissue = random_from(slide_key(slide)), tissue_cells(slide)
-    anchors = anchor_sample(tissue, rng)
-    sample = np.vstack([painted_sample(strokes, rng), anchors])
-    cells, wanted = sample[:, :2], np.zeros_like(tissue)
-    wanted[tuple(cells.T)] = True
+def _lesson(
+    slide: Slide, strokes: np.ndarray, network: Segmenter, device: torch.device, progress: Progress
+) -> Lesson:
+    """Read the network at a sample of the painted tissue, and of the tissue around it and elsewhere."""
+    rng = random_from(slide_key(slide))
+    tissue = tissue_cells(slide)
+    painted = painted_sample(strokes[tissue[strokes[:, 0], strokes[:, 1]]], rng)
+    if not len(painted):
+        return Lesson.unlearnt(strokes)
+    runner = Runner(network, slide, tissue, device, keep=True)
+    every_block = list(runner.windows())
+    elsewhere = random_from(slide_key(slide)).permutation(len(every_block))[:BLOCKS_ELSEWHERE]
+    blocks = [
+        block
+        for index, block in enumerate(every_block)
+        if index in elsewhere or within(painted[:, :2], block).any()
+    ]
+    sample = np.vstack([painted, anchor_sample(tissue, blocks, rng)])
+    cells = sample[:, :2]
 
     def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
-        return runner.describe(slide, window, cells[within(cells, window)])
+        return runner.describe(window, cells[within(cells, window)])
 
-    blocks = list(windows(wanted))
-    features, logits = np.empty((len(cells), FEATURES), np.float16), np.empty((len(cells), 3), np.float32)
+    features = np.empty((len(cells), FEATURES), np.float16)
+    logits = np.empty((len(cells), 3), np.float32)
     progress.start("Reading", len(blocks))
     for window, described in in_threads(read, iter(blocks)):
         inside = within(cells, window)
