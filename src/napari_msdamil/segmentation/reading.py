@@ -106,9 +106,12 @@ class Reader:
         size = BATCH[self._device.type]
         for start in range(0, len(missing), size):
             batch = missing[start : start + size]
-            pixels = np.resize([_pixels(slide, place) for place in batch], (size, SIDE, SIDE, 3))
+            moved = _moved_inside(slide, batch)
+            pixels = np.resize(slide.read_many(moved * CELL, (SIDE, SIDE), SCALE), (size, SIDE, SIDE, 3))
             with turn_on(self._device):
-                patches.update(zip(batch, self._encode(pixels), strict=False))
+                encoded = self._encode(pixels)
+            for place, shift, patch in zip(batch, (moved - batch) // TOKEN_CELLS, encoded, strict=False):
+                patches[place] = np.roll(patch, shift, axis=(0, 1))  # what wraps around lies off the image
         with self._lock:
             self._recent.update(((key, place), patches[place]) for place in missing)
             while len(self._recent) > RECENT_PATCHES:
@@ -127,14 +130,10 @@ class Reader:
         return torch.cat(parts, dim=1).permute(0, 2, 3, 1).half().cpu().numpy()
 
 
-def _pixels(slide: Slide, place: tuple[int, int]) -> np.ndarray:
-    """Return the patch with its corner at a cell. An image that ends within it is mirrored at its edge."""
-    origin = np.multiply(place, CELL)
-    pixels = slide.read(tuple(origin), (SIDE, SIDE), SCALE)
-    starts = np.round(-origin / SCALE).clip(0).astype(int)
-    stops = ((slide.extent - origin) // SCALE).clip(starts + 1, SIDE).astype(int)
-    inside = pixels[starts[0] : stops[0], starts[1] : stops[1]]
-    return np.pad(inside, [*zip(starts, SIDE - stops, strict=True), (0, 0)], "symmetric")
+def _moved_inside(slide: Slide, places: list[tuple[int, int]]) -> np.ndarray:
+    """Move patches that overhang the image back by whole tokens, so that its edge is read in real context."""
+    last = np.ceil(np.divide(slide.extent, TOKEN_CELLS * CELL) - TOKENS).clip(0).astype(int) * TOKEN_CELLS
+    return np.clip(places, 0, last)
 
 
 def blurred(maps: torch.Tensor, deviation: float) -> torch.Tensor:

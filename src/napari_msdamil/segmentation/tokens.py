@@ -14,7 +14,7 @@ from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.encoding.encoder import Scaling
 from napari_msdamil.segmentation.network import SIDE
 
-ENCODER, ENCODER_HASH = "vit_small_patch14_dinov2.lvd142m", "988b93396772d78f9b00b3847801e234"
+ENCODER, ENCODER_HASH = "vit_small_patch14_dinov2.lvd142m", "6edd226446a90b42cd6c1a71b06cc395-7eb3d72d"
 LAYERS = [2, 5, 8]
 """The last three of its twelve layers tell tumor no better, so they are not run."""
 
