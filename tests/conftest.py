@@ -62,6 +62,28 @@ def toy_model(toy_cohort, tiny_encoder):
 
 
 @pytest.fixture
+def toy_masks(monkeypatch):
+    """The starter without its encoder, for tests that need any mask: dark tissue is tumor, pale is stroma."""
+    import cv2
+    import numpy as np
+
+    from napari_msdamil.segmentation import inference, reading
+
+    def by_brightness(self, pixels):
+        light = np.array([cv2.resize(each, (16, 16), interpolation=cv2.INTER_AREA) for each in pixels])[
+            ..., 1:2
+        ]
+        logits = np.concatenate([light - 225.0, 140.0 - light, 0 * light, 0 * light - 9.0], axis=3)
+        return np.concatenate(
+            [logits.repeat(9, axis=3), light.repeat(reading.FEATURES, axis=3) / 255], axis=3
+        )
+
+    monkeypatch.setattr(reading, "TokenEncoder", lambda device: None)
+    monkeypatch.setattr(reading.Reader, "_encode", by_brightness)
+    monkeypatch.setattr(inference, "_reader", reading.Reader)
+
+
+@pytest.fixture
 def run(monkeypatch, capsys):
     """Run `msdamil` in this process; returns its exit status and all that it printed."""
     from napari_msdamil.cli import main

@@ -66,7 +66,7 @@ def encode(data: Path, folder: Path, count: int, device: torch.device) -> list[P
 
 
 def load(paths: list[Path], without: list[str], *, validate: bool) -> Patches:
-    """Leave out each patch with a piece of a source in `without` and, to `validate`, of a validation image."""
+    """Leave out each patch with a piece of a source in `without` or, to `validate`, for validation."""
 
     def shards(name: str, among: list[Path] = paths) -> Iterator[Tensor]:
         for path in among:
@@ -82,7 +82,7 @@ def load(paths: list[Path], without: list[str], *, validate: bool) -> Patches:
 
 
 def _principal_components(tokens: Tensor) -> nn.Linear:
-    """Return the map to the first components, scaled halfway to equal variance, and to a mean variance of 1."""
+    """Return the map to the first components, scaled halfway to equal variance and to a mean one of 1."""
     deviation, mean = torch.std_mean(tokens, dim=0)
     variances, axes = torch.linalg.eigh(torch.corrcoef(tokens.T))
     spreads = variances.flip(0)[:COMPONENTS].sqrt()

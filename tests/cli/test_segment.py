@@ -13,6 +13,8 @@ from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import Result, load_result, result_path
 from napari_msdamil.workflows.segment.strokes import refine
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 
 def run(*arguments):
     return CliRunner().invoke(app, ["segment", *map(str, arguments)], catch_exceptions=False)

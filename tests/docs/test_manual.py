@@ -89,7 +89,7 @@ def files(tmp_path_factory, tiny_encoder):
 
 
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if runnable(page)])
-def test_the_examples_run(name, files, tmp_path, monkeypatch, tiny_encoder, run):
+def test_the_examples_run(name, files, tmp_path, monkeypatch, tiny_encoder, toy_masks, run):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     monkeypatch.setenv("MSDAMIL_DATA", str(tmp_path / "data"))
     if name == "cache":

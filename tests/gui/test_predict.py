@@ -11,6 +11,8 @@ from napari_msdamil.gui.launch import dock
 from napari_msdamil.methods.score import Score
 from napari_msdamil.storage.results.result import Result
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 
 @pytest.fixture
 def predict(workspace, toy_model, tmp_path, qtbot):

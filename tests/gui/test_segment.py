@@ -35,21 +35,22 @@ def drag(viewer, qtbot):
 
 
 def deep_inside(mask, label):
-    """Return a horizontal stroke, in µm, in the first block of 12 x 12 cells that all have `label`."""
-    whole = np.lib.stride_tricks.sliding_window_view(mask == label, (12, 12)).all(axis=(2, 3))
-    y, x = (np.argwhere(whole)[0] + 6) * 4
+    """Return a horizontal stroke, in µm, in the first block of 10 x 10 cells that all have `label`."""
+    whole = np.lib.stride_tricks.sliding_window_view(mask == label, (10, 10)).all(axis=(2, 3))
+    y, x = (np.argwhere(whole)[0] + 5) * 4
     return (y, x - 12), (y, x), (y, x + 12)
 
 
 def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, drag, tmp_path):
-    slide = open_slide(data / "tumor_stroma/breast/images/1019.jpg", 0.5)
+    Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((0, 0, 864, 864)).save(tmp_path / "a.png")
+    slide = open_slide(tmp_path / "a.png", 0.5)
     widget.session.show(widget.session.opened(slide))
     press(widget.segment_button, widget.jobs)
     layer = find_map(viewer, slide, MASK)
     before = layer.data.copy()
     assert np.array_equal(before, segment(slide).values)
     for label, was in ((TUMOR, STROMA), (STROMA, TUMOR)):
-        press(widget.brushes.buttons[label])
+        press(widget.brushes.buttons[label], widget.jobs)
         drag(*deep_inside(before, was))
     strokes = find_map(viewer, slide, STROKES)
     press(widget.update_button, widget.jobs)
@@ -98,6 +99,7 @@ def test_an_imported_mask_is_measured_and_exported(
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         widget.import_mask(tmp_path / "m.png")
     assert (widget.legend.areas[STROMA].text(), widget.legend.ratio.text()) == ("0.090 mm²", "0.25")
+    assert "imported" in widget.state.text()
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         choose(widget.export_button, "Hot spots and masks")

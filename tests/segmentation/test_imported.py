@@ -9,6 +9,7 @@ from PIL import Image
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 
@@ -52,6 +53,23 @@ def test_qupath_classes_nest_whatever_their_order(slide, tmp_path):
     assert np.array_equal(read_mask(path, slide).values, expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "marked"),
+    [("m.png", True), ("m.png", np.uint8(1)), ("m.tif", np.uint8(255)), ("m.geojson", None)],
+)
+def test_where_only_tumor_is_marked_the_other_tissue_is_stroma(slide, tmp_path, name, marked):
+    expected = np.full((40, 80), GLASS)
+    expected[:, :60] = STROMA
+    expected[:20, :30] = TUMOR
+    if marked:
+        Image.fromarray((expected == TUMOR) * marked).save(tmp_path / name)
+    else:
+        write_annotations(tmp_path / name, ((0, 0, 240, 160), {"name": "Tumor"}))
+    mask = read_mask(tmp_path / name, slide)
+    assert np.array_equal(mask.values, expected)
+    assert areas(mask).ratio == pytest.approx(0.25)
+
+
 def test_annotations_without_tumor_or_stroma_are_refused(slide, tmp_path):
     with pytest.raises(SlideError, match=r"m\.json: no annotation of class Tumor or Stroma"):
         read_mask(write_annotations(tmp_path / "m.json", ((0, 0, 99, 99), None)), slide)
@@ -75,6 +93,7 @@ def test_a_label_image_of_any_size_lands_on_the_slide(slide, tmp_path, factor, n
     ("labels", "cause"),
     [
         (LABELS * 85, "values must be"),
+        (np.where(LABELS == OTHER, 255, LABELS), "values must be"),
         (LABELS.T, "are not the 640 x 320"),
         (np.dstack([LABELS] * 3), "channels"),
     ],

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.segmentation.masks import ALIGN, blank_mask, windows
+from napari_msdamil.segmentation.masks import blank_mask, windows
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 
@@ -14,9 +14,9 @@ from napari_msdamil.slides.writer import write_slide
 def test_windows_cover_each_wanted_cell_once(height, width, share):
     wanted = np.random.default_rng(height).random((height, width)) < share
     covered = np.zeros(wanted.shape, int)
-    for window in windows(wanted):
+    for window in windows(wanted, 144, 36):
         assert wanted[window].any()
-        assert [span.start % ALIGN for span in window] == [0, 0]
+        assert [span.start % 36 for span in window] == [0, 0]
         covered[window] += 1
     assert (covered[wanted] == 1).all()
     assert covered.max() <= 1

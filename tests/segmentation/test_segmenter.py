@@ -19,7 +19,7 @@ def test_the_starter_is_small_and_survives_saving(tmp_path):
     [
         (lambda path: None, "no such segmenter file"),
         (lambda path: path.write_bytes(STARTER.read_bytes()[:-100]), "damaged"),
-        (lambda path: save_file({"other": np.zeros(3)}, path), "has no array"),
+        (lambda path: save_file({"other": np.zeros(3)}, path), "not those of a network"),
         (lambda path: save_file(load_segmenter().weights | {"correction": np.zeros(3)}, path), "wrong shape"),
     ],
 )

@@ -21,6 +21,8 @@ from project import halves_mask, plain_half, predictions, small_slide, without_d
 import napari_msdamil as msd
 from napari_msdamil.workflows.segment.many import segment_many
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 NAMES = ("x/1.tiff", "y/1.tiff", "y/2.tiff")
 SLIDES = st.sampled_from(NAMES)
 SEQUENCES = int(os.environ.get("MSDAMIL_SEQUENCES", "3"))

@@ -11,6 +11,8 @@ import napari_msdamil as msd
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.workflows.survey import survey
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 HALVES = np.array([[1, 1, 0], [2, 2, 0]], np.uint8)
 NO_TUMOR = msd.Map(np.array([[2, 3, 0], [2, 2, 0]], np.uint8), 224)
 

@@ -14,6 +14,8 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.workflows.survey import survey
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 TILE_0_2 = 2
 """A toy slide has tiles of 256 px. This one lies under rows 0 and 1, columns 2 and 3, of the patches."""
 

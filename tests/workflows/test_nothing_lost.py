@@ -13,6 +13,8 @@ from napari_msdamil.core.progress import Note, Step
 from napari_msdamil.storage.results.result import AGREEMENT
 from napari_msdamil.workflows.segment.many import segment_many
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 
 @pytest.fixture
 def work(tmp_path, monkeypatch):

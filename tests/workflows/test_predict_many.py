@@ -14,6 +14,8 @@ from napari_msdamil.core.maps import blank_map
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import result_path
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 QUICK = {"folds": 3, "epochs": 2, "augment": 0, "normalise": False}
 
 

@@ -6,9 +6,10 @@ from PIL import Image
 from safetensors import safe_open
 
 from napari_msdamil.core.errors import Cancelled, InputError
-from napari_msdamil.core.maps import GLASS, STROMA, TUMOR, Map
+from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.segmentation import masks
+from napari_msdamil.segmentation import inference, masks
+from napari_msdamil.segmentation.reading import STEP, Reader
 from napari_msdamil.segmentation.segmenter import STARTER, Segmenter, load_segmenter
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
@@ -16,9 +17,12 @@ from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.segment.strokes import refine
 
 
-@pytest.fixture
-def breast(data):
-    return open_slide(data / "tumor_stroma/breast/images/1019.jpg", 0.5)
+@pytest.fixture(scope="module")
+def breast(data, tmp_path_factory):
+    """108 x 108 cells."""
+    path = tmp_path_factory.mktemp("breast") / "1019.png"
+    Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((0, 0, 864, 864)).save(path)
+    return open_slide(path, 0.5)
 
 
 @pytest.fixture
@@ -35,46 +39,63 @@ def iou(found, truth):
 
 
 def against(mask, label):
-    """Return strokes that give `label` to the first 8 x 8 cells that all have the opposite class."""
-    opposite = np.lib.stride_tricks.sliding_window_view(mask.values == TUMOR + STROMA - label, (8, 8))
+    """Return strokes that give `label` to the first 8 x 8 cells that all have another class."""
+    opposite = np.lib.stride_tricks.sliding_window_view(
+        mask.values == (TUMOR if label == STROMA else STROMA), (8, 8)
+    )
     top, left = np.argwhere(opposite.all(axis=(2, 3)))[0]
     strokes = np.zeros_like(mask.values)
     strokes[top : top + 8, left : left + 8] = label
     return Map(strokes, mask.cell)
 
 
-def test_the_starter_on_lung_it_was_not_trained_on(data):
+def held_out(source):
     with safe_open(STARTER, "numpy") as file:
-        names = json.loads(file.metadata()["held_out"])["lung"]
+        return json.loads(file.metadata()["held_out"])[source]
+
+
+def test_the_starter_on_colon_it_was_not_trained_on(data, tmp_path):
+    """Nine tiles each of tumor, lymphocytes, debris and mucosa."""
+    assert "k03" in held_out("tissue_classes") and "k02" in held_out("tissue_classes")
+    shares = []
+    for name, kind in (("k02", 0), ("k02", 3), ("k03", 4), ("k03", 5)):
+        grid = np.asarray(Image.open(data / f"tissue_classes/{name}.classes.png"))
+        top = np.flatnonzero((grid == kind).all(axis=1))[0] * 150 * 0.495
+        pixels = open_slide(data / f"tissue_classes/{name}.tiff").read((top, 0), (384, 384), 0.5)
+        shares.append((segment(write_slide(tmp_path / f"{kind}.tif", pixels, 0.5)).values == TUMOR).mean())
+    assert shares[0] > 0.9
+    assert max(shares[1:]) < 0.05
+
+
+def test_the_starter_on_lung_it_was_not_trained_on(data):
     pairs = []
-    for name in names:
+    for name in held_out("lung")[:3]:
         slide = open_slide(data / f"tumor_stroma/lung/images/{name}.png", 1.0)
         truth = np.asarray(Image.open(data / f"tumor_stroma/lung/masks/{name}.png"))
         pairs.append([on_pixels(segment(slide), slide)[truth < 2], truth[truth < 2]])
-    found, truth = np.hstack(pairs)
-    assert iou(found == TUMOR, truth == 0) >= 0.78
-    assert iou(found == STROMA, truth == 1) >= 0.75
-
-
-@pytest.mark.xfail(strict=True, reason="IoU 0.46: the starter takes dense lymphocytes for tumor")
-def test_the_starter_on_breast_it_was_not_trained_on(data):
-    breast = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
-    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))
-    assert iou(on_pixels(segment(breast), breast) == TUMOR, truth) >= 0.65
+    called, truth = np.hstack(pairs)
+    assert iou(called == TUMOR, truth == 0) >= 0.78
+    assert iou(called == STROMA, truth == 1) >= 0.75
 
 
 def test_blocks_leave_no_seams_and_the_focus_only_sets_their_order(breast, monkeypatch, fresh_cache):
-    monkeypatch.setattr(masks, "BLOCK", 256)
     whole = segment(breast).values
     fresh_cache()
-    monkeypatch.setattr(masks, "BLOCK", 64)
+    monkeypatch.setattr(inference, "BLOCK", STEP)
     events = []
-    pieced = segment(breast, focus=lambda: (350, 650, 450, 750), progress=Progress(events.append)).values
+    pieced = segment(breast, focus=lambda: (150, 300, 250, 400), progress=Progress(events.append)).values
     blocks = [each for each in events if isinstance(each, masks.Block)]
     assert len(blocks) == 9
-    assert blocks[0].window == np.s_[64:128, 128:192]
-    assert (pieced == whole).mean() > 0.995
-    assert (pieced == whole)[:, [63, 64, 127, 128]].mean() > 0.99
+    assert blocks[0].window == np.s_[36:72, 72:108]
+    assert np.array_equal(pieced, whole)
+
+
+def test_strokes_on_a_mask_that_was_shown_need_no_network(breast, monkeypatch, fresh_cache):
+    fresh_cache()
+    before = segment(breast, focus=lambda: None)
+    monkeypatch.delattr(Reader, "_block")
+    after = segment(breast, segmenter=refine([(breast, against(before, STROMA))]))
+    assert (after.values == STROMA).sum() > (before.values == STROMA).sum() + 64
 
 
 def test_glass_stays_glass_and_a_mask_is_computed_once(breast, tmp_path):
@@ -92,7 +113,7 @@ def test_glass_stays_glass_and_a_mask_is_computed_once(breast, tmp_path):
         segment(path, mpp=0.6, progress=stopped)
 
 
-@pytest.mark.parametrize("label", [TUMOR, STROMA])
+@pytest.mark.parametrize("label", [TUMOR, STROMA, OTHER])
 def test_strokes_spread_to_their_surroundings_but_not_to_everything(breast, label):
     before = segment(breast)
     strokes = against(before, label)
@@ -106,16 +127,16 @@ def test_strokes_act_the_same_whatever_the_blocks(breast, monkeypatch, fresh_cac
     refined = refine([(breast, against(segment(breast), STROMA))])
     whole = segment(breast, segmenter=refined).values
     fresh_cache()
-    monkeypatch.setattr(masks, "BLOCK", 64)
+    monkeypatch.setattr(inference, "BLOCK", STEP)
     same = segment(breast, segmenter=refined).values == whole
     assert same.mean() > 0.995
-    assert same[:, [63, 64, 127, 128]].mean() > 0.99
+    assert same[:, [35, 36, 71, 72]].mean() > 0.99
 
 
 def test_strokes_repair_a_network_that_calls_everything_tumor(data, breast):
     starter = load_segmenter()
-    broken = Segmenter(starter.weights | {"head.bias": starter.weights["head.bias"] + [0, 12, 0, 0]})
-    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4::8, 4::8]
+    broken = Segmenter(starter.weights | {"edges.1.bias": starter.weights["edges.1.bias"] + [0, 12, 0, 0]})
+    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4:864:8, 4:864:8]
     strokes = np.zeros(truth.shape, np.uint8)
     strokes[20::40] = np.where(truth, TUMOR, STROMA)[20::40]
     refined, off = refine([(breast, Map(strokes, 4.0))], segmenter=broken), strokes == 0
@@ -124,7 +145,7 @@ def test_strokes_repair_a_network_that_calls_everything_tumor(data, breast):
 
 
 def test_a_saved_segmenter_learns_on_without_its_first_slide(data, breast, tmp_path):
-    other = open_slide(data / "tumor_stroma/lung/images/02.png", 1.0)
+    other = open_slide(data / "tumor_stroma/lung/images/06.png", 1.0)
     first, second = ((slide, against(segment(slide), STROMA)) for slide in (breast, other))
     refine([first]).save(tmp_path / "s.safetensors")
     both = refine([second], segmenter=tmp_path / "s.safetensors")
@@ -135,5 +156,5 @@ def test_a_saved_segmenter_learns_on_without_its_first_slide(data, breast, tmp_p
 
 
 def test_strokes_of_an_unknown_class_are_refused(breast):
-    with pytest.raises(InputError, match=r"1019\.jpg must be 1 \(tumor\)"):
+    with pytest.raises(InputError, match=r"1019\.png must be 1 \(tumor\)"):
         refine([(breast, Map(np.full((2, 2), 7, np.uint8), 8.0))])

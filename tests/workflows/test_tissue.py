@@ -9,6 +9,8 @@ from toys import toy_slide
 import napari_msdamil as msd
 from napari_msdamil.workflows.embed import Tools
 
+pytestmark = pytest.mark.usefixtures("toy_masks")
+
 
 @pytest.fixture
 def slide(tmp_path, monkeypatch):

@@ -17,6 +17,9 @@ def segment(
     segmenter: Annotated[
         Path | None, typer.Option(help="A saved segmenter, in place of the starter.")
     ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="NAME=PATH of the starter's encoder, where it cannot be downloaded.")
+    ] = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
@@ -30,6 +33,10 @@ def segment(
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 
     tell_device(device, scheduler)
+    if encoder:
+        from napari_msdamil.segmentation.tokens import starter_backbone
+
+        starter_backbone(encoder)
     with progress_bars() as progress:
         rows = segment_many(
             cases,
@@ -43,8 +50,7 @@ def segment(
     done = rows[rows["status"] == OK].astype({"tumor_stroma_ratio": float})
     for row in done.head(ROWS_SHOWN).itertuples():
         ratio = "none" if math.isnan(row.tumor_stroma_ratio) else f"{row.tumor_stroma_ratio:.2f}"
-        typer.echo(
-            f"{row.slide}: tumor {row.tumor_mm2:.3f} mm², stroma {row.stroma_mm2:.3f} mm², ratio {ratio}"
-        )
+        areas = f"tumor {row.tumor_mm2:.3f} mm², stroma {row.stroma_mm2:.3f} mm², ratio {ratio}"
+        typer.echo(f"{row.slide}: {areas}{' (imported mask)' * (row.mask == 'imported')}")
     typer.echo(f"Segmented {len(done)} of {len(rows)} slides: {out / TABLE}")
     raise typer.Exit(SOME_FAILED if len(done) < len(rows) else 0)

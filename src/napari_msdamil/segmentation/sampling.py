@@ -5,13 +5,18 @@ import numpy as np
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.masks import Window
 
-PAINTED_PER_CLASS, ANCHORS = 200, 800
+PAINTED_PER_CLASS, ANCHORS, BLOCKS_ELSEWHERE = 200, 800, 3
 
 
 def painted_sample(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return some of the rows of (row, column, class), no more of one class than `PAINTED_PER_CLASS`."""
     kinds = (strokes[strokes[:, 2] == each] for each in (TUMOR, STROMA, OTHER))
     return np.vstack([rng.permutation(cells)[:PAINTED_PER_CLASS] for cells in kinds])
+
+
+def blocks_elsewhere(blocks: list[Window], rng: np.random.Generator) -> list[Window]:
+    """Return the few blocks that stand for the rest of a slide."""
+    return [blocks[index] for index in rng.permutation(len(blocks))[:BLOCKS_ELSEWHERE]]
 
 
 def anchor_sample(tissue: np.ndarray, blocks: list[Window], rng: np.random.Generator) -> np.ndarray:

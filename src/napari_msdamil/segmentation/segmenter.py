@@ -66,12 +66,11 @@ class Segmenter:
     def is_format_1(self) -> bool:
         return _layout(self.weights) == FORMAT_1_LAYOUT
 
-    @property
+    @cached_property
     def unrefined(self) -> "Segmenter":
         """The same network without strokes."""
-        if self.weights is _starter().weights:
-            return _starter()
-        return Segmenter(self.weights)
+        network = Segmenter(self.weights)
+        return _starter() if network.fingerprint == _starter().fingerprint else network
 
     @property
     def learnt(self) -> dict[str, Lesson]:

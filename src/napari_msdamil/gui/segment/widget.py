@@ -34,10 +34,10 @@ from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
-NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: dense lymphocytes can be taken for tumor."
+NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: inflamed stroma can be taken for tumor."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
-MADE_BY, UNFINISHED = "msdamil_segmenter", "unfinished"
+MADE_BY, UNFINISHED, IMPORTED = "msdamil_segmenter", "unfinished", "imported"
 REDRAW_MS = 200
 
 
@@ -52,9 +52,7 @@ class SegmentWidget(Tab):
         self.import_button = button(
             "Import…", "Show a QuPath GeoJSON file or a label image.", self._ask_import
         )
-        self.brushes = Brushes(
-            lambda label: self.jobs.attempt(take_brush, session, self.files.segmenter, label)
-        )
+        self.brushes = Brushes(lambda label: self.jobs.attempt(self._take_brush, label))
         self.update_button = button(
             "Update",
             "Learn from the strokes on all slides, and redo this slide's mask, starting on screen.",
@@ -88,7 +86,7 @@ class SegmentWidget(Tab):
         from napari_msdamil.segmentation.imported import read_mask
 
         slide = self.session.require_slide()
-        self.jobs.run(lambda progress: read_mask(path, slide), lambda mask: self._show(mask, slide, None))
+        self.jobs.run(lambda progress: read_mask(path, slide), lambda mask: self._show(mask, slide, IMPORTED))
 
     def _ask_import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a mask", "", MASK_FILES)[0]:
@@ -125,6 +123,22 @@ class SegmentWidget(Tab):
         if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:
             self.viewer.layers.remove(layer)
         self._restore_strokes()
+
+    def _take_brush(self, label: int) -> None:
+        """While the user paints, the screen is read, in case the mask on it came without its features."""
+        segmenter = self.files.segmenter
+        take_brush(self.session, segmenter, label)
+        slide = self.session.require_slide()
+        focus = self.session.screen.box
+
+        def work(progress: Progress) -> None:
+            load_torch(progress)
+            from napari_msdamil.workflows.segment.strokes import read_ahead
+
+            read_ahead(slide, segmenter, focus, progress)
+
+        if not self.jobs.busy and find_map(self.viewer, slide, MASK) is not None:
+            self.jobs.run(work, lambda _: None)
 
     def _update(self) -> None:
         strokes = painted(self.session)
@@ -208,5 +222,8 @@ class SegmentWidget(Tab):
             self.state.setText(hint if slide else "Open a slide, and press Segment.")
             return
         self.legend.show_areas(areas(map_of(layer)))
+        if made_by == IMPORTED:
+            self.state.setText("This mask is imported. If it marks tumor alone, all other tissue is stroma.")
+            return
         outdated = made_by is not None and made_by != self._maker(slide.correction.key())
         self.state.setText("This mask is from an earlier segmenter or tissue mask. Press Segment." * outdated)

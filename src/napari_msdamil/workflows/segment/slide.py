@@ -59,7 +59,7 @@ def segment(
             runner = Runner(loaded, opened, tissue, chosen, keep=focus is not None)
         blocks = list(runner.windows())
         report.start("Segmenting", len(blocks))
-        for window, classes in in_threads(runner.classes, _ordered(blocks, focus)):
+        for window, classes in in_threads(runner.classes, nearest_first(blocks, focus)):
             mask[window] = np.where(mask[window], mask[window], classes * tissue[window])
             if focus:
                 report.emit(Block(window, mask[window]))
@@ -79,6 +79,6 @@ def _tissue_cells(slide: Slide, key: str) -> np.ndarray:
     return without_damage(cached_tissue(slide).resample(blank_mask(slide)), slide).values
 
 
-def _ordered(blocks: list[Window], focus: Focus | None) -> Iterator[Window]:
+def nearest_first(blocks: list[Window], focus: Focus | None) -> Iterator[Window]:
     middles = [[(span.start + span.stop) / 2 * CELL for span in block] for block in blocks]
     return (blocks[index] for index in by_focus(np.reshape(middles, (-1, 2)), np.arange(len(blocks)), focus))

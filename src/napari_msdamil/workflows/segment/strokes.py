@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -13,17 +14,18 @@ from napari_msdamil.core.keys import random_from
 from napari_msdamil.core.maps import OTHER, TUMOR, Map
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.features import Focus
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.segmentation.inference import Runner
 from napari_msdamil.segmentation.masks import CELL, Window, blank_mask, painted_cells
 from napari_msdamil.segmentation.refine import fit_correction
-from napari_msdamil.segmentation.sampling import anchor_sample, painted_sample, within
+from napari_msdamil.segmentation.sampling import anchor_sample, blocks_elsewhere, painted_sample, within
 from napari_msdamil.segmentation.segmenter import FEATURES, Lesson, Segmenter, load_segmenter, slide_key
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.workflows.segment.slide import tissue_cells
+from napari_msdamil.workflows.segment.slide import nearest_first, tissue_cells
 
-BLOCKS_ELSEWHERE = 3
+MOST_BLOCKS_AHEAD = 20
 UNLEARNT = (
     "The strokes on {} of {} slides are kept, but teach nothing: they lie outside the tissue, or were "
     "painted with an older starter. To learn older strokes again, open their slide and press Update."
@@ -43,6 +45,7 @@ def refine(
     Args:
         painted: Slides, each with a map of 1 tumor, 2 stroma, 3 other tissue and 0 where unpainted.
         segmenter: The one to go on from; by default the starter. Its strokes on other slides are kept.
+            The strokes of a format 1 segmenter are learnt again on today's starter.
         device: `auto`, `cpu`, `cuda` or `mps`.
         progress: Reports the work, and cancels it.
     """
@@ -73,6 +76,21 @@ def refine(
     return Segmenter(network.weights, correction, lessons)
 
 
+@in_use()
+@despite_damage
+def read_ahead(slide: Slide, segmenter: Segmenter, focus: Focus, progress: Progress) -> None:
+    """Read what learning from strokes on screen will need, while the user paints them."""
+    network = load_segmenter() if segmenter.is_format_1 else segmenter.unrefined
+    runner = Runner(network, slide, tissue_cells(slide), choose_device(), keep=True)
+    every_block = list(runner.windows())
+    blocks = list(islice(nearest_first(every_block, focus), MOST_BLOCKS_AHEAD))
+    elsewhere = blocks_elsewhere(every_block, random_from(slide_key(slide)))
+    blocks += [block for block in elsewhere if block not in blocks]
+    progress.start("Getting ready for strokes", len(blocks))
+    for _ in in_threads(runner.classes, iter(blocks)):
+        progress.advance()
+
+
 def _painted_cells(slide: Slide, strokes: Map) -> np.ndarray:
     like = blank_mask(slide)
     aligned = strokes.values.shape == like.values.shape and strokes.cell == CELL and not any(strokes.origin)
@@ -94,12 +112,8 @@ def _lesson(
         return Lesson.unlearnt(strokes)
     runner = Runner(network, slide, tissue, device, keep=True)
     every_block = list(runner.windows())
-    elsewhere = random_from(slide_key(slide)).permutation(len(every_block))[:BLOCKS_ELSEWHERE]
-    blocks = [
-        block
-        for index, block in enumerate(every_block)
-        if index in elsewhere or within(painted[:, :2], block).any()
-    ]
+    elsewhere = blocks_elsewhere(every_block, random_from(slide_key(slide)))
+    blocks = [block for block in every_block if block in elsewhere or within(painted[:, :2], block).any()]
     sample = np.vstack([painted, anchor_sample(tissue, blocks, rng)])
     cells = sample[:, :2]
 
