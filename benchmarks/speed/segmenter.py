@@ -30,6 +30,7 @@ def whole_slide(name: str, path: str) -> str:
 def update(path: str) -> str:
     """Paint ten strokes in a screen full of tissue, and time the first new block and the last on screen."""
     from napari_msdamil.workflows.segment.slide import tissue_cells
+    from napari_msdamil.workflows.segment.strokes import read_ahead
 
     slide, rng = msd.open_slide(path), np.random.default_rng(0)
     tissue, strokes, refine = tissue_cells(slide), blank_mask(slide), msd.refine
@@ -39,6 +40,8 @@ def update(path: str) -> str:
     for label, (y, x) in zip([TUMOR, STROMA] * 5, rng.choice(np.argwhere(tissue[screen]), 10), strict=True):
         strokes.values[screen][y : y + 3, x : x + 25] = label
     stale, box, times = tissue.copy(), np.add([top, left] * 2, [0, 0, *SCREEN]) * CELL, []
+
+    read_ahead(slide, msd.load_segmenter(), lambda: tuple(box), msd.Progress())  # as picking up a brush does
 
     def listen(event: object) -> None:
         if isinstance(event, Block):
@@ -57,7 +60,8 @@ def update(path: str) -> str:
     return f"update: middle of the screen {times[0]:.1f} s, all of it {times[-1]:.1f} s, {cost}"
 
 
-def main(slide: Path) -> None:
+def main(slide: Path, only_update: bool = False) -> None:
+    whole = [] if only_update else [(whole_slide, "segment"), (whole_slide, "embed")]
     with empty_cache():
-        for job in ((whole_slide, "segment"), (whole_slide, "embed"), (update,)):
+        for job in (*whole, (update,)):
             print(in_new_process(*job, slide), flush=True)
