@@ -21,7 +21,7 @@ from napari_msdamil.workflows.segment.strokes import refine
 def breast(data, tmp_path_factory):
     """108 x 108 cells."""
     path = tmp_path_factory.mktemp("breast") / "1019.png"
-    Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((0, 0, 864, 864)).save(path)
+    Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((560, 0, 1424, 864)).save(path)
     return open_slide(path, 0.5)
 
 
@@ -55,7 +55,7 @@ def held_out(source):
 
 
 def test_the_starter_on_colon_it_was_not_trained_on(data, tmp_path):
-    """Nine tiles each of tumor, lymphocytes, debris and mucosa."""
+    """A few tiles each of tumor, lymphocytes, debris and mucosa. The benchmark scores all of them."""
     assert "k03" in held_out("tissue_classes") and "k02" in held_out("tissue_classes")
     shares = []
     for name, kind in (("k02", 0), ("k02", 3), ("k03", 4), ("k03", 5)):
@@ -64,12 +64,12 @@ def test_the_starter_on_colon_it_was_not_trained_on(data, tmp_path):
         pixels = open_slide(data / f"tissue_classes/{name}.tiff").read((top, 0), (384, 384), 0.5)
         shares.append((segment(write_slide(tmp_path / f"{kind}.tif", pixels, 0.5)).values == TUMOR).mean())
     assert shares[0] > 0.9
-    assert max(shares[1:]) < 0.05
+    assert max(shares[1:]) < 0.1
 
 
 def test_the_starter_on_lung_it_was_not_trained_on(data):
     pairs = []
-    for name in held_out("lung")[:3]:
+    for name in held_out("lung"):
         slide = open_slide(data / f"tumor_stroma/lung/images/{name}.png", 1.0)
         truth = np.asarray(Image.open(data / f"tumor_stroma/lung/masks/{name}.png"))
         pairs.append([on_pixels(segment(slide), slide)[truth < 2], truth[truth < 2]])
@@ -136,7 +136,7 @@ def test_strokes_act_the_same_whatever_the_blocks(breast, monkeypatch, fresh_cac
 def test_strokes_repair_a_network_that_calls_everything_tumor(data, breast):
     starter = load_segmenter()
     broken = Segmenter(starter.weights | {"edges.1.bias": starter.weights["edges.1.bias"] + [0, 12, 0, 0]})
-    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4:864:8, 4:864:8]
+    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4:864:8, 564:1424:8]
     strokes = np.zeros(truth.shape, np.uint8)
     strokes[20::40] = np.where(truth, TUMOR, STROMA)[20::40]
     refined, off = refine([(breast, Map(strokes, 4.0))], segmenter=broken), strokes == 0

@@ -34,7 +34,7 @@ from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
-NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: inflamed stroma can be taken for tumor."
+NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: thin cords of tumor are often missed."
 HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
 MADE_BY, UNFINISHED, IMPORTED = "msdamil_segmenter", "unfinished", "imported"
