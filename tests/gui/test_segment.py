@@ -30,6 +30,7 @@ def drag(viewer, qtbot):
             qtbot.mouseMove(canvas, place)
             qtbot.wait(50)
         qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=rest[-1])
+        qtbot.wait(50)
 
     return through
 
