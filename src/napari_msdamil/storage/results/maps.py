@@ -84,7 +84,13 @@ def read_outputs(
         for index, grid in enumerate(grids)
         if facts.detail
     ]
-    arrays = {"grids": grids, "values": values, "shares": shares, "tissue": tissue, "detail": detail}
+    arrays: dict[str, Any] = {
+        "grids": grids,
+        "values": values,
+        "shares": shares,
+        "tissue": tissue,
+        "detail": detail,
+    }
     outputs = Outputs(**dict(facts) | arrays)
     if (shares or facts.shifts) and not np.isfinite(outputs.probabilities()).all():
         raise ValueError("its outputs give no answer")
