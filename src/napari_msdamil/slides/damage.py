@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import wraps
 from itertools import compress, islice
 from typing import ParamSpec, TypeVar
@@ -33,10 +33,8 @@ def despite_damage(work: Callable[P, T]) -> Callable[P, T]:
         progress = next(given, Progress())
         while True:
             relied_on: dict[Decoder, frozenset[Index]] = {}
-            context = copy_context()
-            context.run(RELIED_ON.set, relied_on)
             try:
-                outcome = context.run(work, *arguments, **options)
+                outcome = _recording(relied_on).run(work, *arguments, **options)
             except DamagedTile as error:
                 if error.index not in scan(error.decoder, progress):
                     raise
@@ -45,6 +43,13 @@ def despite_damage(work: Callable[P, T]) -> Callable[P, T]:
                     return outcome
 
     return repeated
+
+
+def _recording(relied_on: dict[Decoder, frozenset[Index]]) -> Context:
+    """A function of its own, since a job that named the context variable could not be sent to a worker."""
+    context = copy_context()
+    context.run(RELIED_ON.set, relied_on)
+    return context
 
 
 def scan(decoder: Decoder, progress: Progress) -> frozenset[Index]:
