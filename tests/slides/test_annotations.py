@@ -135,3 +135,12 @@ def test_a_real_imagescope_file_has_the_areas_that_it_states(data, slide):
     assert [each.polygon.area for each in files.read_annotations(path, slide)] == pytest.approx(
         stated, rel=0.01
     )
+
+
+def test_an_imported_mask_counts_what_it_leaves_out(slide, tmp_path):
+    path = tmp_path / "mask.geojson"
+    path.write_text(geojson(("Tumor", box(40, 40, 80)), ("Tumor", [[5, 5]]), ("Tumor", box(40, 440, 80))))
+    notes = []
+    mask = read_mask(path, slide, Progress(lambda note: notes.append(note.text)))
+    assert (mask.values == 1).sum() * mask.cell**2 == 80**2
+    assert "stray clicks: 1; off a.tif: 1" in "".join(notes)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_msdamil.cli import options
+from napari_msdamil.cli.console import notes_only
 
 
 def view(
@@ -81,7 +82,7 @@ def tissue(
     if out:
         refuse_existing(out, overwrite=overwrite)
     if use:
-        masks.correct_tissue(opened, use, overwrite=overwrite or reset)
+        masks.correct_tissue(opened, use, overwrite=overwrite or reset, progress=notes_only())
     elif reset:
         masks.reset_tissue(opened)
     found = masks.tissue(opened)

@@ -5,19 +5,24 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import combinations
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 
 GAP = re.compile("[ _\u2010-\u2015\u2212-]+")
+SPELLINGS_KEPT = 2**16
+"""Each edit of a cohort compares all its names again."""
 
 
+@lru_cache(maxsize=SPELLINGS_KEPT)
 def tidy(text: str) -> str:
     """Return text without invisible characters, and with single spaces between its words only."""
     return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff\xad]", "", text)).split())
 
 
+@lru_cache(maxsize=SPELLINGS_KEPT)
 def folded(text: str) -> str:
     """Return what all spellings of a name share, whatever their letter case, spaces and full stop."""
     return tidy(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
@@ -28,6 +33,7 @@ def patient_key(case: Case) -> str:
     return id_key(case.patient) if case.patient else f"\0{case.slide}"
 
 
+@lru_cache(maxsize=SPELLINGS_KEPT)
 def id_key(text: str) -> str:
     """Return what all spellings of an ID share. 12 and 12.0 are one ID, but 007 and 7 are two."""
     return whole_number(folded(text))

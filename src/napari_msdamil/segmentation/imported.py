@@ -12,6 +12,7 @@ import tifffile
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.annotations.files import SUFFIXES, read_annotations
 from napari_msdamil.slides.readers.plain import open_image
@@ -31,13 +32,14 @@ Pieces = tuple[tuple[int, int], Iterable[tuple[int, int, np.ndarray]]]
 """A label image's shape, and the top row, left column and pixels of each of its parts."""
 
 
-def read_mask(path: PathLike, slide: Slide) -> Map:
+def read_mask(path: PathLike, slide: Slide, progress: Progress | None = None) -> Map:
     """Return the mask of `slide` from the file at `path`: annotations, or a TIFF or PNG label image.
 
     A file that marks tumor alone says nothing of the rest, so the slide's other tissue counts as stroma.
+    `progress` hears of outlines that enclose nothing or lie off the slide.
     """
     if Path(path).suffix.lower() in SUFFIXES:
-        return _draw_annotations(Path(path), slide)
+        return _draw_annotations(Path(path), slide, progress)
     present: set[int] = set()
     mask = _read_image(Path(path), slide, blank_mask(slide), partial(_classes, present=present))
     if present <= {0, TUMOR} or present <= {0, WHITE}:
@@ -46,10 +48,10 @@ def read_mask(path: PathLike, slide: Slide) -> Map:
     return mask
 
 
-def read_tissue(path: PathLike, slide: Slide) -> Map:
+def read_tissue(path: PathLike, slide: Slide, progress: Progress | None = None) -> Map:
     """Return a tissue mask from the polygons of a GeoJSON file, or from all that is not 0 in an image."""
     if Path(path).suffix.lower() in SUFFIXES:
-        return read_regions(path, slide)
+        return read_regions(path, slide, progress)
     return _read_image(Path(path), slide, blank_cells(slide, TISSUE_CELL, bool), lambda pixels: pixels != 0)
 
 
@@ -70,9 +72,9 @@ def _read_image(path: Path, slide: Slide, mask: Map, values: Callable[[np.ndarra
     return mask
 
 
-def _draw_annotations(path: Path, slide: Slide) -> Map:
+def _draw_annotations(path: Path, slide: Slide, progress: Progress | None) -> Map:
     """Draw small annotations over large ones. Tissue that none covers is stroma, unless stroma was drawn."""
-    annotations = [each for each in read_annotations(path, slide) if each.name not in OUTLINES]
+    annotations = [each for each in read_annotations(path, slide, progress) if each.name not in OUTLINES]
     mask = blank_mask(slide)
     has_stroma = any(CLASSES.get(each.name) == STROMA for each in annotations)
     mask.values[cached_tissue(slide).resample(mask).values] = OTHER if has_stroma else STROMA

@@ -110,7 +110,7 @@ def open_case(
 ) -> tuple[Slide, Map | None, Map | None]:
     """Return a case's slide, its regions and, if the method uses one, the mask that came with it."""
     slide = open_for(case, settings)
-    mask = read_mask(case.mask, slide) if case.mask and settings.recipe.near_tumor else None
+    mask = read_mask(case.mask, slide, progress) if case.mask and settings.recipe.near_tumor else None
     return slide, read_regions(case.roi, slide, progress) if case.roi else None, mask
 
 

@@ -3,6 +3,7 @@
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.imported import read_tissue
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
 from napari_msdamil.storage.cases.study import cases_in
@@ -16,7 +17,12 @@ def tissue(slide: Slide | PathLike, *, mpp: float | None = None) -> Map:
 
 
 def correct_tissue(
-    slide: Slide | PathLike, mask: Map | PathLike, *, mpp: float | None = None, overwrite: bool = False
+    slide: Slide | PathLike,
+    mask: Map | PathLike,
+    *,
+    mpp: float | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> None:
     """From now on take the cells of `mask` that are not 0 as the tissue of this slide and of its copies.
 
@@ -28,7 +34,7 @@ def correct_tissue(
         raise InputError(
             f"{opened.path} already has a corrected tissue mask. To replace it, pass --overwrite."
         )
-    mask = mask if isinstance(mask, Map) else read_tissue(mask, opened)
+    mask = mask if isinstance(mask, Map) else read_tissue(mask, opened, progress)
     opened.correction.save(mask.resample(blank_cells(opened, CELL, bool)).values > 0)
 
 

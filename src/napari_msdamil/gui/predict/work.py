@@ -37,7 +37,7 @@ def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, 
 
     regions = read_regions(case.roi, slide, progress) if case.roi else None
     wants_mask = options["with_mask"] or model.settings.recipe.near_tumor
-    mask = read_mask(case.mask, slide) if case.mask and wants_mask else None
+    mask = read_mask(case.mask, slide, progress) if case.mask and wants_mask else None
     return predict(model, slide, regions=regions, mask=mask, progress=progress, **options)
 
 

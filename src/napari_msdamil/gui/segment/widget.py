@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from napari.layers import Labels
@@ -86,7 +87,7 @@ class SegmentWidget(Tab):
         from napari_msdamil.segmentation.imported import read_mask
 
         slide = self.session.require_slide()
-        self.jobs.run(lambda progress: read_mask(path, slide), lambda mask: self._show(mask, slide, IMPORTED))
+        self.jobs.run(partial(read_mask, path, slide), lambda mask: self._show(mask, slide, IMPORTED))
 
     def _ask_import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a mask", "", MASK_FILES)[0]:

@@ -116,7 +116,7 @@ class CompareJob:
 
     def _mask(self, case: Case, he: Slide, result: Result, progress: Progress) -> Map | None:
         if case.mask:
-            return read_mask(case.mask, he)
+            return read_mask(case.mask, he, progress)
         if result.mask is None and self.segment:
             from napari_msdamil.workflows.segment.slide import segment
 

@@ -136,7 +136,7 @@ class _Job:
             progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
             return slim(standing)
         if self.with_mask and case.mask and mask is None:
-            mask = read_mask(case.mask, slide)
+            mask = read_mask(case.mask, slide, progress)
         folds = self.folds.get(patient_key(case), set())
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
         given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
