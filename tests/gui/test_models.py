@@ -43,7 +43,7 @@ def test_from_two_tables_to_a_comparison_of_two_models(
     assert session.shown.case.name == dialog.slides.item(0, 0).text()
     dialog.close()
 
-    session.choose_model("attention-mil")
+    session.choose_model("attention-mil for Ki67")
     review = dock(viewer, "Review")
     qtbot.waitUntil(lambda: not review.reader.busy)
     press(review.predict_button, review.jobs)

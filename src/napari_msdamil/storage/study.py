@@ -90,7 +90,7 @@ class Study(StudyCases):
         """Save a model, or copy one's folder, into the study. Returns its name, numbered if it was taken."""
         from napari_msdamil.storage.models.model import Model, load_model
 
-        name = name or (model.settings.method if isinstance(model, Model) else Path(model).resolve().name)
+        name = name or (_default_name(model) if isinstance(model, Model) else Path(model).resolve().name)
         loaded = model if isinstance(model, Model) else load_model(model)
         with self._editing() as facts:
             orphans = set(self.result_names) - set(self.models)
@@ -239,6 +239,10 @@ class Study(StudyCases):
                 encoder = source.removesuffix(file)
                 return _Shelf(name=name, encoder=encoder, weights=weights, written_in=str(self.path))
         return _Shelf(name=name)
+
+
+def _default_name(model: "Model") -> str:
+    return model.settings.method + ("" if model.task.classes else f" for {model.task.title}")
 
 
 def open_study(folder: PathLike) -> Study:

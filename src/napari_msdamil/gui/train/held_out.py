@@ -9,6 +9,7 @@ from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QLabel, QMessageBox, QWidget
 
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.wording import percent
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.confounding import ALONE
 from napari_msdamil.evaluation.metrics.summary import caveats, describe, heading, summary_rows
@@ -46,12 +47,15 @@ class HeldOut(QWidget):
     def _show(self, read: tuple[ModelFacts, bytes]) -> None:
         facts, picture = read
         figures = facts.held_out
-        notes = [*facts.read_task().notes(), *facts.notes]
+        task = facts.read_task()
+        notes = [*task.notes(), *facts.notes]
         self.details = "\n\n".join([describe(figures), *notes])
         rows = [row for row in summary_rows(figures) if row[0] != TITLES["accuracy"]]
+        rows = rows[:MOST_ROWS] + [("Threshold", percent(task.cutoff))] * bool(
+            task.classes and task.has_cutoff
+        )
         cells = "".join(
-            f"<tr><td>{escape(title)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>"
-            for title, text in rows[:MOST_ROWS]
+            f"<tr><td>{escape(title)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>" for title, text in rows
         )
         self.table.setText(
             f"<b>On {figures['patients']} held-out patients</b> (95% interval)<table>{cells}</table>"

@@ -268,8 +268,10 @@ class Classification(Task):
         return cells | ({"threshold": self.cutoff} if self.has_cutoff else {})
 
     def headline(self, scores: np.ndarray) -> str:
-        text = f"{self.prediction(scores)}  {percent(self.confidence(scores))}"
-        return text if self.cutoff is None else f"{text} ({self.positive} from {percent(self.cutoff)})"
+        if self.cutoff is None:
+            return f"{self.prediction(scores)}  {percent(self.confidence(scores))}"
+        reached = f"{self.positive} {percent(scores[self._positive])}, threshold {percent(self.cutoff)}"
+        return f"{self.prediction(scores)} ({reached})"
 
     def readings(self, scores: np.ndarray) -> dict[str, str]:
         return dict(zip(self.outputs, map(percent, scores), strict=True))
