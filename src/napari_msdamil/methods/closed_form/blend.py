@@ -14,12 +14,13 @@ from napari_msdamil.methods.calibration import Fitted, Prior, fit_gains
 from napari_msdamil.methods.networks.linear import EvidenceAttention
 from napari_msdamil.methods.tasks.base import Task
 
-SHARPNESS = (2.0,)
+SHARPNESS = 2.0
 """The attention logit's rise for each standard deviation of the patches' evidence."""
 MOST_LEANS = 4
-MEAN_GAIN = 1.0
-ATTENTION_GAIN = 0.7
-"""The priors' deviations, in logits for each standard deviation of the slides' pooled evidence."""
+GAIN_DEVIATION = 1.0
+"""The prior's, in logits for each standard deviation of the slides' pooled evidence."""
+FEW_PATCHES = 50
+"""Attention over a few patches is nearly a maximum, and noisy. On slides of this size it gets half that."""
 LEAST_GAIN = 0.01
 FOCUS = 0.1
 """A merged slide has this share of one slide, and the rest of `MERGED` slides of the background."""
@@ -65,14 +66,15 @@ class Evidence:
 
 def fit_attention(evidence: Evidence, task: Task, *, attends: bool) -> tuple[EvidenceAttention, float]:
     """Return the best predictor, calibrated, and its cost. Unless it `attends`, it takes the mean."""
-    columns = slice(None if attends else -1)
+    size = np.median(evidence.tissue.sum(axis=(1, 2)))
+    trust = size / (size + FEW_PATCHES) if attends else 0.0
     trials = [
-        (each, _fit(task, evidence.pooled(each)[:, columns], evidence.targets, evidence.weights, attends))
+        (each, _fit(task, evidence.pooled(each), evidence.targets, evidence.weights, trust))
         for each in list(_candidates(evidence))[: None if attends else 1]
     ]
     predictor, best = min(trials, key=lambda trial: trial[1].cost)
     gain = best.gains.sum()
-    mix = np.pad(best.gains / gain, (0, not attends))
+    mix = best.gains / gain
     predictor.set(
         gain=gain,
         bias=best.bias,
@@ -82,7 +84,7 @@ def fit_attention(evidence: Evidence, task: Task, *, attends: bool) -> tuple[Evi
         limit=task.most_logit(round(evidence.weights.sum())),
     )
     if (background := task.background(evidence.targets, predictor.lean.numpy())).any():
-        large = _fit(task, *_with_merged(evidence, predictor, background), attends)
+        large = _fit(task, *_with_merged(evidence, predictor, background), trust=1.0)
         large_mix = large.gains / gain
         predictor.set(large_mix=large_mix, large_bias=large.bias - large_mix.sum() * best.bias)
     return predictor, best.cost
@@ -95,28 +97,28 @@ def _candidates(evidence: Evidence) -> Iterator[EvidenceAttention]:
     centre = say @ evidence.means.mean(axis=1)
     squares = evidence.sums(evidence.shares[:, None] * np.square(evidence.h - centre)) / evidence.tissue
     variances = say @ squares.mean(axis=1) + 1e-12
-    leans = np.eye(outputs) - 1 / outputs if outputs > 1 else np.array([[1.0], [-1.0]])
-    for sharpness in SHARPNESS:
-        choices: list[dict[str, object]] = [{"telling": sharpness / np.sqrt(variances.sum())}]
-        for index, lean in enumerate(leans[:MOST_LEANS]):
-            choices.append({"lean": -sharpness * lean / np.sqrt(variances[index % outputs])})
-        for choice in choices:
-            attention = EvidenceAttention(scales, outputs)
-            attention.set(centre=centre, **choice)
-            yield attention
+    leans = np.eye(outputs) - 1 / outputs
+    choices: list[dict[str, object]] = [{"telling": SHARPNESS / np.sqrt(variances.sum())}]
+    for lean, variance in zip(leans[:MOST_LEANS], variances, strict=False):
+        choices.append({"lean": -SHARPNESS * lean / np.sqrt(variance)})
+    for choice in choices:
+        attention = EvidenceAttention(scales, outputs)
+        attention.set(centre=centre, **choice)
+        yield attention
 
 
-def _fit(task: Task, pooled: np.ndarray, targets: np.ndarray, weights: np.ndarray, attends: bool) -> Fitted:
-    """The priors apply to standardised scores, so that no scale counts more by the size of its numbers."""
+def _fit(task: Task, pooled: np.ndarray, targets: np.ndarray, weights: np.ndarray, trust: float) -> Fitted:
+    """Weigh standardised scores, so that no scale counts more by the size of its numbers.
+
+    `trust`, from 0 to 1, narrows the prior of the last, which is that under attention.
+    """
     say = weights / weights.sum()
     centre = np.tensordot(say, pooled, 1)
     deviation = np.sqrt(say @ np.square(pooled - centre).mean(axis=2)) + 1e-6
-    widths = np.full(len(deviation), MEAN_GAIN)
-    if attends:
-        widths[-1] = ATTENTION_GAIN
-    scores = (pooled - centre) / deviation[:, None]
-    fitted = fit_gains(task, scores, targets, weights, Prior(0.0, widths, LEAST_GAIN))
-    gains = fitted.gains / deviation
+    units = np.append(np.ones(len(deviation) - 1), trust) / deviation
+    scores = (pooled - centre) * units[:, None]
+    fitted = fit_gains(task, scores, targets, weights, Prior(0.0, GAIN_DEVIATION, LEAST_GAIN))
+    gains = fitted.gains * units
     return replace(fitted, gains=gains, bias=fitted.bias - gains @ centre)
 
 
