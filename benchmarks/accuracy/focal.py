@@ -1,7 +1,8 @@
 """Finding small foci: slides tiled from colon fields, half of them with a little carcinoma.
 
 Trains on 30 slides of tune.csv's fields and tests on 20 of report.csv's, all 10,000 px with 2-10% carcinoma,
-then on 8 slides of 20,000 px with 0.5%.
+then on 8 slides of 20,000 px with 0.5%. With --model, a model of tune.csv is tested on 20 slides of 9,000 px
+instead, half of them with 10%.
 """
 
 from pathlib import Path
@@ -32,7 +33,10 @@ def score(title, model, cases):
     )
 
 
-def main(work: Path):
+def main(work: Path, model: Path | None = None):
+    if model:
+        score("10%", msd.load_model(model), slides(work, "report", 9000, [0.1] * 10, 300))
+        return
     model = msd.train(slides(work, "tune", 10_000, np.linspace(0.02, 0.1, 15), 0))
     print(model.summary(), flush=True)
     score("2-10%", model, slides(work, "report", 10_000, np.linspace(0.02, 0.1, 10), 100))

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.evaluation.confounding import site_warning
+from napari_msdamil.evaluation.confounding import area_warning, site_warning
 from napari_msdamil.evaluation.metrics import summary
 from napari_msdamil.evaluation.metrics.classification import class_metrics, threshold_for
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
@@ -152,3 +152,23 @@ def test_site_warning(sites, expected):
     ]
     warning = site_warning(cases)
     assert expected in warning if expected else warning is None
+
+
+def test_cross_validation_widens_an_interval_by_the_root_of_two():
+    cases = cohort("ab" * 50)
+    answers = two(np.random.default_rng(0).random(100))
+    plain, crossed = (summary.held_out(AB, cases, answers, 0, crossed=each)["auc"] for each in (False, True))
+    assert crossed["value"] == plain["value"]
+    assert crossed["high"] - crossed["low"] == pytest.approx(2**0.5 * (plain["high"] - plain["low"]))
+
+
+def test_a_blank_site_counts_as_a_site():
+    cases = [Case(f"{i}.svs", "ab"[i % 2], f"id{i}", site=None if i % 2 else "north") for i in range(20)]
+    assert "balanced accuracy 1.00" in site_warning(cases)
+
+
+def test_a_class_with_more_tissue_is_warned_of():
+    cases = cohort("ab" * 15)
+    assert area_warning(cases, np.arange(30.0)) is None
+    warning = area_warning(cases, np.arange(30.0) + np.tile([100, 0], 15))
+    assert "AUC 1.00: slides of class a have more tissue" in warning

@@ -39,6 +39,11 @@ class Sample:
     mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
     folds: np.ndarray | None = None
 
+    @property
+    def crossed(self) -> bool:
+        """Whether the answers come from a cross-validation, and not from one fixed split."""
+        return self.folds is not None and bool(self.folds.max() > 1)
+
     @cached_property
     def common(self) -> np.ndarray:
         """Which slides every run scored. Runs are compared on these alone."""

@@ -48,7 +48,13 @@ def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> 
     answers = sample.compared(*names)
 
     def among(chosen: np.ndarray, answers: np.ndarray) -> dict[str, Any]:
-        return held_out(endpoint, [cases[at] for at in chosen], answers[:, chosen], experiment.seed)
+        return held_out(
+            endpoint,
+            [cases[at] for at in chosen],
+            answers[:, chosen],
+            experiment.seed,
+            crossed=sample.crossed,
+        )
 
     everyone = np.arange(len(cases))
     sites = np.array([case.site or "" for case in cases])
@@ -72,7 +78,10 @@ def _differences(experiment: Experiment) -> list[dict[str, Any]]:
     names = [AREA, *experiment.runs]
     drawn = {
         (where, name): Bootstrap(
-            endpoint, endpoint.patients(each.cases, each.compared(name)), experiment.seed
+            endpoint,
+            endpoint.patients(each.cases, each.compared(name)),
+            experiment.seed,
+            crossed=each.crossed,
         )
         for where, each in experiment.samples.items()
         for name in names

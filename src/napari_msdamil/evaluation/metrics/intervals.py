@@ -7,16 +7,24 @@ from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.table import METRICS, Figure, Key
 
 TAIL = 0.025
+CROSSED = np.sqrt(2)
+"""In cross-validation each patient is scored by the others and helps to score them. A chance likeness of two
+thus counts twice, which doubles the variance where there is nothing to learn. Resampling cannot see that."""
 
 
 class Bootstrap:
-    """Every metric of some patients, and of resamples that depend only on who they are and the seed."""
+    """Every metric of some patients, and of resamples that depend only on who they are and the seed.
 
-    def __init__(self, endpoint: Endpoint, patients: Patients, seed: int) -> None:
+    If the answers are `crossed`, they come from a cross-validation of these patients.
+    """
+
+    def __init__(self, endpoint: Endpoint, patients: Patients, seed: int, *, crossed: bool = False) -> None:
         self._values = {key: value[0] for key, value in endpoint.measure(patients).items()}
         self._support = {key: endpoint.support(patients, key) for key in self._values}
         blocks = [endpoint.measure(patients, weights) for weights in patients.resamples(seed)]
         self._draws = {key: np.concatenate([block[key] for block in blocks]) for key in self._values}
+        for key, value in self._values.items() if crossed else ():
+            self._draws[key] = value + CROSSED * (self._draws[key] - value)
 
     def intervals(self) -> dict[Key, Figure]:
         figures = {}
@@ -46,7 +54,7 @@ def _interval(value: float, draws: np.ndarray, patients: float, lowest: float, h
     """
     if np.isnan(value):
         return None
-    low, high = np.nanquantile(np.append(draws, value), [TAIL, 1 - TAIL])
+    low, high = np.nanquantile(np.append(draws, value), [TAIL, 1 - TAIL]).clip(lowest, highest)
     if np.isfinite(highest):
         unseen = 1 - TAIL ** (1 / patients)
         low = min(low, value - unseen * (value - lowest))

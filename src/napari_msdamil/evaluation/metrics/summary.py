@@ -15,10 +15,13 @@ Figures = Mapping[str, Any]
 MOST_CLASSES_SHOWN = 8
 
 
-def held_out(endpoint: Endpoint, cases: Sequence[Case], answers: np.ndarray, seed: int) -> dict[str, Any]:
+def held_out(
+    endpoint: Endpoint, cases: Sequence[Case], answers: np.ndarray, seed: int, *, crossed: bool = False
+) -> dict[str, Any]:
     """Return metrics with 95% intervals and the counts behind them, ready for JSON and free of IDs.
 
-    `answers` is (slides, n), or (repeats, slides, n) for the mean over repeats.
+    `answers` is (slides, n), or (repeats, slides, n) for the mean over repeats. They are `crossed` if they
+    come from a cross-validation.
     """
     patients = endpoint.patients(cases, answers)
     known = [
@@ -30,7 +33,7 @@ def held_out(endpoint: Endpoint, cases: Sequence[Case], answers: np.ndarray, see
         "patients": patients.count,
         "slides": len(known) - len(unscored),
         "corrected": sum(case.corrected for case in cases),
-        **endpoint.arranged(Bootstrap(endpoint, patients, seed).intervals()),
+        **endpoint.arranged(Bootstrap(endpoint, patients, seed, crossed=crossed).intervals()),
         **endpoint.details(patients, unscored),
     }
 

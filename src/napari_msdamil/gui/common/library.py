@@ -62,12 +62,12 @@ class RecentModels:
     def encoder_of(self, name: str) -> None:
         return None
 
-    def add_model(self, model: "Model | Path") -> str:
+    def add_model(self, model: "Model | Path", name: str = "") -> str:
         """Save a model in the user's data folder, or list one where it is. Returns its name."""
         if isinstance(model, Path):
             folder = model
         else:
-            model.save(folder := dated(data_folder() / "models", model.settings.method))
+            model.save(folder := dated(data_folder() / "models", name or model.settings.method))
         about_model(folder)
         add_recent("models", folder)
         return self.models[0]

@@ -3,9 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QInputDialog, QWidget
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Menu, combo, menu_button, reveal, row, stack
+from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.header.comparison import ComparisonDialog
@@ -21,7 +23,7 @@ class ModelChooser(QWidget):
         self.combo = combo("The study's models. Without a study, those that you have opened.")
         self.combo.setPlaceholderText("None: train or add one")
         self.button = menu_button(
-            "Models", "Compare the models, add one or its results, or rename one.", self._menu
+            "Models", "Compare or adapt the models, add one or its results, or rename one.", self._menu
         )
         stack(self, row("Model", self.combo, self.button, header=True))
         self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentText()))
@@ -38,6 +40,22 @@ class ModelChooser(QWidget):
         if study := self._session.study:
             self._jobs.run(partial(study.add_results, folder), self._results_added)
 
+    def adapt(self, table: Path) -> None:
+        """Add and choose a copy of the chosen model that is fitted to the labelled slides of a table."""
+        library = self._session.library
+        name = self._session.require_model()
+
+        def work(progress: Progress) -> tuple[str, str]:
+            load_torch(progress)
+            from napari_msdamil.storage.models.model import load_model
+            from napari_msdamil.workflows.adapt import adapt
+
+            model = load_model(library.model_folder(name), library.encoder_of(name))
+            adapted = adapt(model, table, progress=progress)
+            return library.add_model(adapted, f"{name} for {table.stem}"), adapted.notes[0]
+
+        self._jobs.run(work, self._adapted)
+
     def compare(self) -> None:
         """The chosen model comes first, so the comparison is of those that predict what it does."""
         if study := self._session.study:
@@ -49,6 +67,11 @@ class ModelChooser(QWidget):
             place = study.result_names.index(old)
             study.rename_model(old, new)
             self._session.choose_model(study.result_names[place])
+
+    def _adapted(self, outcome: tuple[str, str]) -> None:
+        name, gain = outcome
+        self._session.choose_model(name)
+        QMessageBox(QMessageBox.Icon.Information, "Adapted", gain, parent=self).open()
 
     def _compared(self, comparison: ModelComparison) -> None:
         ComparisonDialog(comparison, self._session, self).show()
@@ -62,6 +85,7 @@ class ModelChooser(QWidget):
         has_folder = session.model in session.library.models
         return {
             "Compare models…": self.compare if session.study and session.study.models else None,
+            "Adapt to a new site…": self._ask_table if has_folder else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
             "Rename…": self._ask_name if session.study and session.model else None,
@@ -71,6 +95,11 @@ class ModelChooser(QWidget):
     def _ask_model(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A model's folder"):
             self._jobs.attempt(self.add, Path(folder))
+
+    def _ask_table(self) -> None:
+        table, _ = QFileDialog.getOpenFileName(self, "A table of ten or so labelled slides from the new site")
+        if table:
+            self._jobs.attempt(self.adapt, Path(table))
 
     def _ask_results(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of results"):

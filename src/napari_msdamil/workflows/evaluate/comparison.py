@@ -219,8 +219,8 @@ def _measured(
     figures = {}
     drawn = {}
     for (name, task), _ in progress.parts("Comparing", list(tasks.items())):
-        drawn[name] = Bootstrap(task, task.patients(cases, answers[name]), SEED)
-        figures[name] = held_out(task, cases, answers[name], SEED)
+        drawn[name] = Bootstrap(task, task.patients(cases, answers[name]), SEED, crossed=True)
+        figures[name] = held_out(task, cases, answers[name], SEED, crossed=True)
     differences = {(a, b): tasks[a].arranged(drawn[a].minus(drawn[b])) for a, b in permutations(tasks, 2)}
     return ModelComparison(
         cases, tasks, answers, figures, differences, notes + caveats(next(iter(figures.values())))
