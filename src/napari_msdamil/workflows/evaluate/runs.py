@@ -21,7 +21,7 @@ from napari_msdamil.workflows.evaluate.cohorts import Cohort, Plan
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.survey import open_case
 from napari_msdamil.workflows.train.dataset import Dataset, prepare
-from napari_msdamil.workflows.train.fit import fit
+from napari_msdamil.workflows.train.fit import fit, held_out_notes
 from napari_msdamil.workflows.train.mistakes import mistakes, slim, worst
 
 NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
@@ -91,6 +91,7 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
     ]
     dataset = replace(prepare(internal.take(internal.usable), settings, progress, external), task=plan.task)
     run = Run(settings, {where: [] for where in plan.cohorts}, {}, [])
+    run.notes += held_out_notes(dataset, settings)
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
         model, tested = _cross_validate(
