@@ -14,8 +14,9 @@ Signature = dict[str, np.ndarray]
 RANK = 32
 PARTS = 3
 MOST_ROWS = 4096
-DEVIATIONS = {"patches": 3.0, "stain": 3.0}
-"""How far past the median each limit lies."""
+TISSUE_FACTOR = 1.65
+"""Tissue is unfamiliar at this many times the usual distance, which even a few slides tell well."""
+STAIN_DEVIATIONS = 3.0
 AMOUNT_FACTOR = 4.0
 """A slide may have this many times more tissue than the largest in training, or less than the smallest."""
 
@@ -60,16 +61,13 @@ def fit_spreads(signatures: Sequence[Signature], patients: Sequence[str]) -> dic
     if not parts.any():
         return {}
     spreads = {"amount": _range(np.concatenate([each["amount"] for each in signatures]))}
-    for aspect, deviations in DEVIATIONS.items():
+    for aspect, limit in (("patches", _tissue_limit), ("stain", _stain_limit)):
         slides = [each[aspect] for each in signatures]
         apart = []
         for part in set(parts):
             others = _normal([slides[i] for i in np.flatnonzero(parts != part)])
             apart += [others.distance(slides[i]) for i in np.flatnonzero(parts == part)]
-        middle, high = np.percentile(apart, [50, 84])
-        spreads[aspect] = _normal(
-            slides, middle + deviations * max(high - middle, 0.02) * (1 + 4 / len(apart))
-        )
+        spreads[aspect] = _normal(slides, limit(apart))
     return spreads
 
 
@@ -91,6 +89,16 @@ def differences(spreads: dict[str, Spread], signature: Signature) -> list[str]:
         more = "more" if signature["amount"].item() > spreads["amount"].mean.item() else "less"
         words.append(f"there is far {more} tissue than on any training slide")
     return words
+
+
+def _tissue_limit(distances: Sequence[float]) -> float:
+    middle, high = np.percentile(distances, [50, 98])
+    return float(max(middle + np.log(TISSUE_FACTOR), high))
+
+
+def _stain_limit(distances: Sequence[float]) -> float:
+    middle, high = np.percentile(distances, [50, 84])
+    return float(middle + STAIN_DEVIATIONS * max(high - middle, 0.02) * (1 + 4 / len(distances)))
 
 
 def _format1_mean(signature: Signature) -> np.ndarray:
