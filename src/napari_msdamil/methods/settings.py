@@ -174,7 +174,7 @@ class Settings:
         """Return these settings with every default written out."""
         paper = self.recipe.paper
         values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 3}
-        values |= {"alpha": (0.1,), "normalise": True, "augment": 0, "ensemble": True}
+        values |= {"alpha": (0.1,), "normalise": True, "augment": 1, "ensemble": True}
         if self.trains_encoder:
             values |= {"encoder": "resnet50.a1_in1k", "epochs": paper.epochs, "alpha": (0.001, 0.0001)}
             values |= {"normalise": False, "augment": 0, "ensemble": False}

@@ -30,7 +30,7 @@ from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.job import Job, Trained
 
 PARTS = 4
-STIFFNESS = (4.0, 1.0, 0.25)
+STIFFNESS = (0.4, 0.1)
 """A stiff ridge holds best at other hospitals, so the next is tried only while loosening pays."""
 LEAST_GAIN = 2.0
 """A looser ridge or another round must lower the cost, a log-likelihood, by this much."""
