@@ -1,9 +1,14 @@
 """Results made from given outputs, with no model."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.predict.region import scores_from
@@ -31,3 +36,16 @@ def small_result(slide, pooling="attention", **fields):
     odds = {0.5: [[-2, -2, 1, 1], [-2, -2, 1, 3]], 1.0: [[-2, 1]]}
     outputs = {"whole": outputs_of(attention, odds, pooling=pooling)}
     return scores_from(Result.of(slide, model="m", **fields), Classification(CLASSES), outputs)
+
+
+def far_corner(folder, side=2464):
+    """A slide at 0.499 µm/px whose only tissue is 2 x 2 fine squares near its last corner, a result that
+    speaks for the first class there, and that tissue's box in µm."""
+    pixels = np.full((side, side, 3), 255, np.uint8)
+    pixels[-128:-64, -96:-32] = 40
+    slide = open_slide(write_slide(folder / "corner.tif", pixels, 0.499, compression="zlib"))
+    tissue = Map(pixels[::16, ::16, 0] < 99, 16 * slide.mpp)
+    grid = Grid(0.5, 224, 224 * slide.mpp, (side // 224,) * 2, np.array([[side // 224 - 1] * 2]))
+    outputs = replace(outputs_of({}, {}), grids=[grid], values=[np.float32([[[0, 5, 0]]])], tissue=tissue)
+    result = scores_from(Result.of(slide, model="m"), Classification(CLASSES), {"whole": outputs})
+    return slide, result, slide.mpp * (side - np.array([128, 96, 64, 32]))

@@ -14,8 +14,8 @@ from qtpy.QtWidgets import QApplication
 
 import napari_msdamil as msd
 from benchmarks.measures import empty_cache
+from napari_msdamil.exports.drawing.views import EVIDENCE, View
 from napari_msdamil.gui.launch import dock
-from napari_msdamil.gui.layers.display import EVIDENCE, View
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.segmentation.masks import blank_mask
@@ -69,7 +69,8 @@ def measure(slide: Slide, folder: Path) -> None:
     timed("Show it in place of another case", lambda: session.show_result(result, slide))
     display = session.display
     timed("Show the top 10%", lambda: display.set(top=10))
-    timed("Smooth", lambda: display.set(smooth=True))
+    timed("Show whole patches", lambda: display.set(look="patches"))
+    timed("Show fine maps again", lambda: display.set(look="fine", top=100))
     timed("Show evidence, in a new layer", lambda: display.set(wanted=View(EVIDENCE, "a")))
     timed("Change the opacity", lambda: display.set(opacity=70))
     timed("Hover", lambda: setattr(viewer.cursor, "position", (y, x)))

@@ -22,6 +22,7 @@ from .workflows.embed import embed
 from .workflows.evaluate.comparison import compare_models
 from .workflows.evaluate.evaluation import evaluate
 from .workflows.export import export
+from .workflows.figure import figure
 from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
 from .workflows.predict.region import predict_region
@@ -57,6 +58,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "figure",
     "load_model",
     "load_result",
     "load_segmenter",

@@ -92,7 +92,7 @@ def test_scores_slider_flip_and_saving(viewer, qtbot, compared, press, tmp_path,
     with qtbot.waitSignal(widget.compared, timeout=60_000):
         widget.slider.setValue(120)
         assert not widget.panes.layer(DAB).data.any()
-    assert "5 cells are DAB-positive" in widget.summary.text()
+    assert "5 squares are DAB-positive" in widget.summary.text()
 
     widget.window().activateWindow()
     qtbot.waitUntil(widget.isActiveWindow)

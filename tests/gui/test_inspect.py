@@ -10,6 +10,7 @@ from toys import toy_slide
 
 from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.gui.launch import dock
+from napari_msdamil.gui.layers.slides import map_of
 from napari_msdamil.slides.slide import open_slide
 
 
@@ -31,28 +32,31 @@ def on_view(viewer):
     return layer
 
 
-def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, predict, press):
+def by_patch(layer):
+    return map_of(layer).resample(Map(np.zeros((2, 4)), 112)).values
+
+
+def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, workspace, predict, press):
     inspector, result = predict.inspector, predict.session.shown.result
     before, heat = result.attention[0.5].values.copy(), on_view(viewer)
-    assert heat.colormap.name == "viridis"
+    assert heat.colormap.map([0, 1])[:, 3].tolist() == [0, 1]
+    pick(inspector.controls.look, "As in the paper")
     inspector.controls.top.setValue(10)
     inspector.controls.opacity.setValue(80)
-    pick(inspector.controls.colours, "Blue to red (paper)")
-    assert (np.argwhere(np.isfinite(heat.data)).tolist(), heat.opacity) == ([[1, 3]], 0.8)
-    assert heat.colormap.name == "turbo"
-    inspector.controls.smooth.click()
-    assert heat.data.shape == (16, 32) and tuple(heat.data_to_world((15.5, 31.5))) == (224, 448)
+    assert (np.argwhere(np.isfinite(by_patch(heat))).tolist(), heat.opacity) == ([[1, 3]], 0.8)
+    assert heat.colormap.map([0.1, 0.9])[:, :3].argmax(axis=1).tolist() == [2, 0]  # blue to red
     viewer.cursor.position = (50, 50)
-    first, second = inspector.hover.text().split("\n")
+    first, second = workspace.canvas.hover.text().split("\n")
     assert re.fullmatch(r"Stroma · Attention: 20x 6\.[23]%, 10x <0\.001%", first)
     assert second == f"For {CLASSES[0]}: 20x -2.0, 10x -2.0"
     np.testing.assert_array_equal(result.attention[0.5].values, before)
 
-    inspector.controls.smooth.click()
     inspector.controls.top.setValue(100)
     for name, sign in zip(CLASSES, (1, -1), strict=True):
-        pick(inspector.maps.kinds, f"Evidence for {name}")
-        np.testing.assert_allclose(sign * on_view(viewer).data, [[-2, -2, 1, 1], [-2, -2, 1, 3]], atol=1e-5)
+        pick(inspector.maps.names, f"for {name}")
+        np.testing.assert_allclose(
+            sign * by_patch(on_view(viewer)), [[-2, -2, 1, 1], [-2, -2, 1, 3]], atol=1e-5
+        )
     assert viewer.layers.selection.active is on_view(viewer)
     assert (len(viewer.layers), list(on_view(viewer).contrast_limits)) == (5, [-5, 5])
     viewer.layers[1].visible = True  # the mask, in napari's layer list
@@ -70,7 +74,7 @@ def test_controls_change_the_picture_but_not_the_result_or_the_read_out(viewer, 
 def test_a_click_in_the_gallery_flies_to_the_region_that_it_shows(viewer, predict, qtbot):
     gallery = predict.inspector.gallery.list
     pictures = [gallery.item(row).icon().pixmap(2000).toImage() for row in (0, 1)]
-    plain, dotted = (np.mean([each.pixelColor(x, 70).red() for x in range(150)]) for each in pictures)
+    plain, dotted = (np.mean([each.pixelColor(x, 150).red() for x in range(320)]) for each in pictures)
     assert plain > 215 and dotted < 190
     middle = gallery.visualItemRect(gallery.item(0)).center()
     qtbot.mouseClick(gallery.viewport(), Qt.MouseButton.LeftButton, pos=middle)
@@ -79,7 +83,7 @@ def test_a_click_in_the_gallery_flies_to_the_region_that_it_shows(viewer, predic
 
 
 def test_a_drawn_shape_is_scored_alone_and_limits_nothing_else(viewer, predict, press, qtbot):
-    region = predict.inspector.region
+    predict.inspector.tabs.setCurrentWidget(region := predict.inspector.region)
     press(region.draw_button)
     shapes = viewer.layers.selection.active
     shapes.add_rectangles([[[0, 0], [224, 224]]])
@@ -106,9 +110,10 @@ def test_the_next_case_takes_over_the_layers_and_leaves_nothing_of_the_last(
     names = ["pink", *(f"evidence for {CLASSES[1]} {scale} µm/px · pink" for scale in (0.5, 1))]
     assert [layer.name for layer in viewer.layers] == names
     assert viewer.scene.camera.center[-2:] == pytest.approx((112, 224), abs=1)
-    qtbot.waitUntil(lambda: predict.inspector.maps.kinds.currentText() == f"Evidence for {CLASSES[1]}")
+    qtbot.waitUntil(lambda: predict.inspector.maps.kinds["evidence"].isChecked())
+    assert predict.inspector.maps.names.currentText() == f"for {CLASSES[1]}"
     assert session.slide is second and "Attention" not in predict.scores.table.text()
-    pick(predict.inspector.maps.kinds, "The slide alone")
+    predict.inspector.maps.kinds["nothing"].click()
     picture = viewer.screenshot(flash=False).astype(int)
     assert picture[picture.shape[0] // 2, picture.shape[1] // 2, :3] == pytest.approx((230, 150, 200), abs=4)
 

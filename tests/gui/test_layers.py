@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.drawing.overlay import Style
+from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.gui.layers import results as result_layers
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.display import Display, View
+from napari_msdamil.gui.layers.display import Display
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
@@ -45,18 +47,19 @@ def test_a_result_has_one_colour_scale_and_replaces_the_one_before(viewer, pink_
     attention = {0.5: Map(np.array([[0, 1, NAN]]), 112), 1.0: Map(np.array([[4.0]]), 224)}
     members = {view: Score(attention={0.5: attention[0.5]}) for view in ("tumor", "stroma")}
     mask = Map(np.array([[0, 1], [2, 3]], np.uint8), 8)
-    display = Display(wanted=View(scale=0.5, member="tumor"))
+    display = Display(wanted=View(scale=0.5, member="tumor"), style=Style(look="patches"))
     layers.add_slide(viewer, slide)
     result_layers.show_result(
         viewer, display, Result.of(slide, attention=attention, members=members, mask=mask), slide
     )
     assert len(viewer.layers) == 5
-    np.testing.assert_array_equal(viewer.layers["attention 0.5 µm/px (tumor) · pink"].data, [[0, 1, NAN]])
+    tumor = layers.map_of(viewer.layers["attention 0.5 µm/px (tumor) · pink"])
+    np.testing.assert_array_equal(tumor.resample(attention[0.5]).values, [[0, 1, NAN]])
 
     display.set(wanted=View())
     result_layers.show_result(viewer, display, Result.of(slide, attention=attention, mask=mask), slide)
     base, labels, fine, coarse = viewer.layers
-    np.testing.assert_array_equal(fine.data, [[0, 0.25, NAN]])
+    np.testing.assert_array_equal(layers.map_of(fine).resample(attention[0.5]).values, [[0, 0.25, NAN]])
     np.testing.assert_array_equal(labels.data, mask.values)
     assert [layer.visible for layer in viewer.layers] == [True, False, False, True]
     assert coarse.data[0, 0] == 1

@@ -61,8 +61,9 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     assert predict.scores.headline.text().startswith("plain")
     assert "drawn regions" in predict.scores.notes.text()
     heat = viewer.layers["attention 0.5 µm/px · new"]
-    centres = [tuple(heat.data_to_world(cell)) for cell in np.argwhere(np.isfinite(heat.data))]
-    assert (centres, len(viewer.layers)) == ([(280, 280), (280, 392), (392, 280), (392, 392)], 4)
+    top_left, bottom_right = np.percentile(np.argwhere(np.isfinite(heat.data)), (0, 100), axis=0)
+    corners = [*heat.data_to_world(top_left), *heat.data_to_world(bottom_right)]
+    assert corners == pytest.approx([224, 224, 448, 448], abs=8) and len(viewer.layers) == 4
 
 
 def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):

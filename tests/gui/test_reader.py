@@ -54,7 +54,7 @@ def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tm
     for _ in range(2):
         viewer.open(folder, plugin=PLUGIN)
     base, heat = viewer.layers
-    assert (tuple(base.scale), heat.data.tolist()) == ((0.25, 0.25), [[0, 1]])
+    assert tuple(base.scale) == (0.25, 0.25) and heat.data[0, [0, -1]] == pytest.approx([0, 1], abs=0.01)
     scores = dock(viewer, "Predict").scores
     qtbot.waitUntil(scores.isVisible)
     assert scores.headline.text() == "<b>  75.0%"
@@ -66,7 +66,8 @@ def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tm
 def test_without_a_window_the_reader_returns_the_layers(pink_slide, tmp_path):
     folder = str(save_result(pink_slide(), tmp_path / "result.zarr"))
     _, (values, options, kind) = get_reader(folder)(folder)
-    assert (values.tolist(), list(options["translate"]), kind) == ([[0, 1]], [56, 56], "image")
+    assert values[0, [0, -1]] == pytest.approx([0, 1], abs=0.01) and values.shape == (112, 224)
+    assert (list(options["scale"]), list(options["translate"]), kind) == ([1, 1], [0.5, 0.5], "image")
 
 
 def test_a_result_is_never_laid_over_another_slide(viewer, pink_slide, tmp_path):

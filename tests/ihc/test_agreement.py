@@ -40,8 +40,8 @@ def test_about_95_percent_of_unrelated_maps_cover_zero(sigma, monkeypatch):
 @pytest.mark.parametrize(
     ("values", "shares", "words"),
     [
-        (np.eye(3), np.eye(3), "share 9 cells"),
-        (np.eye(9), np.zeros((9, 9)), "5 cells are DAB-positive"),
+        (np.eye(3), np.eye(3), "share 9 squares"),
+        (np.eye(9), np.zeros((9, 9)), "5 squares are DAB-positive"),
         (np.eye(9), np.ones((9, 9)), "DAB is the same"),
         (np.ones((9, 9)), np.eye(9), "map is the same"),
     ],

@@ -5,7 +5,9 @@ import pytest
 from sections import marker_result, tissue, write_pair
 
 import napari_msdamil as msd
-from napari_msdamil.exports.ihc_figure import draw_figure
+from napari_msdamil.core.maps import blank_map
+from napari_msdamil.exports.drawing.overlay import Style
+from napari_msdamil.exports.figure import comparison_panes, draw_figure
 from napari_msdamil.storage.results.alignment import aligned_sections, load_alignment, save_alignment
 
 
@@ -31,7 +33,7 @@ def test_the_threshold_decides_what_is_positive(found, pair):
     marked = np.where(tissue(0)[..., 0] < 243, pair.marker.values, np.nan)
     truth = msd.Map(marked, pair.marker.cell).resample(found.tissue, average=True).values
     assert np.nanmean(np.abs(found.positive().values - truth)) < 0.03
-    assert "5 cells are DAB-positive" in found.scored(1.2).agreements["tumor mask"].note
+    assert "5 squares are DAB-positive" in found.scored(1.2).agreements["tumor mask"].note
     with pytest.raises(msd.InputError, match="threshold"):
         found.scored(float("nan"))
 
@@ -41,15 +43,31 @@ def test_cells_are_no_finer_than_the_error(found, pair):
     assert (found.tissue.cell, rough.error, rough.tissue.cell) == (64, 80, 192)
 
 
+def test_a_small_biopsy_is_scored_in_the_fine_map_s_squares_and_evidence_is_called_so(found, pair):
+    coarse = pair.marker.resample(blank_map(found.aligned.he.extent, 896), average=True)
+    result = replace(
+        marker_result(pair), attention={4.0: coarse}, attends=False, probabilities={"a": 1, "b": 0}
+    )
+    small = msd.compare(pair.he, pair.ihc, result, warp=found.aligned.warp)
+    assert np.isfinite(coarse.values).sum() < 20 and small.tissue.cell == 128
+    assert small.agreements["evidence for a 4 µm/px"].spearman.value > 0
+    assert "squares" in small.describe() and "cell" not in small.describe()
+
+
 def test_another_slides_result_is_refused(pair):
     with pytest.raises(msd.InputError, match="another slide"):
         msd.compare(pair.ihc, pair.he, marker_result(pair))
 
 
 def test_the_figure_has_each_panel_and_keeps_names_as_text(found, pair):
-    figure = draw_figure({r"$\bad{$": found}, marker_result(pair).attention)
+    panes = comparison_panes({r"$\bad{$": found}, marker_result(pair), Style())
+    figure = draw_figure(found.aligned.he, panes, (0, 0, 500, 500))
     figure.draw_without_rendering()
-    assert [each.get_title() for each in figure.axes[:3]] == ["H&E", "Attention 0.5 µm/px", r"$\bad{$"]
+    assert [each.get_title() for each in figure.axes[::2]] == [
+        "H&E",
+        "Attention at 20x (0.5 µm/px)",
+        r"$\bad{$",
+    ]
 
 
 def test_an_alignment_is_kept_with_the_result(found, pair, tmp_path):

@@ -149,5 +149,7 @@ def test_results_of_a_mask_alone_or_without_attention_export_what_they_have(resu
     assert {each.name for each in (plain / "maps").iterdir()} == {
         "evidence_0.5.ome.zarr",
         "evidence_1.ome.zarr",
+        "fine_evidence_0.5.ome.zarr",
+        "fine_evidence_1.ome.zarr",
     }
     assert "attention" not in " ".join(pd.read_csv(plain / "patches.csv").columns)

@@ -43,6 +43,7 @@ for command in (
     review.review,
     review.retrain,
     export.export,
+    export.figure,
     cache.cache,
 ):
     app.command()(command)

@@ -26,3 +26,44 @@ def export(
         done = export(results, out, formats=chosen, slides=slides, overwrite=overwrite, progress=progress)
     typer.echo(f"Exported {len(done.folders)} of {len(done.folders) + len(done.failures)} results to {out}")
     raise typer.Exit(SOME_FAILED if done.failures else 0)
+
+
+def figure(
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="One slide's result.")],
+    out: Annotated[Path, typer.Option(help="The file to write: .pdf, .svg, .png or .tif.")],
+    show: Annotated[
+        str | None, typer.Option(help="Some of slide,attention,evidence,mask,ihc. By default all there are.")
+    ] = None,
+    name: Annotated[str | None, typer.Option("--class", help="The class of the evidence.")] = None,
+    box: Annotated[
+        tuple[float, float, float, float] | None,
+        typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="Only this part of the slide, in µm."),
+    ] = None,
+    look: Annotated[str, typer.Option(help="fine, patches or paper.")] = "fine",
+    opacity: Annotated[int, typer.Option(help="How much the maps hide the tissue, in percent.")] = 60,
+    own_range: Annotated[bool, typer.Option("--own-range", help="Give each scale its own range.")] = False,
+    model: Annotated[
+        Path | None, typer.Option(help="The result's model, to refine interpolated maps.")
+    ] = None,
+    slide: Annotated[Path | None, typer.Option(help="The slide, if it has moved.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a figure of a result: the H&E, the maps at each scale, the mask and IHC."""
+    import napari_msdamil as msd
+
+    with progress_bars() as progress:
+        msd.figure(
+            result,
+            out,
+            show=None if show is None else show.replace(",", " ").split(),
+            name=name,
+            box=box,
+            look=look,
+            opacity=opacity,
+            own_range=own_range,
+            model=msd.load_model(model) if model else None,
+            slide=slide,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    typer.echo(f"Wrote {out}")

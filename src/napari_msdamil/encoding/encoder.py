@@ -17,7 +17,7 @@ from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import turn_on
-from napari_msdamil.encoding.spatial import SPATIAL, in_squares, with_squares
+from napari_msdamil.encoding.spatial import has_squares, in_squares, with_squares
 from napari_msdamil.encoding.store import FeatureStore
 from napari_msdamil.tissues.patches import Patches
 
@@ -68,7 +68,7 @@ class Encoder:
         self.dtype = dtype
         self.batch = BATCH[device.type]
         self._stage = stage
-        self.has_squares = isinstance(backbone.network, SPATIAL)
+        self.has_squares = has_squares(backbone.network)
         self._in_float32 = cache(partial(Encoder, backbone, size, stage, device, torch.float32, tuned=False))
         self._fused = tuned and can_fuse(backbone.network, device)
         network = _sharing_weights(backbone.network)

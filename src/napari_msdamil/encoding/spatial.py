@@ -11,15 +11,20 @@ from torch import Tensor
 from napari_msdamil.core.maps import SQUARE_PIXELS
 from napari_msdamil.encoding.networks.with_transformers import Transformer
 
-SPATIAL = (ResNet, ConvNeXt, EfficientNet, VisionTransformer, Transformer)
-"""The networks whose last features keep their places, and whose head takes a map of any size."""
+
+def has_squares(network: Any) -> bool:
+    """Whether the features are a mean over places. A head that learnt a class token misreads other tokens."""
+    if isinstance(network, VisionTransformer):
+        return network.global_pool == "avg" or getattr(network.head, "with_mean", False)
+    if isinstance(network, Transformer):
+        return network.forward_head.with_mean
+    return isinstance(network, ResNet | ConvNeXt | EfficientNet)
 
 
 def with_squares(network: Any, images: Tensor) -> Tensor:
     """Return (n, 1 + squares, width): the patch's features, then row by row those of each square.
 
-    A square's are what the network would give if all of the patch were like it. So a class token moves by
-    as much as the square's tokens differ from the patch's mean.
+    A square's are what the network would give if all of the patch were like it. A class token stays as it is.
     """
     spatial = network.forward_features(images)
     if spatial.ndim == 4:
@@ -28,8 +33,8 @@ def with_squares(network: Any, images: Tensor) -> Tensor:
     else:
         prefix, tokens = spatial.tensor_split([network.num_prefix_tokens], dim=1)
         squares = in_squares(tokens, images.shape[-1])
-        moved = prefix[:, None] + (squares - squares.mean(dim=1, keepdim=True))[:, :, None]
-        alike = torch.cat([moved, squares[:, :, None]], dim=2).flatten(0, 1)
+        prefixes = prefix[:, None].expand(-1, squares.shape[1], -1, -1)
+        alike = torch.cat([prefixes, squares[:, :, None]], dim=2).flatten(0, 1)
     each = network.forward_head(alike).unflatten(0, squares.shape[:2])
     return torch.cat([network.forward_head(spatial)[:, None], each], dim=1)
 

@@ -4,26 +4,24 @@ Its pictures come from the slide's pyramid alone, so never from its label or mac
 """
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 from imagecodecs import jpeg_encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import colormaps
-from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap, Normalize, to_hex
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file
-from napari_msdamil.core.maps import Map
 from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure
-from napari_msdamil.exports import colours
+from napari_msdamil.exports.drawing.overlay import Overlay, Style
+from napari_msdamil.exports.drawing.panes import Pane
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds
+from napari_msdamil.exports.drawing.window import Window, scale_bar, scored_box
 from napari_msdamil.exports.hot_spots import HotSpot
 from napari_msdamil.exports.wording import headline, percent, warnings_of
-from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
@@ -31,19 +29,8 @@ from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.review import Review
 
 LONGEST = 900
-OPACITY = 0.55
 SPOTS = 6
 SCALES = 3
-
-
-@dataclass(frozen=True)
-class Panel:
-    """`ramp` has a legend's colours, between the words `ends`."""
-
-    title: str
-    pixels: np.ndarray
-    ramp: Sequence[str] = ()
-    ends: tuple[str, str] = ("", "")
 
 
 def write_report(
@@ -58,9 +45,15 @@ def write_report(
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"jpeg": _jpeg, "percent": percent, "magnification": magnification}
+    environment.filters |= {
+        "jpeg": _jpeg,
+        "stops": _stops,
+        "percent": percent,
+        "magnification": magnification,
+    }
     scales = dict(sorted(result.attention.items())[:SCALES])
-    overview = _overview(slide, result)
+    window = Window.over(scored_box(slide, result), LONGEST)
+    tissue = window.read(slide)
     text = environment.get_template("case_report.html").render(
         name=Path(result.slide).name,
         result=result,
@@ -73,8 +66,9 @@ def write_report(
         answer=headline(result) if result.probabilities else "None",
         held_out=_held_out(result),
         areas=result.mask and areas(result.mask),
-        overview=overview,
-        panels=list(_panels(overview, result)),
+        window=window,
+        bar=scale_bar(window.shape[1] * window.step, slide),
+        panes=[(pane, pane.pixels(slide, window, tissue)) for pane in _panes(result)],
         spots=[(spot, spot_views(slide, spot.place, scales)) for spot in spots[:SPOTS]],
     )
     with atomic_file(path) as draft:
@@ -91,48 +85,14 @@ def _held_out(result: Result) -> str:
         raise InputError(f"The model's figures in the result of {result.slide} are damaged.") from error
 
 
-def _overview(slide: Slide, result: Result) -> Map:
-    """Return the pixels around what was scored, since most of a slide is often glass."""
-    low, high = np.zeros(2), np.array(slide.extent)
-    if result.attention:
-        heatmap = result.attention[min(result.attention)]
-        corners = np.argwhere(np.isfinite(heatmap.values)) * heatmap.cell + heatmap.origin
-        margin = 0.05 * np.ptp(corners, axis=0).max() + heatmap.cell / 4
-        low = np.maximum(low, corners.min(axis=0) - margin)
-        high = np.minimum(high, corners.max(axis=0) + heatmap.cell + margin)
-    cell = float((high - low).max() / LONGEST)
-    origin = float(low[0]), float(low[1])
-    height, width = (max(1, round(side / cell)) for side in high - low)
-    return Map(slide.picture(origin, (height, width), cell), cell, origin)
+def _panes(result: Result) -> list[Pane]:
+    maps = [View(each.kind, each.name, result.main_scale) for each in main_kinds(result)]
+    views = [View(NOTHING), *maps, *([View(MASK)] if result.mask else [])]
+    return [Pane.of(result, view, Style()) for view in views]
 
 
-def _panels(plain: Map, result: Result) -> Iterator[Panel]:
-    yield Panel(f"Slide, {plain.values.shape[1] * plain.cell / 1000:.2g} mm across", plain.values)
-    scale = result.main_scale
-    if result.attention and result.attends:
-        known = known_values(result.attention)
-        ramp = colormaps[colours.ATTENTION_COLOURS]
-        pixels = _overlay(plain, result.attention[scale], ramp, known.min(), known.max())
-        yield Panel(f"Attention at {magnification(scale)}", pixels, _stops(ramp), ("least", "most"))
-    if evidence := result.evidence():
-        ramp = LinearSegmentedColormap.from_list("", colours.EVIDENCE_COLOURS)
-        pixels = _overlay(plain, evidence[scale], ramp, -colours.EVIDENCE_LIMIT, colours.EVIDENCE_LIMIT)
-        yield Panel(f"Evidence for {result.main_output}", pixels, _stops(ramp), ("against", "for"))
-    if result.mask:
-        ramp = ListedColormap(["none", *colours.MASK_COLOURS.values()])
-        pixels = _overlay(plain, result.mask, ramp, 0, ramp.N - 1)
-        yield Panel("Tumor red, stroma green, other yellow", pixels)
-
-
-def _overlay(plain: Map, heatmap: Map, ramp: Colormap, low: float, high: float) -> np.ndarray:
-    values = heatmap.resample(replace(plain, values=plain.values[..., 0])).values
-    rgba = ramp(Normalize(low, high)(np.ma.masked_invalid(values)))
-    alpha = OPACITY * rgba[..., 3:]
-    return (plain.values * (1 - alpha) + 255 * rgba[..., :3] * alpha).astype(np.uint8)
-
-
-def _stops(ramp: Colormap) -> list[str]:
-    return [to_hex(each) for each in ramp(np.linspace(0, 1, 9))]
+def _stops(overlay: Overlay) -> str:
+    return ", ".join(f"#{bytes(each).hex()}" for each in overlay.ramp[::15])
 
 
 def _jpeg(pixels: np.ndarray) -> str:

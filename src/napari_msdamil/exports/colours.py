@@ -1,11 +1,31 @@
-"""The colours and names of maps, on screen and in exports. Both heatmap scales are colour-blind safe."""
+"""The colours and names of maps, on screen and in exports.
+
+Yellow, orange and azure stand apart from H&E, also for colour-blind eyes. Weak values are transparent.
+"""
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 
 MASK_COLOURS = {TUMOR: "#e6382e", STROMA: "#1fa88a", OTHER: "#f2c230"}
 MASK_NAMES = {TUMOR: "tumor", STROMA: "stroma", OTHER: "other tissue"}
-ATTENTION_COLOURS = "viridis"
-EVIDENCE_COLOURS = ("#0058c8", "#58b0f0", "#f7f7f7", "#ffb43c", "#f06400")
-"""From against a class to for it. Blue and orange both stand out from eosin."""
+MASK_OPACITY = 0.4
+ATTENTION_COLOURS = {
+    0.0: "#00b07800",
+    0.4: "#00b07800",
+    0.62: "#10c850b0",
+    0.82: "#a0f018f0",
+    1.0: "#ffff20ff",
+}
+"""RGBA, from the least attention to the most."""
+AGAINST, FOR = "#0090ff", "#ff7a00"
+EVIDENCE_COLOURS = {
+    0.0: f"{AGAINST}88",
+    0.25: "#20b8ff58",
+    0.44: "#50d8ff00",
+    0.56: "#ffe03000",
+    0.72: "#ffc010d0",
+    1.0: f"{FOR}ff",
+}
+"""RGBA, from against a class to for it."""
 EVIDENCE_LIMIT = 5.0
 """The log-odds at which the colours end, the same on every slide."""
+PAPER_COLOURS = "turbo"

@@ -16,7 +16,7 @@ from PIL.ImageColor import getrgb
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.exports.colours import EVIDENCE_COLOURS, MASK_COLOURS
+from napari_msdamil.exports.colours import FOR, MASK_COLOURS
 from napari_msdamil.exports.hot_spots import HotSpot
 from napari_msdamil.slides.slide import Slide
 
@@ -47,7 +47,7 @@ def hot_spot_features(spots: Sequence[HotSpot], slide: Slide, prediction: str) -
             square & shapely.box(0, 0, *slide.extent),
             slide,
             name=f"Hot spot {spot.rank}",
-            classification=_class("Hot spot", EVIDENCE_COLOURS[-1]),
+            classification=_class("Hot spot", FOR),
             measurements={name: value for name, value in figures.items() if value is not None},
         )
 

@@ -1,6 +1,6 @@
 """A result's most attended regions, for the gallery and for exports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import MASK_NAMES
 from napari_msdamil.exports.wording import percent
-from napari_msdamil.slides.spots import Spot, top_spots
+from napari_msdamil.slides.spots import Spot, by_patch, magnification, top_spots
 from napari_msdamil.storage.results.result import Result
+
+LEAST_TISSUE = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,20 +27,34 @@ class HotSpot:
     @property
     def caption(self) -> str:
         weight = percent(self.attention) if self.attention is not None else f"{self.place.value:+.1f}"
-        return " · ".join(filter(None, (f"#{self.rank}", weight, self.compartment)))
+        return " · ".join(
+            filter(None, (f"#{self.rank}", magnification(self.place.scale), weight, self.compartment))
+        )
 
 
 def hot_spots(result: Result, count: int) -> list[HotSpot]:
     """Without attention, these are the regions that speak most for the predicted class."""
-    weights = result.weights if result.attends else {}
-    evidence = result.evidence()
+    weights = {scale: by_patch(each) for scale, each in result.weights.items() if result.attends}
+    evidence = {scale: by_patch(each) for scale, each in result.evidence().items()}
 
     def described(rank: int, spot: Spot) -> HotSpot:
         share, odds = (float(of[spot.scale].at(*spot.centre)) if of else None for of in (weights, evidence))
         (name,) = compartments(result.mask, [spot.centre], spot.side) if result.mask else [""]
         return HotSpot(rank, spot, share, odds, name)
 
-    return [described(*each) for each in enumerate(top_spots(result.attention, count), 1)]
+    return [described(*each) for each in enumerate(top_spots(_on_tissue(result), count), 1)]
+
+
+def _on_tissue(result: Result) -> dict[float, Map]:
+    """Leave out patches that are mostly glass or, if all are, those with much less tissue than the best."""
+    if (tissue := result.tissue) is None:
+        return result.attention
+    shares = {scale: tissue.resample(each, average=True).values for scale, each in result.attention.items()}
+    least = min(LEAST_TISSUE, 0.8 * max(each.max() for each in shares.values()))
+    return {
+        scale: replace(each, values=np.where(shares[scale] >= least, each.values, np.nan))
+        for scale, each in result.attention.items()
+    }
 
 
 def compartments(mask: Map, centres: ArrayLike, side: float) -> list[str]:

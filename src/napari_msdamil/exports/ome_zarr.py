@@ -16,7 +16,7 @@ AXES = [{"name": "c", "type": "channel"}, *({"name": n, "type": "space", "unit":
 
 
 def write_maps(folder: Path, result: Result) -> None:
-    """Write an image for attention and one for evidence, with a channel for each class, at each scale."""
+    """At each scale, write attention and evidence, with a channel for each class, by patch and fine."""
     evidence = {name: result.evidence(name) for name in result.probabilities if result.all_outputs}
     images = {"mask": {"mask": result.mask}} if result.mask else {}
     for scale, heatmap in result.attention.items():
@@ -24,6 +24,12 @@ def write_maps(folder: Path, result: Result) -> None:
             images[f"attention_{scale:g}"] = {"attention logit": heatmap}
         if evidence:
             images[f"evidence_{scale:g}"] = {name: maps[scale] for name, maps in evidence.items()}
+    if result.all_outputs:
+        fine = {name: result.fine_evidence(name) for name in result.probabilities}
+        for scale, heatmap in result.fine_attention().items():
+            if result.attends:
+                images[f"fine_attention_{scale:g}"] = {"attention logit": heatmap}
+            images[f"fine_evidence_{scale:g}"] = {name: maps[scale] for name, maps in fine.items()}
     with atomic_folder(folder) as draft:
         for name, channels in images.items():
             _write_image(draft / f"{name}.ome.zarr", name, channels, result.mpp or 0)

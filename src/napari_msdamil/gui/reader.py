@@ -42,14 +42,13 @@ def read_result(path: str) -> list[Any]:
     from napari import current_viewer
 
     from napari_msdamil.gui.launch import slide_for
-    from napari_msdamil.gui.layers import results as result_layers
     from napari_msdamil.gui.layers import slides as layers
+    from napari_msdamil.gui.layers.results import result_layers
 
     result = load_result(path)
     if (viewer := current_viewer()) is None:
         slide = slide_for(result, [])
-        maps = ({} if result.mask is None else {layers.MASK: result.mask}) | result_layers.heatmaps_of(result)
-        made = (layers.map_layer(each, slide, role).as_layer_data_tuple() for role, each in maps.items())
+        made = (each.as_layer_data_tuple() for each in result_layers(result, slide))
         return [layers.slide_layer_data(slide), *made]
     from napari_msdamil.gui.workspace import workspace_of
 

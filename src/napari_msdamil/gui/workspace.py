@@ -8,6 +8,7 @@ from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.gui.canvas.maps import CanvasMaps
 from napari_msdamil.gui.common.controls import stack, tip
 from napari_msdamil.gui.common.folders import holds_results
 from napari_msdamil.gui.common.library import recall
@@ -45,6 +46,7 @@ class Workspace(QWidget):
         for signal in (session.cases_changed, session.model_changed, session.slide_changed):
             signal.connect(self._clear_errors)
         self.layers = LayerFollower(session, self)  # before the tabs, which so find them up to date
+        self.canvas = CanvasMaps(session, self)
         self.jobs = JobPanel()
         self.studies = StudyChooser(session, self.jobs, self._require_idle)
         self.models = ModelChooser(session, self.jobs)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_msdamil.core.maps import SQUARE_PIXELS, Map
 from napari_msdamil.tissues.grid import Grid
 
-SMOOTHING = 0.25
+SMOOTHING = 0.4
 """The Gaussian's sigma, in patches. A single square says too little alone."""
 
 

@@ -84,6 +84,14 @@ class Score:
     def all_outputs(self) -> list[Outputs]:
         return [self.outputs] if self.outputs else []
 
+    @property
+    def tissue(self) -> Map | None:
+        """The tissue that was scored, if it is known."""
+        seen = [each.tissue for each in self.all_outputs if each.tissue]
+        if len(seen) < 2:
+            return next(iter(seen), None)
+        return replace(seen[0], values=np.any([each.resample(seen[0]).values for each in seen], axis=0))
+
     def evidence(self, name: str | None = None) -> dict[float, Map]:
         """Return, for each scale, each patch's log-odds for a class: by default the predicted one."""
         if not self.all_outputs:

@@ -22,7 +22,7 @@ class Spot:
 
 def top_spots(maps: Mapping[float, Map], count: int) -> list[Spot]:
     """Return the highest patches across the scales, leaving out those that overlap a higher one."""
-    maps = {scale: _by_patch(each) for scale, each in maps.items()}
+    maps = {scale: by_patch(each) for scale, each in maps.items()}
     left = {scale: np.where(np.isfinite(each.values), each.values, -np.inf) for scale, each in maps.items()}
     spots: list[Spot] = []
     while left and len(spots) < count:
@@ -39,7 +39,7 @@ def top_spots(maps: Mapping[float, Map], count: int) -> list[Spot]:
     return spots
 
 
-def _by_patch(heatmap: Map) -> Map:
+def by_patch(heatmap: Map) -> Map:
     """Return the mean over a patch at each place where one fits, if patches are longer than cells."""
     if (span := heatmap.span) == 1:
         return heatmap

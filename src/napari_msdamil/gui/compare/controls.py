@@ -17,12 +17,14 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.common.controls import Text, button, combo, row, stack, tip
 from napari_msdamil.gui.common.sources import SLIDE_FILES
 from napari_msdamil.gui.compare.panes import DAB, DISAGREEMENT, IHC, LEGEND, Panes
+from napari_msdamil.gui.layers.display import ONE, SCALES, Display
 from napari_msdamil.gui.session import Session
 from napari_msdamil.ihc.agreement.comparison import BASELINE
 from napari_msdamil.ihc.agreement.measures import Agreement
 from napari_msdamil.storage.results.alignment import aligned_sections
 
 FLIP_KEY = "Q"
+SIDE_BY_SIDE, OVERLAY, LINKED = range(3)
 
 
 class StainChooser(QWidget):
@@ -75,11 +77,16 @@ class StainChooser(QWidget):
 
 
 class PaneControls(QWidget):
-    def __init__(self, panes: Panes) -> None:
+    def __init__(self, panes: Panes, display: Display) -> None:
         super().__init__()
+        self._display = display
         self._panes = panes
-        self.mode = combo("Two panes with one camera and a crosshair in both, or the IHC over the H&E.")
-        self.mode.addItems(["Side by side", "Overlay"])
+        self.mode = combo(
+            "Two panes with one camera, the IHC over the H&E, or the IHC beside the map of each scale."
+        )
+        self.mode.addItems(["Side by side", "Overlay", "Beside each scale"])
+        self.mode.currentIndexChanged.connect(self._mode_chosen)
+        display.changed.connect(self._follow)
         self.flip_button = button(f"Flip ({FLIP_KEY})", "Flip between the H&E and the IHC.", self.flip)
         self.flip_button.setShortcut(FLIP_KEY)
         self.opacity = QSlider(Qt.Orientation.Horizontal, maximum=100, value=50)
@@ -101,12 +108,20 @@ class PaneControls(QWidget):
         self._opacity_row.hide()
 
     def flip(self) -> None:
-        shown = self.mode.currentIndex() and self.opacity.value() > 50
+        shown = self.mode.currentIndex() == OVERLAY and self.opacity.value() > 50
         self.opacity.setValue(0 if shown else 100)
-        self.mode.setCurrentIndex(1)
+        self.mode.setCurrentIndex(OVERLAY)
+
+    def _mode_chosen(self, mode: int) -> None:
+        if (mode == LINKED) != (self._display.panes != ONE):
+            self._display.set(panes=SCALES if mode == LINKED else ONE)
+
+    def _follow(self) -> None:
+        if (self.mode.currentIndex() == LINKED) != (self._display.panes != ONE):
+            self.mode.setCurrentIndex(SIDE_BY_SIDE if self._display.panes == ONE else LINKED)
 
     def apply(self) -> None:
-        overlay = bool(self.mode.currentIndex())
+        overlay = self.mode.currentIndex() == OVERLAY
         self._opacity_row.setVisible(overlay)
         self._legend.setText(LEGEND * self.disagreement.isChecked())
         if (ihc := self._panes.layer(IHC)) is not None:

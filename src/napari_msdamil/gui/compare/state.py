@@ -11,6 +11,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.exports.drawing.overlay import Style
 from napari_msdamil.gui.layers.slides import MASK, find_map, map_of
 from napari_msdamil.gui.session import OpenCase
 from napari_msdamil.ihc.agreement.comparison import Comparison
@@ -99,10 +100,10 @@ class Compared:
         self._save_in(None, folder)
         return folder
 
-    def save_figure(self, path: PathLike) -> None:
-        from napari_msdamil.exports.ihc_figure import save_figure
+    def save_figure(self, path: PathLike, style: Style) -> None:
+        from napari_msdamil.exports.figure import save_comparison
 
-        save_figure(path, self.comparisons, self.result.attention if self.result else {})
+        save_comparison(path, self.comparisons, self.result, style)
 
     def save_table(self, path: PathLike) -> None:
         case = self.shown.case

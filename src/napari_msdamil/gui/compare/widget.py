@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.exports.drawing.views import MASK
 from napari_msdamil.gui.common.controls import Text, button, row, stack, tip
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.compare.controls import PaneControls, ScoreTable, StainChooser
@@ -17,7 +18,7 @@ from napari_msdamil.gui.compare.landmarks import LandmarkPicker
 from napari_msdamil.gui.compare.panes import IHC, Panes
 from napari_msdamil.gui.compare.save import SaveButtons
 from napari_msdamil.gui.compare.state import Compared
-from napari_msdamil.gui.layers.display import MASK
+from napari_msdamil.gui.layers.display import ONE
 from napari_msdamil.gui.layers.results import show_only
 from napari_msdamil.gui.layers.slides import add_slide
 from napari_msdamil.gui.session import Session
@@ -59,7 +60,7 @@ class CompareWidget(Tab):
         self._slide_changed()
 
     def _build_scores(self) -> QWidget:
-        self.view = PaneControls(self.panes)
+        self.view = PaneControls(self.panes, self.session.display)
         self.table = ScoreTable()
         self.summary = Text()
         low, high, default = (round(100 * each) for each in (*THRESHOLDS, THRESHOLD))
@@ -69,7 +70,7 @@ class CompareWidget(Tab):
         self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._rescore)
         self.slider.valueChanged.connect(self._threshold_moved)
         self.table.itemSelectionChanged.connect(self._show_row)
-        self.save = SaveButtons(self.jobs, lambda: self.state)
+        self.save = SaveButtons(self.jobs, self.session.display, lambda: self.state)
         scores = QWidget()
         threshold = row("DAB from", self.slider, self._threshold_label)
         stack(scores, self.view, threshold, self.table, self.summary, self.save)
@@ -122,6 +123,8 @@ class CompareWidget(Tab):
         first = self.panes.layer(IHC) is None
         layer = add_slide(self.viewer, he)
         self.panes.show_ihc(comparison.aligned, self.stains.marker)
+        display = self.session.display
+        display.set(sections=display.sections | {self.stains.marker: comparison.aligned})
         self._show_scores(comparison)
         if first:
             self.viewer.fit_to_view(layers=[layer])
@@ -178,6 +181,7 @@ class CompareWidget(Tab):
         )
         self.scores.hide()
         self.jobs.say("")
+        self.session.display.set(panes=ONE)
         self.panes.set_side_by_side(True)
         self.viewer.fit_to_view(layers=[layer])
 
@@ -201,6 +205,7 @@ class CompareWidget(Tab):
         self.jobs.say("")
         self.picker.stop()
         self.panes.clear()
+        self.session.display.sections = {}
         if not (before and shown and before.shown.slide.fingerprint == shown.slide.fingerprint):
             self.stains.clear()
         elif before.comparisons and before.shown.slide.mpp != shown.slide.mpp:

@@ -5,19 +5,20 @@ from functools import partial
 import cv2
 import numpy as np
 from napari import Viewer
-from qtpy.QtCore import QEasingCurve, QSize, Qt, QVariantAnimation
-from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtCore import QEasingCurve, QPointF, QSize, Qt, QVariantAnimation
+from qtpy.QtGui import QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
+from napari_msdamil.gui.canvas.painting import draw_label, image_of
 from napari_msdamil.gui.common.controls import Text, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
 from napari_msdamil.storage.results.result import Result
 
-SHOWN, SIDE, ROW, GAP = 12, 76, 310, 2
+SHOWN, SIDE, ROW, GAP = 12, 160, 324, 2
 FLIGHT_MS = 350
 SPOTS_ACROSS = 3
 """After a flight, the canvas is as high as this many of the spot's sides."""
@@ -37,7 +38,7 @@ class Gallery(QWidget):
         self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setMinimumHeight(SIDE + 24)
+        self.list.setMinimumHeight(60)
         self.list.setToolTip(tip("The most attended regions. Click one to go there."))
         self.list.itemClicked.connect(self._fly)
         self.list.itemActivated.connect(self._fly)
@@ -65,9 +66,11 @@ class Gallery(QWidget):
     def _add(self, result: Result, event: tuple[HotSpot, np.ndarray]) -> None:
         spot, pixels = event
         height, width, _ = pixels.shape
-        picture = QPixmap.fromImage(
-            QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-        )
+        picture = QPixmap.fromImage(image_of(pixels))
+        with QPainter(picture) as painter:
+            painter.scale(2, 2)
+            for index, scale in enumerate(sorted(result.attention)):
+                draw_label(painter, QPointF(index * (height / 2 + GAP), 0), magnification(scale))
         icon = QIcon(picture)
         icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
         item = QListWidgetItem(icon, spot.caption)

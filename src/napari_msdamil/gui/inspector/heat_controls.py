@@ -1,109 +1,117 @@
-"""The controls of a window's `Display`: which heatmap is shown, its legend, and how it is drawn."""
+"""The controls of a window's `Display`: which heatmap is shown, and how it is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from html import escape
+from functools import partial
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QSlider, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QPushButton, QSizePolicy, QSlider, QWidget
 
-from napari_msdamil.exports.colours import MASK_COLOURS, MASK_NAMES
-from napari_msdamil.gui.common.controls import combo, row, stack, tip
-from napari_msdamil.gui.layers.display import (
-    ATTENTION,
-    COLOURS,
-    EVIDENCE,
-    MASK,
-    NOTHING,
-    Display,
-    View,
-    kinds_of,
-)
+from napari_msdamil.exports.drawing.overlay import LOOKS
+from napari_msdamil.exports.drawing.views import ATTENTION, EVIDENCE, MASK, NOTHING, View, kinds_of
+from napari_msdamil.gui.canvas.hide_key import HIDE_KEY
+from napari_msdamil.gui.common.controls import button, combo, row, stack, tip
+from napari_msdamil.gui.layers.display import KINDS, ONE, SCALES, Display
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
 
-ENDS = {ATTENTION: ("least", "most attended"), EVIDENCE: ("against", "for")}
+BUTTONS = {
+    ATTENTION: ("Attention", "Where the model looked. Every slide has some, so it does not mean disease."),
+    EVIDENCE: ("Evidence", "How strongly the tissue speaks for or against a class, alike on all slides."),
+    MASK: ("Mask", "Tumor and stroma."),
+    NOTHING: ("H&&E", f"The slide alone. Holding {HIDE_KEY} shows it for a moment."),
+}
+CHOSEN = "QPushButton:checked { background: #2a6fc9; color: white }"
 
 
 class MapChooser(QWidget):
-    """The kind of map, its scale and, for an ensemble, its member, above a legend."""
+    """The kind of map, its class, its scale, an ensemble's member, and what stands side by side."""
 
-    def __init__(self, display: Display) -> None:
+    def __init__(self, display: Display, save_figure: Callable[[], object]) -> None:
         super().__init__()
         self._display = display
-        self.kinds = combo(
-            "Attention is where the model looked; every slide has some. "
-            "Evidence is what it concluded there: how strongly a patch alone speaks for or against a class."
+        self.kinds = {kind: self._toggle(*words, kind=kind) for kind, words in BUTTONS.items()}
+        self.names = combo("The class that the evidence is for.")
+        self.scales = combo("The magnification of the patches.")
+        self.members = combo("The ensemble as a whole, or one of its members.")
+        self.panes = combo(
+            "One map, or linked panes: this map at each scale, or attention, evidence and mask. "
+            "An IHC section that you have compared gets a pane too."
         )
-        self.scales = QComboBox()
-        self.members = QComboBox()
-        self.scales.setToolTip(tip("The magnification of the patches."))
-        self.members.setToolTip(tip("The ensemble as a whole, or one of its members."))
-        self.low = QLabel()
-        self.bar = QLabel()
-        self.high = QLabel()
-        self.bar.setScaledContents(True)
-        self.bar.setFixedHeight(10)
-        self.bar.setToolTip(tip("Attention spans this slide's own range. Evidence is alike on all slides."))
-        legend = row(self.low, self.bar, self.high)
-        legend.layout().setStretch(1, 1)
-        stack(self, row("Show", self.kinds, self.scales, self.members), legend)
-        self.kinds.activated.connect(lambda: self._choose())
+        self.panes.addItems([ONE, SCALES, KINDS])
+        self.figure_button = button(
+            "Save figure…", "The whole slide or this view, as PNG, PDF or SVG.", save_figure
+        )
+        for each in (self.names, self.scales, self.members, self.panes):
+            each.setMinimumContentsLength(3)
+        second = row(self.scales, self.members, self.panes, self.figure_button)
+        second.layout().setStretch(0, 2)
+        second.layout().setStretch(2, 3)
+        stack(self, row(*self.kinds.values(), self.names), second)
+        self.setStyleSheet(CHOSEN)
+        self.names.activated.connect(lambda: self._choose(kind=EVIDENCE, name=self.names.currentData()))
         self.scales.activated.connect(lambda: self._choose(scale=self.scales.currentData()))
         self.members.activated.connect(lambda: self._choose(member=self.members.currentData()))
+        self.panes.textActivated.connect(lambda text: display.set(panes=text))
 
     def show_view(self, result: Result, view: View, *, has_mask: bool) -> None:
-        kinds = [(each.title[0].upper() + each.title[1:], each) for each in kinds_of(result)]
-        kinds += [("Tumor and stroma", View(MASK))] * has_mask
-        kinds += [("The slide alone", View(NOTHING))]
-        fields = [(title, {"kind": each.kind, "name": each.name}) for title, each in kinds]
-        _fill(self.kinds, fields, {"kind": view.kind, "name": view.name})
-        _fill(self.scales, [(magnification(each), each) for each in result.attention], view.scale)
+        kinds = kinds_of(result)
+        has = {NOTHING, *(each.kind for each in kinds), *[MASK] * has_mask}
+        for kind, each in self.kinds.items():
+            each.setVisible(kind in has)
+            each.setChecked(kind == view.kind)
+        wanted = self._display.wanted
+        names = [(f"for {each.name}", each.name) for each in kinds if each.name]
+        _fill(
+            self.names,
+            names,
+            view.name or (wanted.name if View(EVIDENCE, wanted.name) in kinds else result.main_output),
+        )
+        scales = [(magnification(each), each) for each in sorted(result.attention)]
+        _fill(self.scales, scales, view.scale or wanted.scale)
         _fill(self.members, [("ensemble", ""), *((each, each) for each in result.members)], view.member)
-        self.scales.setVisible(view.kind in ENDS and len(result.attention) > 1)
-        self.members.setVisible(view.kind in ENDS and len(result.members) > 1)
-        self._show_legend(view)
+        self.panes.setCurrentText(self._display.panes)
+        self.names.setVisible(bool(names))
+        self.scales.setVisible(len(scales) > 1)
+        self.scales.setEnabled(self._display.panes != SCALES)
+        self.members.setVisible(len(result.members) > 1)
+
+    def _toggle(self, text: str, tooltip: str, kind: str) -> QPushButton:
+        made = button(text, tooltip, partial(self._choose, kind=kind))
+        made.setCheckable(True)
+        made.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        return made
 
     def _choose(self, **fields: Any) -> None:
-        self._display.set(wanted=replace(self._display.wanted, **self.kinds.currentData(), **fields))
-
-    def _show_legend(self, view: View) -> None:
-        keys = (
-            f"<font color='{MASK_COLOURS[at]}'>■</font> {escape(name)}" for at, name in MASK_NAMES.items()
-        )
-        low, high = ENDS.get(view.kind, (" &nbsp; ".join(keys) if view.kind == MASK else "", ""))
-        self.low.setText(low)
-        self.high.setText(
-            high + f" (top {self._display.top}%)" * (view.kind in ENDS and self._display.top < 100)
-        )
-        self.bar.clear()
-        if view.kind in ENDS:
-            colours = np.uint8(self._display.style(view.role)["colormap"].map(np.linspace(0, 1, 64)) * 255)
-            self.bar.setPixmap(QPixmap.fromImage(QImage(colours.data, 64, 1, QImage.Format.Format_RGBA8888)))
+        self._display.set(wanted=replace(self._display.wanted, **fields))
 
 
 class HeatControls(QWidget):
     def __init__(self, display: Display) -> None:
         super().__init__()
         self._display = display
-        self.opacity = self._slider("opacity", 0, "How much the heatmap hides the tissue.")
+        self.opacity = self._slider("opacity", 0, "How much the strongest values hide the tissue.")
         self.top = self._slider(
-            "top", 1, "Colour only this share of the patches: the most attended, or the strongest evidence."
+            "top", 1, "Colour only this share of the tissue: the most attended, or the strongest evidence."
         )
-        self.colours = combo("The colours of attention. Evidence is always blue to orange.")
-        self.colours.activated.connect(lambda: display.set(colours=self.colours.currentData()))
-        self.smooth = self._box("smooth", "Smooth", "Blur the picture. Scores and exports stay as they are.")
-        self.per_bag = self._box(
-            "per_bag", "Scale within bags", "As in the paper: stretch each random bag of 100 regions to 0..1."
+        self.look = combo(
+            "Fine maps; one value for each whole patch; or the paper's display of attention, in blue to red "
+            "and stretched within bags of 100 patches."
+        )
+        self.look.activated.connect(lambda: display.set(look=self.look.currentData()))
+        self.own_range = self._box(
+            "own_range", "Own range", "Stretch the colours over each scale's own values."
+        )
+        self.outlines = self._box(
+            "outlines", "Outlines up close", "At cell level, draw outlines and keep the nuclei's colours."
         )
         self._figures = QLabel(), QLabel()
         for figure in self._figures:
             figure.setFixedWidth(38)
         sliders = row("Opacity", self.opacity, self._figures[0], "Top", self.top, self._figures[1])
-        stack(self, sliders, row("Colours", self.colours), row(self.smooth, self.per_bag)).addStretch()
+        look = row("Look", self.look, self.own_range)
+        stack(self, sliders, look, row(self.outlines, f"Hold {HIDE_KEY} to hide the map")).addStretch()
         self.layout().setContentsMargins(4, 6, 4, 4)
         display.changed.connect(self._follow)
         self._follow()
@@ -119,15 +127,15 @@ class HeatControls(QWidget):
         return box
 
     def _follow(self) -> None:
-        display = self._display
-        sliders = zip((self.opacity, self.top), self._figures, (display.opacity, display.top), strict=True)
+        style = self._display.style
+        sliders = zip((self.opacity, self.top), self._figures, (style.opacity, style.top), strict=True)
         for slider, figure, value in sliders:
             with QSignalBlocker(slider):
                 slider.setValue(int(value))
             figure.setText(f"{value}%")
-        _fill(self.colours, [(title, name) for name, title in COLOURS.items()], display.colours)
-        self.smooth.setChecked(bool(display.smooth))
-        self.per_bag.setChecked(bool(display.per_bag))
+        _fill(self.look, [(title, name) for name, title in LOOKS.items()], style.look)
+        self.own_range.setChecked(bool(style.own_range))
+        self.outlines.setChecked(bool(style.outlines))
 
 
 def _fill(box: QComboBox, entries: Sequence[tuple[str, object]], chosen: object) -> None:

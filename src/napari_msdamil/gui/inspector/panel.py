@@ -1,15 +1,17 @@
-"""The panel in which a result is explored: its maps, their values, its hot spots and drawn regions."""
+"""The panel in which a result is explored: its maps, its hot spots and drawn regions."""
 
 from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.gui.common.controls import Text, page, stack, tip
+from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.inspector.figure import FigureDialog
 from napari_msdamil.gui.inspector.gallery import Gallery
 from napari_msdamil.gui.inspector.heat_controls import HeatControls, MapChooser
-from napari_msdamil.gui.inspector.hover import HoverText
 from napari_msdamil.gui.inspector.region_score import RegionScore
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.display import MASK, NOTHING, View
+from napari_msdamil.gui.layers.results import map_on_view
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.result import Result
 
@@ -17,23 +19,25 @@ from napari_msdamil.storage.results.result import Result
 class Inspector(QWidget):
     """Follows the session's result while it can be seen, and takes whatever height is left."""
 
-    def __init__(self, session: Session, hint: str) -> None:
+    def __init__(self, session: Session, jobs: JobPanel, hint: str) -> None:
         super().__init__()
         self._session = session
+        self._jobs = jobs
         self._viewer = viewer = session.viewer
         self._result: Result | None = None
         self.hint = Text(hint)
-        self.maps = MapChooser(session.display)
-        self.hover = HoverText(viewer)
+        self.maps = MapChooser(session.display, lambda: jobs.attempt(self._ask_for_figure))
         self.region = RegionScore(viewer)
         self.gallery = Gallery(viewer)
         self.controls = HeatControls(session.display)
         self.tabs = _Tabs()
         self.tabs.addTab(self.gallery, "Hot spots")
         self.tabs.addTab(self.controls, "Heatmap")
-        self.tabs.setTabToolTip(0, tip("The regions that weighed most, each at every scale."))
-        self.tabs.setTabToolTip(1, tip("Opacity, threshold, colours and smoothing."))
-        self._body = page(self.maps, self.hover, self.region, self.tabs)
+        self.tabs.addTab(self.region, "Region")
+        self.tabs.setTabToolTip(0, tip("The patches that weighed most, each at every scale."))
+        self.tabs.setTabToolTip(1, tip("Opacity, threshold, look and range."))
+        self.tabs.setTabToolTip(2, tip("What the model says of a part of the slide alone."))
+        self._body = page(self.maps, self.tabs)
         stack(self, self.hint, self._body).setStretch(1, 1)
         self.layout().addStretch()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -53,7 +57,6 @@ class Inspector(QWidget):
         result = shown.result if shown and shown.result and shown.result.attention else None
         if result is not self._result:
             self._result = result if self.isVisible() else None
-            self.hover.forget()
             self.gallery.clear()
             self.region.clear()
             if shown and self._result:
@@ -63,21 +66,24 @@ class Inspector(QWidget):
             self._body.setVisible(self._result is not None)
         self._follow_layers()
 
+    def _ask_for_figure(self) -> None:
+        if self._jobs.busy:
+            self._jobs.note("Wait for the running work to end, then save the figure.")
+        else:
+            FigureDialog(self._session, self._jobs, self).open()
+
     def _layers_changed(self) -> None:
         self._soon.start()
 
     def _follow_layers(self) -> None:
-        """Name the uppermost map that can be seen, since the layer list can change that too."""
         if not (self._result and (slide := self._session.slide)):
             return
-        view = View(NOTHING)
-        mask = layers.find_map(self._viewer, slide, MASK)
         for layer in layers.layers_of(self._viewer, slide):
             layer.events.visible.connect(self._layers_changed)
-            if layer.visible:
-                view = View(MASK) if layer is mask else layer.metadata.get(layers.VIEW, view)
+        on_view = map_on_view(self._viewer, slide)
+        view = View(NOTHING) if on_view is None else on_view.metadata.get(layers.VIEW, View(MASK))
+        mask = layers.find_map(self._viewer, slide, MASK)
         self.maps.show_view(self._result, view, has_mask=mask is not None)
-        self.hover.show_view(slide, self._result, view)
 
 
 class _Tabs(QTabWidget):

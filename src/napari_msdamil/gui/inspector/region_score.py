@@ -43,7 +43,8 @@ class RegionScore(QWidget):
             self._draw,
         )
         self.draw_button.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-        stack(self, row(self.draw_button, self.text))
+        stack(self, row(self.draw_button, self.text)).addStretch()
+        self.layout().setContentsMargins(4, 6, 4, 4)
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._score)
         viewer.layers.events.inserted.connect(self._watch)
         viewer.layers.events.removed.connect(self._layer_removed)
@@ -52,7 +53,7 @@ class RegionScore(QWidget):
     def show_case(self, slide: Slide, result: Result) -> None:
         self.clear()
         self._case = slide, result
-        self.setVisible(bool(result.all_outputs))
+        self.draw_button.setEnabled(bool(result.all_outputs))
 
     def clear(self) -> None:
         self.jobs.cancel()

@@ -21,7 +21,6 @@ class ScorePanel(QWidget):
         self.flags = Text()
         self.notes = Text()
         self.table = QLabel()
-        self.headline.setStyleSheet("font-size: 15pt; font-weight: bold")
         self.flags.setStyleSheet("color: black; background: #f2c230; padding: 4px")
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
@@ -30,6 +29,7 @@ class ScorePanel(QWidget):
     def show_result(self, result: Result | None) -> None:
         self.setVisible(bool(result and result.probabilities))
         if result and result.probabilities:
+            self.headline.setStyleSheet(f"font-size: {12 if result.unfamiliar else 15}pt; font-weight: bold")
             self.headline.setText(headline(result))
             self.flags.setText("\n".join(warnings_of(result)))
             self.notes.setText("\n".join(result.notes))

@@ -7,7 +7,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.regions import outline_width
 from napari_msdamil.gui.layers.results import BLANK
-from napari_msdamil.gui.layers.slides import MASK, OWNER, ROLE, STALE, VIEW
+from napari_msdamil.gui.layers.slides import MASK, OVERLAY, OWNER, ROLE, STALE, VIEW
 from napari_msdamil.slides.slide import Slide
 
 PROBE = "scored region"
@@ -34,6 +34,7 @@ def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
         else:
             layers.put_map(layer, Map(np.zeros((1, 1)), 1.0) if role == MASK else BLANK, new, role)
             layer.metadata[STALE] = True
+            layer.metadata.pop(OVERLAY, None)
     base.visible = False  # or napari would read the new slide through the old one's window, at each step
     base.data = new.levels
     for name in ("scale", "translate", "metadata", "name"):

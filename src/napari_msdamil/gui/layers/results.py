@@ -1,18 +1,26 @@
 """A result's heatmaps and mask as layers, of which one is on view."""
 
+from dataclasses import replace
+
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers.display import MASK, Display, View, views_of
+from napari_msdamil.exports.drawing.overlay import Overlay, mask_overlay
+from napari_msdamil.exports.drawing.panes import Pane
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
+from napari_msdamil.gui.layers.display import Display
 from napari_msdamil.gui.layers.slides import (
+    OVERLAY,
+    ROLE,
     STALE,
     STYLE,
     VIEW,
     find_map,
     layers_of,
     map_layer,
+    map_of,
     put_map,
     remove_layers,
     show_mask,
@@ -21,26 +29,63 @@ from napari_msdamil.gui.layers.slides import (
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
+OUTLINES = "outlines"
+"""The role of the layer that outlines the heatmap on view, at cell level."""
 BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
 
 
-def heatmaps_of(result: Result) -> dict[str, Map]:
-    """Return a result's own heatmaps by role, as they are drawn by default."""
-    return {view.role: Display().drawn(view, result) for view in views_of(result)}
+def result_layers(result: Result, slide: Slide) -> list[Layer]:
+    """Return layers of a result's mask and own heatmaps, as they are drawn by default."""
+    made = [map_layer(result.mask, slide, MASK)] if result.mask else []
+    display = Display()
+    for view in views_of(result):
+        overlay = display.drawn(view, result)
+        made.append(map_layer(overlay.heat, slide, view.role, **display.layer_options(overlay)))
+    return made
 
 
 def heat_layers(viewer: Viewer, slide: Slide) -> list[Image]:
     return [layer for layer in layers_of(viewer, slide) if VIEW in layer.metadata]
 
 
+def map_on_view(viewer: Viewer, slide: Slide) -> Layer | None:
+    """Return the uppermost heatmap or mask that can be seen, since the layer list can change that too."""
+    maps = (
+        each for each in layers_of(viewer, slide) if VIEW in each.metadata or each.metadata.get(ROLE) == MASK
+    )
+    return next((each for each in reversed([*maps]) if each.visible and not each.metadata.get(STALE)), None)
+
+
+def overlay_on(layer: Layer) -> Overlay:
+    """Return what a layer shows, with any colours that the user has set in napari's own controls."""
+    if VIEW not in layer.metadata:
+        return mask_overlay(map_of(layer))
+    colours = np.round(255 * layer.colormap.map(np.arange(256) / 255)).astype(np.uint8)
+    low, high = layer.contrast_limits
+    overlay = replace(layer.metadata[OVERLAY], colours=colours)
+    if np.allclose((low, high), overlay.limits):
+        return overlay
+    return replace(overlay, limits=(low, high), ends=(f"{low:.2g}", f"{high:.2g}"))
+
+
+def pane_of(viewer: Viewer, display: Display, result: Result, slide: Slide, view: View) -> Pane:
+    """Return a view as it is on screen, or would be."""
+    if view.kind == NOTHING:
+        return Pane(view.title)
+    layer = find_map(viewer, slide, view.role)
+    overlay = display.drawn(view, result) if layer is None else overlay_on(layer)
+    return Pane(overlay.title, view, overlay)
+
+
 def show_heatmaps(
-    viewer: Viewer, display: Display, maps: dict[View, Map], slide: Slide, *visible: View
+    viewer: Viewer, display: Display, maps: dict[View, Overlay], slide: Slide, *visible: View
 ) -> None:
     """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
     own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
     spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
-    for view, heat in maps.items():
-        style = display.style(view.role)
+    for view, overlay in maps.items():
+        heat = overlay.heat
+        style = display.layer_options(overlay)
         if view in own or spare:
             put_map(layer := own[view] if view in own else spare.pop(0), heat, slide, view.role)
         else:
@@ -48,7 +93,7 @@ def show_heatmaps(
         for name, value in style.items():  # what the user set in napari's own controls stays
             if value != layer.metadata.get(STYLE, style)[name]:
                 setattr(layer, name, value)
-        layer.metadata.update({VIEW: view, STYLE: style})
+        layer.metadata.update({VIEW: view, OVERLAY: overlay, STYLE: style})
         _set_visible(layer, view in visible)
     remove_layers(viewer, spare)
 
@@ -83,7 +128,8 @@ def show_result(viewer: Viewer, display: Display, result: Result | None, slide: 
     stale = [
         each for each in layers_of(viewer, slide) if each.metadata.get(STALE) and VIEW not in each.metadata
     ]
-    remove_layers(viewer, stale + ([] if result else heat_layers(viewer, slide)))
+    outlines = [each for each in layers_of(viewer, slide) if each.metadata.get(ROLE) == OUTLINES]
+    remove_layers(viewer, stale + ([] if result else heat_layers(viewer, slide) + outlines))
     if result:
         redraw(viewer, display, result, slide)
 

@@ -11,27 +11,32 @@ from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.exports.colours import MASK_COLOURS
-from napari_msdamil.gui.layers.display import MASK, Display
+from napari_msdamil.exports.colours import MASK_COLOURS, MASK_OPACITY
+from napari_msdamil.exports.drawing.views import MASK
+from napari_msdamil.exports.drawing.window import Box
 from napari_msdamil.slides.slide import Slide
 
 # Keys of `layer.metadata`. They say what a layer shows; all else is in the `Session`.
 SLIDE, CASE, OWNER, ROLE = "msdamil", "msdamil_case", "msdamil_slide", "msdamil_role"
-VIEW, STYLE, STALE = "msdamil_view", "msdamil_style", "msdamil_stale"
+VIEW, OVERLAY, STYLE, STALE = "msdamil_view", "msdamil_overlay", "msdamil_style", "msdamil_stale"
 
 
 class OnScreen:
-    """Follows the camera, so that a worker can ask for the (top, left, bottom, right) that is on screen."""
+    """Follows the camera, so that a worker can ask for the (top, left, bottom, right) that is on screen.
+
+    While linked panes cover the canvas, `in_panes` is what each of them shows.
+    """
 
     def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer
-        viewer.scene.camera.events.connect(self._follow)
-        self._follow()
+        self.in_panes: Box | None = None
+        viewer.scene.camera.events.connect(self.follow)
+        self.follow()
 
-    def box(self) -> tuple[float, float, float, float]:
-        return self._box
+    def box(self) -> Box:
+        return self.in_panes or self._box
 
-    def _follow(self) -> None:
+    def follow(self) -> None:
         camera = self._viewer.scene.camera
         y, x = camera.center[-2:]
         height, width = np.divide(self._viewer.canvas.size, camera.zoom)
@@ -85,13 +90,18 @@ def show_scale_bar(viewer: Viewer) -> None:
 
 def map_layer(overlay: Map, slide: Slide, role: str, **options: Any) -> Layer:
     """Return an Image layer of a float map, or a Labels layer of any other. `options` go to napari."""
-    place = _place((overlay.cell, overlay.cell), overlay.origin)
-    place |= {"name": layer_name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
+    place = placed(overlay, slide, role)
     if overlay.values.dtype.kind != "f":
         return Labels(overlay.values.astype(np.uint8, copy=False), **place | options)
     # NaN is transparent only with nearest interpolation and translucent blending.
     clear = {"rgb": False, "interpolation2d": "nearest", "blending": "translucent"}
-    return Image(overlay.values, **place | Display().style(role) | clear | options)
+    return Image(overlay.values, **place | {"contrast_limits": (0, 1)} | clear | options)
+
+
+def placed(overlay: Map, slide: Slide, role: str) -> dict[str, Any]:
+    """Return the options that name a map's layer and lay it on its slide."""
+    named = {"name": layer_name(slide, role), "metadata": {OWNER: _owner(slide), ROLE: role}}
+    return named | _place((overlay.cell, overlay.cell), overlay.origin)
 
 
 def map_of(layer: Layer) -> Map:
@@ -130,7 +140,7 @@ def mask_colormap() -> DirectLabelColormap:
 
 
 def show_mask(viewer: Viewer, mask: Map, slide: Slide) -> Labels:
-    layer = show_map(viewer, mask, slide, MASK, colormap=mask_colormap(), opacity=0.4)
+    layer = show_map(viewer, mask, slide, MASK, colormap=mask_colormap(), opacity=MASK_OPACITY)
     layer.editable = False
     return layer
 

@@ -1,5 +1,6 @@
 """The Predict tab: a model and a slide give probabilities and a heatmap for each scale."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.exports.drawing.overlay import heat_overlay
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
 from napari_msdamil.gui.common.controls import button, folded, page, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.inspector.scores import ScorePanel
-from napari_msdamil.gui.layers.display import MASK, NOTHING, View, views_of
 from napari_msdamil.gui.layers.regions import RegionLayer
 from napari_msdamil.gui.layers.results import BLANK, heat_layers, show_heatmaps
 from napari_msdamil.gui.predict import work
@@ -60,12 +62,13 @@ class PredictWidget(Tab):
         )
         actions = row(self.predict_button, self.save_button, self.export_button)
         self.scores = ScorePanel()
-        self.inspector = Inspector(session, HINT)
+        self.inspector = Inspector(session, self.jobs, HINT)
         self.jobs.locked = [page(self.regions, advanced, actions), self.scores, self.inspector]
         self.add(*self.jobs.locked)
         self.column.setStretchFactor(self.inspector, 1)
         self._running: tuple[OpenCase, str] | None = None
         self._unshown: dict[float, Map] = {}
+        self._tissue: Map | None = None
         self._attends = True
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._show_partial)
         self.jobs.finished.connect(self._finished)
@@ -98,7 +101,8 @@ class PredictWidget(Tab):
         if session.display.wanted.kind in (NOTHING, MASK):
             session.display.set(wanted=View())
         if not heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
-            show_heatmaps(self.viewer, session.display, {View("heatmap"): BLANK}, slide, View("heatmap"))
+            blank = heat_overlay({0: BLANK}, View(), session.display.style, None)
+            show_heatmaps(self.viewer, session.display, {View(): blank}, slide, View())
         self._running = shown, name
         self.jobs.run(predict, partial(self._done, shown, name), self._on_event)
 
@@ -113,6 +117,7 @@ class PredictWidget(Tab):
         if isinstance(event, Method):
             self._attends = event.pooling == "attention"
         self._unshown = getattr(event, "attention", self._unshown)
+        self._tissue = getattr(event, "tissue", self._tissue)
         if not self._redraw.isActive():
             self._show_partial()
 
@@ -126,7 +131,8 @@ class PredictWidget(Tab):
         display = session.display
         views = sorted(views_of(so_far), key=lambda view: (view.scale != display.wanted.scale, view.scale))
         views = views[: max(1, len(heat_layers(self.viewer, session.slide)))]
-        maps = {view: display.drawn(view, so_far) for view in views}
+        style = replace(display.style, outlines=False)
+        maps = {view: heat_overlay(attention, view, style, self._tissue) for view in views}
         show_heatmaps(self.viewer, display, maps, session.slide, views[0])
         self._redraw.start()
 

@@ -33,7 +33,9 @@ class ReviewWidget(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.worklist = WorklistPanel()
-        self.inspector = Inspector(session, "Click a case in the worklist to see where the model looked.")
+        self.inspector = Inspector(
+            session, self.jobs, "Click a case in the worklist to see where the model looked."
+        )
         self.verdict = VerdictPanel(session)
         self.predict_button = button(
             "Predict all",

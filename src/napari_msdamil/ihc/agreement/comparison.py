@@ -25,7 +25,9 @@ from napari_msdamil.ihc.section import Section
 MASK, BASELINE = "tumor mask", "nuclear density"
 ERRORS_PER_CELL = 2
 CELLS_ACROSS = 48
-"""Without attention, which brings its own cells."""
+"""Without a heatmap, which brings its own cells."""
+ENOUGH_CELLS = 200
+"""Tissue with fewer patches than this is scored in smaller cells, down to those of the fine map."""
 LEAST_TISSUE = 0.25
 
 
@@ -71,13 +73,13 @@ class Comparison:
         return other
 
     def describe(self) -> str:
-        """Return one sentence each on the alignment and the cells."""
+        """Return one sentence each on the alignment and the squares."""
         warp = self.aligned.warp
         how = f" from {len(warp.landmarks)} landmarks" if len(warp.landmarks) else ""
         lost = f" Pieces of the H&E that were not found, and are left out: {len(warp.lost)}."
         return (
             f"Aligned to about {max(self.error, 1):.0f} {self.unit}{how}{', mirrored' * warp.mirrored}."
-            f"{lost if len(warp.lost) else ''} Scored on {self.cells:,} cells of {self.tissue.cell:.0f} "
+            f"{lost if len(warp.lost) else ''} Scored on {self.cells:,} squares of {self.tissue.cell:.0f} "
             f"{self.unit}, with DAB positive from optical density {self.threshold:.2f}."
         )
 
@@ -89,27 +91,23 @@ def check_threshold(threshold: float) -> float:
     return round(threshold, 2)
 
 
-def attention_name(scale: float) -> str:
-    return f"attention {scale:g} µm/px"
-
-
 def gather_maps(
     he: Section,
     ihc: Section,
     warp: Warp,
-    attention: Mapping[float, Map],
+    heatmaps: Mapping[str, Map],
     mask: Map | None,
     progress: Progress,
 ) -> Comparison:
     """Return a comparison that is yet to be `scored`. All maps get the same cells, to be comparable."""
     dab = measure_dab(he, ihc, warp, progress)
     nuclei = measure_nuclei(he, warp)
-    cells = _cells(dab, attention, warp.error * unit_spacing(he.slide)[1])
+    cells = _cells(dab, heatmaps, warp.error * unit_spacing(he.slide)[1])
 
     def share(of: Map, where: np.ndarray) -> np.ndarray:
         return replace(of, values=where).resample(cells, average=True).values
 
-    maps = {attention_name(each): attention[each].resample(cells, average=True) for each in sorted(attention)}
+    maps = {name: each.resample(cells, average=True) for name, each in heatmaps.items()}
     if mask is not None:
         tumor = share(mask, mask.values == TUMOR) / share(mask, mask.values != GLASS).clip(1e-6)
         maps[MASK] = replace(cells, values=tumor.round(4))
@@ -121,12 +119,17 @@ def gather_maps(
     return Comparison(Aligned(he.slide, ihc.slide, warp), dab, tissue, maps)
 
 
-def _cells(area: Map, attention: Mapping[float, Map], error: float) -> Map:
-    """Return cells over `area`: whole numbers of the finest attention's, no finer than the error allows."""
+def _cells(area: Map, heatmaps: Mapping[str, Map], error: float) -> Map:
+    """Return cells over `area`: whole numbers of the finest map's, no finer than the error allows."""
     extent = np.multiply(area.values.shape, area.cell)
     default = Map(np.empty((0, 0)), extent.max() / CELLS_ACROSS, area.origin)
-    finest = min(attention.values(), key=lambda each: each.cell, default=default)
-    cell = finest.cell * max(1, math.ceil(ERRORS_PER_CELL * error / finest.cell))
+    finest = min(heatmaps.values(), key=lambda each: each.cell, default=default)
+    wanted = min(
+        finest.span * finest.cell, area.cell * math.sqrt(np.count_nonzero(area.values) / ENOUGH_CELLS)
+    )
+    cell = finest.cell * max(
+        1, math.ceil(ERRORS_PER_CELL * error / finest.cell), int(wanted / finest.cell + 1e-6)
+    )
     y, x = finest.origin + np.floor(np.subtract(area.origin, finest.origin) / cell) * cell
     shape = np.ceil((area.origin + extent - (y, x)) / cell - 1e-6).astype(int)
     return Map(np.zeros(shape, np.float32), float(cell), (float(y), float(x)))

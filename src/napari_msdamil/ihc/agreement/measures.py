@@ -61,12 +61,12 @@ def agree(scores: Map, dab: Map, threshold: float | None = None, seed: int = 0) 
 
 def _obstacle(values: np.ndarray, shares: np.ndarray, positive: np.ndarray) -> str:
     if len(values) < FEWEST_CELLS:
-        return f"the sections share {len(values)} cells, and a score needs {FEWEST_CELLS}"
+        return f"the sections share {len(values)} squares, and a score needs {FEWEST_CELLS}"
     if positive.sum() < FEWEST_POSITIVE:
-        return f"fewer than {FEWEST_POSITIVE} cells are DAB-positive at this threshold"
+        return f"fewer than {FEWEST_POSITIVE} squares are DAB-positive at this threshold"
     if np.ptp(shares) < 1e-4:
-        return "DAB is the same in every cell at this threshold"
-    return "the map is the same in every cell" if np.ptp(values) == 0 else ""
+        return "DAB is the same in every square at this threshold"
+    return "the map is the same in every square" if np.ptp(values) == 0 else ""
 
 
 def _matching_threshold(values: np.ndarray, count: int) -> float:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import cv2
@@ -28,7 +27,11 @@ class Aligned:
         """RGB dask arrays with the shapes of the H&E's levels."""
         from napari_msdamil.slides.levels import lazy_levels
 
-        return lazy_levels(partial(self.read, ihc=self.ihc.for_viewing), self.he.shape)
+        return lazy_levels(self.read_for_viewing, self.he.shape)
+
+    def read_for_viewing(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
+        """As `read`, but a damaged tile is no error."""
+        return self.read(corner, shape, step, self.ihc.for_viewing)
 
     def places(self, corner: Pair, shape: tuple[int, int], step: Pair) -> np.ndarray:
         """Return the IHC's level-0 (x, y) for each pixel that `read` would return."""

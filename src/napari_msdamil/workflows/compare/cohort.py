@@ -15,7 +15,8 @@ from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import refuse_existing
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.exports.ihc_figure import save_figure
+from napari_msdamil.exports.drawing.overlay import Style
+from napari_msdamil.exports.figure import save_comparison
 from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold
 from napari_msdamil.ihc.agreement.marker import THRESHOLD
 from napari_msdamil.segmentation.imported import read_mask
@@ -76,7 +77,7 @@ class CompareJob:
             for marker, comparison in done.items():
                 save_alignment(folder, comparison.aligned, marker)
                 save_agreement(folder, marker, comparison)
-            save_figure(figure_path(folder), done, result.attention)
+            save_comparison(figure_path(folder), done, result, Style())
         return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
 
     @cached_property

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold, gather_maps
+from napari_msdamil.exports.drawing.views import views_of
+from napari_msdamil.ihc.agreement.comparison import ENOUGH_CELLS, Comparison, check_threshold, gather_maps
 from napari_msdamil.ihc.agreement.marker import THRESHOLD
 from napari_msdamil.ihc.registration.align import align
 from napari_msdamil.ihc.registration.landmarks import align_by_landmarks
@@ -49,7 +51,7 @@ def compare(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Score the result's attention, the tumor mask and nuclear density against the IHC's DAB.
+    """Score the result's fine maps, the tumor mask and nuclear density against the IHC's DAB.
 
     `mask` replaces the result's. The slides are registered, unless `warp` is given and no `landmarks` are.
     """
@@ -64,8 +66,20 @@ def compare(
     sections = _sections(he, as_slide(ihc), progress)
     if warp is None or landmarks is not None:
         warp = _align(*sections, landmarks, progress)
-    maps = gather_maps(*sections, warp, result.attention if result else {}, mask, progress)
+    maps = gather_maps(
+        *sections, warp, _heatmaps(result) if result and result.attention else {}, mask, progress
+    )
     return replace(maps, seed=seed).scored(threshold, progress)
+
+
+def _heatmaps(result: Result) -> dict[str, Map]:
+    """Fine maps that are only interpolated would blur a slide that has enough patches, and add nothing."""
+    has_detail = any(each.detail for each in result.all_outputs) and not result.lacks_detail()
+    is_small = np.isfinite(result.attention[min(result.attention)].values).sum() < ENOUGH_CELLS
+    return {
+        view.role: view.maps(result, fine=bool(has_detail or is_small))[view.scale]
+        for view in views_of(result)
+    }
 
 
 def _sections(he: Slide, ihc: Slide, progress: Progress) -> tuple[Section, Section]:

@@ -31,9 +31,10 @@ from napari_msdamil.workflows.survey import Survey, survey
 
 @dataclass(frozen=True)
 class Partial:
-    """The heatmap of each scale so far; NaN where it is not known yet."""
+    """The heatmap of each scale so far; NaN where it is not known yet. `tissue` is what will be scored."""
 
     attention: dict[float, Map]
+    tissue: Map | None = None
 
 
 @in_use()
@@ -180,7 +181,7 @@ def _outputs(
             votes = sum(np.nansum(each[..., 1:], axis=(0, 1)) for each in filled)
             leading = task.outputs.index(task.main_output(np.eye(len(task.outputs))[np.argmax(votes)]))
             maps = [each.heat(leading) for each in placed.values()]
-            progress.emit(Partial(mean_maps(maps, of_attention=protocol.pooling.attends)))
+            progress.emit(Partial(mean_maps(maps, of_attention=protocol.pooling.attends), surveyed.scored))
             drawn = monotonic()
     return placed
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers.heat import scale_per_bag, scale_per_slide, smoothed, strongest
+from napari_msdamil.exports.drawing.heat import clipped, scale_per_bag, scale_per_slide, strongest
 
 
 def test_one_bag_scales_the_weights_across_scales():
@@ -25,12 +25,14 @@ def test_even_and_empty_maps_can_be_shown():
     np.testing.assert_array_equal([each.values[0, 0] for each in scaled.values()], [0.5, np.nan])
 
 
-def test_smoothing_keeps_to_the_tissue_and_its_level():
-    found = Map(np.array([[2, 2, np.nan], [np.nan, np.nan, 6]], np.float32), 112, (10, 20))
-    smooth = smoothed(found)
-    assert (smooth.cell, smooth.origin) == (14, (10, 20))
-    np.testing.assert_array_equal(np.isnan(smooth.resample(found).values), np.isnan(found.values))
-    assert smooth.values[0, 0] == pytest.approx(2) and 2 < smooth.values[7, 15] < smooth.values[8, 16] < 6
+def test_a_map_ends_where_its_patches_or_the_tissue_do_and_keeps_its_level():
+    heat = Map(np.array([[2, 2, np.nan], [np.nan, np.nan, 6]], np.float32), 112, (16, 0))
+    tissue = Map(np.ones((30, 42), bool), 8)
+    tissue.values[:, :3] = False
+    drawn = clipped(heat, tissue, smooth=True)
+    np.testing.assert_array_equal(np.isnan(drawn.resample(heat).values), np.isnan(heat.values))
+    assert np.isnan(drawn.at(50, 23.5)) and drawn.at(50, 24.5) == pytest.approx(2)
+    assert 2 < drawn.at(127, 223) < drawn.at(129, 225) < 6
 
 
 def test_the_top_share_counts_tissue_only_and_evidence_of_either_sign():

@@ -1,21 +1,28 @@
-"""The values on screen: attention on 0..1, smoothed and cut off. Stored maps are never changed."""
+"""The values that are drawn: attention on 0..1, clipped to the tissue and cut off."""
 
+import math
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.drawing.window import Window
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.methods.pooling.attention import random_bags
 
-SMOOTH_SIDE, MOST_FINER, BLUR = 1024, 8, 0.35
-"""A smoothed map has up to 8 times finer cells while it fits 1,024. The blur's sigma is in the old cells."""
+FINENESS = {1.0: 1e6, 8.0: 7e6}
+"""A map is drawn in squares of as few µm as each key, as far as their number stays within its value."""
 
 
 def scale_per_slide(attention: dict[float, Map]) -> dict[float, Map]:
-    """Return the logits with the slide's lowest, over all scales, at 0 and its highest at 1."""
-    return _with_values(attention, _stretch(known_values(attention)))
+    """Return the logits with the slide's lowest quarter, over all scales, at 0 and its highest at 1.
+
+    A few very low values would otherwise leave nearly all the tissue coloured.
+    """
+    values = known_values(attention)
+    if values.size and (least := np.percentile(values, 25, method="lower")) < values.max():
+        values = values.clip(least)
+    return _with_values(attention, _stretch(values))
 
 
 def scale_per_bag(attention: dict[float, Map]) -> dict[float, Map]:
@@ -27,15 +34,22 @@ def scale_per_bag(attention: dict[float, Map]) -> dict[float, Map]:
     return _with_values(attention, values)
 
 
-def smoothed(heat: Map) -> Map:
-    """Blur a map within its known cells, so that glass neither takes nor gives any value."""
-    finer = int(np.clip(SMOOTH_SIDE // max(heat.values.shape), 1, MOST_FINER))
+def clipped(heat: Map, tissue: Map | None, *, smooth: bool) -> Map:
+    """Return a map in smaller squares, which end where the tissue does."""
+    steps = (min(heat.cell / finest, math.sqrt(most / heat.values.size)) for finest, most in FINENESS.items())
+    finer = max(1, int(max(steps)))
+    rows, columns = heat.values.shape
+    window = Window(heat.origin, (rows * finer, columns * finer), heat.cell / finer)
     values = heat.values.astype(np.float32).repeat(finer, axis=0).repeat(finer, axis=1)
-    known = np.isfinite(values)
-    total, share = (
-        cv2.GaussianBlur(each, (0, 0), BLUR * finer) for each in (np.nan_to_num(values), np.float32(known))
-    )
-    return Map(np.divide(total, share, out=values, where=known), heat.cell / finer, heat.origin)
+    if smooth and finer > 1:
+        total, share = (
+            window.interpolate(replace(heat, values=each.astype(np.float32)))
+            for each in (np.nan_to_num(heat.values), np.isfinite(heat.values))
+        )
+        np.divide(total, share, out=values, where=np.isfinite(values))
+    if tissue is not None:
+        values[window.interpolate(replace(tissue, values=tissue.values * np.uint8(255))) < 128] = np.nan
+    return Map(values, window.step, heat.origin)
 
 
 def strongest(heat: Map, percent: float) -> Map:
@@ -59,5 +73,5 @@ def _with_values(attention: dict[float, Map], values: np.ndarray) -> dict[float,
         known = np.isfinite(heat.values)
         filled = np.full(heat.values.shape, np.nan, np.float32)
         filled[known], values = np.split(values, [known.sum()])
-        maps[scale] = Map(filled, heat.cell, heat.origin)
+        maps[scale] = replace(heat, values=filled)
     return maps

@@ -1,0 +1,1 @@
+"""How maps look, for the screen and for exports alike."""

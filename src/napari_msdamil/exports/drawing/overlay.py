@@ -1,0 +1,113 @@
+"""`Overlay`: a map as it is drawn, with its colours and its legend."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+from PIL.ImageColor import getcolor
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.exports import colours
+from napari_msdamil.exports.drawing.heat import clipped, scale_per_bag, scale_per_slide, strongest
+from napari_msdamil.exports.drawing.views import ATTENTION, MASK, View
+from napari_msdamil.storage.results.result import Result
+
+FINE, PATCHES, PAPER = "fine", "patches", "paper"
+LOOKS = {FINE: "Fine", PATCHES: "Whole patches", PAPER: "As in the paper"}
+
+
+@dataclass(frozen=True)
+class Style:
+    """`opacity` and `top` are percentages. With `outlines`, a fine map's fill gives way at cell level."""
+
+    look: str = FINE
+    opacity: int = 60
+    top: int = 100
+    own_range: bool = False
+    outlines: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """`colours` is (256, 4) RGBA from one of `limits` to the other, which the legend calls `ends`.
+
+    A mask has `keys`, its colours by name, instead. At cell level an outline runs along each of `levels`.
+    """
+
+    title: str
+    heat: Map
+    colours: np.ndarray
+    limits: tuple[float, float]
+    opacity: float
+    ends: tuple[str, str] = ("", "")
+    keys: Mapping[str, str] = field(default_factory=dict)
+    levels: tuple[float, ...] = ()
+
+    def rgba(self, values: np.ndarray) -> np.ndarray:
+        low, high = self.limits
+        rgba = self.colours[
+            np.nan_to_num((values - low) * (255 / (high - low)) + 0.5).clip(0, 255).astype(np.uint8)
+        ]
+        rgba[np.isnan(values), 3] = 0
+        return rgba
+
+    @property
+    def ramp(self) -> np.ndarray:
+        """The legend's colours: those of the map over white, as (256, 3) RGB."""
+        alpha = self.colours[:, 3:] / 255
+        return np.round(self.colours[:, :3] * alpha + 255 * (1 - alpha)).astype(np.uint8)
+
+
+def overlay_of(result: Result, view: View, style: Style) -> Overlay:
+    if view.kind == MASK and result.mask:
+        return mask_overlay(result.mask)
+    return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, view.score(result).tissue)
+
+
+def mask_overlay(mask: Map) -> Overlay:
+    stops = {value / 255: colour for value, colour in ({0: "#0000"} | colours.MASK_COLOURS).items()}
+    keys = {name: colours.MASK_COLOURS[value] for value, name in colours.MASK_NAMES.items()}
+    return Overlay(
+        View(MASK).title, mask, _table(*stops.items()), (0.0, 255.0), colours.MASK_OPACITY, keys=keys
+    )
+
+
+def heat_overlay(maps: dict[float, Map], view: View, style: Style, tissue: Map | None) -> Overlay:
+    """`maps` has the view's values at every scale, since they share one range unless the style says not."""
+    maps = {view.scale: maps[view.scale]} if style.own_range else maps
+    if view.kind == ATTENTION:
+        maps = (scale_per_bag if style.look == PAPER else scale_per_slide)(maps)
+    heat = strongest(clipped(maps[view.scale], tissue, smooth=style.look == FINE), style.top)
+    title = view.title + f", top {style.top}%" * (style.top < 100)
+    if view.kind == ATTENTION:
+        table = _paper_table() if style.look == PAPER else _table(*colours.ATTENTION_COLOURS.items())
+        overlay = Overlay(title, heat, table, (0, 1), 1, ("least", "most"), levels=(0.62, 0.85))
+    else:
+        limit = _largest(maps[view.scale]) if style.own_range else colours.EVIDENCE_LIMIT
+        table = _table(*colours.EVIDENCE_COLOURS.items())
+        ends = f"−{limit:g} against", f"for +{limit:g}"
+        levels = -0.35 * limit, 0.35 * limit
+        overlay = Overlay(title, heat, table, (-limit, limit), 1, ends, levels=levels)
+    has_outlines = style.outlines and style.look == FINE
+    return replace(overlay, opacity=style.opacity / 100, levels=overlay.levels * has_outlines)
+
+
+def _largest(heat: Map) -> float:
+    return max(math.ceil(10 * np.nan_to_num(np.abs(heat.values)).max()), 1) / 10
+
+
+@cache
+def _table(*stops: tuple[float, str]) -> np.ndarray:
+    places = [place for place, _ in stops]
+    channels = np.transpose([getcolor(colour, "RGBA") for _, colour in stops])
+    steps = np.arange(256) / 255
+    return np.column_stack([np.interp(steps, places, each) for each in channels]).round().astype(np.uint8)
+
+
+@cache
+def _paper_table() -> np.ndarray:
+    from matplotlib import colormaps
+
+    return colormaps[colours.PAPER_COLOURS](np.arange(256), bytes=True)

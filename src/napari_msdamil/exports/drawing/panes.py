@@ -1,0 +1,80 @@
+"""`Pane`: the tissue with one map over it, or an IHC section, as pixels."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.drawing.overlay import Overlay, Style, overlay_of
+from napari_msdamil.exports.drawing.views import NOTHING, View
+from napari_msdamil.exports.drawing.window import Window, at_cell_level
+from napari_msdamil.ihc.registration.aligned import Aligned
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.results.result import Result
+
+FAINT = 0.2
+"""The share of a fill's opacity that is left at cell level, to tell the inside of an outline."""
+SOFTNESS, LEAST_AREA = 5.0, 400.0
+"""In µm and µm²: an outline follows neither the steps of the tissue's edge nor its smallest gaps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pane:
+    """It shows the plain H&E unless it has an `overlay` or a `section`."""
+
+    title: str
+    view: View = field(default_factory=lambda: View(NOTHING))
+    overlay: Overlay | None = None
+    section: Aligned | None = None
+    caption: str = ""
+
+    @classmethod
+    def of(cls, result: Result, view: View, style: Style) -> "Pane":
+        overlay = None if view.kind == NOTHING else overlay_of(result, view, style)
+        return cls(overlay.title if overlay else view.title, view, overlay)
+
+    def pixels(self, slide: Slide, window: Window, tissue: np.ndarray) -> np.ndarray:
+        """Return RGB. `tissue` is the slide in this window, which all panes share."""
+        if self.section:
+            return window.read(slide, self.section.read_for_viewing)
+        if (overlay := self.overlay) is None:
+            return tissue
+        fill = overlay.rgba(window.sample(overlay.heat))
+        if not (overlay.levels and at_cell_level(window.box, slide)):
+            return _blend(tissue, fill, overlay.opacity)
+        return _blend(_blend(tissue, fill, FAINT * overlay.opacity), outlines(overlay, window), 1)
+
+
+def outlines(overlay: Overlay, window: Window, width: int = 0) -> np.ndarray:
+    """Return RGBA with a line of `width` px around what lies beyond each level, in the legend's colours."""
+    width = width or max(2, round(max(window.shape) / 300))
+    margin = 3 * width  # the line that closes a shape at the window's edge falls outside it
+    wide = window.padded(margin)
+    values = wide.interpolate(_softened(overlay.heat, wide))
+    lines = np.zeros((*wide.shape, 4), np.uint8)
+    for level in overlay.levels:
+        beyond = values >= level if level > 0 else values <= level
+        shapes = cv2.findContours(beyond.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+        large = [each for each in shapes if cv2.contourArea(each) * wide.step**2 > LEAST_AREA]
+        cv2.polylines(lines, large, True, (*overlay.rgba(np.array([level]))[0, :3].tolist(), 255), width)
+    lines = cv2.GaussianBlur(lines, (3, 3), 0.6)
+    shadow = cv2.dilate(lines[..., 3], np.ones((3, 3), np.uint8)) // 2
+    lines[..., 3] = np.maximum(lines[..., 3], shadow)
+    return lines[margin:-margin, margin:-margin]
+
+
+def _softened(heat: Map, window: Window) -> Map:
+    """Return the squares around a window, with 0 off the tissue and no corners along its edge."""
+    sigma = max(SOFTNESS / heat.cell, 0.6)
+    reach = math.ceil(4 * sigma) + 1
+    y, x = heat.origin + np.floor(np.subtract(window.origin, heat.origin) / heat.cell) * heat.cell
+    rows, columns = (math.ceil(side * window.step / heat.cell) for side in window.shape)
+    around = Window((y, x), (rows, columns), heat.cell).padded(reach)
+    return Map(cv2.GaussianBlur(np.nan_to_num(around.sample(heat)), (0, 0), sigma), heat.cell, around.origin)
+
+
+def _blend(under: np.ndarray, rgba: np.ndarray, opacity: float) -> np.ndarray:
+    alpha = rgba[..., 3] * np.float32(opacity / 255)
+    return cv2.blendLinear(under, np.ascontiguousarray(rgba[..., :3]), 1 - alpha, alpha)

@@ -1,0 +1,77 @@
+"""`View`: which of a result's maps is meant."""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.score import Score
+from napari_msdamil.slides.spots import magnification
+from napari_msdamil.storage.results.result import Result
+
+ATTENTION, EVIDENCE, MASK, NOTHING = "attention", "evidence", "tumor/stroma", "nothing"
+_MAPS: WeakKeyDictionary[Score, dict[tuple[str, str, bool], dict[float, Map]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class View:
+    """`name` is the class of evidence; `member` is "" for the model as a whole."""
+
+    kind: str = ATTENTION
+    name: str = ""
+    scale: float = 0.0
+    member: str = ""
+
+    @property
+    def role(self) -> str:
+        """What its layer is called."""
+        return self._worded(f" {self.scale:g} µm/px")
+
+    @property
+    def title(self) -> str:
+        """What its legend says."""
+        if self.kind in (MASK, NOTHING):
+            return "Tumor and stroma" if self.kind == MASK else "H&E"
+        text = self._worded(f" at {magnification(self.scale or 1)} ({self.scale:g} µm/px)")
+        return text[0].upper() + text[1:]
+
+    def is_in(self, result: Result) -> bool:
+        known = View(self.kind, self.name) in kinds_of(result)
+        return known and self.scale in result.attention and self.member in ("", *result.members)
+
+    def score(self, result: Result) -> Score:
+        return result.members[self.member] if self.member else result
+
+    def maps(self, result: Result, *, fine: bool) -> dict[float, Map]:
+        """Return the values at every scale. They are worked out once."""
+        score = self.score(result)
+        known = _MAPS.setdefault(score, {})
+        if (key := (self.kind, self.name, fine)) not in known:
+            if self.kind == ATTENTION or not score.all_outputs:
+                known[key] = score.fine_attention() if fine else score.attention
+            else:
+                known[key] = (score.fine_evidence if fine else score.evidence)(self.name)
+        return known[key]
+
+    def _worded(self, scale: str) -> str:
+        name = f" for {self.name}" * bool(self.name)
+        return self.kind + name + scale * bool(self.scale) + f" ({self.member})" * bool(self.member)
+
+
+def kinds_of(result: Result) -> list[View]:
+    """Return the kinds of heatmap that a result has, its own first."""
+    if not result.attention:
+        return []
+    own = View() if result.attends else View(EVIDENCE, result.main_output)
+    evidence = [View(EVIDENCE, name) for name in result.probabilities if result.all_outputs]
+    return list(dict.fromkeys([own, *evidence]))
+
+
+def views_of(result: Result, kind: View | None = None) -> list[View]:
+    """Return a kind of heatmap at each scale, by default the result's own."""
+    return [replace(kind or kinds_of(result)[0], scale=scale) for scale in sorted(result.attention)]
+
+
+def main_kinds(result: Result, name: str = "") -> list[View]:
+    """Return attention, and the evidence for a class or else the predicted one, as far as there are any."""
+    kinds = kinds_of(result)
+    return [each for each in (View(), View(EVIDENCE, name or result.main_output)) if each in kinds]

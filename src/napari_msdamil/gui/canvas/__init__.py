@@ -1,0 +1,1 @@
+"""What is drawn over napari's canvas: legend, overview, outlines and linked panes."""
