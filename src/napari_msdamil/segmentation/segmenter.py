@@ -170,7 +170,7 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
             take(network.stored_name("features", key), len(labels), width),
             take(f"logits/{key}", len(labels), 3),
             labels,
-            take(network.stored_name("local_weights", key), np.count_nonzero(labels), 3),
+            take(network.stored_name("local_weights", key), int(np.count_nonzero(labels)), 3),
         )
 
     return Segmenter(
