@@ -79,6 +79,8 @@ def torchmil(name, options, train, validation, settings):
 
 def fitted(network, train, validation):
     """Adam, one slide a step. The epoch with the lowest validation loss is kept."""
+    if hasattr(network, "inst_loss_fn"):
+        network.inst_loss_fn.thresh = np.inf  # torchmil 1.0.2's shortcut for wide margins mixes up its shapes
     share = np.mean([label for _, label in train])
     weights = {True: 0.5 / share, False: 0.5 / (1 - share)}
     optimiser = torch.optim.Adam(network.parameters(), RATE, weight_decay=1e-4, fused=True)

@@ -99,7 +99,7 @@ class Settings:
     epochs: int | None = setting(
         None,
         "Epochs",
-        "Passes over the slides in each stage. fast stops once they gain nothing.",
+        "Passes over the slides in each stage. fast keeps the best.",
         limits=(1, 10_000),
     )
     folds: int = setting(5, "Folds", "How many parts the patients are split into.", limits=(2, MOST_FOLDS))
@@ -173,7 +173,7 @@ class Settings:
     def resolved(self) -> "Resolved":
         """Return these settings with every default written out."""
         paper = self.recipe.paper
-        values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 3}
+        values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 4}
         values |= {"alpha": (0.1,), "normalise": True, "augment": 1, "ensemble": True}
         if self.trains_encoder:
             values |= {"encoder": "resnet50.a1_in1k", "epochs": paper.epochs, "alpha": (0.001, 0.0001)}

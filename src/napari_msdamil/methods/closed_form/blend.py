@@ -19,7 +19,7 @@ SHARPNESS = 2.0
 MOST_LEANS = 4
 GAIN_DEVIATION = 1.0
 """The prior's, in logits for each standard deviation of the slides' pooled evidence."""
-FEW_PATCHES = 15
+FEW_PATCHES = 40
 """Attention over a few patches is nearly a maximum, and noisy. On slides of this size it gets half that."""
 LEAST_GAIN = 0.01
 FOCUS = 0.1

@@ -33,7 +33,7 @@ PARTS = 4
 STIFFNESS = (0.4, 0.1)
 """A stiff ridge holds best at other hospitals, so the next is tried only while loosening pays."""
 LEAST_GAIN = 2.0
-"""A looser ridge or another round must lower the cost, a log-likelihood, by this much."""
+"""A looser ridge or a later round must lower the cost, a log-likelihood, by this much."""
 
 Ridges = list[tuple[np.ndarray, np.ndarray]]
 """For each scale the weights, (parts, features, outputs), and biases of the ridge without each inner part."""
@@ -102,15 +102,15 @@ class _Rounds:
                 break
             best = trial
         rounds = self.settings.epochs if self.pooling.attends else 1
+        trial = best
         for number in range(1, rounds + 1):
-            if number > 1:
-                attended = [self._attended(best, scale) for scale in range(len(means))]
-                if (trial := self._fit(attended, best.stiffness)).cost > best.cost - LEAST_GAIN:
-                    break
+            if number > 1:  # a faint focus can take several rounds to stand out, so none ends them
+                attended = [self._attended(trial, scale) for scale in range(len(means))]
+                trial = self._fit(attended, best.stiffness)
+            if trial.cost < best.cost - LEAST_GAIN:
                 best = trial
-            self.progress.emit(
-                Epoch(self.job.name, number, rounds, best.cost / best.evidence.weights.sum(), None)
-            )
+            loss = trial.cost / trial.evidence.weights.sum()
+            self.progress.emit(Epoch(self.job.name, number, rounds, loss, None))
         return self._trained(best)
 
     def _fit(self, pooled: Sequence[np.ndarray], stiffness: float) -> _Fit:
