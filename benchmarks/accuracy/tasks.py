@@ -43,17 +43,17 @@ def shuffled(cases: list[msd.Case], random: np.random.Generator) -> list[msd.Cas
     ]
 
 
-def main(seed: int = 0) -> None:
+def main(seed: int = 0, augment: int | None = None) -> None:
     random = np.random.default_rng(seed)
     tune = with_shares("tune.csv")
     report = with_shares("report.csv")
     shares = [float(case.label or "") for case in report]
     cohorts = {"regression": (tune, report), "survival": (simulated(tune, random), simulated(report, random))}
     for task, (known, new) in cohorts.items():
-        model = msd.train(known, task=task)
+        model = msd.train(known, task=task, augment=augment)
         results = [msd.predict(model, case.slide) for case in new]
         print(f"{task}, on report.csv")
         print(describe(held_out(model.task, new, np.array([each.answer for each in results]), 0)))
         print(f"  Spearman with the share: {spearmanr([each.scores[0] for each in results], shares)[0]:.3f}")
         print(f"{task}, with shuffled targets, on the folds of tune.csv")
-        print(describe(msd.train(shuffled(known, random), task=task).held_out), flush=True)
+        print(describe(msd.train(shuffled(known, random), task=task, augment=augment).held_out), flush=True)
