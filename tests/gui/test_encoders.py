@@ -41,7 +41,8 @@ def test_train_without_the_slides_and_map_one_that_is_here(
     train.cohort.add([tmp_path / "cohort.csv"])
     qtbot.waitUntil(lambda: len(session.cases) == 10 and not train.cohort.jobs.busy, timeout=60_000)
     press(train.train_button, train.jobs)
-    assert "imported features: 16 from TRIDENT" in train.outcome.text(), train.jobs.error.text()
+    assert not train.jobs.error.text()
+    assert session.study.model(session.model).encoder["name"].startswith("imported features: 16 from TRIDENT")
     assert "features" not in recall("settings", dict)
 
     viewer.open(shutil.copy(toy_cohort[11].slide, tmp_path), plugin="napari-msdamil")
