@@ -67,7 +67,9 @@ def test_a_model_cannot_choose_a_file_a_device_or_a_scheduler(folder, toy_model,
         {"scheduler": "127.0.0.1:1", "segmenter": "../x", "encoder": "../y", "device": "mps"},
     )
     assert msd.load_model(folder).settings == replace(toy_model.settings, encoder="local test_resnet")
-    assert settings_of(folder) == replace(toy_model.settings, encoder=f"test_resnet={tiny_encoder}")
+    assert settings_of(folder) == replace(
+        toy_model.settings, task="classification", encoder=f"test_resnet={tiny_encoder}"
+    )
 
 
 def test_a_link_out_of_the_folder_is_not_followed(folder, tmp_path):

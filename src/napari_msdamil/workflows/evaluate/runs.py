@@ -91,7 +91,7 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
     ]
     dataset = replace(prepare(internal.take(internal.usable), settings, progress, external), task=plan.task)
     run = Run(settings, {where: [] for where in plan.cohorts}, {}, [])
-    run.notes += held_out_notes(dataset, settings)
+    run.notes.extend(held_out_notes(dataset, settings))
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
         model, tested = _cross_validate(
