@@ -91,11 +91,9 @@ def test_single_scale_methods_take_the_first_scale(toy_cohort, quick, dotted, me
 
 
 def test_three_scales_three_unequal_classes(toy_cohort, quick, tmp_path):
-    grain = np.random.default_rng(0).integers(-25, 25, (112, 112, 1)).repeat(4, 0).repeat(4, 1)
+    grain = np.random.default_rng(0).integers(-25, 25, (3, 112, 112, 1)).repeat(4, 1).repeat(4, 2)
     blue = np.add(grain, (120, 120, 220)).astype(np.uint8)  # without detail it would be ink
-    rare = [
-        msd.Case(write_slide(tmp_path / f"{i}.tiff", blue + i, 0.5), "blue", f"rare{i}") for i in range(3)
-    ]
+    rare = [msd.Case(write_slide(tmp_path / f"{i}.tiff", blue[i], 0.5), "blue", f"rare{i}") for i in range(3)]
     model = msd.train([*toy_cohort, *rare], quick, scales=(0.5, 1, 2), epochs=5)
     assert model.held_out["confusion"] == [[3, 0, 0], [0, 6, 0], [0, 0, 6]]
     assert list(msd.predict(model, rare[0].slide).attention) == [0.5, 1, 2]
