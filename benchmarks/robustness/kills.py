@@ -79,6 +79,7 @@ COMMANDS = {  # what made the old output, and what is interrupted
     "embed": (None, "embed cohort.csv --encoder test_resnet.safetensors --augment 0 --precision fp32"),
     "retrain": (f"train cohort.csv --out out {QUICK}", f"retrain new reviewed {INTO} --overwrite"),
     "export": (None, "export reviewed --out out"),
+    "figure": (None, "figure single --out out/figure.png"),
     "adapt": (f"adapt old elsewhere.csv {INTO}", f"adapt new elsewhere.csv {INTO} --overwrite"),
     "compare": (None, "compare stained.csv --out out"),
     "tissue": (
@@ -258,6 +259,7 @@ def write_inputs(names):
         succeed(f"train cohort.csv --out {name} {QUICK} --seed {seed}")
     if {"retrain", "export", "add results"} & set(names):
         succeed("predict new cohort.csv --out reviewed")
+        succeed("predict new slides/0.tiff --out single")
         review()
     if "compare" in names:
         sys.path.append(str(ROOT / "tests"))
