@@ -150,18 +150,26 @@ def test_a_batch_folder_has_each_slide_once_and_no_result(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "part"), [("dicom", "1.2.3.1.dcm"), ("5.ome.zarr", "0/c/1/2/3"), ("a.mrxs", "../a/Data0000.dat")]
+    ("name", "part", "is_full_size"),
+    [
+        ("dicom", "1.2.3.2.dcm", True),
+        ("dicom", "1.2.3.1.dcm", False),
+        ("5.ome.zarr", "0/c/1/2/3", True),
+        ("a.mrxs", "../a/Data0000.dat", True),
+    ],
 )
-def test_the_key_covers_all_of_a_slides_files(tmp_path, name, part):
+def test_the_key_covers_all_files_and_the_fingerprint_the_image(tmp_path, name, part, is_full_size):
     path = WRITERS[name](tmp_path / name, PIXELS)
     other, before = (tmp_path / name / part).resolve(), open_slide(path)
     fingerprint, key = before.fingerprint, before.key
     os.utime(other, (0, 0))
     assert open_slide(path).fingerprint == fingerprint and open_slide(path).key != key
+    key = open_slide(path).key
     content = bytearray(other.read_bytes())
     content[-40] ^= 1
     other.write_bytes(content)
-    assert open_slide(path).fingerprint != fingerprint
+    assert open_slide(path).key != key
+    assert (open_slide(path).fingerprint != fingerprint) == is_full_size
 
 
 def test_an_ome_zarr_never_runs_code_or_leaves_its_folder(tmp_path):

@@ -54,17 +54,25 @@ def held_out(source):
         return json.loads(file.metadata()["held_out"])[source]
 
 
-def test_the_starter_on_colon_it_was_not_trained_on(data, tmp_path):
-    """A few tiles each of tumor, lymphocytes, debris and mucosa. The benchmark scores all of them."""
-    assert "k03" in held_out("tissue_classes") and "k02" in held_out("tissue_classes")
-    shares = []
-    for name, kind in (("k02", 0), ("k02", 3), ("k03", 4), ("k03", 5)):
-        grid = np.asarray(Image.open(data / f"tissue_classes/{name}.classes.png"))
-        top = np.flatnonzero((grid == kind).all(axis=1))[0] * 150 * 0.495
-        pixels = open_slide(data / f"tissue_classes/{name}.tiff").read((top, 0), (384, 384), 0.5)
-        shares.append((segment(write_slide(tmp_path / f"{kind}.tif", pixels, 0.5)).values == TUMOR).mean())
-    assert shares[0] > 0.9
-    assert max(shares[1:]) < 0.1
+@pytest.mark.parametrize(
+    ("name", "kind", "least", "most"),
+    [
+        pytest.param("k02", 0, 0.93, 1, id="tumor"),
+        pytest.param("k02", 3, 0, 0.03, id="lymphocytes"),
+        pytest.param("k03", 5, 0, 0.05, id="mucosa"),
+        pytest.param(
+            "k03", 4, 0, 0.05, id="debris", marks=pytest.mark.xfail(strict=True, reason="6.6% on these tiles")
+        ),
+    ],
+)
+def test_the_share_called_tumor_in_colon_it_was_not_trained_on(data, tmp_path, name, kind, least, most):
+    """A few tiles of each kind. The benchmark scores all of them."""
+    assert name in held_out("tissue_classes")
+    grid = np.asarray(Image.open(data / f"tissue_classes/{name}.classes.png"))
+    top = np.flatnonzero((grid == kind).all(axis=1))[0] * 150 * 0.495
+    pixels = open_slide(data / f"tissue_classes/{name}.tiff").read((top, 0), (384, 384), 0.5)
+    mask = segment(write_slide(tmp_path / "tiles.tif", pixels, 0.5))
+    assert least <= (mask.values == TUMOR).mean() <= most
 
 
 def test_the_starter_on_lung_it_was_not_trained_on(data):
@@ -76,6 +84,13 @@ def test_the_starter_on_lung_it_was_not_trained_on(data):
     called, truth = np.hstack(pairs)
     assert iou(called == TUMOR, truth == 0) >= 0.78
     assert iou(called == STROMA, truth == 1) >= 0.75
+
+
+@pytest.mark.xfail(strict=True, reason="IoU 0.50: the starter misses thin cords of tumor")
+def test_the_starter_on_breast_it_was_not_trained_on(data):
+    slide = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
+    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))
+    assert iou(on_pixels(segment(slide), slide) == TUMOR, truth) >= 0.65
 
 
 def test_blocks_leave_no_seams_and_the_focus_only_sets_their_order(breast, monkeypatch, fresh_cache):
