@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -27,7 +28,7 @@ DPI = 300
 SIDE, LEAST_WIDTH, GAP, TITLE, LEGEND, LINE = 3.2, 2.7, 0.12, 0.26, 0.36, 0.15
 """In inches."""
 MOST_COLUMNS = 4
-EDITABLE_TEXT = {"pdf.fonttype": 42, "svg.fonttype": "none"}
+EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none"}
 
 
 def check_suffix(path: PathLike) -> None:
@@ -104,7 +105,7 @@ def draw_figure(slide: Slide, panes: Sequence[Pane], box: Box) -> Figure:
             _scale_bar(picture, *scale_bar(right - left, slide), window.step)
             below = axes(x + 0.15 * column, y + height + 0.07, 0.7 * column - GAP, 0.08)
             _legend(below, pane.overlay)
-            caption = {"ha": "center", "va": "top", "fontsize": 7, "parse_math": False}
+            caption: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": 7, "parse_math": False}
             below.annotate(pane.caption, (0.5, 0), (0, -14), "axes fraction", "offset points", **caption)
     return figure
 

@@ -64,7 +64,8 @@ class Overview(QWidget):
         self._overlay = overlay
         self._picture = None
         if slide:
-            self._window = Window.over((0, 0, *np.multiply(slide.shape, slide.spacing or 1.0)), 2 * SIDE)
+            height, width = np.multiply(slide.shape, slide.spacing or 1.0)
+            self._window = Window.over((0, 0, height, width), 2 * SIDE)
             self.resize(*(max(1, side // 2) for side in self._window.shape[::-1]))
 
     def show_view(self, box: Box) -> None:
