@@ -1,6 +1,6 @@
 """Take the README's picture: a model of colon/tune.csv on a slide of colon/report.csv.
 
-xvfb-run -a -s "-screen 0 1366x768x24" python scripts/readme_picture.py MODEL SLIDE
+xvfb-run -a -s "-screen 0 1366x768x24" python scripts/readme_picture.py MODEL c188.tiff
 """
 
 import os
@@ -12,7 +12,6 @@ from PIL import Image
 from qtpy.QtWidgets import QDockWidget
 from screenshots import IMAGES, finish, wait
 
-from napari_msdamil.exports.drawing.views import EVIDENCE, View
 from napari_msdamil.gui.launch import open_viewer
 from napari_msdamil.gui.layers.display import SCALES
 from napari_msdamil.gui.workspace import workspace_of
@@ -26,12 +25,12 @@ def main(model: Path, slide: Path) -> None:
     workspace.predict.predict_button.click()
     finish(workspace.predict.jobs)
     finish(workspace.predict.inspector.gallery.jobs)
-    session.display.set(wanted=View(EVIDENCE, "carcinoma"), panes=SCALES)
+    session.display.set(panes=SCALES)
     for dock in workspace.window().findChildren(QDockWidget):
         dock.setVisible(dock.isAncestorOf(workspace))
     wait()
     viewer.fit_to_view()
-    viewer.scene.camera.zoom *= 1.35
+    viewer.scene.camera.zoom *= 1.25
     wait(lambda: not session.display.refined.get(session.shown.result, session.shown.result).lacks_detail())
     wait()
     picture = Image.fromarray(viewer.window.screenshot(flash=False, canvas_only=False))

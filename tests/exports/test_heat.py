@@ -27,11 +27,12 @@ def test_even_and_empty_maps_can_be_shown():
 
 def test_a_map_ends_where_its_patches_or_the_tissue_do_and_keeps_its_level():
     heat = Map(np.array([[2, 2, np.nan], [np.nan, np.nan, 6]], np.float32), 112, (16, 0))
-    tissue = Map(np.ones((30, 42), bool), 8)
+    tissue = Map(np.ones((28, 42), bool), 8)
     tissue.values[:, :3] = False
     drawn = clipped(heat, tissue, smooth=True)
     np.testing.assert_array_equal(np.isnan(drawn.resample(heat).values), np.isnan(heat.values))
     assert np.isnan(drawn.at(50, 23.5)) and drawn.at(50, 24.5) == pytest.approx(2)
+    assert np.isfinite(drawn.at(223.5, 300)) and np.isnan(drawn.at(224.5, 300))  # the slide's edge
     assert 2 < drawn.at(127, 223) < drawn.at(129, 225) < 6
 
 

@@ -48,7 +48,9 @@ def clipped(heat: Map, tissue: Map | None, *, smooth: bool) -> Map:
         )
         np.divide(total, share, out=values, where=np.isfinite(values))
     if tissue is not None:
-        values[window.interpolate(replace(tissue, values=tissue.values * np.uint8(255))) < 128] = np.nan
+        top, left = (each - tissue.cell for each in tissue.origin)
+        framed = Map(np.pad(tissue.values * np.uint8(255), 1), tissue.cell, (top, left))
+        values[window.interpolate(framed) < 128] = np.nan
     return Map(values, window.step, heat.origin)
 
 
