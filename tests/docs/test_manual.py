@@ -79,6 +79,7 @@ def files(tmp_path_factory, tiny_encoder):
     with pytest.MonkeyPatch.context() as patch:
         lighten(patch, tiny_encoder)
         (model := msd.train(folder / "cohort.csv")).save(folder / "model")
+    msd.predict(model, folder / "a.svs").save(folder / "a.zarr")
     msd.predict_many(model, folder / "cohort.csv", folder / "results")
     shutil.copytree(folder / "results", folder / "predictions")
     cohort = msd.ResultsFolder(folder / "results").cohort

@@ -35,7 +35,8 @@ def test_a_first_prediction_stores_what_a_cached_one_fills_in(toy_model, slide, 
     first = msd.load_result(tmp_path / "first")
     assert (len(read), first.lacks_detail()) == (16 + 4, 0)
     fine = first.fine_evidence("dotted")[0.5]
-    y, x = (np.argwhere(fine.values == np.nanmax(fine.values))[0] + 0.5) * fine.cell
+    gain = fine.values[:, :14] - fine.values[:, 14:28]  # a random network also tells a square by its place
+    y, x = (np.argwhere(gain == gain.max())[0] + 0.5) * fine.cell
     assert fine.cell == 16 and 224 < y < 336 and 112 < x < 160
     assert np.isfinite(fine.values[:, :28]).all() and np.isnan(fine.values[:, 29:]).all()
 
