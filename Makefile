@@ -10,7 +10,7 @@ demo: .venv/installed system
 	$(BIN)/msdamil demo
 
 test: .venv/installed system
-	$(SCREEN) $(BIN)/pytest
+	OMP_NUM_THREADS=1 $(SCREEN) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

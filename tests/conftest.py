@@ -9,6 +9,13 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep in one process a file's tests, which share fixtures, and the GUI's, which share the focus."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("gui" if item.path.parent.name == "gui" else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real tissue."""

@@ -42,11 +42,11 @@ def spoil(path, indices, level=0, filling=lambda count: bytes(count)):
     return path
 
 
-def write_svs(path, pixels, description="AppMag = 20|MPP = 0.5", label=LABEL):
+def write_svs(path, pixels, description="AppMag = 20|MPP = 0.5", label=LABEL, compression="jpeg"):
     head = "Aperio Image Library v12\r\n"
     with tifffile.TiffWriter(path) as file:
         options = {"photometric": "rgb", "metadata": None}
-        tiled = options | {"tile": (240, 240), "compression": "jpeg"}
+        tiled = options | {"tile": (240, 240), "compression": compression}
         file.write(pixels, description=f"{head}{pixels.shape[1]}x{pixels.shape[0]}|{description}", **tiled)
         file.write(shrunk(pixels, 8), description=head, **options)
         file.write(shrunk(pixels, 4), description=head, **tiled)

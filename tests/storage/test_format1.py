@@ -20,7 +20,8 @@ def test_the_model_gives_the_same_outputs(result):
     assert (model.classes, model.settings.scales) == (["dotted", "plain"], (0.5, 1.0))
     assert (len(model.fold_models), len(model.training), model.fingerprint) == (3, 12, result.model)
     assert "AUC 1.000 (0.735 to 1.000)" in model.summary()
-    outputs = model.members[0].outputs(1, np.linspace(0, 1, 192, dtype=np.float32).reshape(2, 96))
+    roots = np.linspace(0, 1, 192, dtype=np.float32).reshape(2, 96)  # its network reads features' roots
+    outputs = model.members[0].outputs(1, roots**2)
     expected = [[16.8812, 2.1101, -2.0581], [16.8662, 2.1195, -2.0163]]
     np.testing.assert_allclose(outputs.mean(dim=0), expected, atol=1e-3)
 

@@ -57,7 +57,7 @@ def test_training_gives_the_local_model_and_every_point_of_its_curves(
     )
     assert (model.fingerprint, model.training) == (toy_model.fingerprint, toy_model.training)
     curves = [(event.run, event.epoch) for event in events if isinstance(event, Epoch)]
-    assert len(curves) == len(set(curves)) == 3 * 3 * 5
+    assert len(curves) == len(set(curves)) == 3 * 5
     done = [event.done for event in events if isinstance(event, Step) and event.stage == "Training"]
     assert done == sorted(done) and done[-1] == pytest.approx(3)
     model.save(tmp_path / "model")

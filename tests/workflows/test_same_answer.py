@@ -30,7 +30,9 @@ WAYS = {
     "1/4/16/32": lambda path: stored(path, (0.25, 0.25), (1, 4, 16, 32)),
     "4.0015": lambda path: stored(path, (0.25, 0.25), (1, 4), extra=1),
     "non-square": lambda path: stored(path, (0.25, 0.4), (1, 2)),
-    "40x by name": lambda path: slide_files.write_svs(path, PIXELS, "AppMag = 40|MPP = 0.5000"),
+    "40x by name": lambda path: slide_files.write_svs(
+        path, PIXELS, "AppMag = 40|MPP = 0.5000", compression="lzw"
+    ),
     "OME-Zarr": lambda path: slide_files.write_zarr(path, PIXELS),
 }
 

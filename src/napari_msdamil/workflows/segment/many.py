@@ -49,7 +49,7 @@ def segment_many(
     def job(case: Case, share: Progress) -> dict[str, Any]:
         slide = case.open_slide()
         if case.mask:
-            mask = read_mask(case.mask, slide, progress)
+            mask = read_mask(case.mask, slide, share)
         else:
             mask = segment(slide, segmenter=loaded, device=device, progress=share)
         if not mask.values.any():
