@@ -89,7 +89,7 @@ class Display:
         return replace(known[view][1], opacity=self.style.opacity / 100)
 
     def layer_options(self, overlay: Overlay) -> dict[str, Any]:
-        name = f"msdamil {zlib.crc32(overlay.colours):08x}"
+        name = f"msdamil {zlib.crc32(overlay.colours.tobytes()):08x}"
         return {
             "colormap": Colormap(overlay.colours / 255, name=name, display_name="MS-DA-MIL"),
             "contrast_limits": overlay.limits,

@@ -3,7 +3,7 @@
 All of it is fitted to evidence from ridges that never saw the patient.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -124,7 +124,7 @@ def _fit(task: Task, pooled: np.ndarray, targets: np.ndarray, weights: np.ndarra
 
 def _with_merged(
     evidence: Evidence, attention: EvidenceAttention, background: np.ndarray
-) -> Sequence[np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return pooled evidence, targets and weights: of the bags, and of each as a focus in background."""
     pooled = evidence.pooled(attention)
     drawn = np.ones((*pooled.shape[:2], 1))
