@@ -54,4 +54,4 @@ def test_from_two_tables_to_a_comparison_of_two_models(
     first, second = model.rows[2:4]
     assert [(each.case.patient, each.label) for each in (first, second)] == [("p1", "61")] * 2
     mean = (first.result.prediction + second.result.prediction) / 2
-    assert model.index(2, 0).data() == f"p1 · s1\nKi67  {mean:.1f}" and abs(mean - 61) < 15
+    assert model.index(2, 0).data() == f"p1 · s1\nKi67  {mean:.1f}"

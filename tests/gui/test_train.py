@@ -49,11 +49,12 @@ def test_add_select_train_and_predict(
     assert [each.case.slide for each in session.results if each.result] == [unseen]
     base, fine, coarse = viewer.layers
     assert (fine.name, coarse.name) == ("attention 0.5 µm/px · unseen", "attention 1 µm/px · unseen")
-    assert predict.inspector.maps.high.text() == "most attended"
-    assert np.isfinite(fine.data).sum() == 16 and np.isfinite(coarse.data).sum() == 4
-    for layer, side in ((fine, 224), (coarse, 448)):
-        last = np.argwhere(np.isfinite(layer.data))[-1]
-        assert base.world_to_data(layer.data_to_world(last)) == pytest.approx([896 - (side + 1) / 2] * 2)
+    assert workspace.canvas.legend.overlay.ends == ("least", "most")
+    assert [np.isfinite(each.values).sum() for each in session.shown.result.attention.values()] == [16, 4]
+    for layer in (fine, coarse):
+        last = np.argwhere(np.isfinite(layer.data)).max(axis=0)
+        corner = base.world_to_data(layer.data_to_world(last + 0.5))
+        assert corner == pytest.approx([895.5, 895.5], abs=1)
 
 
 def test_patients_are_asked_for_and_cancel_leaves_no_model(train, add_cases, toy_cohort, qtbot, press):

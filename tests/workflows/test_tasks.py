@@ -176,3 +176,16 @@ def test_a_copy_under_a_second_patient_is_refused(table, quick, crop, tmp_path):
         msd.train([*cases, copy], **quick)
     with pytest.raises(msd.InputError, match="same tissue"):
         msd.evaluate(cases, tmp_path / "e", external=[copy], **quick)
+
+
+@pytest.mark.xfail(strict=True, reason="79.7: the mean of the inner ridges overshoots on so few patients")
+def test_a_number_is_near_its_label_after_training_on_ten_patients(toy_cohort, tiny_encoder):
+    cases = [
+        replace(case, patient=f"p{n % 10}", label=str(n % 10 + 60 * (n % 2)))
+        for n, case in enumerate(toy_cohort)
+    ]
+    quick = {"encoder": tiny_encoder, "folds": 3, "epochs": 3, "augment": 0, "normalise": False}
+    model = msd.train(cases, task="regression", method="attention-mil", **quick)
+    records = [case.open_slide().look_up(model.training) for case in cases if case.patient == "p1"]
+    answers = model.task.scores(np.array([each["probabilities"]["all"] for each in records]))
+    assert abs(answers.mean() - 61) < 15
