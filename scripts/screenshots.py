@@ -47,7 +47,7 @@ def main(demo: Path) -> None:
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
     finish(train.cohort.jobs)
     train.train_button.click()
-    wait(lambda: train.jobs.bar.value() > train.jobs.bar.maximum() / 3 or not train.jobs.busy)
+    wait(lambda: 0 < train.jobs.bar.maximum() / 3 < train.jobs.bar.value() or not train.jobs.busy)
     save(viewer, "train")
     finish(train.jobs)
 

@@ -24,6 +24,6 @@ def test_the_demo_runs_twice_and_without_a_display_writes_a_picture(tmp_path, ti
         scores.append(result.probabilities)
     assert scores[0] == scores[1]
     assert result.prediction == "carcinoma" and not result.trained_on
-    assert "There is no display" in run.output
+    assert "There is no display" in run.output and "far more tissue" in run.output
     assert np.asarray(Image.open(tmp_path / "synthetic-unseen.png")).std() > 30
     assert (tmp_path / "notes.txt").read_text() == "mine"

@@ -36,9 +36,10 @@ def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 
     result.save(result_folder := result_path(out, case.slide), overwrite=True)
     save_picture(slide, result, picture := out / "synthetic-unseen.png")
     scores = ", ".join(f"{name} {value:.3f}" for name, value in result.probabilities.items())
+    notes = "".join(f"{note}\n" for note in result.notes)
     summary = (
         "All slides are synthetic, so these figures say nothing about real tissue.\n"
-        f"{model.summary()}\nThe unseen slide, drawn as {case.label}: {scores}\n"
+        f"{model.summary()}\nThe unseen slide, drawn as {case.label}: {scores}\n{notes}"
         f"Model:   {model_folder}\nResult:  {result_folder}\nPicture: {picture}"
     )
     return Demo(case, model_folder, result_folder, picture, summary)
