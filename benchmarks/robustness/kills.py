@@ -259,8 +259,9 @@ def write_inputs(names):
         succeed(f"train cohort.csv --out {name} {QUICK} --seed {seed}")
     if {"retrain", "export", "add results"} & set(names):
         succeed("predict new cohort.csv --out reviewed")
-        succeed("predict new slides/0.tiff --out single")
         review()
+    if "figure" in names:
+        succeed("predict new slides/0.tiff --out single")
     if "compare" in names:
         sys.path.append(str(ROOT / "tests"))
         from sections import write_pair
