@@ -100,7 +100,7 @@ class CanvasMaps(QObject):
     def _settled(self) -> None:
         self.refiner.soon()
         slide = self._session.slide
-        if slide is None or self.key.held:
+        if slide is None or self.key.held or self._soon.isActive():  # else the map may just have gone
             return
         overlay = self._overlay
         close = (
