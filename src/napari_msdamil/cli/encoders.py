@@ -8,6 +8,7 @@ import typer
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import progress_bars, tell_device
 from napari_msdamil.cli.training import read_cases
+from napari_msdamil.core.wording import aligned
 from napari_msdamil.methods.settings import Settings
 
 
@@ -29,8 +30,5 @@ def encoders(
         tell_device(device)
         with progress_bars() as progress:
             seconds = encoding_seconds(cases, Settings(device=device), progress)
-    lines = listing(seconds)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for cells in lines:
-        typer.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
+    typer.echo("\n".join(aligned(listing(seconds))))
     typer.echo("\nFor a gated one, accept its terms on huggingface.co, then log in with `hf auth login`.")

@@ -11,6 +11,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import has_split
 from napari_msdamil.evaluation.endpoint import Endpoint
 from napari_msdamil.evaluation.metrics.patients import scored
+from napari_msdamil.slides.spots import magnification
 
 INTERNAL, EXTERNAL = "internal", "external"
 AREA = "Tissue area alone"
@@ -71,6 +72,6 @@ class Experiment:
         return "site" if self.by_site else "given" if has_split(self.samples[INTERNAL].cases) else "patient"
 
 
-def magnification(scales: Sequence[float]) -> str:
+def magnifications(scales: Sequence[float]) -> str:
     """Return scales as the papers write them, where 10x is 1.0 µm/px."""
-    return ", ".join(f"{10 / scale:.3g}x" for scale in sorted(scales, reverse=True))
+    return ", ".join(map(magnification, sorted(scales, reverse=True)))

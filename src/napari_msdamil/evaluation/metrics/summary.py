@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.wording import aligned
 from napari_msdamil.evaluation.endpoint import Endpoint
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
@@ -107,12 +108,6 @@ def with_interval(figure: Figure, sign: str = "") -> str:
 
 def unscored_text(figures: Figures) -> str:
     return ", ".join(f"{name}: {count}" for name, count in figures["unscored"].items() if count) or "0"
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Return a table's rows as lines of text."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _confusion(figures: Figures) -> list[str]:

@@ -1,6 +1,6 @@
 """Tables in the layouts of the two papers."""
 
-from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, magnification
+from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, magnifications
 from napari_msdamil.evaluation.metrics.summary import Figures, headline_metrics, shown
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.evaluation.report.tables import Table
@@ -23,7 +23,7 @@ def folds(figures: Figures) -> Table:
         for label in shown(figures) or [""]:
             values = spread | {name: spread["per_class"][label][name] for name in OF_A_CLASS if label}
             cells = [_with_error(values[name]) for name in names]
-            rows.append([method, magnification(run["scales"]), label][lead] + cells)
+            rows.append([method, magnifications(run["scales"]), label][lead] + cells)
     header = ["Method", "Magnification", "Class"][lead] + [TITLES[name] for name in names]
     note = f"The layout of Table 1 of Hashimoto et al. (2020). {_positive_note(figures)}"
     return Table(f"Mean ± standard error over {figures['folds']} folds", note, header, rows)
@@ -54,7 +54,7 @@ def _architectures(figures: Figures) -> dict[str, list[Figures]]:
     """Return the figures of the three columns for each encoder, and for their union."""
     runs = figures["runs"] + figures["unions"]
     direct, ensemble = (
-        {(run["encoder"], magnification(run["scales"])): run for run in runs if run["method"] == method}
+        {(run["encoder"], magnifications(run["scales"])): run for run in runs if run["method"] == method}
         for method in ("direct", "ts-ensemble")
     )
     one_scale = len({scale for _, scale in direct}) == 1

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from napari_msdamil.core.wording import aligned
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
 from napari_msdamil.evaluation.metrics.summary import (
     Figures,
-    aligned,
     headline_metrics,
     shown,
     unscored_text,

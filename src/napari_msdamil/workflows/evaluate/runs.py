@@ -11,7 +11,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.progress import Note, Progress, Step
-from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnification
+from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnifications
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.storage.models.model import Model
@@ -48,7 +48,7 @@ def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str
             own = replace(settings, method=method, encoder=encoder)
             scales = own.scales or own.recipe.paper.scales
             for chosen in [scales] if own.recipe.multi_scale else [(each,) for each in sorted(scales)[::-1]]:
-                name = f"{method} {magnification(chosen)}" + (
+                name = f"{method} {magnifications(chosen)}" + (
                     f" on {shown[encoder]}" if encoder and len(shown) > 1 else ""
                 )
                 runs[name] = replace(own, scales=chosen).resolved()
