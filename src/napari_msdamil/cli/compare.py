@@ -78,7 +78,6 @@ def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | Non
 
 
 def _report(table: "pd.DataFrame") -> None:
-    from napari_msdamil.ihc.agreement.bootstrap import Estimate
     from napari_msdamil.storage.results.agreement_table import FIGURES
     from napari_msdamil.storage.results.tables import OK
 

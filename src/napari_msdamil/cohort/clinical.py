@@ -11,7 +11,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import ALIASES, AmbiguousColumns, bare, candidates, named
 from napari_msdamil.cohort.names import id_key, whole_number
 from napari_msdamil.cohort.roles import assign_role, headers_of
-from napari_msdamil.cohort.sheet import Record, read_records
+from napari_msdamil.cohort.sheet import SheetRow, read_records
 from napari_msdamil.cohort.values import DIFFERS, NOT_STATED, READERS, is_missing
 from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike
@@ -38,7 +38,7 @@ def join_clinical(
     if long := [f"row {record.number}: {record.problem}" for record in records if record.problem]:
         raise InputError(listed(f"{path} cannot be used:", long))
     ids, key = _join_on(cases, path, records, _keys(headers, patient), patient)
-    rows: dict[str, list[Record]] = defaultdict(list)
+    rows: dict[str, list[SheetRow]] = defaultdict(list)
     for record in records:
         rows[_id(record.cells[key]) or f"\0{record.number}"].append(record)
     merged = {each: _merged(rows[each]) for each in set(ids) & rows.keys()}
@@ -61,7 +61,7 @@ def _keys(headers: list[str], patient: str | None) -> list[str]:
 
 
 def _join_on(
-    cases: Sequence[Case], path: Path, records: list[Record], keys: list[str], patient: str | None
+    cases: Sequence[Case], path: Path, records: list[SheetRow], keys: list[str], patient: str | None
 ) -> tuple[list[str], str]:
     """Return each case's ID, and the clinical column that holds it.
 
@@ -97,7 +97,7 @@ def _join_on(
     return ids, keys[0]
 
 
-def _merged(rows: list[Record]) -> Cells:
+def _merged(rows: list[SheetRow]) -> Cells:
     """The GDC gives a patient a row for each treatment. Values that disagree are all kept."""
     if len(rows) == 1:
         return rows[0].cells
@@ -146,7 +146,7 @@ def _reopens(case: Case, role: str, columns: Cells) -> bool:
 def _report(
     cases: Sequence[Case],
     ids: list[str],
-    rows: dict[str, list[Record]],
+    rows: dict[str, list[SheetRow]],
     key: str,
     path: Path,
     progress: Progress,

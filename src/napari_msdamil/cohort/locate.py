@@ -15,7 +15,7 @@ from napari_msdamil.slides.readers.series import main_files
 
 SEARCH_DEPTH, SEARCH_FOLDERS = 3, 40_000
 
-Index = dict[str, list[Path]]
+NameIndex = dict[str, list[Path]]
 
 
 class NoSuchFile(InputError):
@@ -27,7 +27,7 @@ class Locator:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._listing = folder, cache(main_files)
-        self._indexes: dict[Path, Index] = {}
+        self._indexes: dict[Path, NameIndex] = {}
 
     def find(self, text: str) -> Path:
         """Return the one file that `text` names. A bare name is also sought in the subfolders."""
@@ -62,7 +62,7 @@ class Locator:
             matches = list(dict.fromkeys(matches))
         return matches
 
-    def _index(self, folder: Path) -> Index:
+    def _index(self, folder: Path) -> NameIndex:
         """Return a folder's entries under their names, and its slides also by their stems and barcodes."""
         if folder not in self._indexes:
             index = self._indexes[folder] = defaultdict(list)
@@ -73,8 +73,8 @@ class Locator:
         return self._indexes[folder]
 
     @cached_property
-    def _below(self) -> Index:
-        index: Index = defaultdict(list)
+    def _below(self) -> NameIndex:
+        index: NameIndex = defaultdict(list)
         folders = [self._folder]
         for _ in range(SEARCH_DEPTH):
             entries = {path for folder in folders for paths in self._index(folder).values() for path in paths}

@@ -22,13 +22,13 @@ MAX_ROWS, MAX_BYTES, TITLE_ROWS, EXCEL_ROWS = 50_000, 100 * 2**20, 50, 2**20
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
 """How text begins that a spreadsheet would run. A sign, alone or before a number, is harmless."""
 
-Row = tuple[int, list[str]]
+NumberedCells = tuple[int, list[str]]
 """The number that a spreadsheet shows beside a row, and its cells."""
 TOO_LONG = "it has more cells than the header; put quotes around a value with a comma"
 
 
 @dataclass(frozen=True)
-class Record:
+class SheetRow:
     """A row's number, its cells by header, and why it cannot be read, if so."""
 
     number: int
@@ -40,7 +40,7 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in TEXT_SUFFIXES + EXCEL_SUFFIXES + UNREAD_SUFFIXES
 
 
-def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[Record]]:
+def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[SheetRow]]:
     """Return the header, which has one of the names in `key`, and the rows below it.
 
     Titles, blank rows, and columns with neither a name nor a value are left out.
@@ -59,11 +59,13 @@ def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[Record
     for number, cells in rows:
         if cells != written:
             values = {header: cells[at].strip() if at < len(cells) else "" for header, at in used.items()}
-            records.append(Record(number, values, TOO_LONG if "".join(cells[len(written) :]).strip() else ""))
+            records.append(
+                SheetRow(number, values, TOO_LONG if "".join(cells[len(written) :]).strip() else "")
+            )
     return list(used), records
 
 
-def _rows(path: Path, key: Sequence[str]) -> list[Row]:
+def _rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file or folder.")
     if path.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
@@ -105,7 +107,7 @@ def _refuse_large(path: Path, size: int) -> None:
         raise InputError(f"{path} holds more than {MAX_BYTES >> 20} MB, which is the limit for a table.")
 
 
-def _from_header(rows: Iterable[list[str]], key: Sequence[str]) -> list[Row]:
+def _from_header(rows: Iterable[list[str]], key: Sequence[str]) -> list[NumberedCells]:
     """Return filled rows from the one that looks most like a header; at most one past the limit."""
     filled = ((number, cells) for number, cells in enumerate(rows, 1) if "".join(cells).strip())
     top = list(islice(filled, TITLE_ROWS))
@@ -116,7 +118,7 @@ def _from_header(rows: Iterable[list[str]], key: Sequence[str]) -> list[Row]:
     return top + list(islice(filled, MAX_ROWS + 2 - len(top)))
 
 
-def _text_rows(path: Path, key: Sequence[str]) -> list[Row]:
+def _text_rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -147,7 +149,7 @@ def _delimiter(text: str, key: Sequence[str]) -> str:
     )
 
 
-def _excel_rows(path: Path, key: Sequence[str]) -> list[Row]:
+def _excel_rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
     """Return the rows of the first visible worksheet that has a header."""
     from openpyxl import load_workbook
 

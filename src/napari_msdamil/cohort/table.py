@@ -9,7 +9,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import ALIASES, Choices, bare, candidates, marker_column, marker_of, named
 from napari_msdamil.cohort.locate import Locator, NoSuchFile
 from napari_msdamil.cohort.names import folded
-from napari_msdamil.cohort.sheet import Record, read_records, write_sheet
+from napari_msdamil.cohort.sheet import SheetRow, read_records, write_sheet
 from napari_msdamil.cohort.values import READERS, is_missing, read_label, read_mpp
 from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike, refuse_existing
@@ -90,7 +90,7 @@ class _RowReader:
         self._seen: dict[Path, tuple[int, str | None]] = {}
         self._number = 0
 
-    def read(self, record: Record) -> Case | None:
+    def read(self, record: SheetRow) -> Case | None:
         self._number = record.number
         if record.problem:
             return self._note(record.problem)

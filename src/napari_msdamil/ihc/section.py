@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.ihc.registration.warp import Box
+from napari_msdamil.ihc.registration.warp import Bounds
 from napari_msdamil.ihc.stains import COUNTERSTAIN, absorbance, stained, unscanned
 from napari_msdamil.slides.readers.source import WHITE
 from napari_msdamil.slides.slide import Slide
@@ -114,16 +114,16 @@ class Section:
         other.box = left, top, other.solid.shape[1] * self.step, other.solid.shape[0] * self.step
         return other
 
-    def _read(self, box: Box) -> None:
+    def _read(self, box: Bounds) -> None:
         """Steps are powers of two, so that the pixels coincide with those of a stored level."""
         self.step = 2 ** max(0, math.ceil(math.log2(max(box[2:]) / LONGEST)))
         left, top = (int(box[i] // self.step) * self.step for i in (0, 1))
         width, height = (max(1, int(side // self.step)) for side in box[2:])
-        self.box: Box = (left, top, width * self.step, height * self.step)
+        self.box: Bounds = (left, top, width * self.step, height * self.step)
         self.pixels = self.slide.pyramid.read((top, left), (height, width), (self.step, self.step))
         self.pixels[unscanned(self.pixels)] = WHITE
 
-    def _around_tissue(self) -> Box:
+    def _around_tissue(self) -> Bounds:
         stats = cv2.connectedComponentsWithStats(_closed(self.tissue).view(np.uint8))[2][1:]
         pieces = stats[stats[:, cv2.CC_STAT_AREA] >= SPECK * stats[:, cv2.CC_STAT_AREA].max()]
         low, high = pieces[:, :2].min(axis=0), (pieces[:, :2] + pieces[:, 2:4]).max(axis=0)

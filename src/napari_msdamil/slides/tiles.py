@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-Key = tuple[Hashable, ...]
+TileKey = tuple[Hashable, ...]
 
 
 class TileCache:
     """Keeps the most recently used tiles, up to a number of bytes."""
 
     def __init__(self, limit: int) -> None:
-        self._tiles: OrderedDict[Key, np.ndarray] = OrderedDict()
+        self._tiles: OrderedDict[TileKey, np.ndarray] = OrderedDict()
         self._limit, self._size = limit, 0
         self._lock = threading.Lock()
         self._gone: deque[object] = deque()  # a finalizer may run under the lock, so it must not take it
@@ -24,7 +24,7 @@ class TileCache:
         weakref.finalize(owner, self._gone.append, token := object())
         return token
 
-    def get(self, key: Key, decode: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, key: TileKey, decode: Callable[[], np.ndarray]) -> np.ndarray:
         with self._lock:
             if self._gone:
                 self._drop_gone()

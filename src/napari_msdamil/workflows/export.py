@@ -35,8 +35,8 @@ SPOTS = "hot_spots.csv"
 CASE_FILES = ("report.html", "hot_spots.geojson", "mask.geojson", "maps", "patches.csv")
 HOT_SPOTS = 12
 
-Source = Result | PathLike
-Job = tuple[Result | ResultsFolder, Entry]
+GivenResult = Result | PathLike
+Exportable = tuple[Result | ResultsFolder, Entry]
 """A result or the folder that holds it, and its row of the worklist."""
 
 
@@ -49,7 +49,7 @@ class Exported:
 
 
 def export(
-    results: Source | Sequence[Source],
+    results: GivenResult | Sequence[GivenResult],
     out: PathLike,
     *,
     formats: Sequence[str] = FORMATS,
@@ -159,15 +159,15 @@ def _write_with_slide(
         write_report(folder / "report.html", slide, result, spots, entry.case, entry.review, entry.ihc)
 
 
-def _gather(sources: Sequence[Source], out: Path) -> tuple[list[Entry], dict[Path, Job]]:
+def _gather(sources: Sequence[GivenResult], out: Path) -> tuple[list[Entry], dict[Path, Exportable]]:
     """Return the table's rows, which may include cases without a result, and the results by their folders."""
 
     @cache
-    def listed(folder: Path) -> dict[Path, Job]:
+    def listed(folder: Path) -> dict[Path, Exportable]:
         results = ResultsFolder(folder)
         return {entry.folder: (results, entry) for entry in results.entries()}
 
-    pairs: list[Job] = []
+    pairs: list[Exportable] = []
     for source in sources:
         if isinstance(source, Result):
             pairs.append(_alone(source))
@@ -179,7 +179,7 @@ def _gather(sources: Sequence[Source], out: Path) -> tuple[list[Entry], dict[Pat
             raise InputError(f"{source} holds no results. Name a folder that predict or segment wrote.")
     cases = distinctly_named([entry.case for _, entry in pairs])
     pairs = [(source, replace(entry, case=case)) for (source, entry), case in zip(pairs, cases, strict=True)]
-    jobs: dict[Path, Job] = {}
+    jobs: dict[Path, Exportable] = {}
     for source, entry in pairs:
         if isinstance(source, Result) or entry.folder.exists():
             if (folder := out / entry.case.key) in jobs:
@@ -190,6 +190,6 @@ def _gather(sources: Sequence[Source], out: Path) -> tuple[list[Entry], dict[Pat
     return [entry for _, entry in pairs], jobs
 
 
-def _alone(result: Result) -> Job:
+def _alone(result: Result) -> Exportable:
     entry = Entry(Case(slide := Path(result.slide), key=result_key(slide)), Path())
     return result, replace(entry, result=result, status=OK) if result.probabilities else entry

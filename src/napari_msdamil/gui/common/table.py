@@ -38,7 +38,7 @@ class RowModel(QAbstractTableModel):
         self.endResetModel()
 
 
-class Table(QTableView):
+class TableView(QTableView):
     def __init__(self, model: RowModel, tooltip: str, widths: Sequence[int], row_height: int = 0) -> None:
         super().__init__()
         self.setModel(model)

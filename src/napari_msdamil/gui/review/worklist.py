@@ -4,7 +4,7 @@ from qtpy.QtCore import QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import QHeaderView, QWidget
 
 from napari_msdamil.gui.common.controls import Text, combo, stack
-from napari_msdamil.gui.common.table import Table
+from napari_msdamil.gui.common.table import TableView
 from napari_msdamil.gui.review.rows import BY_PATIENT, ORDERS, SIDE, WIDTHS, Worklist
 from napari_msdamil.storage.results.entry import Entry
 
@@ -24,8 +24,8 @@ class WorklistPanel(QWidget):
         super().__init__()
         self.model = Worklist()
         self.counts = Text()
-        self.table = Table(self.model, "Click a case to open it, or a heading to sort.", WIDTHS, SIDE + 2)
-        self.table.setSelectionMode(Table.SelectionMode.SingleSelection)
+        self.table = TableView(self.model, "Click a case to open it, or a heading to sort.", WIDTHS, SIDE + 2)
+        self.table.setSelectionMode(TableView.SelectionMode.SingleSelection)
         self.table.setIconSize(QSize(SIDE, SIDE))
         self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.table.horizontalHeader().setSortIndicatorShown(False)

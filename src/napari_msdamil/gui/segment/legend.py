@@ -12,7 +12,7 @@ from napari_msdamil.segmentation.measures import Areas
 UNKNOWN = "–"
 
 
-class Legend(QWidget):
+class AreaLegend(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.areas = {each: QLabel(UNKNOWN) for each in MASK_NAMES}

@@ -24,7 +24,7 @@ from napari_msdamil.gui.layers.slides import (
     show_mask,
 )
 from napari_msdamil.gui.segment.files import SegmenterFiles
-from napari_msdamil.gui.segment.legend import Legend
+from napari_msdamil.gui.segment.legend import AreaLegend
 from napari_msdamil.gui.segment.store import kept_strokes, painted
 from napari_msdamil.gui.segment.strokes import STROKES, Brushes, show_strokes, take_brush
 from napari_msdamil.gui.segment.tissue import TissuePanel
@@ -45,7 +45,7 @@ REDRAW_MS = 200
 class SegmentWidget(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.legend = Legend()
+        self.legend = AreaLegend()
         self.state = Text()
         self.segment_button = button(
             "Segment", "Find tumor and stroma in the whole slide.", lambda: self.jobs.attempt(self._segment)

@@ -19,7 +19,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, counted, menu_button, row, stack
 from napari_msdamil.gui.common.sources import TABLE_FILES, slide_sources
-from napari_msdamil.gui.common.table import Table
+from napari_msdamil.gui.common.table import TableView
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.case_model import EDITABLE, TITLES, CaseModel
@@ -42,7 +42,7 @@ class CohortPanel(QWidget):
         self.model = CaseModel(session)
         self.needs_slides: Callable[[], bool] = lambda: True
         self.counts = Text()
-        self.table = Table(
+        self.table = TableView(
             self.model,
             "Double-click a cell to edit it, or a slide to open it. Select several to train on those alone.",
             (90, 80, 60, 40, 48, 34),

@@ -14,7 +14,7 @@ NOISE = 0.005
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Statistic:
     """A value with its 95% interval. NaN stands for what cannot be known."""
 
     value: float = math.nan
@@ -55,18 +55,18 @@ class BlockBootstrap:
         for draw in np.random.default_rng(seed).integers(self._blocks, size=(RESAMPLES, self._blocks)):
             yield np.bincount(draw, minlength=self._blocks).astype(float)[self._block]
 
-    def interval(self, value: float, resampled: np.ndarray, lowest: float) -> Estimate:
+    def interval(self, value: float, resampled: np.ndarray, lowest: float) -> Statistic:
         """Return Student's interval, on the arcsine scale, for a figure between `lowest` and 1."""
         known = resampled[np.isfinite(resampled)]
         if self._effective < FEWEST_BLOCKS or len(known) < 0.8 * len(resampled):
-            return Estimate(value)
+            return Statistic(value)
         middle, half = (1 + lowest) / 2, (1 - lowest) / 2
         angles = np.arcsin(((np.append(known, value) - middle) / half).clip(-1, 1))
         freedom = max(min(self._effective, self._independent / 3) - 1, 2)
         spread = angles[:-1].std() * math.sqrt((freedom + 1) / freedom / self._kept)
         ends = angles[-1] + stats.t.ppf([0.025, 0.975], freedom) * spread
         low, high = middle + half * np.sin(ends.clip(-math.pi / 2, math.pi / 2))
-        return Estimate(value, float(low), float(high))
+        return Statistic(value, float(low), float(high))
 
 
 def _shared_correlation(used: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.ihc.agreement.bootstrap import BlockBootstrap, Estimate
+from napari_msdamil.ihc.agreement.bootstrap import BlockBootstrap, Statistic
 
 FEWEST_CELLS, FEWEST_POSITIVE = 20, 5
 LEAST_SHARE = 0.01
-UNKNOWN = Estimate()
+UNKNOWN = Statistic()
 MAP_ONLY, DAB_ONLY = 1, 2
 """The values of a map of disagreement."""
 
@@ -20,9 +20,9 @@ class Agreement:
     """How one map agrees with DAB. Its cells count as high from `threshold`. Blocks are in the map's unit."""
 
     disagreement: Map
-    spearman: Estimate = UNKNOWN
-    auc: Estimate = UNKNOWN
-    dice: Estimate = UNKNOWN
+    spearman: Statistic = UNKNOWN
+    auc: Statistic = UNKNOWN
+    dice: Statistic = UNKNOWN
     threshold: float = math.nan
     block: float = math.nan
     note: str = ""

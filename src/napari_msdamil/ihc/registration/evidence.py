@@ -22,7 +22,7 @@ PIECE_BLOCKS = 8
 
 
 @dataclass(frozen=True)
-class Evidence:
+class WarpCheck:
     """`share` of the blocks hit. `error` and `lost` are as in `Warp`."""
 
     share: float
@@ -30,7 +30,7 @@ class Evidence:
     lost: np.ndarray
 
 
-def check_warp(he: Section, ihc: Section, warp: Warp, side: int) -> Evidence | None:
+def check_warp(he: Section, ihc: Section, warp: Warp, side: int) -> WarpCheck | None:
     """Return None unless more blocks hit than chance explains."""
     step = step_for(he, side)
     fixed, moved, known = overlaid(he, ihc, warp, step)
@@ -51,4 +51,4 @@ def check_warp(he: Section, ihc: Section, warp: Warp, side: int) -> Evidence | N
     lost = lost[lost > 0]
     error = max(float(np.median(misses[~np.isin(pieces, lost)])), step / 2)
     places = matches.points[(pieces == lost[:, None]).argmax(axis=1)]
-    return Evidence(float(hits.mean()), error, places)
+    return WarpCheck(float(hits.mean()), error, places)

@@ -17,7 +17,7 @@ TENSION = 0.02
 LEAST_AREA = 0.3
 """No place may shrink below this share of the area that the affine part gives it. At 0 it would fold."""
 
-Box = tuple[float, float, float, float]
+Bounds = tuple[float, float, float, float]
 """Left, top, width and height in level-0 pixels."""
 
 
@@ -81,7 +81,7 @@ def fit_affine(points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> 
     return Warp(np.linalg.lstsq(terms * root, targets * root)[0].T)
 
 
-def fit_bent(points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: Box, stiff: float) -> Warp:
+def fit_bent(points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: Bounds, stiff: float) -> Warp:
     """Fit the affine part, then a penalised spline to what is left, stiffened until nothing folds.
 
     `stiff` weighs the bending energy against the points, whose weights are scaled to a mean of 1 a knot.

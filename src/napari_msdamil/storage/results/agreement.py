@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from napari_msdamil.ihc.agreement.comparison import Comparison
 
 
-class Agreement(BaseModel):
+class StoredAgreement(BaseModel):
     """`spearman` is DAB's correlation with the finest attention, and `rows` are those of agreement.csv."""
 
     spearman: float | None
     rows: list[dict[str, Any]] = []
 
 
-SCHEMA = TypeAdapter(dict[str, Agreement | float | None])
+SCHEMA = TypeAdapter(dict[str, StoredAgreement | float | None])
 
 
 def save_agreement(result: PathLike, marker: str, comparison: "Comparison") -> None:
@@ -30,20 +30,20 @@ def save_agreement(result: PathLike, marker: str, comparison: "Comparison") -> N
 
     scored = (each for name, each in comparison.agreements.items() if name not in (MASK, BASELINE))
     value = next((float(each.spearman.value) for each in scored), math.nan)
-    new = Agreement(spearman=value if math.isfinite(value) else None, rows=comparison_rows(comparison))
+    new = StoredAgreement(spearman=value if math.isfinite(value) else None, rows=comparison_rows(comparison))
     known = {name: dict(each) for name, each in (agreements_in(result) | {marker: new}).items()}
     with atomic_file(Path(result) / AGREEMENT) as draft:
         draft.write_text(json.dumps(known, default=lambda number: number.item()), encoding="utf-8")
 
 
-def agreements_in(result: PathLike) -> dict[str, Agreement]:
+def agreements_in(result: PathLike) -> dict[str, StoredAgreement]:
     """A damaged file counts as none, since comparing remakes it. Format 1 has the correlations alone."""
     try:
         known = SCHEMA.validate_json(Path(result, AGREEMENT).read_bytes())
     except (OSError, ValueError):
         return {}
     return {
-        name: each if isinstance(each, Agreement) else Agreement(spearman=each)
+        name: each if isinstance(each, StoredAgreement) else StoredAgreement(spearman=each)
         for name, each in known.items()
     }
 

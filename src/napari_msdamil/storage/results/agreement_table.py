@@ -23,10 +23,12 @@ COLUMNS = (
 )
 LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
 
-Row = dict[str, Any]
+AgreementRow = dict[str, Any]
 
 
-def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure | list[Row]) -> list[Row]:
+def agreement_rows(
+    case: Case, marker: str, outcome: Comparison | Failure | list[AgreementRow]
+) -> list[AgreementRow]:
     """Return a row for each map. A list is what `comparison_rows` gave."""
     who = {"slide": case.name, "patient": case.patient, "label": case.label, "marker": marker}
     if isinstance(outcome, Failure):
@@ -34,7 +36,7 @@ def agreement_rows(case: Case, marker: str, outcome: Comparison | Failure | list
     return [who | row for row in (outcome if isinstance(outcome, list) else comparison_rows(outcome))]
 
 
-def comparison_rows(comparison: Comparison) -> list[Row]:
+def comparison_rows(comparison: Comparison) -> list[AgreementRow]:
     common = {"ihc": str(comparison.aligned.ihc.path)} | _settings(comparison)
     rows = []
     for name, scores in comparison.agreements.items():
