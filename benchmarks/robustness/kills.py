@@ -28,6 +28,7 @@ import napari_msdamil as msd
 from benchmarks import ROOT
 from benchmarks.generated import tiny_cohort, tiny_encoder
 from napari_msdamil import cli
+from napari_msdamil.cache import eviction
 from napari_msdamil.core import files
 from napari_msdamil.core.keys import digest
 from napari_msdamil.storage.cases.study import cases_in
@@ -59,6 +60,12 @@ def work_in_study():
     study.rename_model(study.models[0], "renamed")
 
 
+def clear_and_predict():
+    """A cache that was half cleared must give the answers of a whole one."""
+    eviction.shrink(0)
+    msd.predict_many(msd.load_model("old", "test_resnet.safetensors"), "cohort.csv", "out", overwrite=True)
+
+
 def review():
     cohort = msd.ResultsFolder("reviewed").cohort
     cohort.change_review(cohort.cases[0], lambda each: replace(each, corrected="purple"))
@@ -77,6 +84,7 @@ COMMANDS = {  # what made the old output, and what is interrupted
     ),
     "segment": (None, "segment masked.csv --out out"),
     "embed": (None, "embed cohort.csv --encoder test_resnet.safetensors --augment 0 --precision fp32"),
+    "cache": (f"predict new {PREDICT}", clear_and_predict),
     "retrain": (f"train cohort.csv --out out {QUICK}", f"retrain new reviewed {INTO} --overwrite"),
     "export": (None, "export reviewed --out out"),
     "figure": (None, "figure single --out out/figure.png"),

@@ -1,12 +1,15 @@
 import json
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 from toys import toy_slide
 
 import napari_msdamil as msd
+from napari_msdamil.cli.training import model_target
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.workflows.predict import many as predict_many
 
@@ -99,3 +102,18 @@ def test_info_loads_neither_torch_nor_qt(slides):
     facts, _, loaded = printed.strip().rpartition("\n")
     assert loaded == "set()"
     assert [json.loads(facts)[name] for name in ("width", "height", "mpp")] == [1344, 896, 0.5]
+
+
+def test_a_second_training_into_one_folder_waits_and_then_replaces_nothing(toy_model, tmp_path):
+    waiting = threading.Event()
+
+    def second():
+        with model_target(tmp_path / "model", False, msd.Progress(lambda _: waiting.set())):
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        with model_target(tmp_path / "model", False, msd.Progress()):
+            later = pool.submit(second)
+            assert waiting.wait(60)
+            toy_model.save(tmp_path / "model")
+        assert "already exists" in str(later.exception(60))

@@ -232,3 +232,27 @@ def test_another_slides_features_are_refused(model, toy_cohort, folders, tmp_pat
         file["coords"].attrs.update({"level0_width": 5000, "level0_height": 896})
     with pytest.raises(SlideError, match=r"s1\.h5: its patches do not fit"):
         msd.predict(model, toy_cohort[1].slide, features=[folders[0], folder])
+
+
+def test_overlapping_hot_spots_fall_in_share_with_their_rank(model, toy_cohort, folders):
+    shares = [
+        each.attention for each in hot_spots(msd.predict(model, toy_cohort[1].slide, features=folders), 9)
+    ]
+    assert len(shares) > 3 and shares == sorted(shares, reverse=True)
+
+
+def test_retraining_reads_the_features_again(model, toy_cohort, folders, tmp_path):
+    model.save(tmp_path / "model")
+    msd.predict_many(model, toy_cohort, tmp_path / "out", features=folders)
+    cohort = msd.ResultsFolder(tmp_path / "out").cohort
+    cohort.change_review(cohort.cases[0], lambda review: replace(review, corrected="dotted"))
+    again = msd.retrain(tmp_path / "model", tmp_path / "out", features=folders)
+    assert (again.held_out["patients_per_class"], again.encoder) == ({"dotted": 7, "plain": 5}, model.encoder)
+
+
+def test_part_of_a_slides_features_under_a_second_patient_is_refused(toy_cohort, folders, tmp_path):
+    folder = shutil.copytree(folders[1], tmp_path / "20x")
+    vectors = vectors_at(OVERLAPPING, 3, dotted=True)[5:]
+    write_trident(folder / "copy.h5", OVERLAPPING[5:], vectors + 0.01)
+    with pytest.raises(msd.InputError, match=r"same tissue.*\n.*s3.* and .*copy"):
+        msd.train([*toy_cohort, msd.Case(tmp_path / "copy.svs", "dotted", "another")], features=folder)

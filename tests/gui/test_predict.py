@@ -139,3 +139,21 @@ def test_members_stand_beside_the_ensemble(viewer, pink_slide, qtbot):
         "pink",
         "attention 0.91 µm/px (stroma) · pink",
     ]
+
+
+def test_an_answer_says_when_its_regions_or_tissue_have_changed(viewer, workspace, predict, press, qtbot):
+    notice, slide = predict.inspector.outdated, predict.session.slide
+    press(predict.predict_button, predict.jobs)
+    assert not notice.isVisible()
+    press(predict.regions.draw_button)
+    viewer.layers.selection.active.add_rectangles([[[224, 224], [448, 448]]])
+    qtbot.waitUntil(notice.isVisible)
+    press(predict.regions.clear_button)
+    assert not notice.isVisible()
+
+    workspace.show_tab("Segment")
+    msd.correct_tissue(slide, Map(np.array([[True]]), 224))
+    workspace.show_tab("Predict")
+    assert "changed since this answer" in notice.text()
+    press(predict.predict_button, predict.jobs)
+    assert not notice.isVisible()

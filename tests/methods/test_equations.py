@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from napari_msdamil.methods.ensemble import performance_weights
-from napari_msdamil.methods.networks.adversary import DomainPredictor, beta
+from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, lambda_at
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling import POOLINGS
@@ -116,3 +116,10 @@ def test_calibration_recovers_a_known_temperature():
     assert fit_temperature(TWO_CLASSES, np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(
         3, rel=0.07
     )
+
+
+@pytest.mark.parametrize(
+    ("epoch", "alpha", "value"), [(1, 1, 0.462117), (10, 1, 0.999909), (10, 0.001, 0.005)]
+)
+def test_lambda(epoch, alpha, value):
+    assert lambda_at(epoch, 10, alpha) == pytest.approx(value, abs=1e-6)

@@ -2,13 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from results import outputs_of
 from sections import marker_result, tissue, write_pair
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import blank_map
 from napari_msdamil.exports.drawing.overlay import Style
 from napari_msdamil.exports.figure import comparison_panes, draw_figure
+from napari_msdamil.methods.tasks.classification import Classification
+from napari_msdamil.storage.results.agreement_table import comparison_rows
 from napari_msdamil.storage.results.alignment import aligned_sections, load_alignment, save_alignment
+from napari_msdamil.workflows.predict.region import scores_from
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +86,12 @@ def test_an_alignment_is_kept_with_the_result(found, pair, tmp_path):
     next(folder.glob("alignment-*/bend/c/0/0/0")).write_bytes(b"")
     with pytest.raises(msd.InputError, match="damaged"):
         load_alignment(folder, aligned.he, aligned.ihc)
+
+
+def test_maps_from_the_cache_are_said_to_be_coarse(found, pair):
+    outputs = outputs_of({4.0: [[1, 2], [3, 4]]}, {4.0: [[1, 2], [3, 4]]})
+    outputs = replace(outputs, detail=[np.full((4, 7, 7, 3), np.nan)])
+    result = scores_from(marker_result(pair), Classification(["a", "b"]), {"whole": outputs})
+    cached = msd.compare(pair.he, pair.ihc, result, warp=found.aligned.warp)
+    assert "one value a patch" in cached.describe() and "one value a patch" not in found.describe()
+    assert [comparison_rows(each)[0]["coarse_maps"] for each in (cached, found)] == [True, False]

@@ -78,6 +78,7 @@ def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | Non
 
 
 def _report(table: "pd.DataFrame") -> None:
+    from napari_msdamil.ihc.agreement.bootstrap import Statistic
     from napari_msdamil.storage.results.agreement_table import FIGURES
     from napari_msdamil.storage.results.tables import OK
 
@@ -85,6 +86,6 @@ def _report(table: "pd.DataFrame") -> None:
         typer.echo(f"{slide} and {marker}")
         for row in rows.fillna({"map": "no score"}).to_dict("records"):
             figures = (
-                f"{name} {Estimate(row[name], row[f'{name}_low'], row[f'{name}_high'])}" for name in FIGURES
+                f"{name} {Statistic(row[name], row[f'{name}_low'], row[f'{name}_high'])}" for name in FIGURES
             )
             typer.echo(f"  {row['map']:22}{', '.join(figures) if row['status'] == OK else row['status']}")

@@ -34,7 +34,7 @@ class HotSpot:
 
 def hot_spots(result: Result, count: int) -> list[HotSpot]:
     """Without attention, these are the regions that speak most for the predicted class."""
-    weights = {scale: by_patch(each) for scale, each in result.weights.items() if result.attends}
+    weights = {scale: _share_by_patch(each) for scale, each in result.weights.items() if result.attends}
     evidence = {scale: by_patch(each) for scale, each in result.evidence().items()}
 
     def described(rank: int, spot: Spot) -> HotSpot:
@@ -43,6 +43,12 @@ def hot_spots(result: Result, count: int) -> list[HotSpot]:
         return HotSpot(rank, spot, share, odds, name)
 
     return [described(*each) for each in enumerate(top_spots(_on_tissue(result), count), 1)]
+
+
+def _share_by_patch(weights: Map) -> Map:
+    """Where patches overlap this is a geometric mean, so that it falls with the rank as the logits do."""
+    logs = by_patch(replace(weights, values=np.log(np.maximum(weights.values, 1e-30))))
+    return replace(logs, values=np.exp(logs.values))
 
 
 def _on_tissue(result: Result) -> dict[float, Map]:

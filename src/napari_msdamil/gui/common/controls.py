@@ -23,6 +23,7 @@ from napari_msdamil.core.errors import InputError
 
 HEADER_LABEL = 48
 ERROR_STYLE = "color: #e5533f"
+WARNING_STYLE = "color: black; background: #f2c230; padding: 4px"
 Menu = Mapping[str, Any]
 """By its title, what an entry calls, or its submenu, or None if it cannot be chosen now."""
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
 from napari.utils.colormaps import DirectLabelColormap
@@ -106,9 +107,18 @@ class Panes(QObject):
 
     def _join(self) -> None:
         if self._before is not None:
+            saw_all = self._shows_all()
             self._grid.enabled = self._viewer.scene.overlays.crosshair.visible = False
             self._grid.update(self._before)
             self._before = None
+            if saw_all:
+                self._viewer.fit_to_view()
+
+    def _shows_all(self) -> bool:
+        """Whether a pane holds the whole slide, which would then fill only half of the canvas."""
+        height, width = self._viewer.canvas.size
+        size = np.ptp(self._viewer.layers.extent.world, axis=0)[-2:] * self._viewer.scene.camera.zoom
+        return bool((size <= (height, width / 2)).all())
 
     def _offer(self, he: Slide, overlay: Map, role: str) -> None:
         self._offered[role] = he, overlay

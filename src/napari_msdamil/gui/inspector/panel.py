@@ -1,10 +1,13 @@
 """The panel in which a result is explored: its maps, its hot spots and drawn regions."""
 
+from contextlib import suppress
+
 from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
-from napari_msdamil.gui.common.controls import Text, page, stack, tip
+from napari_msdamil.gui.common.controls import WARNING_STYLE, Text, page, stack, tip
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.inspector.figure import FigureDialog
 from napari_msdamil.gui.inspector.gallery import Gallery
@@ -14,6 +17,9 @@ from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.results import map_on_view
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.result import Result
+from napari_msdamil.tissues.regions import read_regions
+
+OUTDATED = "The tissue or the regions have changed since this answer. Predict the slide again."
 
 
 class Inspector(QWidget):
@@ -26,6 +32,8 @@ class Inspector(QWidget):
         self._viewer = viewer = session.viewer
         self._result: Result | None = None
         self.hint = Text(hint)
+        self.outdated = Text()
+        self.outdated.setStyleSheet(WARNING_STYLE)
         self.maps = MapChooser(session.display, lambda: jobs.attempt(self._ask_for_figure))
         self.region = RegionScore(viewer)
         self.gallery = Gallery(viewer)
@@ -37,13 +45,14 @@ class Inspector(QWidget):
         self.tabs.setTabToolTip(0, tip("The patches that weighed most, each at every scale."))
         self.tabs.setTabToolTip(1, tip("Opacity, threshold, look and range."))
         self.tabs.setTabToolTip(2, tip("What the model says of a part of the slide alone."))
-        self._body = page(self.maps, self.tabs)
+        self._body = page(self.outdated, self.maps, self.tabs)
         stack(self, self.hint, self._body).setStretch(1, 1)
         self.layout().addStretch()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._body.hide()
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_layers)
         session.result_changed.connect(self._follow_session)
+        session.cases_changed.connect(self._check_inputs)
         session.display.changed.connect(self._follow_layers)
         viewer.layers.events.removed.connect(self._layers_changed)
         viewer.layers.events.inserted.connect(self._layers_changed)
@@ -64,7 +73,15 @@ class Inspector(QWidget):
                 self.region.show_case(shown.slide, self._result)
             self.hint.setVisible(self._result is None)
             self._body.setVisible(self._result is not None)
+        self._check_inputs()
         self._follow_layers()
+
+    def _check_inputs(self) -> None:
+        self.outdated.setText("")
+        if (shown := self._session.shown) and self._result and self.isVisible():
+            with suppress(InputError):  # predicting again says what is wrong with the regions
+                regions = read_regions(shown.case.roi, shown.slide) if shown.case.roi else None
+                self.outdated.setText(OUTDATED * self._result.is_outdated(shown.slide, regions))
 
     def _ask_for_figure(self) -> None:
         if self._jobs.busy:

@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_msdamil.exports.wording import headline, percent, scores_text, warnings_of
-from napari_msdamil.gui.common.controls import Text, stack
+from napari_msdamil.gui.common.controls import WARNING_STYLE, Text, stack
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
@@ -21,7 +21,7 @@ class ScorePanel(QWidget):
         self.flags = Text()
         self.notes = Text()
         self.table = QLabel()
-        self.flags.setStyleSheet("color: black; background: #f2c230; padding: 4px")
+        self.flags.setStyleSheet(WARNING_STYLE)
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
         stack(self, self.headline, self.flags, self.table, self.notes)

@@ -29,6 +29,7 @@ CELLS_ACROSS = 48
 ENOUGH_CELLS = 200
 """Tissue with fewer patches than this is scored in smaller cells, down to those of the fine map."""
 LEAST_TISSUE = 0.25
+COARSE = " The maps have one value a patch, since the features came from the cache."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Comparison:
     """`dab` holds `dab_level`s. `maps` and `tissue`, the IHC's share of each cell, have the scored cells.
 
     `tissue` is NaN outside the shared tissue. `agreements` has each map's figures at `threshold`.
+    The heatmaps are `coarse` if their result came from the cache, and so lacks the detail within patches.
     """
 
     aligned: Aligned
@@ -44,6 +46,7 @@ class Comparison:
     maps: dict[str, Map]
     threshold: float = THRESHOLD
     seed: int = 0
+    coarse: bool = False
     agreements: dict[str, Agreement] = field(default_factory=dict)
 
     @property
@@ -80,7 +83,7 @@ class Comparison:
         return (
             f"Aligned to about {max(self.error, 1):.0f} {self.unit}{how}{', mirrored' * warp.mirrored}."
             f"{lost if len(warp.lost) else ''} Scored on {self.cells:,} squares of {self.tissue.cell:.0f} "
-            f"{self.unit}, with DAB positive from optical density {self.threshold:.2f}."
+            f"{self.unit}, with DAB positive from optical density {self.threshold:.2f}.{COARSE * self.coarse}"
         )
 
 

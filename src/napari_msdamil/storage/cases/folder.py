@@ -216,7 +216,7 @@ class CaseFolder:
     @contextmanager
     def _changing(self) -> Iterator[list[Record]]:
         with FileLock(self.path / f".{FILE}.lock"):
-            stored, version = self._from_file()
+            stored, version = self._from_file() if self.is_format_1 else self._stored()
             records = self._with_strays(stored)
             for stray in records[len(stored) :]:
                 self._keep_correction_of(stray.case)

@@ -20,6 +20,7 @@ COLUMNS = (
     *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high")),
     *("dab_threshold", "positive_share", "positive_cells", "map_threshold", "cells"),
     *("cell", "block", "alignment_error", "unit", "matched", "mirrored", "landmarks", "pieces_left_out"),
+    "coarse_maps",
 )
 LANDMARK_COLUMNS = ["he_x", "he_y", "ihc_x", "ihc_y"]
 
@@ -81,4 +82,5 @@ def _settings(comparison: Comparison) -> dict[str, Any]:
         "mirrored": warp.mirrored,
         "landmarks": len(warp.landmarks),
         "pieces_left_out": len(warp.lost),
+        "coarse_maps": comparison.coarse,
     }

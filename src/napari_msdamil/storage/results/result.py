@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover, refuse_existing
+from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.methods.outputs import Outputs
@@ -58,6 +59,7 @@ class Provenance(BaseModel):
     blur: Share | None = None
     own_mask: bool | None = None
     areas: dict[str, str | float | None] = {}
+    regions: str | None = None
 
 
 class ResultFacts(Provenance, ScoreFacts):
@@ -79,7 +81,8 @@ class Result(Score):
     A result from segmenting alone has no probabilities, and `areas` is its row of areas.csv. Its mask is the
     user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
     `corrected_tissue` is the PNG file of the correction that the result was made with, and `corrections` the
-    folder in which `open_slide` looks for one now.
+    folder in which `open_slide` looks for one now. `regions` is the `regions_key` of those that it was
+    limited to; format 1 has neither.
     """
 
     slide: str
@@ -99,6 +102,7 @@ class Result(Score):
     blur: float | None = None
     own_mask: bool | None = False
     areas: dict[str, Any] = field(default_factory=dict)
+    regions: str | None = None
     corrected_tissue: bytes = field(default=b"", repr=False)
     corrections: Path | None = None
 
@@ -151,6 +155,11 @@ class Result(Score):
             slide if slide.mpp == self.mpp else open_slide(slide.path, self.mpp, corrections=self.corrections)
         )
 
+    def is_outdated(self, slide: Slide, regions: Map | None) -> bool:
+        """Whether the slide's tissue or its regions have been edited since it was scored."""
+        now = slide.correction.content(), regions_key(regions)
+        return self.regions is not None and (self.corrected_tissue, self.regions) != now
+
     def _carry_over(self, folder: Path, draft: Path) -> None:
         """The slide's alignments stay, and so does its agreement with IHC if the answer is the same."""
         if (earlier := _facts(folder)).get("fingerprint") != self.fingerprint:
@@ -162,6 +171,10 @@ class Result(Score):
             gaps = [abs(earlier["probabilities"][name] - p) for name, p in self.probabilities.items()]
             if self.model and earlier["model"] == self.model and max(gaps, default=1) < 1e-5:
                 shutil.copyfile(folder / AGREEMENT, draft / AGREEMENT)
+
+
+def regions_key(regions: Map | None) -> str:
+    return "" if regions is None else digest(regions)
 
 
 def load_result(folder: PathLike) -> Result:

@@ -69,7 +69,8 @@ def compare(
     maps = gather_maps(
         *sections, warp, _heatmaps(result) if result and result.attention else {}, mask, progress
     )
-    return replace(maps, seed=seed).scored(threshold, progress)
+    coarse = bool(result and result.lacks_detail())
+    return replace(maps, seed=seed, coarse=coarse).scored(threshold, progress)
 
 
 def _heatmaps(result: Result) -> dict[str, Map]:

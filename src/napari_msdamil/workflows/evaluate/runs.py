@@ -42,7 +42,7 @@ class Run:
 def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Resolved]:
     """Return each run's settings under its name. A method with one scale has a run at each scale."""
     runs = {}
-    shown = _shown(encoders)
+    shown = shown_encoders(encoders)
     for encoder in encoders or (settings.encoder,):
         for method in methods or [settings.method]:
             own = replace(settings, method=method, encoder=encoder)
@@ -57,7 +57,7 @@ def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str
 
 def described_runs(wanted: Mapping[str, Resolved]) -> dict[str, dict[str, Any]]:
     """Return each run's settings as the report and metrics.json have them, which is without any folder."""
-    shown = _shown([each.encoder for each in wanted.values()])
+    shown = shown_encoders([each.encoder for each in wanted.values()])
     return {
         name: each.recorded()
         | {"encoder": shown[each.encoder], "segmenter": each.segmenter and Path(each.segmenter).name}
@@ -65,7 +65,7 @@ def described_runs(wanted: Mapping[str, Resolved]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _shown(encoders: Sequence[str]) -> dict[str, str]:
+def shown_encoders(encoders: Sequence[str]) -> dict[str, str]:
     """Local weights go by their file's name, with a number where two share it."""
     shown: dict[str, str] = {}
     for encoder in dict.fromkeys(encoders):

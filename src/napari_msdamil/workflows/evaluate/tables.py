@@ -11,7 +11,7 @@ from napari_msdamil.evaluation.experiment import INTERNAL
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import patient_rows, prediction_rows
 from napari_msdamil.workflows.evaluate.cohorts import Plan
-from napari_msdamil.workflows.evaluate.runs import Run
+from napari_msdamil.workflows.evaluate.runs import Run, shown_encoders
 
 
 def slide_table(where: str, plan: Plan, runs: Mapping[str, Run]) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def _repeats(
     """Yield each repeat's outcomes, and the columns that say where they come from."""
     shown = plan.reported(where)
     sites = [case.site for case in plan.cohorts[where].take(shown)]
-    several_encoders = len({run.settings.encoder for run in runs.values()}) > 1
+    encoders = shown_encoders([run.settings.encoder for run in runs.values()])
     for run in runs.values():
         for repeat, outcomes in enumerate(run.outcomes[where]):
             more: dict[str, Any] = {}
@@ -50,6 +50,6 @@ def _repeats(
             if len(runs) > 1 or len(plan.splits) > 1:
                 scales = ",".join(map(str, run.settings.scales))
                 more |= {"method": run.settings.method, "scales": scales, "repeat": repeat + 1}
-            if several_encoders:
-                more["encoder"] = run.settings.encoder
+            if len(encoders) > 1:
+                more["encoder"] = encoders[run.settings.encoder]
             yield [outcomes[at] for at in shown], pd.DataFrame(more, index=range(len(shown)))

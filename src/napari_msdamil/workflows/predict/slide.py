@@ -21,7 +21,7 @@ from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
-from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.imported import Folders, reading, slide_for, without_empty_maps
 from napari_msdamil.workflows.predict.answer import answer, flagged
@@ -107,6 +107,7 @@ def examine(
         **surveyed.artefacts,
         trained_on=trained_on,
         held_out=model.held_out,
+        regions=regions_key(regions),
     )
     result = answer(blank, model.task, model.members, outputs)
     return result, _signature(surveyed, result, tools, progress.quiet())
