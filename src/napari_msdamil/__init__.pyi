@@ -25,6 +25,7 @@ from .workflows.export import export
 from .workflows.figure import figure
 from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
+from .workflows.predict.provisional import Provisional
 from .workflows.predict.region import predict_region
 from .workflows.predict.slide import predict
 from .workflows.review.corrections import apply_reviews, retrain
@@ -43,6 +44,7 @@ __all__ = [
     "Model",
     "Pooling",
     "Progress",
+    "Provisional",
     "Result",
     "ResultsFolder",
     "Settings",

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import typer
 
-from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.core.progress import Interim, Note, Progress, Step
 
 SOME_FAILED, BAD_INPUT = 1, 2
 MOST_BARS = 6
@@ -30,9 +30,13 @@ def notes_only() -> Progress:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Yield a `Progress` that draws a bar for each stage, and prints notes, on standard error."""
+    """Yield a `Progress` that draws a bar for each stage, and prints notes, on standard error.
+
+    A terminal shows the latest `Interim` under the bars. A log gets the first of each run of them.
+    """
     from rich import progress as rich
-    from rich.console import Console
+    from rich.console import Console, RenderableType
+    from rich.text import Text
 
     columns = (
         rich.TextColumn("{task.description}", markup=False),
@@ -40,7 +44,15 @@ def progress_bars() -> Iterator[Progress]:
         rich.TaskProgressColumn(),
         rich.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with rich.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+    interim = Text()
+
+    class Bars(rich.Progress):
+        def get_renderables(self) -> Iterator[RenderableType]:
+            yield from super().get_renderables()
+            if interim and self.console.is_terminal:
+                yield interim.copy()
+
+    with Bars(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
         tasks: dict[str, rich.TaskID] = {}
 
         def listen(event: object) -> None:
@@ -52,7 +64,13 @@ def progress_bars() -> Iterator[Progress]:
                 if not event.done:
                     bars.reset(tasks[event.stage])
                 bars.update(tasks[event.stage], completed=event.done, total=event.total)
-            elif isinstance(event, Note):
-                bars.console.print(event.text, markup=False, highlight=False, soft_wrap=True)
+                return
+            is_logged = isinstance(event, Interim) and not (interim or bars.console.is_terminal)
+            interim.plain = str(event) if isinstance(event, Interim) else ""
+            if line := event.text if isinstance(event, Note) else interim.plain * is_logged:
+                bars.console.print(line, markup=False, highlight=False, soft_wrap=True)
 
-        yield Progress(listen)
+        try:
+            yield Progress(listen)
+        finally:
+            interim.plain = ""

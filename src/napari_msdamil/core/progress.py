@@ -32,6 +32,10 @@ class Note:
     text: str
 
 
+class Interim:
+    """An event that a later one replaces, so nothing keeps it. Its `str` is a line to show."""
+
+
 def duration(seconds: float) -> str:
     """Return an estimate in words."""
     units = {"days": 86400, "hours": 3600, "minutes": 60}

@@ -1,7 +1,8 @@
-"""Patches to features, through the cache, on all cores, nearest the user's view first."""
+"""Patches to features, through the cache, on all cores."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Batch:
     rows: np.ndarray
 
 
+Order = Callable[[Mapping[int, np.ndarray], int], Iterator[Batch]]
+"""From the rows that each part lacks, and a batch's size, to the batches in the order of their encoding."""
 OnSquares = Callable[[Batch, np.ndarray], None]
 """Hears, in any thread, of the features of each square of patches that were just encoded."""
 
@@ -36,7 +39,7 @@ def stream_features(
     parts: Sequence[Patches],
     encoder: Encoder,
     progress: Progress,
-    focus: Focus | None = None,
+    order: Order | None = None,
     on_squares: OnSquares | None = None,
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yield features as they become known, and each part whole once it is finished and in the cache.
@@ -45,17 +48,16 @@ def stream_features(
     """
     progress.start("Encoding", sum(map(len, parts)))
     unfinished: dict[int, _Unfinished] = {}
-    batches = []
     for index, patches in enumerate(parts):
         known, features = encoder.stored(patches)
         if not known.all():
             unfinished[index] = _Unfinished(patches, encoder.store_of(patches), known, features)
-            batches += _batches(index, np.flatnonzero(~known), encoder.batch)
         if features is not None:
             yield Batch(index, np.flatnonzero(known)), features if known.all() else features[known]
             progress.advance(int(known.sum()))
-    if not batches:
+    if not (lacking := {index: np.flatnonzero(~each.known) for index, each in unfinished.items()}):
         return
+    batches = (order or partial(downwards, parts))(lacking, encoder.batch)
 
     def encode(batch: Batch) -> np.ndarray:
         pixels = parts[batch.part][batch.rows]
@@ -66,7 +68,7 @@ def stream_features(
         return features[:, 0].copy()
 
     try:
-        for batch, features in in_threads(encode, nearest_first(batches, parts, focus)):
+        for batch, features in in_threads(encode, batches):
             if (whole := unfinished[batch.part].add(batch.rows, features)) is None:
                 yield batch, features
             else:
@@ -130,22 +132,19 @@ class _Unfinished:
 
 
 def split(index: int, patches: Patches, size: int) -> list[Batch]:
-    return _batches(index, np.arange(len(patches)), size)
+    return batches_of(index, np.arange(len(patches)), size)
 
 
-def _batches(index: int, rows: np.ndarray, size: int) -> list[Batch]:
+def batches_of(index: int, rows: np.ndarray, size: int) -> list[Batch]:
     return [Batch(index, rows[start : start + size]) for start in range(0, len(rows), size)]
 
 
-def nearest_first(batches: list[Batch], parts: Sequence[Patches], focus: Focus | None) -> Iterator[Batch]:
-    """Yield batches by their distance from the middle of the focus, which may move meanwhile.
-
-    Without a focus they go down the slide, all scales together, so that tiles are decoded once.
-    """
+def downwards(parts: Sequence[Patches], missing: Mapping[int, np.ndarray], size: int) -> Iterator[Batch]:
+    """The plain `Order`: down the slide, all scales together, so that tiles are decoded once."""
+    batches = [batch for part, rows in missing.items() for batch in batches_of(part, rows, size)]
     centres = [patches.grid.centres() for patches in parts]
     places = np.array([centres[batch.part][batch.rows].mean(axis=0) for batch in batches]).reshape(-1, 2)
-    downwards = np.lexsort((places[:, 1], places[:, 0] // BLOCK))
-    return (batches[index] for index in by_focus(places, downwards, focus))
+    return (batches[index] for index in np.lexsort((places[:, 1], places[:, 0] // BLOCK)))
 
 
 def by_focus(places: np.ndarray, waiting: np.ndarray, focus: Focus | None) -> Iterator[int]:

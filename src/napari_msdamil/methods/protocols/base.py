@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Focus, OnSquares
+from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.base import Pooling
 from napari_msdamil.methods.settings import Resolved
@@ -54,10 +54,10 @@ class Protocol(ABC):
         score: Scorer,
         on_squares: OnSquares,
         encoder: Encoder,
-        focus: Focus | None,
+        order: Order,
         progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
-        """Yield the outputs of all of a slide's patches, those nearest to the focus first."""
+        """Yield the outputs of all of a slide's patches, in this order."""
 
     @abstractmethod
     def scoring_device(self) -> torch.device: ...

@@ -9,7 +9,7 @@ from torch import Tensor
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Focus, OnSquares, split, stream_features
+from napari_msdamil.encoding.features import Batch, OnSquares, Order, split, stream_features
 from napari_msdamil.methods.closed_form.stages import train_closed_form
 from napari_msdamil.methods.networks.linear import EvidenceAttention, Probe
 from napari_msdamil.methods.networks.network import Network
@@ -44,15 +44,15 @@ class Frozen(Protocol):
         score: Scorer,
         on_squares: OnSquares,
         encoder: Encoder,
-        focus: Focus | None,
+        order: Order,
         progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
         """The final outputs come from the finished features in fixed pieces, so no order can change a bit."""
-        for batch, features in stream_features(parts, encoder, progress, focus, on_squares):
+        for batch, features in stream_features(parts, encoder, progress, order, on_squares):
             if len(features) == len(parts[batch.part]):
                 for piece in split(batch.part, parts[batch.part], 2048):
                     yield piece, score(batch.part, features[piece.rows])
-            elif focus:
+            else:
                 yield batch, score(batch.part, features)
 
     def scoring_device(self) -> torch.device:

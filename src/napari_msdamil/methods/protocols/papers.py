@@ -12,7 +12,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Focus, OnSquares, nearest_first, split
+from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
@@ -58,13 +58,13 @@ class MsDaMil(Descent):
         score: Scorer,
         on_squares: OnSquares,
         encoder: Encoder,
-        focus: Focus | None,
+        order: Order,
         progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
-        size = min(encoder.batch, 8)
-        batches = [batch for index, part in enumerate(parts) for batch in split(index, part, size)]
         progress.start("Encoding", sum(map(len, parts)))
-        ordered = nearest_first(batches, parts, focus)
+        ordered = order(
+            {index: np.arange(len(part)) for index, part in enumerate(parts)}, min(encoder.batch, 8)
+        )
         for batch, outputs in in_threads(lambda each: score(each.part, parts[each.part][each.rows]), ordered):
             yield batch, outputs
             progress.advance(len(batch.rows))

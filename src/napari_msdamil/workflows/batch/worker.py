@@ -18,7 +18,7 @@ from distributed.protocol import pickle
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cache.leases import working_for
 from napari_msdamil.core.errors import Cancelled, InputError
-from napari_msdamil.core.progress import Progress, Step
+from napari_msdamil.core.progress import Interim, Progress, Step
 
 VERSION = version("napari-msdamil")
 REPORT_SECONDS = 0.25
@@ -45,7 +45,7 @@ class Order:
 
 
 def run_task(order: Order, index: int, sizes: dict[str, int | None]) -> tuple[Any, list[object]]:
-    """Return the outcome of an item and all its events but steps, which are also sent as they happen."""
+    """Return the outcome of an item and its lasting events. Those and its steps are sent as they happen."""
     worker, events, reported = get_worker(), list[object](), 0.0
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -53,6 +53,8 @@ def run_task(order: Order, index: int, sizes: dict[str, int | None]) -> tuple[An
         nonlocal reported
         if task.state == "cancelled":
             raise Cancelled
+        if isinstance(event, Interim):
+            return
         if not isinstance(event, Step):
             events.append(event)
         elif monotonic() - reported < REPORT_SECONDS:

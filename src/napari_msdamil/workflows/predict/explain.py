@@ -11,7 +11,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Box, nearest_first
+from napari_msdamil.encoding.features import Batch, Box, downwards
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.outputs import Outputs
@@ -107,17 +107,13 @@ def _filled(
     box: Box | None,
     progress: Progress,
 ) -> Outputs:
-    batches = [
-        Batch(scale, rows[start : start + encoder.batch])
-        for scale, rows in enumerate(outputs.without_detail(box))
-        for start in range(0, len(rows), encoder.batch)
-    ]
+    batches = downwards(parts, dict(enumerate(outputs.without_detail(box))), encoder.batch)
     detail = [each.copy() for each in outputs.detail]
 
     def refine(batch: Batch) -> np.ndarray:
         return member.detail(batch.part, encoder.with_squares(parts[batch.part][batch.rows])[:, 1:])
 
-    for batch, values in in_threads(refine, nearest_first(batches, parts, None)):
+    for batch, values in in_threads(refine, batches):
         detail[batch.part][batch.rows] = values
         progress.advance(len(values))
     return replace(outputs, detail=detail)

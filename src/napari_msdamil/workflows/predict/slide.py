@@ -1,6 +1,6 @@
-"""Predicting one slide, with heatmaps that fill in as it goes."""
+"""Predicting one slide, with provisional answers as it goes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import monotonic
 
 import numpy as np
@@ -15,7 +15,7 @@ from napari_msdamil.encoding.features import Batch, Focus, sampled_features
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.fine import detail_shape
-from napari_msdamil.methods.outputs import Outputs, mean_maps
+from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.damage import despite_damage
@@ -25,16 +25,10 @@ from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.imported import Folders, reading, slide_for, without_empty_maps
 from napari_msdamil.workflows.predict.answer import answer, flagged
+from napari_msdamil.workflows.predict.order import TellingFirst
+from napari_msdamil.workflows.predict.provisional import is_known, provisional
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.survey import Survey, survey
-
-
-@dataclass(frozen=True)
-class Partial:
-    """The heatmap of each scale so far; NaN where it is not known yet. `tissue` is what will be scored."""
-
-    attention: dict[float, Map]
-    tissue: Map | None = None
 
 
 @in_use()
@@ -62,11 +56,11 @@ def predict(
         regions: A boolean map. Only the tissue within it is scored.
         mask: A tumor/stroma mask, in place of that of the model's segmenter.
         with_mask: Add a tumor/stroma mask to the result even if the model needs none.
-        focus: Returns the box on screen. That is done first, and `Partial` heatmaps are emitted.
+        focus: Returns the box on screen, which is encoded early. It changes no final answer.
         features: For a model of imported features, their folder, or one for each scale.
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
-        progress: Hears of the work, and can cancel it.
+        progress: Hears of the work and of each `Provisional` answer, and can cancel it.
     """
     progress = progress or Progress()
     slide = slide_for(slide, mpp, reading(model, features, patch_side).settings)
@@ -129,7 +123,7 @@ def _outputs(
     focus: Focus | None,
     progress: Progress,
 ) -> dict[str, Outputs]:
-    """Return the outputs of each view, and emit heatmaps while they fill in."""
+    """Return the outputs of each view, and emit provisional answers meanwhile."""
     protocol = protocol_for(tools.settings)
     for network in (network for member in members for network in member.networks):
         network.to(protocol.scoring_device())
@@ -170,21 +164,29 @@ def _outputs(
         member, scale = owners[batch.part]
         detail[member.view][scale][batch.rows] = member.detail(scale, squares)
 
-    drawn = 0.0
+    order = TellingFirst([each.grid for each in parts], focus)
+    blank = Result.of(surveyed.slide)
+    shown = -np.inf
     moved = monotonic()
     view = None
-    for batch, values in protocol.stream_outputs(parts, score, refine, tools.encoder, focus, progress):
+    for batch, values in protocol.stream_outputs(parts, score, refine, tools.encoder, order, progress):
         filled[batch.part][:, batch.rows] = values.numpy()
         if focus and (box := focus()) != view:
             moved = monotonic()
             view = box
-        if focus and monotonic() - drawn > redraw_pause(monotonic() - moved):
-            votes = sum(np.nansum(each[..., 1:], axis=(0, 1)) for each in filled)
-            leading = task.outputs.index(task.main_output(np.eye(len(task.outputs))[np.argmax(votes)]))
-            maps = [each.heat(leading) for each in placed.values()]
-            progress.emit(Partial(mean_maps(maps, of_attention=protocol.pooling.attends), surveyed.scored))
-            drawn = monotonic()
+        if monotonic() - shown > redraw_pause(monotonic() - moved) and _can_estimate(filled, order):
+            so_far = provisional(blank, task, placed, surveyed.scored)
+            order.follow(so_far.attention)
+            progress.emit(so_far)
+            shown = monotonic()
     return placed
+
+
+def _can_estimate(filled: list[np.ndarray], order: TellingFirst) -> bool:
+    """Whether the first sample has been scored, and not yet everything."""
+    known = [is_known(each) for each in filled]
+    is_sampled = all(each[rows].all() for each, rows in zip(known, order.first, strict=True))
+    return is_sampled and not all(each.all() for each in known)
 
 
 def _differences(model: Model, surveyed: Survey) -> list[str]:

@@ -1,0 +1,94 @@
+"""Which patches a prediction encodes first, so that its provisional answer and map are soon of use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from napari_msdamil.core.maps import Map
+from napari_msdamil.encoding.features import Batch, Box, Focus, batches_of
+from napari_msdamil.tissues.grid import BLOCK, Grid
+
+FIRST = 40
+"""The first provisional answer rests on about this many patches, of all scales together."""
+SPREAD = 1 / 16
+"""Only this share is taken from all over the slide, since a lone patch has several tiles to decode."""
+GOLDEN = (5**0.5 - 1) / 2
+
+
+class TellingFirst:
+    """An `Order`: a first sample of all the tissue, then what is on screen, and then the rest.
+
+    On screen and off it, a denser sample comes first, and then block after block by the heat so far.
+    The screen and the heat only sort the batches, and never change which patches share one.
+    """
+
+    def __init__(self, grids: Sequence[Grid], focus: Focus | None) -> None:
+        self._grids = grids
+        self._focus = focus or (lambda: None)
+        self._heat: Mapping[float, Map] = {}
+        each = -(-FIRST // len(grids))
+        self._samples = [spread(grid, max(each, round(SPREAD * len(grid)))) for grid in grids]
+        self.first = [sample[:each] for sample in self._samples]
+
+    def follow(self, heat: Mapping[float, Map]) -> None:
+        """From now on, prefer where these maps of each scale are highest."""
+        self._heat = heat
+
+    def __call__(self, missing: Mapping[int, np.ndarray], size: int) -> Iterator[Batch]:
+        sampled: list[tuple[float, Batch]] = []
+        others: list[Batch] = []
+        for part, rows in missing.items():
+            sample = self._samples[part][np.isin(self._samples[part], rows)]
+            batches = batches_of(part, sample, size)
+            sampled += [(index / len(batches), batch) for index, batch in enumerate(batches)]
+            others += batches_of(part, np.setdiff1d(rows, sample), size)
+        denser = []
+        for _, batch in sorted(sampled, key=lambda each: each[0]):
+            if np.isin(batch.rows, self.first[batch.part]).any():
+                yield batch
+            else:
+                denser.append(batch)
+        if denser or others:
+            yield from self._sorted(denser + others, len(denser))
+
+    def _sorted(self, batches: list[Batch], sampled: int) -> Iterator[Batch]:
+        """The first `sampled` of the batches are the denser sample."""
+        centres = [grid.centres() for grid in self._grids]
+        places = np.concatenate([centres[batch.part][batch.rows] for batch in batches])
+        starts = np.cumsum([0, *(len(batch.rows) for batch in batches[:-1])])
+        reach = np.repeat(
+            [self._grids[each.part].stride / 2 for each in batches], np.diff([*starts, len(places)])
+        )
+        blocks = np.unique(places[starts] // BLOCK, axis=0, return_inverse=True)[1].ravel()
+        turns = np.minimum(np.arange(len(batches)), sampled)
+        waiting = np.arange(len(batches))
+        sorted_for: tuple[Box | None, Mapping[float, Map] | None] = None, None
+        while len(waiting):
+            box = self._focus()
+            if box != sorted_for[0] or self._heat is not sorted_for[1]:
+                sorted_for = box, self._heat
+                hidden = ~np.logical_or.reduceat(_reaches(places, reach, box), starts)
+                hottest = np.full(blocks.max() + 1, -np.inf)
+                for heat in self._heat.values():
+                    np.fmax.at(hottest, blocks, np.fmax.reduceat(heat.at(*places.T), starts))
+                keys = np.array([blocks, -hottest[blocks], turns, hidden])
+                waiting = waiting[np.lexsort(keys[:, waiting])]
+            yield batches[waiting[0]]
+            waiting = waiting[1:]
+
+
+def spread(grid: Grid, count: int) -> np.ndarray:
+    """Return at most `count` rows, of which any first few are spread evenly over the patches.
+
+    A k-d tree lines the patches up with neighbours together, and golden steps along that line leave no gap.
+    """
+    line = KDTree(grid.cells, leafsize=1).indices
+    steps = ((0.5 + GOLDEN * np.arange(3 * count)) % 1 * len(line)).astype(int)
+    return line[list(dict.fromkeys(steps))[:count]]
+
+
+def _reaches(places: np.ndarray, reach: np.ndarray, box: Box | None) -> np.ndarray:
+    """Return which squares of half-side `reach` show in the box. Without one, all do."""
+    low, high = np.reshape(box or (-np.inf, -np.inf, np.inf, np.inf), (2, 2))
+    return ((places + reach[:, None] > low) & (places - reach[:, None] < high)).all(axis=1)
