@@ -12,6 +12,8 @@ from napari_msdamil.methods.pooling.attention import random_bags
 
 FINENESS = {1.0: 1e6, 8.0: 7e6}
 """A map is drawn in squares of as few µm as each key, as far as their number stays within its value."""
+ROUGH = {8.0: 5e5}
+"""The same for a map that is soon replaced."""
 
 
 def scale_per_slide(attention: dict[float, Map]) -> dict[float, Map]:
@@ -34,9 +36,10 @@ def scale_per_bag(attention: dict[float, Map]) -> dict[float, Map]:
     return _with_values(attention, values)
 
 
-def clipped(heat: Map, tissue: Map | None, *, smooth: bool) -> Map:
+def clipped(heat: Map, tissue: Map | None, *, smooth: bool, rough: bool = False) -> Map:
     """Return a map in smaller squares, which end where the tissue does."""
-    steps = (min(heat.cell / finest, math.sqrt(most / heat.values.size)) for finest, most in FINENESS.items())
+    fineness = ROUGH if rough else FINENESS
+    steps = (min(heat.cell / finest, math.sqrt(most / heat.values.size)) for finest, most in fineness.items())
     finer = max(1, int(max(steps)))
     rows, columns = heat.values.shape
     window = Window(heat.origin, (rows * finer, columns * finer), heat.cell / finer)

@@ -74,12 +74,14 @@ def mask_overlay(mask: Map) -> Overlay:
     )
 
 
-def heat_overlay(maps: dict[float, Map], view: View, style: Style, tissue: Map | None) -> Overlay:
+def heat_overlay(
+    maps: dict[float, Map], view: View, style: Style, tissue: Map | None, *, rough: bool = False
+) -> Overlay:
     """`maps` has the view's values at every scale, since they share one range unless the style says not."""
     maps = {view.scale: maps[view.scale]} if style.own_range else maps
     if view.kind == ATTENTION:
         maps = (scale_per_bag if style.look == PAPER else scale_per_slide)(maps)
-    heat = strongest(clipped(maps[view.scale], tissue, smooth=style.look == FINE), style.top)
+    heat = strongest(clipped(maps[view.scale], tissue, smooth=style.look == FINE, rough=rough), style.top)
     title = view.title + f", top {style.top}%" * (style.top < 100)
     if view.kind == ATTENTION:
         table = _paper_table() if style.look == PAPER else _table(*colours.ATTENTION_COLOURS.items())

@@ -57,7 +57,7 @@ class View:
         return self.kind + name + scale * bool(self.scale) + f" ({self.member})" * bool(self.member)
 
 
-def kinds_of(result: Result) -> list[View]:
+def kinds_of(result: Score) -> list[View]:
     """Return the kinds of heatmap that a result has, its own first."""
     if not result.attention:
         return []
@@ -66,7 +66,7 @@ def kinds_of(result: Result) -> list[View]:
     return list(dict.fromkeys([own, *evidence]))
 
 
-def views_of(result: Result, kind: View | None = None) -> list[View]:
+def views_of(result: Score, kind: View | None = None) -> list[View]:
     """Return a kind of heatmap at each scale, by default the result's own."""
     return [replace(kind or kinds_of(result)[0], scale=scale) for scale in sorted(result.attention)]
 

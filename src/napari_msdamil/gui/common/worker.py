@@ -10,7 +10,7 @@ from weakref import WeakSet
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_msdamil.core.progress import Note, Progress, Step, redraw_pause
+from napari_msdamil.core.progress import Interim, Note, Progress, Step, redraw_pause
 from napari_msdamil.core.triton import load_triton_apart
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, page, row, stack
 from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
@@ -122,10 +122,12 @@ class JobPanel(QWidget):
         if self._was_open and not self._is_open():
             self.cancel()
         ended = not job.is_alive()
-        for _ in range(len(job.events)):
-            if isinstance(event := job.events.popleft(), Step):
+        events = [job.events.popleft() for _ in range(len(job.events))]
+        latest = next((each for each in reversed(events) if isinstance(each, Interim) and not ended), None)
+        for event in events:
+            if isinstance(event, Step):
                 self._step = event
-            elif not job.cancelled:
+            elif not job.cancelled and (event is latest or not isinstance(event, Interim)):
                 self.attempt(self._handle, event)
         if job is not self._job:
             return

@@ -1,6 +1,7 @@
 """A slide's result in words and figures."""
 
 from html import escape
+from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
@@ -10,6 +11,9 @@ from napari_msdamil.gui.common.controls import WARNING_STYLE, Text, stack
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
+
+if TYPE_CHECKING:
+    from napari_msdamil.workflows.predict.provisional import Provisional
 
 
 class ScorePanel(QWidget):
@@ -34,6 +38,14 @@ class ScorePanel(QWidget):
             self.flags.setText("\n".join(warnings_of(result)))
             self.notes.setText("\n".join(result.notes))
             self.table.setText(score_table(result))
+
+    def show_provisional(self, so_far: "Provisional") -> None:
+        self.show()
+        self.headline.setStyleSheet("font-size: 12pt; font-style: italic")
+        self.headline.setText(so_far.headline)
+        self.flags.setText(f"This is an estimate {so_far.basis}. It may change, and can miss a small focus.")
+        self.notes.setText("")
+        self.table.setText("")
 
 
 def score_table(result: Result) -> str:

@@ -1,17 +1,13 @@
 """The Predict tab: a model and a slide give probabilities and a heatmap for each scale."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
-from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.overlay import heat_overlay
-from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.gui.common.controls import button, folded, page, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
@@ -23,10 +19,8 @@ from napari_msdamil.gui.predict import work
 from napari_msdamil.gui.predict.regions import RegionsRow
 from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.gui.train.settings import field_for
-from napari_msdamil.methods.settings import Method
 from napari_msdamil.storage.results.result import Result, result_path
 
-REDRAW_MS = 400
 HINT = "Open a slide, choose a model, and press Predict to see the slide's class and where the model looked."
 
 
@@ -63,14 +57,10 @@ class PredictWidget(Tab):
         actions = row(self.predict_button, self.save_button, self.export_button)
         self.scores = ScorePanel()
         self.inspector = Inspector(session, self.jobs, HINT)
-        self.jobs.locked = [page(self.regions, advanced, actions), self.scores, self.inspector]
-        self.add(*self.jobs.locked)
+        self.jobs.locked = [controls := page(self.regions, advanced, actions), self.inspector]
+        self.add(controls, self.scores, self.inspector)
         self.column.setStretchFactor(self.inspector, 1)
         self._running: tuple[OpenCase, str] | None = None
-        self._unshown: dict[float, Map] = {}
-        self._tissue: Map | None = None
-        self._attends = True
-        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._show_partial)
         self.jobs.finished.connect(self._finished)
         session.result_changed.connect(self._show_scores)
         self._show_scores()
@@ -93,6 +83,7 @@ class PredictWidget(Tab):
 
         def predict(progress: Progress) -> Result | None:
             model = work.load(folder, encoder, importing, progress)
+            progress = work.sketching(progress, session.display)
             if results is None:
                 return work.predict_loose(model, slide, case, progress, **options)
             work.predict_into(model, results, case, progress, **options)
@@ -113,31 +104,20 @@ class PredictWidget(Tab):
             shown.result = result
             shown.folder = None
 
-    def _on_event(self, event: Any) -> None:
-        if isinstance(event, Method):
-            self._attends = event.pooling == "attention"
-        self._unshown = getattr(event, "attention", self._unshown)
-        self._tissue = getattr(event, "tissue", self._tissue)
-        if not self._redraw.isActive():
-            self._show_partial()
-
-    def _show_partial(self) -> None:
-        attention = self._unshown
-        self._unshown = {}
+    def _on_event(self, event: object) -> None:
         session = self.session
-        if not (attention and session.slide and self._running == (session.shown, session.model)):
-            return
-        so_far = Result.of(session.slide, attention=attention, attends=self._attends)
-        display = session.display
-        views = sorted(views_of(so_far), key=lambda view: (view.scale != display.wanted.scale, view.scale))
-        views = views[: max(1, len(heat_layers(self.viewer, session.slide)))]
-        style = replace(display.style, outlines=False)
-        maps = {view: heat_overlay(attention, view, style, self._tissue) for view in views}
-        show_heatmaps(self.viewer, display, maps, session.slide, views[0])
-        self._redraw.start()
+        if (
+            isinstance(event, work.Sketch)
+            and session.slide
+            and self._running == (session.shown, session.model)
+        ):
+            self.scores.show_provisional(event.answer)
+            show_heatmaps(
+                self.viewer, session.display, {event.view: event.overlay}, session.slide, event.view
+            )
 
     def _finished(self) -> None:
-        """Also takes away half a heatmap, left by Cancel or an error, which could pass for a whole one."""
+        """Also takes away a provisional answer and its map, left by Cancel or an error."""
         if self._running:
             self._running = None
             if self.session.study:

@@ -1,23 +1,50 @@
 """What the Predict tab runs in its worker. The workflows, and torch with them, are imported there."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Interim, Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
+from napari_msdamil.exports.drawing.overlay import Overlay, heat_overlay
+from napari_msdamil.exports.drawing.views import View, views_of
 from napari_msdamil.gui.common.job import load_torch
+from napari_msdamil.gui.layers.display import Display
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 
 if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
+    from napari_msdamil.workflows.predict.provisional import Provisional
+
+
+@dataclass(frozen=True)
+class Sketch(Interim):
+    """A provisional answer, with the one of its maps that is to be on view."""
+
+    answer: "Provisional"
+    view: View
+    overlay: Overlay
+
+
+def sketching(progress: Progress, display: Display) -> Progress:
+    """Return a progress that turns each provisional answer into a `Sketch`, to spare the GUI's thread."""
+    from napari_msdamil.workflows.predict.provisional import Provisional
+
+    def sketch(answer: Provisional) -> Sketch:
+        view = min(views_of(answer), key=lambda each: (each.scale != display.wanted.scale, each.scale))
+        style = replace(display.style, outlines=False)
+        overlay = heat_overlay(answer.attention, view, style, answer.scored, rough=True)
+        return Sketch(answer, view, replace(overlay, title=f"{overlay.title}, provisional"))
+
+    return Progress(lambda event: progress.emit(sketch(event) if isinstance(event, Provisional) else event))
 
 
 def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress: Progress) -> "Model":
-    """Load the model, and emit its `Method`. `importing` says where any imported features lie."""
+    """Load the model. `importing` says where any imported features lie."""
     load_torch(progress)
     progress.start("Loading the model", 0)
     from napari_msdamil.storage.models.model import load_model
@@ -26,7 +53,6 @@ def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress:
     model = load_model(folder, encoder)
     if is_imported(model.settings.encoder):
         model = reading(model, **importing)
-    progress.emit(model.settings.recipe)
     return model
 
 
