@@ -15,7 +15,7 @@ from napari_msdamil.encoding.accelerate.fused import Convolution
 from napari_msdamil.encoding.backbones import Backbone, load_backbone, recorded_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
-from napari_msdamil.encoding.features import missing, sampled_features, stream_features
+from napari_msdamil.encoding.features import batches_of, missing, sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over
@@ -123,11 +123,14 @@ def test_a_damaged_entry_is_recomputed(patches, encoder, damage):
     np.testing.assert_array_equal(encode(patches, encoder), first)
 
 
-def test_the_focus_comes_first_and_changes_no_feature(patches, encoder):
+def test_the_order_changes_no_feature(patches, encoder):
     plain = encode(patches, encoder)
     shutil.rmtree(encoder.store_of(patches).folder)
-    stream = list(stream_features([patches], encoder, Progress(), lambda: (340, 0, 448, 448)))
-    assert set(patches.grid.cells[stream[0][0].rows, 0]) == {3}
+    rows = np.random.default_rng(0).permutation(len(patches))
+    stream = list(
+        stream_features([patches], encoder, Progress(), lambda _, size: iter(batches_of(0, rows, size)))
+    )
+    assert stream[0][0].rows.tolist() == rows[: encoder.batch].tolist()
     np.testing.assert_array_equal(stream[-1][1], plain)
 
 

@@ -25,17 +25,23 @@ def predict(workspace, toy_model, tmp_path, qtbot):
 
 @pytest.fixture
 def paused(monkeypatch):
-    """Replace the workflow with one that shows one cell, then goes on until `.set()` makes it fail."""
-    from napari_msdamil.workflows.predict.slide import Partial
-
+    """Replace the workflow with one that gives a provisional answer, and waits for `.set()` to fail."""
     fail = threading.Event()
+    so_far = msd.Provisional(
+        probabilities={"dotted": 0.8, "plain": 0.2},
+        attention={0.5: Map(np.array([[1, 2]], np.float32), 112)},
+        slide="new.tif",
+        scored=Map(np.ones((14, 28), bool), 8),
+        seen=40,
+        patches=1200,
+    )
 
     def workflow(model, slide, *, focus, progress, **options):
         fail.focus = focus
-        progress.emit(Partial({0.5: Map(np.array([[1, np.nan]], np.float32), 112)}))
+        progress.emit(so_far)
         while not fail.wait(0.01):
             progress.advance(0)
-        progress.emit(Partial({0.5: Map(np.array([[1, 2]], np.float32), 112)}))
+        progress.emit(so_far)
         raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
 
     monkeypatch.setattr("napari_msdamil.workflows.predict.slide.predict", workflow)
@@ -66,12 +72,15 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     assert corners == pytest.approx([224, 224, 448, 448], abs=8) and len(viewer.layers) == 4
 
 
-def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
+def test_a_provisional_answer_is_marked_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):
     qtbot.wait(50)
     layout = predict.predict_button.parent().geometry(), predict.scroll.geometry()
     press(predict.predict_button)
     qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
     assert (predict.predict_button.parent().geometry(), predict.scroll.geometry()) == layout
+    assert predict.scores.headline.text() == "Provisional: dotted  80.0%"
+    assert "40 of 1,200 patches" in predict.scores.flags.text() and predict.session.shown.result is None
+    assert viewer.layers[1].metadata["msdamil_overlay"].title.endswith(", provisional")
     viewer.scene.camera.center, viewer.scene.camera.zoom = (300, 100), 10
     top, left, bottom, right = paused.focus()
     assert ((top + bottom) / 2, (left + right) / 2) == pytest.approx((300, 100))
@@ -79,7 +88,7 @@ def test_the_heatmap_fills_in_and_an_error_takes_it_away(viewer, predict, paused
     with qtbot.waitSignal(predict.jobs.finished):
         paused.set()
     assert predict.jobs.error.text().startswith("Out of memory.")
-    assert len(viewer.layers) == 1 and predict.predict_button.isEnabled()
+    assert len(viewer.layers) == 1 and predict.predict_button.isEnabled() and not predict.scores.isVisible()
 
 
 @pytest.mark.parametrize("stop", ["cancel", "remove the slide"])

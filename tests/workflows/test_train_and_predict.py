@@ -10,7 +10,6 @@ from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.workflows.predict.slide import Partial
 from napari_msdamil.workflows.survey import survey
 from napari_msdamil.workflows.train.dataset import prepare
 from napari_msdamil.workflows.train.estimate import estimate
@@ -45,16 +44,7 @@ def test_a_training_slide_is_marked_under_any_name(toy_model, toy_cohort, tmp_pa
 
 
 def test_the_answer_does_not_depend_on_the_camera_or_the_cache(toy_model, dotted, monkeypatch, tmp_path):
-    events = []
-    watched = msd.predict(
-        toy_model,
-        dotted,
-        focus=lambda: (336, 0, 448, 448),
-        device="cpu",
-        progress=msd.Progress(events.append),
-    )
-    first = next(event for event in events if isinstance(event, Partial)).attention[0.5].values
-    assert np.isfinite(first).sum(axis=1).tolist() == [0, 0, 0, 4]
+    watched = msd.predict(toy_model, dotted, focus=lambda: (336, 0, 448, 448), device="cpu")
     cached = msd.predict(toy_model, dotted, device="cpu")
     monkeypatch.setenv("MSDAMIL_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(toy_model, "encoder_source", toy_model.settings.encoder)

@@ -60,6 +60,7 @@ class PredictWidget(Tab):
         self.jobs.locked = [controls := page(self.regions, advanced, actions), self.inspector]
         self.add(controls, self.scores, self.inspector)
         self.column.setStretchFactor(self.inspector, 1)
+        self.column.addStretch()
         self._running: tuple[OpenCase, str] | None = None
         self.jobs.finished.connect(self._finished)
         session.result_changed.connect(self._show_scores)
@@ -112,6 +113,7 @@ class PredictWidget(Tab):
             and self._running == (session.shown, session.model)
         ):
             self.scores.show_provisional(event.answer)
+            self.inspector.hide()
             show_heatmaps(
                 self.viewer, session.display, {event.view: event.overlay}, session.slide, event.view
             )
@@ -131,6 +133,7 @@ class PredictWidget(Tab):
             self.jobs.cancel()
         result = shown.result if shown else None
         self.scores.show_result(result)
+        self.inspector.show()
         self.save_button.setEnabled(result is not None)
         self.export_button.setEnabled(result is not None)
 

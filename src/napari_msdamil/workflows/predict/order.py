@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy.cluster.vq import kmeans, vq
 from scipy.spatial import KDTree
 
 from napari_msdamil.core.maps import Map
@@ -28,7 +29,7 @@ class TellingFirst:
         self._focus = focus or (lambda: None)
         self._heat: Mapping[float, Map] = {}
         each = -(-FIRST // len(grids))
-        self._samples = [spread(grid, max(each, round(SPREAD * len(grid)))) for grid in grids]
+        self._samples = [spread(grid, each, max(each, round(SPREAD * len(grid)))) for grid in grids]
         self.first = [sample[:each] for sample in self._samples]
 
     def follow(self, heat: Mapping[float, Map]) -> None:
@@ -78,14 +79,18 @@ class TellingFirst:
             waiting = waiting[1:]
 
 
-def spread(grid: Grid, count: int) -> np.ndarray:
-    """Return at most `count` rows, of which any first few are spread evenly over the patches.
+def spread(grid: Grid, first: int, count: int) -> np.ndarray:
+    """Return at most `count` rows that are spread evenly over the patches, as are the `first` of them.
 
-    A k-d tree lines the patches up with neighbours together, and golden steps along that line leave no gap.
+    A k-d tree lines the patches up with neighbours together, and golden steps along that line leave no long
+    gap. k-means then moves each of the first to the middle of the tissue that it stands for.
     """
-    line = KDTree(grid.cells, leafsize=1).indices
-    steps = ((0.5 + GOLDEN * np.arange(3 * count)) % 1 * len(line)).astype(int)
-    return line[list(dict.fromkeys(steps))[:count]]
+    cells = grid.cells.astype(float)
+    line = KDTree(cells, leafsize=1).indices
+    steps = (0.5 + GOLDEN * np.arange(3 * count)) % 1
+    rows = list(dict.fromkeys(line[(steps * len(line)).astype(int)]))
+    middles = vq(kmeans(cells, cells[rows[:first]], thresh=0.002)[0], cells)[0]
+    return np.array(list(dict.fromkeys([*middles, *rows]))[:count])
 
 
 def _reaches(places: np.ndarray, reach: np.ndarray, box: Box | None) -> np.ndarray:

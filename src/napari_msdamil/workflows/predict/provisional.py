@@ -77,7 +77,7 @@ def _guessed(cells: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     known = is_known(values)
     rows = np.flatnonzero(known)
     distances, near = KDTree(cells[rows]).query(cells[~known], range(1, min(NEIGHBOURS, len(rows)) + 1))
-    weights = distances**-2.0
+    weights = distances.clip(1) ** -2.0
     weights /= weights.sum(axis=1, keepdims=True)
     nearest = values.copy()
     nearest[:, ~known] = values[:, rows[near[:, 0]]]

@@ -82,9 +82,8 @@ def examine(
 ) -> tuple[Result, Signature]:
     """Return a slide's answer, and the signature that shows whether the model can be trusted with it."""
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
-    progress.start("Finding tissue", 1)
+    progress.start("Finding tissue", 0)
     surveyed = survey(slide, regions, mask, tools.settings, tools.segmenter, progress)
-    progress.advance(0 if surveyed.mask else 1)
     members = [member for member in model.members if member.view in surveyed.views]
     if not members:
         raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
