@@ -7,6 +7,7 @@ from napari_msdamil.cohort.inputs import gather, read_cohort
 from napari_msdamil.cohort.names import look_alike, patient_key
 from napari_msdamil.cohort.roles import assign, columns_taken
 from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.cohort.values import number, read_label
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
@@ -197,3 +198,8 @@ def test_a_tables_row_wins_over_the_bare_slide(table, tmp_path):
 def test_a_comma_that_may_part_thousands_is_not_guessed():
     cells = ["12,5 %", "0,125", "-1e2", "3,0", "1,234", "1,000", "inf"]
     assert [number(read_label(each)) for each in cells] == [12.5, 0.125, -100, 3, None, None, None]
+
+
+def test_a_narrow_column_shows_what_tells_barcodes_apart():
+    names = f"{BARCODES[1]}.{UUIDS[0]}.svs", "TCGA-A1-0001", "other.svs"
+    assert [shortened(name) for name in names] == ["A1-0001-DX2", "A1-0001", "other.svs"]

@@ -40,7 +40,7 @@ def test_from_two_tables_to_a_comparison_of_two_models(
     click_row(dialog.models, 2)
     assert dialog.slides.item(0, 3).text().split()[0] != dialog.slides.item(0, 4).text().split()[0]
     click_row(dialog.slides, 0)
-    assert session.shown.case.name == dialog.slides.item(0, 0).text()
+    assert session.shown.case.slide.name == dialog.slides.item(0, 0).text()
     dialog.close()
 
     session.choose_model("attention-mil for Ki67")

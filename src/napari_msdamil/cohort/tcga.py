@@ -20,6 +20,13 @@ def barcode_of(slide: Path) -> str | None:
     return match[0] if match else None
 
 
+def shortened(name: str) -> str:
+    """Return a name or an ID for a narrow column. Of a barcode, that is what tells it from others."""
+    if match := BARCODE.match(name):
+        name = f"{match['patient']}-{match[0][-3:]}"
+    return name.removeprefix("TCGA-")
+
+
 def with_barcode(case: Case) -> Case:
     """Add the parts of a slide's barcode to its columns."""
     if not (match := BARCODE.match(case.slide.name.upper())):

@@ -83,7 +83,7 @@ def _draw_annotations(path: Path, slide: Slide, progress: Progress | None) -> Ma
     if not ((mask.values == TUMOR).any() or (has_stroma and (mask.values == STROMA).any())):
         raise SlideError(
             f"{path}: no annotation of class Tumor or Stroma lies on {slide.path.name}. "
-            "Classify them in QuPath, and export them in level-0 pixels."
+            "Give them those classes where they were drawn, and export them in level-0 pixels."
         )
     return mask
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
+from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.gui.common.controls import Text, combo, counted, row, stack, tip
@@ -61,6 +62,7 @@ class ComparisonDialog(QDialog):
         name = self._names[self.models.currentRow()] if self.models.selectedItems() else reference
         self._listed = self._comparison.disagreeing(name, reference)
         rows = self._comparison.disagreements(name, reference).fillna("")
+        rows["slide"] = [shortened(self._comparison.cases[at].slide.name) for at in self._listed]
         _fill(self.slides, ["Slide", "Patient", "Label", name, reference], rows.to_numpy().tolist())
         self.slides.horizontalHeader().setVisible(name != reference)
         disagree = f"{name} and {reference} disagree on {counted(len(rows), 'slide')}."

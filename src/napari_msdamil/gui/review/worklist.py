@@ -9,6 +9,8 @@ from napari_msdamil.gui.review.rows import BY_PATIENT, ORDERS, SIDE, WIDTHS, Wor
 from napari_msdamil.storage.results.entry import Entry
 
 COUNT_MS = 200
+IHC = 4
+"""This column gives its room to the names until a case has a section."""
 
 
 class WorklistPanel(QWidget):
@@ -64,10 +66,13 @@ class WorklistPanel(QWidget):
         """Show these rows in the chosen order."""
         self.model.grouped = self.order.currentText() == BY_PATIENT
         self.model.fill(sorted(entries, key=ORDERS[self.order.currentText()]))
+        self.table.setColumnHidden(IHC, not any(each.case.ihc or each.ihc for each in entries))
         self.changed.emit()
 
     def put(self, entry: Entry) -> None:
         self.model.put(entry)
+        if entry.ihc:
+            self.table.showColumn(IHC)
         if not self._count.isActive():
             self._count.start()
 

@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import tidy
+from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.common.controls import tip
@@ -66,6 +67,8 @@ class CaseModel(RowModel):
         field = FIELDS[index.column()]
         if field == "mpp" and case.mpp is None and role in (Role.DisplayRole, Role.ForegroundRole):
             return self.stated_mpp.get(case.slide) if role == Role.DisplayRole else QColor("grey")
+        if role == Role.DisplayRole and field in ("slide", "patient"):
+            return shortened(_text(case, field))
         if role in (Role.DisplayRole, Role.EditRole):
             return _text(case, field) + "*" * (
                 field == "label" and case.corrected and role == Role.DisplayRole
