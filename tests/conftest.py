@@ -69,6 +69,31 @@ def toy_model(toy_cohort, tiny_encoder):
 
 
 @pytest.fixture
+def encoded(monkeypatch, tmp_path):
+    """With an empty cache: the slide, scale, variant and cell of each patch that is read for the encoder."""
+    from napari_msdamil.tissues.patches import Patches
+
+    seen = []
+    read = Patches.__getitem__
+
+    def counted(patches, rows):
+        place = patches.slide.path.name, patches.grid.scale, patches.variant
+        seen.extend([(*place, *cell) for cell in patches.grid.cells[rows].tolist()])
+        return read(patches, rows)
+
+    monkeypatch.setenv("MSDAMIL_CACHE", str(tmp_path / "empty cache"))
+    monkeypatch.setattr(Patches, "__getitem__", counted)
+    return seen
+
+
+@pytest.fixture
+def small_drafts(monkeypatch):
+    """A draft takes 3 of a toy slide's 16 patches, and 1 of the 4 at the coarse scale."""
+    monkeypatch.setattr("napari_msdamil.methods.settings.DRAFT_PATCHES", 3)
+    monkeypatch.setattr("napari_msdamil.workflows.survey.SIGNATURE_PATCHES", 3)
+
+
+@pytest.fixture
 def toy_masks(monkeypatch):
     """The starter without its encoder, for tests that need any mask: dark tissue is tumor, pale is stroma."""
     import cv2

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import timm
 import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from toys import toy_slide
 
@@ -62,17 +64,13 @@ def test_the_second_time_reads_no_pixels(patches, encoder, monkeypatch):
     np.testing.assert_array_equal(some, first[[3, 9]])
 
 
-@pytest.fixture
-def encoded(monkeypatch):
-    """The cell of each patch that is read for the encoder."""
-    cells, read = [], Patches.__getitem__
-
-    def counted(patches, rows):
-        cells.extend(map(tuple, patches.grid.cells[rows]))
-        return read(patches, rows)
-
-    monkeypatch.setattr(Patches, "__getitem__", counted)
-    return cells
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(kept=st.sets(st.integers(0, 15), min_size=1), count=st.integers(1, 16))
+def test_a_sample_holds_smaller_ones_and_outlasts_another_outline(patches, kept, count):
+    rows = np.array(sorted(kept))
+    sample = set(patches.sample(count))
+    assert len(sample) == count and sample <= set(patches.sample(count + 1))
+    assert sample & kept <= set(rows[patches.take(rows).sample(count)])
 
 
 def test_no_patch_is_encoded_twice(patches, encoder, encoded):

@@ -1,4 +1,5 @@
 import json
+import threading
 from dataclasses import fields, replace
 
 import numpy as np
@@ -7,8 +8,10 @@ from qtpy.QtCore import Qt
 from toys import toy_slide
 
 from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.train.settings import SettingsForm
+from napari_msdamil.gui.train.work import Draft
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
 
@@ -71,6 +74,34 @@ def test_patients_are_asked_for_and_cancel_leaves_no_model(train, add_cases, toy
     press(train.jobs.cancel_button, train.jobs)
     assert (train.jobs.message.text(), train.session.study.models) == ("Cancelled.", [])
     assert train.train_button.isEnabled()
+
+
+def test_a_draft_can_be_kept_and_training_goes_on_from_it(
+    train, session, add_cases, toy_cohort, qtbot, press, encoded, small_drafts, monkeypatch
+):
+    def until_stopped(progress, event):
+        emit(progress, event)
+        if isinstance(event, Draft):
+            stopped.wait(60)
+
+    emit = Progress.emit
+    stopped = threading.Event()
+    monkeypatch.setattr(Progress, "emit", until_stopped)
+    add_cases(toy_cohort[:6])
+    press(train.train_button)
+    qtbot.waitUntil(train.figures.draft.isVisible, timeout=60_000)
+    assert session.model == "ms-da-mil draft" and "On 6 held-out patients" in train.figures.table.text()
+    assert train.jobs.busy and train.jobs.cancel_button.text() == "Stop here"
+    press(train.jobs.cancel_button)
+    stopped.set()
+    qtbot.waitUntil(lambda: not train.jobs.busy)
+    assert train.jobs.message.text().startswith("The draft is kept") and len(encoded) == 6 * 4
+
+    press(train.train_button, train.jobs)
+    qtbot.waitUntil(lambda: not train.figures.reader.busy, timeout=60_000)
+    assert (session.study.models, session.model) == (["ms-da-mil draft", "ms-da-mil"], "ms-da-mil")
+    assert train.figures.table.isVisible() and not train.figures.draft.isVisible()
+    assert train.jobs.message.text() == "" and len(encoded) == 6 * 20
 
 
 def test_evaluate_uses_the_corrected_labels_and_keeps_its_report(

@@ -1,16 +1,22 @@
 """Commands that encode slides, train a model and apply it."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
 from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
+from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.settings import IMPORTING, Settings
 
+if TYPE_CHECKING:
+    from napari_msdamil.storage.models.model import Model
+
 TRAINING_ONLY = (
+    "draft",
     "task",
     "positive",
     "sensitivity",
@@ -72,7 +78,7 @@ def train(
 
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress, model_target(out, overwrite, progress):
-        model = train(cases, settings, progress=progress)
+        model = train(cases, settings, on_draft=partial(_tell_draft, progress), progress=progress)
         model.save(out, overwrite=overwrite)
     folds = Path(f"{out.resolve()}.folds.csv")  # beside the model, which holds no names
     if folds != cohort.resolve():
@@ -184,6 +190,17 @@ def models(
     if disagree:
         rows = comparison.disagreements(*disagree)
         typer.echo(f"\n{rows.to_string(index=False) if len(rows) else 'They agree on every slide.'}")
+
+
+def _tell_draft(progress: Progress, draft: "Model") -> None:
+    """It is not saved, since it must not take the place of a full model in --out."""
+    from napari_msdamil.evaluation.metrics.summary import main_figure
+
+    text = (
+        f"The draft has {main_figure(draft.held_out)} on {draft.held_out['patients']} held-out patients. "
+        "The full model follows. To keep the draft, press Ctrl-C and give the command again with --draft."
+    )
+    progress.emit(Note(text))
 
 
 def _answer(row: dict[Any, Any]) -> str:

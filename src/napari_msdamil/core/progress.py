@@ -82,9 +82,14 @@ class Progress:
         """Return a progress for a small side job: it can be cancelled, but shows no stages."""
         return Progress(lambda event: self.advance(0))
 
-    def stages_only(self) -> "Progress":
-        """Return a progress that shows stages, but no notes or other events."""
-        return Progress(lambda event: self.emit(event) if isinstance(event, Step) else None)
+    def stages_only(self, prefix: str = "") -> "Progress":
+        """Return a progress that shows stages, each after `prefix`, but no notes or other events."""
+
+        def listen(event: object) -> None:
+            if isinstance(event, Step):
+                self.emit(replace(event, stage=prefix + event.stage))
+
+        return Progress(listen)
 
     def parts(self, stage: str, items: Sequence[T]) -> Iterator[tuple[T, "Progress"]]:
         """Run a stage over items. Yields each with a progress whose own stages fill that item's share."""

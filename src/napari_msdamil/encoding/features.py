@@ -17,6 +17,8 @@ from napari_msdamil.tissues.patches import Patches
 Box = tuple[float, float, float, float]
 """Top, left, bottom and right, in µm."""
 Focus = Callable[[], Box | None]
+Wanted = tuple[Patches, np.ndarray]
+"""Some rows of a part."""
 PIECE = 2048
 """Features are written to the cache this many at a time, so a kill loses no more of a scale."""
 
@@ -80,18 +82,22 @@ def stream_features(
             each.save()
 
 
-def sampled_features(
-    wanted: Sequence[tuple[Patches, np.ndarray]], encoder: Encoder, progress: Progress
-) -> list[np.ndarray]:
+def sampled_features(wanted: Sequence[Wanted], encoder: Encoder, progress: Progress) -> list[np.ndarray]:
     """Return the features of some rows of each part. A patch that is wanted twice is encoded once."""
-    rows_of: dict[str, np.ndarray] = {}
-    for patches, rows in wanted:
-        rows_of[patches.key] = np.union1d(rows_of.get(patches.key, rows), rows)
-    distinct = {patches.key: patches for patches, _ in wanted}
-    parts = [patches.take(rows_of[key]) for key, patches in distinct.items()]
+    distinct = merged(wanted)
+    parts = [patches.take(rows) for patches, rows in distinct.values()]
     keys = list(distinct)
     whole = {keys[batch.part]: features for batch, features in stream_features(parts, encoder, progress)}
-    return [whole[each.key][np.searchsorted(rows_of[each.key], rows)] for each, rows in wanted]
+    return [whole[each.key][np.searchsorted(distinct[each.key][1], rows)] for each, rows in wanted]
+
+
+def merged(wanted: Sequence[Wanted]) -> dict[str, Wanted]:
+    """Return each part once, by its key, with all the rows that are wanted of it."""
+    distinct: dict[str, Wanted] = {}
+    for patches, rows in wanted:
+        _, earlier = distinct.get(patches.key, (patches, rows))
+        distinct[patches.key] = patches, np.union1d(earlier, rows)
+    return distinct
 
 
 def missing(patches: Patches, encoder: Encoder) -> int:

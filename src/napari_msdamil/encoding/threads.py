@@ -19,7 +19,7 @@ def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T
     """Give each core whole batches to read and compute. Cores that share a batch wait for each other."""
     cores = torch.get_num_threads()
     threads = min(cores, MOST_THREADS)
-    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads, cores))
+    pool = thread_pool(threads, cores // threads)
     running: deque[tuple[T, Future[R]]] = deque()
     try:
         while True:
@@ -32,6 +32,11 @@ def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T
             yield batch, future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def thread_pool(threads: int, cores_each: int) -> ThreadPoolExecutor:
+    """Return threads in each of which torch uses only so many cores."""
+    return ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores_each, torch.get_num_threads()))
 
 
 def _use_cores(count: int, default: int) -> None:

@@ -18,6 +18,7 @@ IMPORTING = ("features", "patch_side")
 UNRECORDED = ("scheduler", *IMPORTING)
 MOST_FOLDS = 1000
 """Leaving out each site makes a fold of each, and TCGA has hundreds."""
+DRAFT_PATCHES = 64
 
 
 def parse_scales(scales: str | float | Iterable[str | float]) -> tuple[float, ...]:
@@ -94,6 +95,11 @@ class Settings:
         "µm/px such as 0.5,1.0, or 20x,10x. Some methods take only the first.",
         parse=parse_scales,
     )
+    draft: bool = setting(
+        False,
+        "Stop at the draft",
+        f"Make only a quick draft, from {DRAFT_PATCHES} patches a slide. A full run later reuses its work.",
+    )
     seed: int = setting(0, "Seed", "The same seed gives the same result.", limits=(0, 2**32 - 1))
     device: str = setting("auto", "Device", "auto, cpu, mps, cuda or cuda:N. auto prefers a GPU.", parse=str)
     epochs: int | None = setting(
@@ -160,10 +166,16 @@ class Settings:
         validate(self)
         if self.trains_encoder and (self.augment or self.stage is not None):
             raise InputError("augment and stage are for a frozen encoder: preset fast, without finetune.")
+        if self.trains_encoder and self.draft:
+            raise InputError("A draft needs a frozen encoder: preset fast, without finetune.")
 
     @property
     def recipe(self) -> Method:
         return METHODS[self.method]
+
+    @property
+    def title(self) -> str:
+        return self.method + " draft" * self.draft
 
     @property
     def trains_encoder(self) -> bool:
@@ -187,6 +199,8 @@ class Settings:
             values["scales"] = values["scales"][:1]
         if not self.recipe.adversary:
             values["alpha"] = (0.0,)
+        if self.draft:
+            values |= {"regions": min(self.regions, DRAFT_PATCHES), "augment": 0}
         return Resolved(**values)
 
 

@@ -242,7 +242,7 @@ class Study(StudyCases):
 
 
 def _default_name(model: "Model") -> str:
-    return model.settings.method + ("" if model.task.classes else f" for {model.task.title}")
+    return model.settings.title + ("" if model.task.classes else f" for {model.task.title}")
 
 
 def open_study(folder: PathLike) -> Study:

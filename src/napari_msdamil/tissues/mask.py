@@ -19,9 +19,7 @@ VERSION = 3
 def cached_tissue(slide: Slide) -> Map:
     """Damaged tiles are left out. A slide is refused if they may hide more tissue than is left."""
     values = slide.correction.load(blank_cells(slide, CELL, bool).values.shape)
-    if values is None:
-        values = is_tissue(_contents(slide))
-    tissue = without_damage(Map(values, CELL), slide)
+    tissue = found_tissue(slide) if values is None else without_damage(Map(values, CELL), slide)
     lost = sum((bottom - top) * (right - left) for top, left, bottom, right in holes(slide))
     if lost and lost > np.count_nonzero(tissue.values) * CELL**2:
         raise SlideError(
@@ -29,6 +27,11 @@ def cached_tissue(slide: Slide) -> Map:
             "tissue that is left. Copy or scan it again."
         )
     return tissue
+
+
+def found_tissue(slide: Slide) -> Map:
+    """Return the tissue as it was before any correction."""
+    return without_damage(Map(is_tissue(_contents(slide)), CELL), slide)
 
 
 @despite_damage

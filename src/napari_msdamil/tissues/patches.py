@@ -48,9 +48,13 @@ class Patches:
         return replace(self, grid=self.grid.take(indices))
 
     def sample(self, count: int) -> np.ndarray:
-        """Return the sorted indices of at most `count` patches: always the same ones for this slide."""
-        order = random_from(self.slide.fingerprint, self.variant).permutation(len(self))
-        return np.sort(order[:count])
+        """Return the sorted indices of at most `count` patches.
+
+        Each cell of the lattice has a fixed, random turn. So a sample holds every smaller one, and another
+        region or tissue mask keeps the patches that it can.
+        """
+        turns = random_from(self.slide.fingerprint, self.variant).random(self.grid.shape)
+        return np.sort(np.argsort(turns[*self.grid.cells.T])[:count])
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         """Return RGB uint8 pixels, (n, size, size, 3)."""

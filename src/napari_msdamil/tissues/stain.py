@@ -16,6 +16,8 @@ TARGET_MEAN = np.array([150.0, 24, 16])
 TARGET_COVARIANCE = np.array([[1225.0, -35, -105], [-35, 50, 5], [-105, 5, 34]])
 NOISE = np.diag([25.0, 4, 4])
 """Added to a slide's covariance, so that the noise of a nearly even image is not blown up."""
+ALIKE = 0.25
+"""Maps are alike if they put the tissue's colours within this many standard deviations of each other."""
 WINDOWS, WINDOW, SCALE = 256, 56, 2.0
 
 
@@ -36,3 +38,15 @@ def normalising_map(moments: np.ndarray) -> np.ndarray:
     linear = np.linalg.cholesky(TARGET_COVARIANCE) @ np.linalg.inv(np.linalg.cholesky(moments[:3] + NOISE))
     offset = TARGET_MEAN - linear @ moments[3]
     return (np.linalg.inv(TO_YCRCB) @ np.column_stack([linear @ TO_YCRCB, offset])).round(5)
+
+
+def colour_gap(moments: np.ndarray, other: np.ndarray) -> float:
+    """Return how far the map for `other` puts tissue of these moments from where its own map does.
+
+    It is the root mean square over the tissue and the three channels, in the target's standard deviations.
+    """
+    standardise = np.linalg.inv(np.linalg.cholesky(TARGET_COVARIANCE)) @ TO_YCRCB
+    gap = standardise @ (normalising_map(other) - normalising_map(moments))
+    linear = gap[:, :3] @ np.linalg.inv(TO_YCRCB)
+    shift = linear @ moments[3] + gap[:, 3]
+    return float(np.sqrt((shift @ shift + np.trace(linear @ moments[:3] @ linear.T)) / 3))

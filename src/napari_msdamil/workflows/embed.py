@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from napari_msdamil.cache.eviction import in_use, is_over_limit
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
@@ -17,7 +15,7 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import sampled_features, stream_features
+from napari_msdamil.encoding.features import Wanted, sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.frozen import BAG
@@ -31,7 +29,6 @@ from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.survey import Survey, open_case, survey
 
-Wanted = tuple[Patches, np.ndarray]
 OVER_LIMIT = (
     "The cache is over its size limit, so the slides that were encoded first will leave it when this ends. "
     "To keep them all, raise the limit now: msdamil cache --limit SIZE"

@@ -23,10 +23,10 @@ from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL
 from napari_msdamil.tissues.grid import Grid, grid_over, untouched
-from napari_msdamil.tissues.mask import cached_tissue, ink_and_blur
+from napari_msdamil.tissues.mask import cached_tissue, found_tissue, ink_and_blur
 from napari_msdamil.tissues.patches import VERSION, Patches
 from napari_msdamil.tissues.regions import read_regions, within
-from napari_msdamil.tissues.stain import colour_moments, normalising_map
+from napari_msdamil.tissues.stain import ALIKE, colour_gap, colour_moments, normalising_map
 from napari_msdamil.workflows.imported import open_for
 from napari_msdamil.workflows.segment.slide import segment
 
@@ -128,10 +128,8 @@ def survey_tissue(slide: Slide, regions: Map | None, settings: Resolved, progres
         raise SlideError(
             f"{slide.path}: no tissue was found{' clear of its damaged tiles' * bool(slide.damaged)}."
         )
-    moments = remembered(
-        digest("colour", VERSION, slide.pixels_key, tissue), lambda: colour_moments(slide, tissue)
-    )
-    colour = normalising_map(moments) if settings.normalise else None
+    moments = _moments(slide, tissue)
+    colour = _normalising(slide, moments, settings) if settings.normalise else None
     area = tissue if regions is None else within(tissue, regions)
     if not (scales := plain if regions is None else _patches(slide, area, settings)):
         raise SlideError(f"{slide.path}: no tissue was found in its regions.")
@@ -194,6 +192,21 @@ def _survey_imported(slide: ImportedSlide, regions: Map | None, settings: Resolv
     return _ImportedSurvey(
         slide, area, np.zeros((4, 3)), overview, filled, views, None, treatment, notes, side**2 / 1e6
     )
+
+
+def _moments(slide: Slide, tissue: Map) -> np.ndarray:
+    return remembered(
+        digest("colour", VERSION, slide.pixels_key, tissue), partial(colour_moments, slide, tissue)
+    )
+
+
+def _normalising(slide: Slide, moments: np.ndarray, settings: Resolved) -> np.ndarray:
+    """A correction that hardly changes the tissue's colour keeps the map, and with it the cached features."""
+    if slide.correction.exists and _patches(slide, found := found_tissue(slide), settings):
+        before = _moments(slide, found)
+        if colour_gap(moments, before) < ALIKE:
+            return normalising_map(before)
+    return normalising_map(moments)
 
 
 def _notes(slide: Slide) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Overlay, Style, overlay_of
-from napari_msdamil.exports.drawing.views import NOTHING, View
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.slides.slide import Slide
@@ -33,7 +33,8 @@ class Pane:
     @classmethod
     def of(cls, result: Result, view: View, style: Style) -> "Pane":
         overlay = None if view.kind == NOTHING else overlay_of(result, view, style)
-        return cls(overlay.title if overlay else view.title, view, overlay)
+        title = overlay.title if overlay else view.title
+        return cls(title + " (draft)" * (result.draft and view.kind not in (NOTHING, MASK)), view, overlay)
 
     def pixels(self, slide: Slide, window: Window, tissue: np.ndarray) -> np.ndarray:
         """Return RGB. `tissue` is the slide in this window, which all panes share."""

@@ -67,7 +67,7 @@ class RecentModels:
         if isinstance(model, Path):
             folder = model
         else:
-            model.save(folder := dated(data_folder() / "models", name or model.settings.method))
+            model.save(folder := dated(data_folder() / "models", name or model.settings.title))
         about_model(folder)
         add_recent("models", folder)
         return self.models[0]
@@ -93,7 +93,10 @@ def about_model(folder: Path) -> tuple[str, str]:
         facts = json.loads((folder / "model.json").read_bytes())
         check_format(facts["format"], folder)
         task = recorded_task(facts.get("task"), facts["classes"])
-        return facts["fingerprint"], f"{facts['settings']['method']} for {task.title}"
+        settings = facts["settings"]
+        return facts[
+            "fingerprint"
+        ], f"{settings['method']}{' draft' * settings.get('draft', False)} for {task.title}"
     except (
         OSError,
         json.JSONDecodeError,

@@ -130,6 +130,7 @@ def summary(entries: list[Entry], *, advise: bool = True) -> str:
     }
     parts = [counted(len(entries), "slide"), *(f"{n:,} {name}" for name, n in counts.items() if n)]
     text = ", ".join(parts) + "." + " Press Predict all." * bool(waiting and advise)
+    text += " The model is a draft." * any(each.draft for each in results)
     return text + " The results are from several models." * (len({each.model for each in results}) > 1)
 
 

@@ -31,10 +31,12 @@ class HeldOut(QWidget):
         self.table = QLabel(textFormat=Qt.TextFormat.RichText, minimumWidth=1)
         self.plots = QLabel(alignment=Qt.AlignmentFlag.AlignHCenter, minimumWidth=1)
         self.warnings = Text()
+        self.draft = Text("Draft: it saw only a small sample of each slide.")
+        self.draft.setStyleSheet("font-weight: bold; color: #f2c230")
         self.details = ""
         self.details_button = button("Details", "All of the model's figures and notes.", self._show_details)
         self.reader = QuietJobs(self, self._failed)
-        stack(self, self.table, self.plots, self.warnings)
+        stack(self, self.draft, self.table, self.plots, self.warnings)
         self.hide()
 
     def show_model(self, folder: Path) -> None:
@@ -68,10 +70,12 @@ class HeldOut(QWidget):
         self.plots.setVisible(bool(picture))
         confounded = [f"{note.partition(',')[0]}: see Details." for note in notes if ALONE in note]
         self.warnings.setText(" ".join([*confounded, *caveats(figures)]))
+        self.draft.setVisible(facts.resolved().draft)
         self.show()
 
     def _failed(self, reason: str) -> None:
         self.table.clear()
+        self.draft.hide()
         self.plots.hide()
         self.warnings.setText(reason)
         self.show()

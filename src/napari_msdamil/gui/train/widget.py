@@ -28,6 +28,8 @@ from napari_msdamil.methods.training.events import Epoch
 
 Work = Callable[[list[Case], Settings, train_work.Library, Progress], Any]
 REPORT = "report.html"
+GOING_ON = "The draft is saved and ready to use. The full model is on its way."
+STOPPED = "The draft is kept. Press Train to go on to the full model."
 
 
 class TrainWidget(Tab):
@@ -75,6 +77,7 @@ class TrainWidget(Tab):
         self.jobs.finished.connect(self._finished)
         self.figures.reader.finished.connect(self._show_figures)
         self._just_worked = False
+        self._has_draft = False
         self.cohort.changed.connect(self._update)
         self.cohort.needs_slides = lambda: not self.form.fields["features"].line_edit.value.strip()
         self.form.encoders_button.clicked.connect(lambda: self.jobs.attempt(self._pick_encoder))
@@ -126,7 +129,7 @@ class TrainWidget(Tab):
             self.form.enter(state["settings"])
 
     def _describe_model(self) -> None:
-        if self.jobs.busy:
+        if self.jobs.busy and not self._has_draft:
             return
         self._clear()
         if (name := self.session.model) in self.session.library.models:
@@ -154,13 +157,27 @@ class TrainWidget(Tab):
         self.jobs.attempt(start)
 
     def _on_event(self, event: object) -> None:
-        if isinstance(event, Epoch):
+        if isinstance(event, train_work.Draft):
+            self._set_has_draft(True)
+            self._just_worked = True
+            self.session.choose_model(event.name)
+            self.jobs.say(GOING_ON)
+        elif isinstance(event, Epoch) and not self._has_draft:
             was_hidden = self.curves.isHidden()
             self.curves.add(event)
             if was_hidden and not self.curves.isHidden():
                 self._scroll.start()
 
+    def _set_has_draft(self, has_draft: bool) -> None:
+        """Whether the running job has given its draft, after which only one long stage is left to time."""
+        self._has_draft = has_draft
+        self.jobs.tells_time = has_draft
+        self.jobs.cancel_button.setText("Stop here" if has_draft else "Cancel")
+
     def _finished(self) -> None:
+        if self._has_draft and not self.jobs.error.text():
+            self.jobs.say(STOPPED)
+        self._set_has_draft(False)
         self.cohort.setMinimumHeight(0)
         self.cohort.setMaximumHeight(self.maximumHeight())
         self.curves.hide()
@@ -176,6 +193,7 @@ class TrainWidget(Tab):
 
     def _trained(self, done: tuple[str, str]) -> None:
         name, failures = done
+        self._set_has_draft(False)
         self.session.choose_model(name)
         self.jobs.say("")
         self.jobs.error.setText(failures)

@@ -1,19 +1,32 @@
 """What the Train tab runs in its worker. The workflows, and torch with them, are imported there."""
 
 import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import RecentModels
+from napari_msdamil.gui.common.library import RecentModels, about_model
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.study import Study
 
+if TYPE_CHECKING:
+    from napari_msdamil.storage.models.model import Model
+
 MOST_FAILURES = 20
 Library = Study | RecentModels
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A draft model has joined the library under this name, and training goes on."""
+
+    name: str
 
 
 def estimate(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> str:
@@ -27,16 +40,29 @@ def estimate(cases: list[Case], settings: Settings, library: Library, progress: 
 
 
 def train(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> tuple[str, str]:
-    """Return the new model's name, and why any slides were left out."""
+    """Return the new model's name, and why any slides were left out. A `Draft` may be emitted on the way."""
     load_torch(progress)
-    from napari_msdamil.methods.protocols import protocol_for
+    from napari_msdamil.encoding.device import describe_device
     from napari_msdamil.workflows.train.model import train
 
     _check_writable(library)
-    if not protocol_for(settings.resolved()).slow:  # otherwise `train` gives the estimate itself
-        progress.emit(Note(estimate(cases, settings, library, progress)))
-    model = train(cases, settings, progress=progress)
-    return library.add_model(model), "\n".join(model.failures[:MOST_FAILURES])
+    if not settings.scheduler:
+        progress.emit(Note(describe_device(settings.device)))
+
+    def offer(draft: "Model") -> None:
+        progress.emit(Draft(_added(draft, library)))
+
+    model = train(cases, settings, on_draft=offer, progress=progress)
+    return _added(model, library), "\n".join(model.failures[:MOST_FAILURES])
+
+
+def _added(model: "Model", library: Library) -> str:
+    """Return the model's name. Going on after a stop at the draft makes that draft again."""
+    for name in library.models if model.settings.draft else ():
+        with suppress(InputError):
+            if about_model(library.model_folder(name))[0] == model.fingerprint:
+                return name
+    return library.add_model(model)
 
 
 def evaluate(

@@ -117,7 +117,7 @@ class Model:
         """Return what the model is and how it did on held-out patients, as plain text."""
         settings = self.settings
         scales = ", ".join(f"{scale:g}" for scale in settings.scales)
-        lines = [f"{settings.method} ({settings.preset}) on {self.encoder['name']}"]
+        lines = [f"{settings.title} ({settings.preset}) on {self.encoder['name']}"]
         if not is_imported(self.encoder["name"]):  # that name says what is known of its scales
             lines[0] += f" at {scales} µm/px"
         if settings.recipe.adversary:

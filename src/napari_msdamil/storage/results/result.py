@@ -57,6 +57,7 @@ class Provenance(BaseModel):
     held_out: dict[str, Any]
     ink: Share | None = None
     blur: Share | None = None
+    draft: bool = False
     own_mask: bool | None = None
     areas: dict[str, str | float | None] = {}
     regions: str | None = None
@@ -77,6 +78,7 @@ class Result(Score):
     all else that the score came from. `held_out` has the model's own figures, `out_of_fold` marks the answer
     of networks that never saw the patient, and `damaged` counts the tiles that could not be read.
     `ink` and `blur` are the slide's shares of pen ink and of badly blurred tissue, where they are known.
+    `draft` marks the answer of a draft model.
 
     A result from segmenting alone has no probabilities, and `areas` is its row of areas.csv. Its mask is the
     user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
@@ -100,6 +102,7 @@ class Result(Score):
     held_out: dict[str, Any] = field(default_factory=dict)
     ink: float | None = None
     blur: float | None = None
+    draft: bool = False
     own_mask: bool | None = False
     areas: dict[str, Any] = field(default_factory=dict)
     regions: str | None = None

@@ -20,7 +20,7 @@ from napari_msdamil.storage.results.result import Result
 OK = "ok"
 PREDICTIONS = "predictions.csv"
 PATIENTS = "patients.csv"
-FLAGS = ("unfamiliar", "trained_on", "out_of_fold")
+FLAGS = ("unfamiliar", "trained_on", "out_of_fold", "draft")
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:

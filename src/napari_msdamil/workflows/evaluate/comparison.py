@@ -136,6 +136,8 @@ def compare_models(
         notes.append(f"Left out, as they do not ask what {first.name} does: {', '.join(others)}.")
     entrants = [each for each in entrants if each.name not in others]
     tasks = {each.name: each.task for each in entrants}
+    if drafts := [each.name for each in entrants if each.facts.resolved().draft]:
+        notes.append(f"Drafts, trained and scored on a small sample of each slide: {', '.join(drafts)}.")
 
     reviewed = study.reviewed(map(first.task.labelled, study.cases))
     labelled = [case for case in reviewed if first.task.target(case) is not None]

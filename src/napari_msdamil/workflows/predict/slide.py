@@ -100,6 +100,7 @@ def examine(
         **surveyed.artefacts,
         trained_on=trained_on,
         held_out=model.held_out,
+        draft=model.settings.draft,
         regions=regions_key(regions),
     )
     result = answer(blank, model.task, model.members, outputs)

@@ -64,11 +64,24 @@ class Dataset:
 def prepare(
     cohort: Sequence[Case], settings: Settings, progress: Progress, external: Sequence[Case] = ()
 ) -> Dataset:
-    """`external` cases are only checked for copies."""
+    """Check and encode a cohort. `external` cases are only checked for copies."""
     labelled, task = checked(cohort, settings)
-    if unlabelled := len(cohort) - len(labelled):
+    unlabelled = len(cohort) - len(labelled)
+    return encoded(labelled, task, unlabelled, Tools.load(settings, progress), progress, external)
+
+
+def encoded(
+    labelled: list[Case],
+    task: Task,
+    unlabelled: int,
+    tools: Tools,
+    progress: Progress,
+    external: Sequence[Case] = (),
+) -> Dataset:
+    """Encode the cases that `checked` returned, and refuse copies among them."""
+    settings = tools.settings
+    if unlabelled:
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
-    tools = Tools.load(settings, progress)
     spool = Spool()
     job = partial(_prepared, tools, spool)
     outcomes = [

@@ -8,43 +8,66 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError
 from napari_msdamil.core.progress import Progress, duration
-from napari_msdamil.encoding.features import missing
+from napari_msdamil.encoding.features import merged, missing
 from napari_msdamil.encoding.trial import trial
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
 from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.survey import Survey, open_case, survey_tissue
 
 SAMPLE = 6
+DRAFT_LEAD = 4
+"""A draft comes first if the full model still needs this many times the draft's patches encoded."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """`draft_seconds` is the time until a draft, if one is worth making first."""
+
     seconds: float
     bytes: float
+    draft_seconds: float | None = None
 
     def __str__(self) -> str:
         disk = f"{self.bytes / 1e9:.1f} GB" if self.bytes >= 1e9 else f"{max(self.bytes / 1e6, 1):.0f} MB"
-        return f"Training takes about {duration(self.seconds)} and {disk} of disk."
+        text = f"Training takes about {duration(self.seconds)} and {disk} of disk."
+        if self.draft_seconds is None:
+            return text
+        return f"{text} A draft is ready after about {duration(self.draft_seconds)}."
 
 
 def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | None = None) -> Estimate:
     """Features that are already in the cache cost nothing. No slide is segmented for this."""
     progress = progress or Progress()
     tools = Tools.load(with_imported(settings, cohort, progress.stages_only()), progress)
+    return estimate_with(tools, cohort, progress)
+
+
+def estimate_with(tools: Tools, cohort: Sequence[Case], progress: Progress) -> Estimate:
     settings = tools.settings
     surveys = some_surveys(cohort, settings, progress)
-    features, patch_seconds = trial(tools.encoder, settings.patch_size)
-    encoded = len(cohort) * np.mean([_uncached(each, tools) for each in surveys])
-    sizes = np.minimum([len(each.overview) for each in surveys], settings.regions)
-    fold = protocol_for(settings).cost(sizes, len(cohort), tools.backbone, patch_seconds)
-    view = (
-        encoded * np.array([patch_seconds, 2 * features[0].size])
-        + settings.folds * len(settings.alpha) * fold
-    )
-    return Estimate(*(len(settings.recipe.views) * view).tolist())
+    uncached = _uncached(surveys, tools)
+    patch = np.zeros(2)
+    if uncached or protocol_for(settings).slow:
+        features, seconds = trial(tools.encoder, settings.patch_size)
+        patch = np.array([seconds, 2 * features[0].size])
+
+    def cost(own: Resolved, patches: float) -> list[float]:
+        sizes = np.minimum([len(each.overview) for each in surveys], own.regions)
+        fold = protocol_for(own).cost(sizes, len(cohort), tools.backbone, patch[0])
+        view = len(cohort) * patches * patch + own.folds * len(own.alpha) * fold
+        return (len(own.recipe.views) * view).tolist()
+
+    full = Estimate(*cost(settings, uncached))
+    if settings.draft or protocol_for(settings).slow:
+        return full
+    draft = replace(settings, draft=True).resolved()
+    if uncached < DRAFT_LEAD * np.mean([sum(map(len, _parts(each, draft))) for each in surveys]):
+        return full
+    return replace(full, draft_seconds=cost(draft, _uncached(surveys, replace(tools, settings=draft)))[0])
 
 
 def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress) -> list[Survey]:
@@ -60,6 +83,11 @@ def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress)
     return surveys
 
 
-def _uncached(surveyed: Survey, tools: Tools) -> int:
-    parts = {(part := whole.take(rows)).key: part for whole, rows in training_parts(surveyed, tools.settings)}
-    return sum(missing(part, tools.encoder) for part in parts.values())
+def _uncached(surveys: list[Survey], tools: Tools) -> float:
+    """Return the mean number of a slide's patches that are still to be encoded."""
+    parts = [part for each in surveys for part in _parts(each, tools.settings)]
+    return sum(missing(part, tools.encoder) for part in parts) / len(surveys)
+
+
+def _parts(surveyed: Survey, settings: Resolved) -> list[Patches]:
+    return [patches.take(rows) for patches, rows in merged(training_parts(surveyed, settings)).values()]

@@ -25,6 +25,7 @@ from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
+from napari_msdamil.workflows.batch.side_by_side import side_by_side
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
 from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, spreads_of
 
@@ -52,7 +53,10 @@ def fit(
             cutoffs[number] = outcome.task.cutoff
         results.update(outcome.results)
 
-    each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
+    if settings.scheduler or protocol.slow:
+        each_item("Training", jobs, FoldJob.run, keep, progress, settings.scheduler)
+    else:
+        side_by_side("Training", jobs, FoldJob.run, keep, progress)
     members = _joined([each for k in sorted(kept) for each in kept[k].members])
     unseen = np.ma.masked_invalid([kept[k].unseen for k in sorted(kept)]).mean(axis=0).filled(np.nan)
     dataset = replace(dataset, task=dataset.task.tuned(dataset.cases, unseen))
@@ -150,7 +154,12 @@ def _model(
 def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
     """Say how the held-out figures were scored otherwise than `predict` scores a new slide."""
     notes = []
-    if sampled := sum(not slide.whole for slide in dataset.slides):
+    if settings.draft:
+        notes.append(
+            f"This is a draft, trained and tested on {settings.regions} patches of each slide. It can miss "
+            "disease that fills little of a slide, and may hold less well at other hospitals."
+        )
+    elif sampled := sum(not slide.whole for slide in dataset.slides):
         notes.append(
             f"Held-out slides that were scored on a sample of {settings.regions:,} patches: {sampled}. A "
             "prediction scores all tissue, so it can find a small focus that the sample missed."

@@ -1,6 +1,7 @@
 """Training a model on a cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +10,20 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import settled
 from napari_msdamil.cohort.splits import has_split
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.workflows.batch.gpus import scheduled
-from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.imported import with_imported
-from napari_msdamil.workflows.train.dataset import checked, prepare
-from napari_msdamil.workflows.train.estimate import estimate
+from napari_msdamil.workflows.train.dataset import Dataset, checked, encoded
+from napari_msdamil.workflows.train.estimate import estimate_with
 from napari_msdamil.workflows.train.fit import fit, with_folds
+
+NO_DRAFT = "The slides are so small that a draft would see all their tissue, so this is the full model."
 
 
 @in_use()
@@ -33,6 +37,7 @@ def train(
     site: str | None = None,
     event: str | None = None,
     split: str | None = None,
+    on_draft: Callable[[Model], object] | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
@@ -43,21 +48,49 @@ def train(
         settings: How to train. `options` are further fields of it, such as `method` or `folds`.
         clinical: A table with a row for each patient, which is joined to the slides.
         label: The column to predict. `patient`, `site`, `event` and `split` name the other columns.
+        on_draft: Is given a draft model first, if that comes much sooner than the full one. To stop at the
+            draft, pass `draft=True`.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)
     settings = replace(settings or Settings(), **options)
     cases = settled(as_cases(cohort, choices, progress, settings), progress)
-    settings = with_imported(settings, cases, progress).resolved()
-    labelled, task = checked(cases, settings)
+    settings = with_imported(settings, cases, progress)
+    labelled, task = checked(cases, settings.resolved())
     if has_split(labelled):
         task.folds(labelled, settings.folds, settings.seed)  # refuse a wrong split before the slow part
-    if protocol_for(settings).slow and not settings.scheduler:
-        progress.emit(Note(str(estimate(labelled, settings, progress))))
+    tools = Tools.load(settings, progress)
+    drafts_first = False
+    if not settings.scheduler and (on_draft or protocol_for(tools.settings).slow):
+        with suppress(InputError):  # only a few slides are tried, and training reports all that fail
+            cost = estimate_with(tools, labelled, progress.stages_only())
+            progress.emit(Note(str(cost)))
+            drafts_first = cost.draft_seconds is not None
     with scheduled(settings.scheduler, settings.device, len(labelled), progress) as scheduler:
-        settings = replace(settings, scheduler=scheduler)
-        dataset = prepare(cases, settings, progress)
-        folds = task.folds(dataset.cases, min(settings.folds, task.most_folds(dataset.cases)), settings.seed)
-        settings = replace(settings, features=None, patch_side=None)  # new slides have folders of their own
-        return fit(dataset, folds, with_folds(settings, folds), progress)[0]
+
+        def dataset(share: Progress, *, draft: bool) -> Dataset:
+            own = replace(tools, settings=replace(settings, draft=draft, scheduler=scheduler).resolved())
+            return encoded(labelled, task, len(cases) - len(labelled), own, share)
+
+        if settings.draft:
+            if draft := _draft(dataset(progress, draft=True), progress):
+                return draft
+            progress.emit(Note(NO_DRAFT))
+        elif on_draft and drafts_first:
+            share = progress.stages_only("Draft: ")
+            if draft := _draft(dataset(share, draft=True), share):
+                on_draft(draft)
+        return _model(dataset(progress, draft=False), progress)
+
+
+def _draft(dataset: Dataset, progress: Progress) -> Model | None:
+    """There is none if the sample left nothing out."""
+    return None if all(slide.whole for slide in dataset.slides) else _model(dataset, progress)
+
+
+def _model(dataset: Dataset, progress: Progress) -> Model:
+    settings = replace(dataset.tools.settings, features=None, patch_side=None)  # new slides have their own
+    task = dataset.task
+    folds = task.folds(dataset.cases, min(settings.folds, task.most_folds(dataset.cases)), settings.seed)
+    return fit(dataset, folds, with_folds(settings, folds), progress)[0]
