@@ -13,8 +13,8 @@ def demo(
     out: options.Out = Path("msdamil-demo"),
     no_gui: Annotated[bool, typer.Option("--no-gui", help="Only write the result and a picture.")] = False,
     encoder: Annotated[
-        str | None, typer.Option(help="A timm name, an hf-hub: name or a file of weights.")
-    ] = None,
+        str, typer.Option(help="As for train. The demo's default is lighter than train's.")
+    ] = "resnet18.a1_in1k",
     device: options.Device = "auto",
     seed: options.Seed = 0,
 ) -> None:

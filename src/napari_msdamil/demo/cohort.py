@@ -21,8 +21,10 @@ from napari_msdamil.slides.writer import write_slide
 
 TABLE = "cohort.csv"
 MPP, IHC_MPP = 0.5, 0.7
-WITH_TWO_SLIDES, WITH_IHC = 4, 8
+WITH_TWO_SLIDES, WITH_IHC = 2, 4
 """How many of the first patients have a second slide, and an IHC section."""
+BIOPSY, RESECTION, UNSEEN = (448, 448), (560, 672), (896, 1120)
+"""In µm. A patient's second slide is larger, so the amount of tissue on the unseen slide is familiar."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,11 @@ class Specimen:
     invaded: float
     with_ihc: bool
     seed: tuple[int, ...]
-    extent: tuple[float, float] = (784, 896)
+    extent: tuple[float, float]
 
 
 def make_cohort(
-    folder: PathLike, *, patients: int = 24, seed: int = 0, progress: Progress | None = None
+    folder: PathLike, *, patients: int = 12, seed: int = 0, progress: Progress | None = None
 ) -> list[Case]:
     """Write the cohort, unless it is there already. Each site has as many patients of either class."""
     rng = np.random.default_rng(seed)
@@ -51,19 +53,21 @@ def make_cohort(
             name = f"synthetic-{patient}{'ab'[cut]}"
             invaded = index % 2 * round(rng.uniform(0.25, 0.7), 2)
             with_ihc = index < WITH_IHC and not cut
-            specimens.append(Specimen(name, patient, site, invaded, with_ihc, (seed, 0, index, cut)))
+            extent = RESECTION if cut else BIOPSY
+            specimens.append(Specimen(name, patient, site, invaded, with_ihc, (seed, 0, index, cut), extent))
     return _write_folder(Path(folder), specimens, progress or Progress())
 
 
 def make_unseen(folder: PathLike, *, seed: int = 0, progress: Progress | None = None) -> Case:
     """Write a larger slide of a patient who is not in the cohort, unless it is there already."""
-    specimen = Specimen("synthetic-unseen", "unseen", "Site A", 0.3, True, (seed, 1), (1568, 2240))
+    specimen = Specimen("synthetic-unseen", "unseen", "Site A", 0.3, True, (seed, 1), UNSEEN)
     return _write_folder(Path(folder), [specimen], progress or Progress())[0]
 
 
 def _write_folder(folder: Path, specimens: Sequence[Specimen], progress: Progress) -> list[Case]:
+    """Slides that were drawn there before are kept as they are, since a study may use them."""
     stamp = "\n".join(["Synthetic slides, drawn by napari-msdamil.", *map(repr, specimens)]).encode()
-    if not ((folder / STAMP).is_file() and (folder / STAMP).read_bytes() == stamp):
+    if not (folder / STAMP).is_file():
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} holds other files than the demo's. Choose another folder.")
         with atomic_folder(folder) as draft:

@@ -6,10 +6,10 @@ from pathlib import Path
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.demo.cohort import make_cohort, make_unseen
-from napari_msdamil.demo.picture import save_picture
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.storage.results.result import result_path
+from napari_msdamil.workflows.figure import figure
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.train.model import train
 
@@ -25,7 +25,7 @@ class Demo:
     summary: str
 
 
-def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 24) -> Demo:
+def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 12) -> Demo:
     """Train on the cohort and predict the unseen slide. Everything written to `out` is named synthetic-*."""
     cases = make_cohort(out / "synthetic-cohort", patients=patients, progress=progress)
     case = make_unseen(out / "synthetic-unseen", progress=progress)
@@ -34,7 +34,7 @@ def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 
     model.save(model_folder := out / "synthetic-model", overwrite=True)
     result = predict(model, slide, device=settings.device, progress=progress)
     result.save(result_folder := result_path(out, case.slide), overwrite=True)
-    save_picture(slide, result, picture := out / "synthetic-unseen.png")
+    figure(result, picture := out / "synthetic-unseen.png", show=("slide", "attention"), overwrite=True)
     scores = ", ".join(f"{name} {value:.3f}" for name, value in result.probabilities.items())
     notes = "".join(f"{note}\n" for note in result.notes)
     summary = (
