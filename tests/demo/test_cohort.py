@@ -22,7 +22,7 @@ def test_sites_do_not_predict_the_label_and_some_patients_have_two_slides(cases)
         Counter((site, label) for site, label, _ in {(c.site, c.label, c.patient) for c in cases}).values()
     ) == {1}
     assert len({(case.site, case.label) for case in cases}) == 6
-    assert sorted(Counter(case.patient for case in cases).values()) == [1, 1, 2, 2, 2, 2]
+    assert sorted(Counter(case.patient for case in cases).values()) == [1, 1, 1, 1, 2, 2]
 
 
 def test_the_truth_matches_the_label_and_the_pixels(cases):

@@ -29,10 +29,11 @@ class Provisional(Score, Interim):
     scored: Map
     seen: int
     patches: int
+    draft: bool = False
 
     @property
     def headline(self) -> str:
-        return f"Provisional: {self.task.headline(self.scores)}"
+        return f"Provisional{' (draft model)' * self.draft}: {self.task.headline(self.scores)}"
 
     @property
     def basis(self) -> str:
@@ -64,6 +65,7 @@ def provisional(blank: Result, task: Task, outputs: Mapping[str, Outputs], score
         scored=scored,
         seen=int(known.sum()),
         patches=len(known),
+        draft=blank.draft,
     )
 
 
