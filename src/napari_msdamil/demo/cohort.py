@@ -28,7 +28,7 @@ BIOPSY, RESECTION, UNSEEN = (448, 448), (560, 672), (896, 1120)
 
 
 @dataclass(frozen=True)
-class Specimen:
+class SyntheticSlide:
     """`invaded` is the share of the tissue with tumor nests in it, and `extent` is in µm."""
 
     name: str
@@ -54,17 +54,19 @@ def make_cohort(
             invaded = index % 2 * round(rng.uniform(0.25, 0.7), 2)
             with_ihc = index < WITH_IHC and not cut
             extent = RESECTION if cut else BIOPSY
-            specimens.append(Specimen(name, patient, site, invaded, with_ihc, (seed, 0, index, cut), extent))
+            specimens.append(
+                SyntheticSlide(name, patient, site, invaded, with_ihc, (seed, 0, index, cut), extent)
+            )
     return _write_folder(Path(folder), specimens, progress or Progress())
 
 
 def make_unseen(folder: PathLike, *, seed: int = 0, progress: Progress | None = None) -> Case:
     """Write a larger slide of a patient who is not in the cohort, unless it is there already."""
-    specimen = Specimen("synthetic-unseen", "unseen", "Site A", 0.3, True, (seed, 1), UNSEEN)
+    specimen = SyntheticSlide("synthetic-unseen", "unseen", "Site A", 0.3, True, (seed, 1), UNSEEN)
     return _write_folder(Path(folder), [specimen], progress or Progress())[0]
 
 
-def _write_folder(folder: Path, specimens: Sequence[Specimen], progress: Progress) -> list[Case]:
+def _write_folder(folder: Path, specimens: Sequence[SyntheticSlide], progress: Progress) -> list[Case]:
     """Slides that were drawn there before are kept as they are, since a study may use them."""
     stamp = "\n".join(["Synthetic slides, drawn by napari-msdamil.", *map(repr, specimens)]).encode()
     if not (folder / STAMP).is_file():
@@ -77,7 +79,7 @@ def _write_folder(folder: Path, specimens: Sequence[Specimen], progress: Progres
     return read_cohort(folder / TABLE)
 
 
-def _write_case(folder: Path, specimen: Specimen) -> Case:
+def _write_case(folder: Path, specimen: SyntheticSlide) -> Case:
     slide = folder / f"{specimen.name}.tif"
     mask = folder / "truth" / f"{specimen.name}.png"
     sections = {"IHC": folder / "ihc" / f"{specimen.name}-ihc.tif"} if specimen.with_ihc else {}

@@ -31,7 +31,7 @@ class Specimen:
     features: np.ndarray
 
 
-Pair = tuple[Specimen, Specimen]
+Suspects = tuple[Specimen, Specimen]
 
 
 def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_pixels: bool) -> None:
@@ -84,7 +84,7 @@ def _twins(*pair: Specimen) -> bool:
     return bool(np.median(_distances(smaller, larger).min(axis=1)) < TWIN * np.median(within))
 
 
-def _by_pixels(pairs: Sequence[Pair], progress: Progress) -> np.ndarray:
+def _by_pixels(pairs: Sequence[Suspects], progress: Progress) -> np.ndarray:
     """Each verdict is kept in the cache, so that a cohort that has grown needs only the new ones."""
     verdicts = [
         cache.remembered(_key(pair), partial(_verdict, pair))
@@ -93,7 +93,7 @@ def _by_pixels(pairs: Sequence[Pair], progress: Progress) -> np.ndarray:
     return np.concatenate(verdicts)
 
 
-def _verdict(pair: Pair) -> np.ndarray:
+def _verdict(pair: Suspects) -> np.ndarray:
     try:
         same = pixels.same_tissue(*(each.case.open_slide() for each in pair))
     except SlideError:  # only a cluster's workers can read it
@@ -101,5 +101,5 @@ def _verdict(pair: Pair) -> np.ndarray:
     return np.array([same], np.uint8)
 
 
-def _key(pair: Pair) -> str:
+def _key(pair: Suspects) -> str:
     return digest("copies", pixels.VERSION, sorted((each.fingerprint, each.case.mpp or 0) for each in pair))
