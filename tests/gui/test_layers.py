@@ -1,7 +1,11 @@
 import copy
+import gc
+import sys
+import weakref
 
 import numpy as np
 import pytest
+from qtpy.QtCore import QTimer
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Style
@@ -77,3 +81,13 @@ def test_only_the_last_slide_opened_has_layers_and_the_others_can_be_chosen(
     workspace.slides.combo.activated.emit(workspace.slides.combo.findText("a.tif"))
     assert [layer.name for layer in viewer.layers] == ["mine", "a"]
     assert viewer.scene.camera.center[-2:] == pytest.approx((150, 200), abs=1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="nothing is set aside there")
+def test_a_users_layer_that_was_set_aside_is_freed_once_they_rest(viewer, workspace, qtbot):
+    collector = workspace.layers.collector
+    collector.findChild(QTimer).setInterval(10)
+    pixels = weakref.ref(viewer.add_image(np.zeros((8, 8), np.uint8)).data)
+    gc.freeze()
+    viewer.layers.pop()
+    qtbot.waitUntil(lambda: pixels() is None)

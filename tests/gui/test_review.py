@@ -1,4 +1,3 @@
-import gc
 import re
 import threading
 import weakref
@@ -127,7 +126,8 @@ def test_stepping_through_a_folder_lets_go_of_earlier_cases(
         assert slide_of(viewer.layers[0]).path == entry.case.slide
         slides.append(weakref.ref(slide_of(viewer.layers[0]).pyramid))
         counts.add((len(viewer.layers), len(QApplication.allWidgets())))
-    qtbot.waitUntil(lambda: gc.collect() >= 0 and [each() is None for each in slides] == [True, True, False])
+    collect = workspace.layers.collector.collect
+    qtbot.waitUntil(lambda: not collect() and [each() is None for each in slides] == [True, True, False])
     assert len(counts) == 1
     viewer.layers.clear()
     assert next_case(review).case.slide == slide_of(viewer.layers[0]).path

@@ -54,6 +54,31 @@ def test_an_error_is_a_plain_message_and_the_next_job_runs(qtbot, panel, error, 
     assert (done, panel.error.text()) == ([7], "")
 
 
+@pytest.mark.parametrize("stop", [None, "cancel", "fail"])
+def test_the_turns_around_a_job_are_part_of_it(qtbot, panel, stop):
+    log = []
+
+    def before():
+        log.append("before")
+        yield
+        log.append("ready")
+
+    def after(value):
+        log.append((value, panel.busy))
+        if stop == "cancel":
+            panel.cancel()
+        yield
+        if stop == "fail":
+            raise InputError("no room")
+        log.append("shown")
+
+    with qtbot.waitSignal(panel.finished):
+        panel.run(lambda _: log.append("work") or 7, after, before=before())
+    assert log == ["before", "ready", "work", (7, True), *["shown"] * (stop is None)]
+    said = {None: "", "cancel": "Cancelled.", "fail": "no room"}[stop]
+    assert (panel.message.text() + panel.error.text(), panel.start.isEnabled()) == (said, True)
+
+
 def test_events_arrive_in_order_in_the_gui_thread(qtbot, panel):
     def work(progress):
         for event in (1, Note("mind this"), 2):

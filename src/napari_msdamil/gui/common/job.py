@@ -21,7 +21,7 @@ SECONDS_TO_STOP = 10
 
 
 class Job(threading.Thread):
-    """Runs `work` once the job before it has stopped, and keeps its value or its error's message."""
+    """Runs `work` once it is `ready` and the job before has stopped, and keeps its value or its error."""
 
     def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
         super().__init__(daemon=True)
@@ -32,14 +32,16 @@ class Job(threading.Thread):
         self.value: object = None
         self.error = ""
         self.cancelled = False
+        self.ready = threading.Event()
         JOBS.add(self)
 
     def run(self) -> None:
         if self._after:
             self._after.join()
             self._after = None
+        self.ready.wait()
         try:
-            self.value = self._work(self.progress)
+            self.value = None if self.error else self._work(self.progress)
         except Cancelled:
             self.cancelled = True
         except Exception as error:
@@ -50,6 +52,7 @@ class Job(threading.Thread):
     def cancel(self) -> None:
         self.cancelled = True
         self.progress.cancel()
+        self.ready.set()
 
 
 JOBS: WeakSet[Job] = WeakSet()

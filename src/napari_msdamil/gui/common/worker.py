@@ -1,7 +1,8 @@
 """A job shown with a progress bar, its messages and a Cancel button."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from inspect import isgeneratorfunction
 from itertools import islice
 from time import monotonic
 from typing import Any
@@ -17,7 +18,9 @@ from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
 
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
-Handler = Callable[[Any], object]
+Handler = Callable[[Any], Any]
+Turns = Iterator[None]
+"""Work in the GUI's thread. It yields between slow parts, such as new layers, so the window answers."""
 
 
 class JobPanel(QWidget):
@@ -46,6 +49,7 @@ class JobPanel(QWidget):
         self._job: Job | None = None
         self._last: Job | None = None
         self._handlers: tuple[Handler, Handler | None] | None = None
+        self._turns: Turns | None = None
         self._started: WeakSet[Job] = WeakSet()
         self.destroyed.connect(partial(_cancel_all, self._started))
         self._notes: dict[str, None] = {}
@@ -65,11 +69,17 @@ class JobPanel(QWidget):
         self._running.setSizePolicy(policy)
 
     def run(
-        self, work: Callable[[Progress], object], on_done: Handler, on_event: Handler | None = None
+        self,
+        work: Callable[[Progress], object],
+        on_done: Handler,
+        on_event: Handler | None = None,
+        *,
+        before: Turns | None = None,
     ) -> None:
         """Call `work` in a thread, in place of any running job. The handlers run in the GUI's thread.
 
         `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
+        The work waits for `before`. `on_done` may also give `Turns`, which count as part of the job.
         """
         self.cancel()
         load_triton_apart()
@@ -82,6 +92,9 @@ class JobPanel(QWidget):
         self._show_step(Step("Starting", 0, 0, 0))
         self._next_step = 0.0
         self._set_running(True)
+        self._turns = before
+        if before is None:
+            self._job.ready.set()
         self._job.start()
 
     def cancel(self) -> None:
@@ -121,6 +134,8 @@ class JobPanel(QWidget):
             return
         if self._was_open and not self._is_open():
             self.cancel()
+        if self._turns and not job.cancelled:
+            return self._take_turn(job, self._turns)
         ended = not job.is_alive()
         events = [job.events.popleft() for _ in range(len(job.events))]
         latest = next((each for each in reversed(events) if isinstance(each, Interim) and not ended), None)
@@ -131,10 +146,31 @@ class JobPanel(QWidget):
                 self.attempt(self._handle, event)
         if job is not self._job:
             return
-        if ended or (job.cancelled and monotonic() > self._let_go):
+        if (
+            ended
+            and not (job.cancelled or job.error)
+            and self._handlers
+            and isgeneratorfunction(self._handlers[0])
+        ):
+            self._turns = self._handlers[0](job.value)
+            self._handlers = None
+        elif ended or (job.cancelled and monotonic() > self._let_go):
             self._end(job)
         elif self._step and not job.cancelled and monotonic() > self._next_step:
             self._show_step(self._step)
+
+    def _take_turn(self, job: Job, turns: Turns) -> None:
+        try:
+            next(turns)
+        except StopIteration:
+            pass
+        except Exception as error:
+            job.error = report(error)
+        else:
+            return self._timer.start()  # so that a whole interval is left for drawing
+        if job is self._job:
+            self._turns = None
+            job.ready.set()
 
     def _handle(self, event: object) -> None:
         if isinstance(event, Note):
@@ -145,7 +181,7 @@ class JobPanel(QWidget):
     def _end(self, job: Job) -> None:
         value = job.value
         handlers = self._handlers
-        self._job = self._handlers = job.value = None
+        self._job = self._handlers = self._turns = job.value = None
         self.stage.setText("")
         self._set_running(False)
         if job.cancelled:

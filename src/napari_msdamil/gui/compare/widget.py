@@ -13,6 +13,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.exports.drawing.views import MASK
 from napari_msdamil.gui.common.controls import Text, button, row, stack, tip
 from napari_msdamil.gui.common.tab import Tab
+from napari_msdamil.gui.common.worker import Turns
 from napari_msdamil.gui.compare.controls import PaneControls, ScoreTable, StainChooser
 from napari_msdamil.gui.compare.landmarks import LandmarkPicker
 from napari_msdamil.gui.compare.panes import IHC, Panes
@@ -102,13 +103,14 @@ class CompareWidget(Tab):
         landmarks = self.picker.pairs() if self.picker.active else None
         self.jobs.run(state.job(self.viewer, path, self.threshold, landmarks), partial(self._done, marker))
 
-    def _done(self, marker: str, comparison: Comparison) -> None:
-        if self.state:
-            self.state.keep(marker, comparison)
+    def _done(self, marker: str, comparison: Comparison) -> Turns:
+        if state := self.state:
+            state.keep(marker, comparison)
             self.picker.stop()
-            self._show(comparison)
-            self.state.save_alignments()
-            self._keep_section(self.state.shown.case, marker, self.stains.paths[marker])
+            self.jobs.attempt(state.save_alignments)
+            self.jobs.attempt(self._keep_section, state.shown.case, marker, self.stains.paths[marker])
+            yield
+            yield from self._showing(comparison)
 
     def _keep_section(self, case: Case, marker: str, section: Path) -> None:
         """A section that has aligned becomes one of its case's, so that the study finds it again."""
@@ -119,10 +121,17 @@ class CompareWidget(Tab):
             self.session.entry_changed.emit(case)
 
     def _show(self, comparison: Comparison) -> None:
+        for _ in self._showing(comparison):
+            pass
+
+    def _showing(self, comparison: Comparison) -> Turns:
         he = comparison.aligned.he
         first = self.panes.layer(IHC) is None
         layer = add_slide(self.viewer, he)
         self.panes.show_ihc(comparison.aligned, self.stains.marker)
+        yield
+        self.panes.arrange()
+        yield
         display = self.session.display
         display.set(sections=display.sections | {self.stains.marker: comparison.aligned})
         self._show_scores(comparison)

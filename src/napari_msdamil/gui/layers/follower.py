@@ -5,6 +5,7 @@ from qtpy.QtCore import QObject, QTimer
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.gui.layers import results, slides
+from napari_msdamil.gui.layers.collector import Collector
 from napari_msdamil.gui.layers.handover import hand_over
 from napari_msdamil.gui.layers.regions import RegionLayer
 from napari_msdamil.gui.session import Session
@@ -20,6 +21,7 @@ class LayerFollower(QObject):
         self._viewer = session.viewer
         self._slide: Slide | None = None
         self._wanted = session.display.wanted
+        self.collector = Collector(self._viewer, self)
         self.regions = RegionLayer(session, self)
         self._later = QTimer(self, singleShot=True, interval=0, timeout=self.follow_viewer)
         self._viewer.layers.events.inserted.connect(self._layers_changed)

@@ -1,5 +1,6 @@
 """A result's heatmaps and mask as layers, of which one is on view."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from napari import Viewer
 from napari.layers import Image, Layer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.exports.drawing.overlay import Overlay, mask_overlay
+from napari_msdamil.exports.drawing.overlay import Overlay, heat_overlay, mask_overlay
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
 from napari_msdamil.gui.layers.display import Display
@@ -78,9 +79,17 @@ def pane_of(viewer: Viewer, display: Display, result: Result, slide: Slide, view
 
 
 def show_heatmaps(
-    viewer: Viewer, display: Display, maps: dict[View, Overlay], slide: Slide, *visible: View
+    viewer: Viewer,
+    display: Display,
+    maps: dict[View, Overlay],
+    slide: Slide,
+    *visible: View,
+    for_now: bool = False,
 ) -> None:
-    """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one."""
+    """Make these the slide's only heatmaps. Layers are reused, since napari is slow to add or remove one.
+
+    If the maps are only `for_now`, spare layers are hidden and kept for those that follow.
+    """
     own = {layer.metadata[VIEW]: layer for layer in heat_layers(viewer, slide)}
     spare = [each for each in heat_layers(viewer, slide) if each not in map(own.get, maps)]
     for view, overlay in maps.items():
@@ -95,7 +104,21 @@ def show_heatmaps(
                 setattr(layer, name, value)
         layer.metadata.update({VIEW: view, OVERLAY: overlay, STYLE: style})
         _set_visible(layer, view in visible)
-    remove_layers(viewer, spare)
+    if not for_now:
+        return remove_layers(viewer, spare)
+    for layer in spare:
+        _set_visible(layer, False)
+
+
+def make_room(viewer: Viewer, display: Display, slide: Slide, count: int) -> Iterator[None]:
+    """Add empty, hidden layers one by one, until the slide has enough for this many heatmaps."""
+    blank = heat_overlay({0: BLANK}, View(), display.style, None, rough=True)
+    style = display.layer_options(blank)
+    while len(own := heat_layers(viewer, slide)) < count and slide_layer(viewer, slide) is not None:
+        layer = map_layer(BLANK, slide, View().role, visible=False, **style)
+        layer.metadata.update({VIEW: View(scale=-len(own)), OVERLAY: blank, STYLE: style, STALE: True})
+        viewer.add_layer(layer)
+        yield
 
 
 def restyle(viewer: Viewer, display: Display, result: Result, slide: Slide) -> None:

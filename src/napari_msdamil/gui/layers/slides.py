@@ -19,6 +19,7 @@ from napari_msdamil.slides.slide import Slide
 # Keys of `layer.metadata`. They say what a layer shows; all else is in the `Session`.
 SLIDE, CASE, OWNER, ROLE = "msdamil", "msdamil_case", "msdamil_slide", "msdamil_role"
 VIEW, OVERLAY, STYLE, STALE = "msdamil_view", "msdamil_overlay", "msdamil_style", "msdamil_stale"
+PAINTING_TOOLS = ("polygon", "brush_stroke")
 
 
 class OnScreen:
@@ -140,7 +141,13 @@ def mask_colormap() -> DirectLabelColormap:
 
 
 def show_mask(viewer: Viewer, mask: Map, slide: Slide) -> Labels:
-    layer = show_map(viewer, mask, slide, MASK, colormap=mask_colormap(), opacity=MASK_OPACITY)
+    if (layer := find_map(viewer, slide, MASK)) is None:
+        layer = map_layer(mask, slide, MASK, colormap=mask_colormap(), opacity=MASK_OPACITY)
+        for name, tool in getattr(layer, "_overlays", {}).items():  # building them doubles the wait
+            tool.visible &= name not in PAINTING_TOOLS
+        viewer.add_layer(layer)
+    else:
+        put_map(layer, mask, slide, MASK)
     layer.editable = False
     return layer
 

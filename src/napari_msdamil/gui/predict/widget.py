@@ -6,15 +6,15 @@ from pathlib import Path
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.exports.drawing.overlay import heat_overlay
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.gui.common.controls import button, folded, page, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
+from napari_msdamil.gui.common.worker import Turns
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.inspector.scores import ScorePanel
 from napari_msdamil.gui.layers.regions import RegionLayer
-from napari_msdamil.gui.layers.results import BLANK, heat_layers, show_heatmaps
+from napari_msdamil.gui.layers.results import make_room, show_heatmaps
 from napari_msdamil.gui.predict import work
 from napari_msdamil.gui.predict.regions import RegionsRow
 from napari_msdamil.gui.session import OpenCase, Session
@@ -82,28 +82,34 @@ class PredictWidget(Tab):
         options = {"with_mask": self.with_mask.isChecked(), "focus": session.screen.box}
         options["device"] = self.device.value.strip() or "auto"
 
-        def predict(progress: Progress) -> Result | None:
+        def predict(progress: Progress) -> Result:
             model = work.load(folder, encoder, importing, progress)
             progress = work.sketching(progress, session.display)
             if results is None:
-                return work.predict_loose(model, slide, case, progress, **options)
-            work.predict_into(model, results, case, progress, **options)
-            return None
+                result = work.predict_loose(model, slide, case, progress, **options)
+            else:
+                result = work.predict_into(model, results, case, progress, **options)
+            return work.drawn(result, session.display)
 
         if session.display.wanted.kind in (NOTHING, MASK):
             session.display.set(wanted=View())
-        if not heat_layers(self.viewer, slide):  # later it would take longer, with every core at work
-            blank = heat_overlay({0: BLANK}, View(), session.display.style, None)
-            show_heatmaps(self.viewer, session.display, {View(): blank}, slide, View())
         self._running = shown, name
-        self.jobs.run(predict, partial(self._done, shown, name), self._on_event)
+        done = partial(self._done, shown, name, results.path_of(case) if results is not None else None)
+        room = make_room(self.viewer, session.display, slide, 1)  # slower later, with every core at work
+        self.jobs.run(predict, done, self._on_event, before=room)
 
-    def _done(self, shown: OpenCase, model: str, result: Result | None) -> None:
-        if result is None:
-            self.session.entry_changed.emit(shown.case)
-        elif model == self.session.model:
+    def _done(self, shown: OpenCase, model: str, folder: Path | None, result: Result) -> Turns:
+        session = self.session
+        if folder:
+            session.entry_changed.emit(shown.case)
+        if self._running == (session.shown, session.model):
+            yield from make_room(self.viewer, session.display, shown.slide, len(result.attention))
+        if model == session.model:
             shown.result = result
-            shown.folder = None
+            shown.folder = folder
+        if self._running == (session.shown, session.model):
+            self._running = None
+            session.result_changed.emit()
 
     def _on_event(self, event: object) -> None:
         session = self.session
@@ -115,7 +121,12 @@ class PredictWidget(Tab):
             self.scores.show_provisional(event.answer)
             self.inspector.hide()
             show_heatmaps(
-                self.viewer, session.display, {event.view: event.overlay}, session.slide, event.view
+                self.viewer,
+                session.display,
+                {event.view: event.overlay},
+                session.slide,
+                event.view,
+                for_now=True,
             )
 
     def _finished(self) -> None:

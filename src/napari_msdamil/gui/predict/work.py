@@ -56,6 +56,15 @@ def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress:
     return model
 
 
+def drawn(result: Result, display: Display) -> Result:
+    """Work out the heatmaps that will be shown, to spare the GUI's thread."""
+    if result.attention:
+        for view in (*views_of(result), display.view(result, has_mask=False)):
+            if view.scale:
+                display.drawn(view, result)
+    return result
+
+
 def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, **options: Any) -> Result:
     from napari_msdamil.segmentation.imported import read_mask
     from napari_msdamil.tissues.regions import read_regions
@@ -69,10 +78,11 @@ def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, 
 
 def predict_into(
     model: "Model", results: ResultsFolder, case: Case, progress: Progress, **options: Any
-) -> None:
+) -> Result:
     """Store a case's result just as Predict all would: out-of-fold for a training patient."""
     from napari_msdamil.workflows.predict.many import predict_many
 
     predict_many(model, [case], results, out_of_fold=True, progress=progress, **options)
     if not (entry := results.entry(case)).result:
         raise SlideError(entry.status)
+    return results.load(case)

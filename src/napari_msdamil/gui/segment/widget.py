@@ -16,6 +16,7 @@ from napari_msdamil.gui.common.controls import Text, button, row
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.tab import Tab
+from napari_msdamil.gui.common.worker import Turns
 from napari_msdamil.gui.layers.results import show_only
 from napari_msdamil.gui.layers.slides import (
     MASK,
@@ -169,7 +170,18 @@ class SegmentWidget(Tab):
             elif isinstance(event, Block):
                 self._fill(event, slide)
 
-        self.jobs.run(work, lambda mask: self._show(mask, slide, self._maker(tissue)), happened)
+        self.jobs.run(
+            work,
+            lambda mask: self._show(mask, slide, self._maker(tissue)),
+            happened,
+            before=self._add_layer(slide),
+        )
+
+    def _add_layer(self, slide: Slide) -> Turns:
+        """Later it would take longer, with every core at work."""
+        if self.session.slide is slide and find_map(self.viewer, slide, MASK) is None:
+            self._show(blank_mask(slide), slide, UNFINISHED)
+            yield
 
     def _maker(self, tissue: str) -> str:
         return self.files.segmenter.fingerprint + tissue
