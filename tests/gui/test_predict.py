@@ -76,7 +76,7 @@ def test_a_provisional_answer_is_marked_and_an_error_takes_it_away(viewer, predi
     qtbot.wait(50)
     layout = predict.predict_button.parent().geometry(), predict.scroll.geometry()
     press(predict.predict_button)
-    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    qtbot.waitUntil(lambda: len(viewer.layers) > 1 and viewer.layers[1].visible, timeout=60_000)
     assert (predict.predict_button.parent().geometry(), predict.scroll.geometry()) == layout
     assert predict.scores.headline.text() == "Provisional: dotted  80.0%"
     assert "40 of 1,200 patches" in predict.scores.flags.text() and predict.session.shown.result is None
@@ -94,7 +94,7 @@ def test_a_provisional_answer_is_marked_and_an_error_takes_it_away(viewer, predi
 @pytest.mark.parametrize("stop", ["cancel", "remove the slide"])
 def test_a_stopped_run_leaves_no_heatmap(viewer, predict, paused, press, qtbot, stop):
     press(predict.predict_button)
-    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    qtbot.waitUntil(lambda: len(viewer.layers) > 1 and viewer.layers[1].visible, timeout=60_000)
     with qtbot.waitSignal(predict.jobs.finished):
         press(predict.jobs.cancel_button) if stop == "cancel" else viewer.layers.pop(0)
     assert predict.jobs.message.text() == "Cancelled."
@@ -105,7 +105,7 @@ def test_a_run_never_paints_on_the_slide_that_takes_over_its_layers(
     viewer, predict, paused, press, qtbot, pink_slide
 ):
     press(predict.predict_button)
-    qtbot.waitUntil(lambda: np.isfinite(viewer.layers[1].data).any(), timeout=60_000)
+    qtbot.waitUntil(lambda: len(viewer.layers) > 1 and viewer.layers[1].visible, timeout=60_000)
     predict.session.show(predict.session.opened(msd.open_slide(pink_slide())))
     with qtbot.waitSignal(predict.jobs.finished):
         paused.set()

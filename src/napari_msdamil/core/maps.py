@@ -9,6 +9,8 @@ GLASS, TUMOR, STROMA, OTHER = range(4)
 """The values of a tumor/stroma mask."""
 SQUARE_PIXELS = 32
 """A square of a fine map is at most this many of its patches' pixels wide."""
+Box = tuple[float, float, float, float]
+"""Top, left, bottom and right, in µm."""
 
 
 @dataclass(frozen=True, eq=False)

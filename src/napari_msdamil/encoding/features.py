@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.store import FeatureStore
@@ -14,8 +15,6 @@ from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.tissues.grid import BLOCK
 from napari_msdamil.tissues.patches import Patches
 
-Box = tuple[float, float, float, float]
-"""Top, left, bottom and right, in µm."""
 Focus = Callable[[], Box | None]
 Wanted = tuple[Patches, np.ndarray]
 """Some rows of a part."""

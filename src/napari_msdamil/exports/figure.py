@@ -15,10 +15,11 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.core.maps import Box
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import NOTHING, View, views_of
-from napari_msdamil.exports.drawing.window import Box, Window, scale_bar
+from napari_msdamil.exports.drawing.window import Window, scale_bar
 from napari_msdamil.ihc.agreement.comparison import BASELINE, Comparison
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result

@@ -9,6 +9,7 @@ import numpy as np
 from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, refuse_existing
+from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.exports.drawing.overlay import FINE, LOOKS, Style
 from napari_msdamil.exports.drawing.panes import Pane
@@ -21,7 +22,7 @@ from napari_msdamil.exports.drawing.views import (
     main_kinds,
     views_of,
 )
-from napari_msdamil.exports.drawing.window import Box, scored_box
+from napari_msdamil.exports.drawing.window import scored_box
 from napari_msdamil.exports.figure import check_suffix, save_figure
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.slides.slide import Slide, open_slide

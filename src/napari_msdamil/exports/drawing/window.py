@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from napari_msdamil.core.maps import Map
+from napari_msdamil.core.maps import Box, Map
 from napari_msdamil.slides.readers.source import Pair
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
-Box = tuple[float, float, float, float]
-"""Top, left, bottom and right, in µm."""
 CELL_LEVEL = 450.0
 """In a view of at most this many µm, about a 40x field, single cells can be judged."""
 

@@ -7,9 +7,10 @@ from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPen
 from qtpy.QtWidgets import QWidget
 
+from napari_msdamil.core.maps import Box
 from napari_msdamil.exports.drawing.overlay import Overlay
 from napari_msdamil.exports.drawing.panes import Pane
-from napari_msdamil.exports.drawing.window import Box, Window
+from napari_msdamil.exports.drawing.window import Window
 from napari_msdamil.gui.canvas.painting import EDGE, MARGIN, draw_legend, image_of, legend_size
 from napari_msdamil.gui.common.controls import tip
 from napari_msdamil.slides.slide import Slide

@@ -9,10 +9,10 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QWidget
 
+from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.overlay import FINE
 from napari_msdamil.exports.drawing.views import View
-from napari_msdamil.exports.drawing.window import Box
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.predict.work import load
 from napari_msdamil.gui.session import Session

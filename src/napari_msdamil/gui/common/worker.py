@@ -135,7 +135,9 @@ class JobPanel(QWidget):
         if self._was_open and not self._is_open():
             self.cancel()
         if self._turns and not job.cancelled:
-            return self._take_turn(job, self._turns)
+            self._take_turn(job, self._turns)
+            if self._turns or job is not self._job:
+                return
         ended = not job.is_alive()
         events = [job.events.popleft() for _ in range(len(job.events))]
         latest = next((each for each in reversed(events) if isinstance(each, Interim) and not ended), None)

@@ -9,10 +9,11 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFileDialog, QW
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import refuse_existing
+from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds, views_of
-from napari_msdamil.exports.drawing.window import Box, scored_box
+from napari_msdamil.exports.drawing.window import scored_box
 from napari_msdamil.gui.common.controls import combo, row, stack
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.results import pane_of

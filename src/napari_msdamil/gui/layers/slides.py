@@ -10,10 +10,9 @@ from napari import Viewer
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
-from napari_msdamil.core.maps import Map
+from napari_msdamil.core.maps import Box, Map
 from napari_msdamil.exports.colours import MASK_COLOURS, MASK_OPACITY
 from napari_msdamil.exports.drawing.views import MASK
-from napari_msdamil.exports.drawing.window import Box
 from napari_msdamil.slides.slide import Slide
 
 # Keys of `layer.metadata`. They say what a layer shows; all else is in the `Session`.

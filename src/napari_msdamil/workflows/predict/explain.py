@@ -8,10 +8,10 @@ from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.names import find_class
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.maps import Map
+from napari_msdamil.core.maps import Box, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.encoder import Encoder
-from napari_msdamil.encoding.features import Batch, Box, downwards
+from napari_msdamil.encoding.features import Batch, downwards
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.outputs import Outputs

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 from scipy.spatial import KDTree
 
-from napari_msdamil.core.maps import Map
-from napari_msdamil.encoding.features import Batch, Box, Focus, batches_of
+from napari_msdamil.core.maps import Box, Map
+from napari_msdamil.encoding.features import Batch, Focus, batches_of
 from napari_msdamil.tissues.grid import BLOCK, Grid
 
 FIRST = 40
@@ -28,25 +28,32 @@ class TellingFirst:
         self._grids = grids
         self._focus = focus or (lambda: None)
         self._heat: Mapping[float, Map] = {}
-        each = -(-FIRST // len(grids))
-        self._samples = [spread(grid, each, max(each, round(SPREAD * len(grid)))) for grid in grids]
-        self.first = [sample[:each] for sample in self._samples]
+        self._first: list[np.ndarray] = []
+
+    def has_sample(self, known: Sequence[np.ndarray]) -> bool:
+        """Whether encoding has begun, and the first sample is among each part's `known` patches."""
+        return bool(self._first) and all(
+            each[rows].all() for each, rows in zip(known, self._first, strict=True)
+        )
 
     def follow(self, heat: Mapping[float, Map]) -> None:
         """From now on, prefer where these maps of each scale are highest."""
         self._heat = heat
 
     def __call__(self, missing: Mapping[int, np.ndarray], size: int) -> Iterator[Batch]:
+        first = -(-FIRST // len(self._grids))
+        samples = [spread(grid, first, max(first, round(SPREAD * len(grid)))) for grid in self._grids]
+        self._first = [sample[:first] for sample in samples]
         sampled: list[tuple[float, Batch]] = []
         others: list[Batch] = []
         for part, rows in missing.items():
-            sample = self._samples[part][np.isin(self._samples[part], rows)]
+            sample = samples[part][np.isin(samples[part], rows)]
             batches = batches_of(part, sample, size)
             sampled += [(index / len(batches), batch) for index, batch in enumerate(batches)]
             others += batches_of(part, np.setdiff1d(rows, sample), size)
         denser = []
         for _, batch in sorted(sampled, key=lambda each: each[0]):
-            if np.isin(batch.rows, self.first[batch.part]).any():
+            if np.isin(batch.rows, self._first[batch.part]).any():
                 yield batch
             else:
                 denser.append(batch)

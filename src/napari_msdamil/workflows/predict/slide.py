@@ -185,8 +185,7 @@ def _outputs(
 def _can_estimate(filled: list[np.ndarray], order: TellingFirst) -> bool:
     """Whether the first sample has been scored, and not yet everything."""
     known = [is_known(each) for each in filled]
-    is_sampled = all(each[rows].all() for each, rows in zip(known, order.first, strict=True))
-    return is_sampled and not all(each.all() for each in known)
+    return order.has_sample(known) and not all(each.all() for each in known)
 
 
 def _differences(model: Model, surveyed: Survey) -> list[str]:
