@@ -165,7 +165,7 @@ def _outputs(
         detail[member.view][scale][batch.rows] = member.detail(scale, squares)
 
     order = TellingFirst([each.grid for each in parts], focus)
-    blank = Result.of(surveyed.slide)
+    blank = Result.of(surveyed.slide, draft=tools.settings.draft)
     shown = -np.inf
     moved = monotonic()
     view = None
