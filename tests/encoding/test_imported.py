@@ -10,13 +10,17 @@ from feature_files import lattice, vectors_at, write_plain, write_trident
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from toys import toy_pixels
 
 import napari_msdamil as msd
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Note
 from napari_msdamil.encoding.imported.files import read_features
 from napari_msdamil.encoding.imported.slides import read_files, with_files
+from napari_msdamil.exports.drawing.overlay import Style, overlay_of
+from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.exports.hot_spots import hot_spots
+from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.tissues.scattered import scattered
 
@@ -256,3 +260,15 @@ def test_part_of_a_slides_features_under_a_second_patient_is_refused(toy_cohort,
     write_trident(folder / "copy.h5", OVERLAPPING[5:], vectors + 0.01)
     with pytest.raises(msd.InputError, match=r"same tissue.*\n.*s3.* and .*copy"):
         msd.train([*toy_cohort, msd.Case(tmp_path / "copy.svs", "dotted", "another")], features=folder)
+
+
+def test_maps_and_hot_spots_keep_off_the_glass_that_the_patches_cover(model, folders, tmp_path):
+    pixels = toy_pixels(1, dotted=True)
+    pixels[:, :330] = pixels[-1, -1]
+    slide = write_slide(tmp_path / "s1.tiff", pixels, 0.5)
+    msd.predict(model, slide, features=folders).save(tmp_path / "result")
+    result = msd.load_result(tmp_path / "result")
+    drawn = overlay_of(result, View(scale=0.5), Style()).heat
+    assert np.isfinite(result.attention[0.5].at(60, 60))
+    assert np.isnan(drawn.at(60, 60)) and np.isfinite(drawn.at(60, 250))
+    assert min(each.place.centre[1] for each in hot_spots(result, 12)) > 160

@@ -53,7 +53,7 @@ def _share_by_patch(weights: Map) -> Map:
 
 def _on_tissue(result: Result) -> dict[float, Map]:
     """Leave out patches that are mostly glass or, if all are, those with much less tissue than the best."""
-    if (tissue := result.tissue) is None:
+    if (tissue := result.detected_tissue or result.tissue) is None:
         return result.attention
     shares = {scale: tissue.resample(each, average=True).values for scale, each in result.attention.items()}
     least = min(LEAST_TISSUE, 0.8 * max(each.max() for each in shares.values()))

@@ -30,10 +30,6 @@ class Correction:
         return self.path.is_file()
 
     @property
-    def was_reset(self) -> bool:
-        return not self.exists and self._reset_mark.exists()
-
-    @property
     def time(self) -> float:
         """When the tissue was last corrected or reset; 0 if it never was."""
         return next((each.stat().st_mtime for each in (self.path, self._reset_mark) if each.exists()), 0.0)

@@ -26,6 +26,7 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
+from napari_msdamil.tissues.mask import cached_tissue
 
 Folders = PathLike | Sequence[PathLike]
 NEED_PIXELS = ("encoder", "finetune", "stage", "normalise", "augment")
@@ -93,9 +94,13 @@ def slide_for(slide: Slide | PathLike, mpp: float | None, settings: Settings) ->
     return open_for(Case(slide.path), settings, as_slide(slide, mpp))
 
 
-def without_empty_maps(result: Result, slide: Slide, progress: Progress) -> Result:
+def with_drawable_maps(result: Result, slide: Slide, progress: Progress) -> Result:
     """Patches whose places are not known give only a score. If the slide is here, ask for what is missing."""
-    if not (isinstance(slide, ImportedSlide) and slide.why_unplaced):
+    if not isinstance(slide, ImportedSlide):
+        return result
+    if not slide.why_unplaced:
+        with suppress(SlideError):  # the slide may be absent, or its µm/px unknown
+            return replace(result, detected_tissue=cached_tissue(slide))
         return result
     if not isinstance(slide, AbsentSlide):
         progress.emit(Note(f"{slide.path} has no maps, since {slide.why_unplaced}."))

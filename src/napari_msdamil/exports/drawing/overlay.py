@@ -63,7 +63,8 @@ class Overlay:
 def overlay_of(result: Result, view: View, style: Style) -> Overlay:
     if view.kind == MASK and result.mask:
         return mask_overlay(result.mask)
-    return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, view.score(result).tissue)
+    tissue = result.detected_tissue or view.score(result).tissue
+    return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, tissue)
 
 
 def mask_overlay(mask: Map) -> Overlay:

@@ -66,6 +66,7 @@ class Provenance(BaseModel):
 class ResultFacts(Provenance, ScoreFacts):
     members: list[ScoreFacts]
     mask: bool
+    detected_tissue: bool = False
     task: dict[str, Any] | None = None
     written_in: str = ""
 
@@ -84,7 +85,8 @@ class Result(Score):
     user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
     `corrected_tissue` is the PNG file of the correction that the result was made with, and `corrections` the
     folder in which `open_slide` looks for one now. `regions` is the `regions_key` of those that it was
-    limited to; format 1 has neither.
+    limited to; format 1 has neither. Another tool's patches also cover glass, so their maps are drawn only
+    on the `detected_tissue`.
     """
 
     slide: str
@@ -94,6 +96,7 @@ class Result(Score):
     inputs: str = ""
     members: dict[str, Score] = field(default_factory=dict)
     mask: Map | None = None
+    detected_tissue: Map | None = None
     notes: list[str] = field(default_factory=list)
     unfamiliar: bool = False
     trained_on: bool = False
@@ -134,6 +137,8 @@ class Result(Score):
                 (draft / CORRECTION).write_bytes(self.corrected_tissue)
             if self.mask is not None:
                 maps.write_map(draft / "mask", self.mask)
+            if self.detected_tissue is not None:
+                maps.write_map(draft / "detected_tissue", self.detected_tissue)
             members = [
                 {"view": view} | _write_score(draft, f"member{index}_", score)
                 for index, (view, score) in enumerate(self.members.items())
@@ -145,6 +150,7 @@ class Result(Score):
                 "written_in": str(Path(folder).resolve()),
                 "members": members,
                 "mask": self.mask is not None,
+                "detected_tissue": self.detected_tissue is not None,
                 "task": self.task.recorded(),
             }
             zarr.open_group(draft, mode="a", attributes={KEY: facts})
@@ -191,6 +197,7 @@ def load_result(folder: PathLike) -> Result:
         for index, member in enumerate(facts.members):
             _read_maps(folder, f"member{index}_", member, result.members[member.view])
         result.mask = maps.read_map(folder / "mask") if facts.mask else None
+        result.detected_tissue = maps.read_map(folder / "detected_tissue") if facts.detected_tissue else None
         return result
 
 

@@ -23,7 +23,7 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
-from napari_msdamil.workflows.imported import Folders, reading, slide_for, without_empty_maps
+from napari_msdamil.workflows.imported import Folders, reading, slide_for, with_drawable_maps
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.predict.order import TellingFirst
 from napari_msdamil.workflows.predict.provisional import is_known, provisional
@@ -67,7 +67,7 @@ def predict(
     result, signature = examine(model, slide, regions, mask, focus, device, progress)
     if result.mask is None and with_mask:
         result.mask = segment(slide, device=device, progress=progress)
-    return flagged(without_empty_maps(result, slide, progress), model.spreads, signature)
+    return flagged(with_drawable_maps(result, slide, progress), model.spreads, signature)
 
 
 @despite_damage

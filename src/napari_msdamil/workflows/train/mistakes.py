@@ -18,7 +18,7 @@ def slim(result: Result) -> Result:
     members = {
         view: Score(probabilities=each.probabilities, task=each.task) for view, each in result.members.items()
     }
-    return replace(result, attention={}, members=members, mask=None, held_out={})
+    return replace(result, attention={}, members=members, mask=None, detected_tissue=None, held_out={})
 
 
 def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[int]:
