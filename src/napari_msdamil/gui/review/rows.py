@@ -8,6 +8,7 @@ from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QColor, QImage
 
 from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.exports.wording import patient_headline, readings, short_answer
 from napari_msdamil.gui.common.controls import counted, tip
 from napari_msdamil.gui.common.previews import Previews
@@ -64,7 +65,8 @@ class Worklist(RowModel):
         entry = self.rows[index.row()]
         column = index.column()
         if role == Role.DisplayRole and column == 0 and self.grouped:
-            return f"{entry.case.patient or '–'} · {entry.case.slide.stem}\n{self.patient_answer(entry)}"
+            names = map(shortened, (entry.case.patient or "–", entry.case.slide.stem))
+            return f"{' · '.join(names)}\n{self.patient_answer(entry)}"
         if role == Role.DisplayRole and column == ARTEFACTS:
             return "\n".join(f"{share:.0%}" for share in _artefacts(entry).values())
         if role == Role.DisplayRole:
@@ -166,7 +168,7 @@ def _value(entry: Entry, column: int) -> Any:
     case = entry.case
     answer = short_answer(result) if result else "…" if entry.status == WAITING else "failed"
     return (
-        "\n".join(filter(None, (case.slide.stem, case.patient))),
+        "\n".join(map(shortened, filter(None, (case.slide.stem, case.patient)))),
         f"{entry.label or '–'}{'*' * bool(entry.corrected)}\n→ {answer}",
         entry.confidence,
         "!" if _unfamiliar(entry) else None,
