@@ -1,7 +1,7 @@
 """The CPU figures of docs/speed.md, or those of the benchmarks that you name, on standard inputs.
 
 All of them take over an hour. Each peer is the Python of its own venv, and is left out if not given.
-`viewing`, `widgets` and `results` need a display. WORK keeps the generated inputs, about 10 GB.
+`demo`, `viewing`, `widgets` and `results` need a display. WORK keeps the generated inputs, about 10 GB.
 """
 
 import subprocess
@@ -71,6 +71,8 @@ def main(
             [cohort(work), slide(40_000), slide(126_000), "--encoder", in_new_process(write_encoder, work)],
         ],
         "training": lambda: [[work / "training"]],
+        "draft": lambda: [[work / "draft"]],
+        "demo": lambda: [[]],
         "algorithm": lambda: [[]],
         "viewing": lambda: [[slide(40_000), f"--peer={napari_wsi}"]],
         "widgets": lambda: [[cohort(work), slide(40_000)]],

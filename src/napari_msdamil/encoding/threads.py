@@ -4,10 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,6 +39,11 @@ def in_threads(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[tuple[T
 def thread_pool(threads: int, cores_each: int) -> ThreadPoolExecutor:
     """Return threads in each of which torch uses only so many cores."""
     return ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores_each, torch.get_num_threads()))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Threads that share a small matrix product spin as they wait, which is ruinous on a busy machine."""
+    return threadpool_limits(1, "blas")
 
 
 def _use_cores(count: int, default: int) -> None:

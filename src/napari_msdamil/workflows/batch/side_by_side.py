@@ -7,10 +7,9 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from napari_msdamil.core.progress import Progress, Step
-from napari_msdamil.encoding.threads import thread_pool
+from napari_msdamil.encoding.threads import one_blas_thread, thread_pool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,8 +26,7 @@ def side_by_side(
 ) -> None:
     """Pass each item's index and outcome to `keep`, in any order. It and `progress` run in this thread.
 
-    Threads that share one small matrix product spin while they wait for each other, which is ruinous once
-    another program takes a core. So each job has a single thread, and the system shares the cores out.
+    Each job has a single thread, so none waits for another, and the system shares the cores out.
     """
     inbox: SimpleQueue[tuple[int, object]] = SimpleQueue()
 
@@ -39,7 +37,7 @@ def side_by_side(
     done = [0.0] * len(items)
     progress.start(stage, len(items))
     threads = MOST_AT_ONCE if torch.get_num_threads() > 1 else 1
-    with threadpool_limits(1, "blas"), thread_pool(threads, 1) as pool:
+    with one_blas_thread(), thread_pool(threads, 1) as pool:
         try:
             for index, item in enumerate(items):
                 pool.submit(job, item, shares[index]).add_done_callback(partial(send, index))

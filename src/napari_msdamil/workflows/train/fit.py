@@ -15,6 +15,7 @@ from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.threads import one_blas_thread
 from napari_msdamil.evaluation.confounding import area_warning, site_warning
 from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.ensemble import Member
@@ -60,7 +61,8 @@ def fit(
     members = _joined([each for k in sorted(kept) for each in kept[k].members])
     unseen = np.ma.masked_invalid([kept[k].unseen for k in sorted(kept)]).mean(axis=0).filled(np.nan)
     dataset = replace(dataset, task=dataset.task.tuned(dataset.cases, unseen))
-    model = _model(dataset, folds, members, results, settings)
+    with one_blas_thread():
+        model = _model(dataset, folds, members, results, settings)
     model.cutoffs = [cutoffs[k] for k in sorted(cutoffs)]
     model.folds = [{member.view: member.weight for member in kept[k].members} for k in sorted(kept)]
     model.training = _training(dataset, folds, results)

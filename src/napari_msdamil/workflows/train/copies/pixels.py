@@ -1,30 +1,55 @@
 """Whether one slide shows the very tissue of another: first in an overview, then cell for cell."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
 from napari_msdamil.slides.slide import Slide
 
-VERSION = 1
+VERSION = 2
 ALIKE = 0.6
 """Copies correlate above this at both scales. Different tissue stays far below."""
 SMALLER_SIDE, LARGER_SIDE, DETAIL_SIDE = 256, 1024, 128
 FINEST_OVERVIEW = 2.0
 LEAST_TEXTURE = 200
 GLASS = 225
+MOST_OVERVIEWS = 256
 
 
-def same_tissue(one: Slide, other: Slide) -> bool:
-    """Whether most of the tissue of one lies, unturned and at the same scale, on the other."""
-    shorter, longer = sorted(max(slide.extent) for slide in (one, other))
-    step = max(FINEST_OVERVIEW, shorter / SMALLER_SIDE, longer / LARGER_SIDE)
-    overviews = [
-        (_texture(slide, np.zeros(2), np.array(slide.extent), step), slide) for slide in (one, other)
-    ]
-    (part, part_slide), (whole, whole_slide) = sorted(overviews, key=lambda each: np.square(each[0]).sum())
-    if (shift := _place(part, whole)) is None:
-        return False
-    scale = max(0.5, *(slide.mpp or 0 for slide in (one, other)))
+class Overviews:
+    """Compares slides by their numbers. Each meets several others, so its overviews are kept for a while."""
+
+    def __init__(self, opened: Callable[[int], Slide]) -> None:
+        self._opened = lru_cache(16)(opened)
+        self._length = lru_cache(None)(lambda number: max(self._opened(number).extent))
+        self._overview = lru_cache(MOST_OVERVIEWS)(lambda number, step: _overview(self._opened(number), step))
+
+    def same_tissue(self, *pair: int) -> bool:
+        """Whether most of the tissue of one lies, unturned and at the same scale, on the other."""
+        step = _step(*sorted(map(self._length, pair)))
+        one, other = sorted(pair, key=lambda number: np.square(self._overview(number, step)).sum())
+        part = self._overview(one, step)
+        shift = _place(part, self._overview(other, step))
+        return shift is not None and _same_cells(self._opened(one), self._opened(other), part, shift, step)
+
+
+def _step(shorter: float, longer: float) -> float:
+    """Return the overviews' µm/px. It is rounded down to half an octave, so that pairs share overviews."""
+    coarsest = max(FINEST_OVERVIEW, shorter / SMALLER_SIDE, longer / LARGER_SIDE)
+    return float(2 ** (np.floor(2 * np.log2(coarsest)) / 2))
+
+
+def _overview(slide: Slide, step: float) -> np.ndarray:
+    return _texture(slide, np.zeros(2), np.array(slide.extent), step)
+
+
+def _same_cells(
+    part_slide: Slide, whole_slide: Slide, part: np.ndarray, shift: np.ndarray, step: float
+) -> bool:
+    """Compare the slides where the overview `part` is richest. It lies `shift` pixels into the other's."""
+    scale = max(0.5, part_slide.mpp or 0, whole_slide.mpp or 0)
     side = np.full(2, DETAIL_SIDE * scale)
     richness = cv2.GaussianBlur(np.square(part), (0, 0), max(1.0, side[0] / step / 3))
     corner = np.array(np.unravel_index(richness.argmax(), part.shape)) * step - side / 2

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
+from itertools import compress, groupby, starmap
+from operator import itemgetter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.errors import InputError, SlideError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.threads import one_blas_thread
 from napari_msdamil.workflows.train.copies import pixels
 
 SHORTLIST = 32
@@ -31,14 +33,18 @@ class Specimen:
     features: np.ndarray
 
 
-Suspects = tuple[Specimen, Specimen]
+Suspects = tuple[int, int]
+"""The places of two specimens."""
 
 
 def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_pixels: bool) -> None:
     """Raise if two patients have the same tissue. Imported features have to tell that without pixels."""
-    pairs = [(specimens[one], specimens[other]) for one, other in _suspects(specimens, progress)]
+    with one_blas_thread():
+        places = _suspects(specimens, progress)
+    pairs = [(specimens[one], specimens[other]) for one, other in places]
     if by_pixels and pairs:
-        verdicts = cache.remembered(digest(*map(_key, pairs)), partial(_by_pixels, pairs, progress)).tolist()
+        compare = partial(_by_pixels, specimens, places, progress)
+        verdicts = cache.remembered(_key(specimens, places), compare).tolist()
     else:
         verdicts = [_twins(*pair) for pair in pairs]
     copies = [f"{one.case.name} and {other.case.name}" for one, other in compress(pairs, verdicts)]
@@ -50,7 +56,7 @@ def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_
         raise InputError(listed(heading, copies))
 
 
-def _suspects(specimens: Sequence[Specimen], progress: Progress) -> list[tuple[int, int]]:
+def _suspects(specimens: Sequence[Specimen], progress: Progress) -> list[Suspects]:
     """Return pairs of each slide and those of other patients that come nearest to holding its patches."""
     patients = np.array([patient_key(each.case) for each in specimens])
     means = np.array([each.features.mean(axis=0, dtype=np.float32) for each in specimens])
@@ -84,22 +90,23 @@ def _twins(*pair: Specimen) -> bool:
     return bool(np.median(_distances(smaller, larger).min(axis=1)) < TWIN * np.median(within))
 
 
-def _by_pixels(pairs: Sequence[Suspects], progress: Progress) -> np.ndarray:
-    """Each verdict is kept in the cache, so that a cohort that has grown needs only the new ones."""
-    verdicts = [
-        cache.remembered(_key(pair), partial(_verdict, pair))
-        for pair, _ in progress.parts("Looking for copies", pairs)
-    ]
-    return np.concatenate(verdicts)
+def _by_pixels(specimens: Sequence[Specimen], pairs: Sequence[Suspects], progress: Progress) -> np.ndarray:
+    """Each slide's verdicts are kept in the cache, so that a cohort that has grown needs few new ones."""
+    overviews = pixels.Overviews(lambda at: specimens[at].case.open_slide())
+
+    def verdict(one: int, other: int) -> bool:
+        try:
+            return overviews.same_tissue(one, other)
+        except SlideError:  # only a cluster's workers can read it
+            return _twins(specimens[one], specimens[other])
+
+    def verdicts(own: list[Suspects]) -> np.ndarray:
+        return cache.remembered(_key(specimens, own), lambda: np.array([*starmap(verdict, own)], np.uint8))
+
+    by_slide = [list(own) for _, own in groupby(pairs, itemgetter(0))]
+    return np.concatenate([verdicts(own) for own, _ in progress.parts("Looking for copies", by_slide)])
 
 
-def _verdict(pair: Suspects) -> np.ndarray:
-    try:
-        same = pixels.same_tissue(*(each.case.open_slide() for each in pair))
-    except SlideError:  # only a cluster's workers can read it
-        same = _twins(*pair)
-    return np.array([same], np.uint8)
-
-
-def _key(pair: Suspects) -> str:
-    return digest("copies", pixels.VERSION, sorted((each.fingerprint, each.case.mpp or 0) for each in pair))
+def _key(specimens: Sequence[Specimen], pairs: Sequence[Suspects]) -> str:
+    slides = [(specimens[at].fingerprint, specimens[at].case.mpp or 0) for pair in pairs for at in pair]
+    return digest("copies", pixels.VERSION, slides)
