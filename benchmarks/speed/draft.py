@@ -1,7 +1,7 @@
 """The time to a draft and to the full model, from an empty cache, and how much accuracy the draft gives up.
 
-WORK keeps the slides. They are laid out from one pool of colon fields, so held-out slides repeat tissue of the
-training slides. The figures therefore show what a small sample misses, and nothing about new patients.
+WORK keeps the slides. They are laid out from one pool of colon fields, so held-out slides repeat tissue of
+the training slides. So the figures show what a small sample misses, and nothing about new patients.
 """
 
 from pathlib import Path
