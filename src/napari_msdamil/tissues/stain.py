@@ -16,7 +16,7 @@ TARGET_MEAN = np.array([150.0, 24, 16])
 TARGET_COVARIANCE = np.array([[1225.0, -35, -105], [-35, 50, 5], [-105, 5, 34]])
 NOISE = np.diag([25.0, 4, 4])
 """Added to a slide's covariance, so that the noise of a nearly even image is not blown up."""
-ALIKE = 0.25
+ALIKE = 0.15
 """Maps are alike if they put the tissue's colours within this many standard deviations of each other."""
 WINDOWS, WINDOW, SCALE = 256, 56, 2.0
 
