@@ -15,14 +15,7 @@ import typer
 from benchmarks import DATA
 from benchmarks.generated import colon_slide, tiny_encoder
 from benchmarks.measures import in_new_process
-from benchmarks.speed.features import DEFAULT
-
-SIDES = {
-    DEFAULT: 18_000,
-    "resnet18.a1_in1k": 18_000,
-    "vit_small_patch16_224.augreg_in21k_ft_in1k": 14_000,
-    "vgg16.tv_in1k": 9_000,
-}
+from benchmarks.speed.features import DEFAULT, RESNET50
 
 
 def as_jpeg2000(source):
@@ -48,6 +41,14 @@ def cohort(work):
     return path
 
 
+def model(work):
+    import napari_msdamil as msd
+
+    if not (path := work / "model").exists():
+        msd.train(cohort(work)).save(path)
+    return path
+
+
 def write_encoder(work):
     return tiny_encoder(Path(work))
 
@@ -59,12 +60,15 @@ def main(
     tiatoolbox: str = "",
     napari_wsi: str = "",
 ):
-    def slide(side, mpp=0.5):
-        return colon_slide(work / f"{side}-{mpp}.svs", side, mpp=mpp, seed=7)
+    def slide(side, mpp=0.5, tissue=0.16):
+        return colon_slide(work / f"{side}-{mpp}-{tissue}.svs", side, mpp=mpp, tissue=tissue, seed=7)
 
     peers = [f"--lazyslide={lazyslide}", f"--tiatoolbox={tiatoolbox}"]
     runs = {  # the arguments of each run of a benchmark; its inputs are made only if it is chosen
-        "features": lambda: [[slide(side), "--encoder", name, *peers] for name, side in SIDES.items()],
+        "features": lambda: [[slide(10_000), "--encoder", name, *peers] for name in (DEFAULT, RESNET50)],
+        "first_answer": lambda: [[model(work), *[slide(40_000)] * 3]],
+        "fine_maps": lambda: [[model(work), slide(40_000, tissue=0.03)]],
+        "tissue": lambda: [[slide(40_000)]],
         "pipeline": lambda: [[slide(18_000), slide(36_000, 0.25), as_jpeg2000(slide(18_000))]],
         "predicting": lambda: [
             [cohort(work), slide(40_000)],
@@ -75,7 +79,7 @@ def main(
         "demo": lambda: [[]],
         "algorithm": lambda: [[]],
         "viewing": lambda: [[slide(40_000), f"--peer={napari_wsi}"]],
-        "widgets": lambda: [[cohort(work), slide(40_000)]],
+        "widgets": lambda: [[cohort(work), slide(40_000, tissue=0.03)]],
         "results": lambda: [[slide(40_000)], [slide(126_000)]],
         "segmenter": lambda: [[slide(40_000)]],
         "registration": lambda: [[slide(40_000), work / "40000-ihc.tif"]],

@@ -1,8 +1,9 @@
 """Slide to features, side by side with LazySlide and TIAToolbox.
 
-Every row is a process of its own, with an empty cache, the same weights, and 224 px patches at 0.5 µm/px. The
-clock runs from opening the file to the last feature, tissue detection included. Imports and loading the
-network are start-up. --lazyslide and --tiatoolbox each name the Python of a venv that has that peer.
+Each tool has a process of its own, with an empty cache, the same weights, and 224 px patches at 0.5 µm/px.
+The clock runs from opening the file to the last feature, tissue detection included. Imports and loading the
+network are start-up. After its defaults, LazySlide runs again with each of some other settings, already warm.
+--lazyslide and --tiatoolbox each name the Python of a venv that has that peer.
 """
 
 import os
@@ -10,7 +11,16 @@ from pathlib import Path
 
 from benchmarks.measures import Stopwatch, empty_cache, in_new_process, peak_gb
 
-DEFAULT = "resnet50.a1_in1k"
+DEFAULT, RESNET50 = "dinov2-small-8", "resnet50.a1_in1k"
+TUNED = [{"batch_size": 2}, {"batch_size": 4}, {"batch_size": 8, "num_workers": 1}]
+
+
+def timm_network(encoder):
+    """Return timm's name and arguments for an encoder. The default one is a transformer's first blocks."""
+    if encoder != DEFAULT:
+        return encoder, {}
+    first_blocks = {"depth": 8, "pretrained_strict": False, "global_pool": "avg", "fc_norm": False}
+    return "vit_small_patch14_dinov2.lvd142m", {"img_size": 224, **first_blocks}
 
 
 def ours(slide, encoder):
@@ -24,16 +34,18 @@ def ours(slide, encoder):
 
 def lazyslide(slide, encoder):
     import lazyslide as zs
-    import timm
     import wsidata
+    from lazyslide_models import TimmModel
 
-    timm.create_model(encoder, pretrained=True)
+    name, arguments = timm_network(encoder)
+    model = TimmModel(name, **arguments)
+    model.img_size = (224, 224)
 
-    def run():
+    def run(**options):
         wsi = wsidata.open_wsi(slide, store=os.environ["MSDAMIL_CACHE"] + "/store.zarr")
         zs.pp.find_tissues(wsi)
         zs.pp.tile_tissues(wsi, 224, mpp=0.5)
-        zs.tl.feature_extraction(wsi, encoder, device="cpu")
+        zs.tl.feature_extraction(wsi, model, device="cpu", pbar=False, **options)
         return len(wsi["tiles"])
 
     return run
@@ -46,7 +58,8 @@ def tiatoolbox(slide, encoder):
     from tiatoolbox.models.engine.deep_feature_extractor import DeepFeatureExtractor
 
     model = TimmBackbone("resnet18", pretrained=False)
-    model.feat_extract = timm.create_model(encoder, pretrained=True, num_classes=0)
+    name, arguments = timm_network(encoder)
+    model.feat_extract = timm.create_model(name, pretrained=True, num_classes=0, **arguments)
     engine, out = DeepFeatureExtractor(model, batch_size=32), Path(os.environ["MSDAMIL_CACHE"]) / "out"
     patches = {"patch_input_shape": (224, 224), "stride_shape": (224, 224), "patch_mode": False}
     scale = [{"units": "mpp", "resolution": 0.5}]
@@ -60,32 +73,36 @@ def tiatoolbox(slide, encoder):
     return run
 
 
-def timed(tool, *arguments):
+def timed(tool, slide, encoder, settings):
     with Stopwatch() as start:
-        run = {each.__name__: each for each in (ours, lazyslide, tiatoolbox)}[tool](*arguments)
-    with Stopwatch() as work:
-        patches = run()
-    return {"patches": patches, "seconds": work.seconds, "start": start.seconds, "peak": peak_gb()}
+        run = {each.__name__: each for each in (ours, lazyslide, tiatoolbox)}[tool](slide, encoder)
+    rows = []
+    for options in settings:
+        with Stopwatch() as work:
+            patches = run(**options)
+        rows.append({"patches": patches, "work": str(work), "rate": patches / work.seconds})
+    return rows, start.seconds, peak_gb()
 
 
-def measure(title, *arguments, **options):
-    """Print a row, and return its patches a second."""
+def measure(tool, slide, encoder, settings=({},), **options):
+    """Print a row for each of the settings, and return their patches a second."""
     with empty_cache() as folder:
         (folder / "cache").mkdir()
-        row = in_new_process(timed, *arguments, **options)
-    rate = row["patches"] / row["seconds"]
-    text = "{patches} patches in {seconds:.1f} s, start-up {start:.1f} s, peak {peak:.1f} GB".format(**row)
-    print(f"  {title:24}{rate:6.1f}/s  {text}", flush=True)
-    return rate
+        rows, start, peak = in_new_process(timed, tool, slide, encoder, settings, **options)
+    print(f"  {tool}: start-up {start:.1f} s, peak {peak:.1f} GB")
+    for chosen, row in zip(settings, rows, strict=True):
+        print("    {rate:5.1f}/s  {patches} patches in {work}".format(**row), chosen or "", flush=True)
+    return [row["rate"] for row in rows]
 
 
 def main(slide: Path, encoder: str = DEFAULT, lazyslide: str = "", tiatoolbox: str = ""):
-    pythons = {"lazyslide": lazyslide, "tiatoolbox": tiatoolbox}
     print(encoder, flush=True)
-    rates = {"ours": measure("ours", "ours", slide, encoder)}
-    if encoder == DEFAULT:
-        for isa in ("AVX512_CORE", "AVX2"):
-            rates[isa] = measure(f"ours, {isa}", "ours", slide, encoder, ONEDNN_MAX_CPU_ISA=isa)
-    peers = [measure(name, name, slide, encoder, python=python) for name, python in pythons.items() if python]
-    for name, rate in rates.items() if peers else ():
-        print(f"  {name}: {rate / max(peers):.1f}x the faster peer", flush=True)
+    (own,) = measure("ours", slide, encoder)
+    peers = []
+    if lazyslide:
+        peers.append(measure("lazyslide", slide, encoder, [{}, *TUNED], python=lazyslide))
+    if tiatoolbox:
+        peers.append(measure("tiatoolbox", slide, encoder, python=tiatoolbox))
+    if peers:
+        usual = max(rates[0] for rates in peers)
+        print(f"  {own / usual:.2f}x the faster peer's defaults, {own / max(map(max, peers)):.2f}x its best")

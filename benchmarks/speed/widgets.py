@@ -2,23 +2,27 @@
 
 A stall is the time for which the GUI's thread could not answer a timer that is due every 5 ms.
 `gui_cpu_ms` is the most processor time that the thread itself took between two such ticks.
+Predict is also timed through the API, in the same process.
 It needs a display. Without --ihc, the slide is aligned with itself.
 """
 
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, thread_time
+from unittest import mock
 
 import napari
 import numpy as np
 import psutil
 from qtpy.QtCore import QEventLoop, QTimer
 
-from benchmarks.measures import empty_cache
+import napari_msdamil as msd
+from benchmarks.measures import Stopwatch, empty_cache, peak_gb
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.files import data_folder
 from napari_msdamil.gui.common.worker import JobPanel
@@ -26,7 +30,7 @@ from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.workspace import workspace_of
 from napari_msdamil.storage.study import open_study
 
-CASES, ROWS = 100, 5000
+ROWS = 5000
 FIGURES: dict[str, dict[str, float]] = {}
 
 
@@ -89,12 +93,12 @@ def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
     job("Train", widget.train_button.click, widget.jobs, 3)
 
 
-def review(viewer: napari.Viewer) -> None:
+def review(viewer: napari.Viewer, cases: int) -> None:
     widget = dock(viewer, "Review")
     step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
     timed(lambda: None, idle(widget.reader))
     table, rows, times, memory = widget.worklist.table, widget.worklist.model.rows, [], []
-    for index in range(CASES + 1):
+    for index in range(cases + 1):
         folder = rows[row := index % len(rows)].folder
 
         def shown(folder: Path = folder) -> bool:
@@ -110,7 +114,7 @@ def review(viewer: napari.Viewer) -> None:
         "median": round(np.median(times), 2),
         "most": round(max(times[1:]), 2),
     }
-    FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, CASES + 1, 20)}
+    FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, cases + 1, 20)}
     viewer.layers.clear()
 
 
@@ -135,28 +139,36 @@ def long_tables(viewer: napari.Viewer) -> None:
 def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
     predict = dock(viewer, "Predict")
 
-    def heat() -> bool:
-        return idle(predict.jobs)() or (len(viewer.layers) > 1 and np.isfinite(viewer.layers[-1].data).any())
+    def answered() -> bool:
+        return idle(predict.jobs)() or predict.scores.headline.text().startswith("Provisional")
 
-    step("Open the slide", lambda: workspace_of(viewer).slides.open(slide))
-    step("Predict: the first heatmap cells", predict.predict_button.click, heat)
-    step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
+    workspace = workspace_of(viewer)
+    step("Open the slide", lambda: workspace.slides.open(slide))
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, MSDAMIL_CACHE=folder):
+        model = msd.load_model(workspace.session.library.model_folder(workspace.session.model))
+        step("Predict: the first answer", predict.predict_button.click, answered)
+        step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
     step("Predict: to the end", predict.predict_button.click, idle(predict.jobs))
     step("Predict: again, from the cache", predict.predict_button.click, idle(predict.jobs))
+    with empty_cache(), Stopwatch() as watch:
+        msd.predict(model, slide)
+    ratio = FIGURES["Predict: to the end"]["seconds"] / watch.seconds
+    FIGURES["Predict in the API"] = {"seconds": round(watch.seconds, 2), "widget over API": round(ratio, 2)}
     segment = dock(viewer, "Segment")
     job("Segment", segment.segment_button.click, segment.jobs, 2)
     compare = dock(viewer, "Compare")
     job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
 
 
-def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "") -> None:
+def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "", cases: int = 100) -> None:
     with empty_cache():
         viewer = napari.Viewer()
         viewer.window.resize(1366, 728)
         step("Open the widgets", lambda: workspace_of(viewer))
         train(viewer, cohort, encoder)
-        review(viewer)
+        review(viewer, cases)
         one_slide(viewer, slide, ihc or slide)
+        FIGURES["Peak memory"] = {"GB": round(peak_gb(), 2)}
         long_tables(viewer)
         viewer.close()
     print(json.dumps(FIGURES, indent=1))
