@@ -55,9 +55,16 @@ def test_small_slides_get_the_full_model_at_no_further_cost(six, quick, encoded)
     assert len(encoded) == 6 * 2 * 4
 
 
+def test_a_draft_leaves_out_a_slide_that_cannot_be_read(six, quick, small_drafts, tmp_path):
+    (broken := tmp_path / "broken.tif").write_bytes(b"no slide")
+    draft = msd.train([*six, msd.Case(broken, "plain", "x")], quick, draft=True)
+    assert draft.settings.draft and draft.held_out["unscored"] == {"dotted": 0, "plain": 1}
+    assert [reason.startswith(str(broken)) for reason in draft.failures] == [True]
+
+
 def test_a_draft_is_marked_in_all_that_comes_of_it(six, quick, encoded, small_drafts, tmp_path, run):
     write_cohort(six, table := tmp_path / "cohort.csv")
-    options = "--encoder", quick.encoder, "--folds", 3, "--epochs", 1, "--augment", 0, "--out"
+    options = "--encoder", quick.encoder, "--folds", 3, "--epochs", 1, "--out"
     status, printed = run("train", table, "--draft", *options, tmp_path / "draft")
     assert status == 0 and "ms-da-mil draft (fast)" in printed and "on 3 patches of each slide" in printed
     assert len(encoded) == 6 * 4

@@ -114,6 +114,12 @@ def open_case(
     return slide, read_regions(case.roi, slide, progress) if case.roi else None, mask
 
 
+def survey_case(settings: Resolved, case: Case, progress: Progress) -> Survey:
+    """As `survey_tissue`, within the case's regions."""
+    slide, regions, _ = open_case(replace(case, mask=None), settings)
+    return survey_tissue(slide, regions, settings, progress)
+
+
 @despite_damage
 def survey_tissue(slide: Slide, regions: Map | None, settings: Resolved, progress: Progress) -> Survey:
     """Return the patches of all tissue, or of that within `regions`, whatever the method's views."""

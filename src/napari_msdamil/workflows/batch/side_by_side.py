@@ -57,3 +57,4 @@ def side_by_side(
         finally:
             for share in shares:
                 share.cancel()
+            pool.shutdown(cancel_futures=True)

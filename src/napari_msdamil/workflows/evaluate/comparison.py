@@ -196,10 +196,9 @@ def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progre
     settings = entrants[0].facts.resolved()
     unknown = [case for case in cases if case.fingerprint not in known]
     for case, share in progress.parts("Measuring tissue", unknown):
-        from napari_msdamil.workflows.survey import open_case, survey_tissue
+        from napari_msdamil.workflows.survey import survey_case
 
-        slide, regions, _ = open_case(replace(case, mask=None), settings)
-        known[case.fingerprint] = survey_tissue(slide, regions, settings, share).area
+        known[case.fingerprint] = survey_case(settings, case, share).area
     return np.array([known[case.fingerprint] for case in cases])
 
 

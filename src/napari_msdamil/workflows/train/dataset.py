@@ -1,6 +1,7 @@
 """A cohort made ready for training: checked, cut into patches and encoded."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,22 +11,23 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import patient_key, unify
 from napari_msdamil.cohort.roles import headers_of
-from napari_msdamil.core.errors import Failure, InputError, listed
+from napari_msdamil.core.errors import Failure, InputError, SlideError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import sampled_features
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.familiarity import Signature, signature_of
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks import Task, task_type
 from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
+from napari_msdamil.workflows.batch.side_by_side import side_by_side
 from napari_msdamil.workflows.embed import Tools, signature_sample, training_parts, training_sample
-from napari_msdamil.workflows.survey import Survey
+from napari_msdamil.workflows.survey import Survey, survey_case
 from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
 
 
@@ -82,6 +84,8 @@ def encoded(
     settings = tools.settings
     if unlabelled:
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
+    if settings.draft and not settings.scheduler and not is_imported(settings.encoder):
+        side_by_side("Finding tissue", labelled, partial(_find_tissue, settings), lambda *_: None, progress)
     spool = Spool()
     job = partial(_prepared, tools, spool)
     outcomes = [
@@ -124,6 +128,12 @@ def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Tas
 
 def domain_of(case: Case, settings: Settings) -> str:
     return digest(case.site if settings.domain == "site" else patient_key(case))
+
+
+def _find_tissue(settings: Resolved, case: Case, progress: Progress) -> None:
+    """Put it in the cache. That is much of a draft's work, and one slide's keeps only one core busy."""
+    with suppress(SlideError):  # encoding reports it
+        survey_case(settings, case, progress.quiet())
 
 
 @despite_damage

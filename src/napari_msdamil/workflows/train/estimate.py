@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools, training_parts
 from napari_msdamil.workflows.imported import with_imported
-from napari_msdamil.workflows.survey import Survey, open_case, survey_tissue
+from napari_msdamil.workflows.survey import Survey, survey_case
 
 SAMPLE = 6
 DRAFT_LEAD = 4
@@ -72,11 +73,7 @@ def estimate_with(tools: Tools, cohort: Sequence[Case], progress: Progress) -> E
 
 def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress) -> list[Survey]:
     """Return the tissue of a few slides that are spread over the cohort."""
-
-    def look(case: Case, share: Progress) -> Survey:
-        slide, regions, _ = open_case(replace(case, mask=None), settings)
-        return survey_tissue(slide, regions, settings, share)
-
+    look = partial(survey_case, settings)
     outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
     if not (surveys := [each for each in outcomes if isinstance(each, Survey)]):
         raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
