@@ -9,12 +9,10 @@ It needs a display. Without --ihc, the slide is aligned with itself.
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, thread_time
-from unittest import mock
 
 import napari
 import numpy as np
@@ -23,8 +21,10 @@ from qtpy.QtCore import QEventLoop, QTimer
 
 import napari_msdamil as msd
 from benchmarks.measures import Stopwatch, empty_cache, peak_gb
+from napari_msdamil.cache.eviction import shrink
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.files import data_folder
+from napari_msdamil.gui.common.job import JOBS
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.workspace import workspace_of
@@ -143,11 +143,13 @@ def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
         return idle(predict.jobs)() or predict.scores.headline.text().startswith("Provisional")
 
     workspace = workspace_of(viewer)
+    model = msd.load_model(workspace.session.library.model_folder(workspace.session.model))
+    model.backbone()
     step("Open the slide", lambda: workspace.slides.open(slide))
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, MSDAMIL_CACHE=folder):
-        model = msd.load_model(workspace.session.library.model_folder(workspace.session.model))
-        step("Predict: the first answer", predict.predict_button.click, answered)
-        step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
+    step("Predict: the first answer", predict.predict_button.click, answered)
+    step("Predict: cancel", predict.jobs.cancel_button.click, idle(predict.jobs))
+    timed(lambda: None, lambda: not any(each.is_alive() for each in JOBS))
+    shrink(0)
     step("Predict: to the end", predict.predict_button.click, idle(predict.jobs))
     step("Predict: again, from the cache", predict.predict_button.click, idle(predict.jobs))
     with empty_cache(), Stopwatch() as watch:
