@@ -41,7 +41,8 @@ def test_a_sample_maps_the_whole_slide_and_no_order_changes_the_final_answer(
     result, answers = watched(toy_model, slide)
     first = answers[0]
     assert (first.seen, first.patches, first.prediction) == (40, 120, result.prediction)
-    assert str(first).startswith("Provisional: dotted") and str(first).endswith("120 patches of wide.tiff")
+    assert str(first) == "Provisional: not reliable (leans to dotted), from 40 of 120 patches of wide.tiff"
+    assert result.unfamiliar and "far more tissue" in first.notes[-1]
     final = result.attention[0.5].values
     np.testing.assert_array_equal(np.isfinite(first.attention[0.5].values), np.isfinite(final))
     errors = [np.nanmean(np.abs(each.attention[0.5].values - final)) for each in answers]
@@ -86,7 +87,7 @@ def test_a_run_that_is_cancelled_at_its_first_answer_stores_none_and_keeps_its_f
         "--encoder",
         toy_model.settings.encoder,
     )
-    assert status == 0 and text.count("Provisional: dotted") == 1
+    assert status == 0 and text.count("Provisional: ") == 1
 
 
 def square(side):

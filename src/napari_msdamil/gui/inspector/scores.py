@@ -44,7 +44,7 @@ class ScorePanel(QWidget):
         self.headline.setStyleSheet("font-size: 12pt; font-style: italic")
         self.headline.setText(so_far.headline)
         self.flags.setText(f"This is an estimate {so_far.basis}. It may change, and can miss a small focus.")
-        self.notes.setText("")
+        self.notes.setText("\n".join(so_far.notes))
         self.table.setText("")
 
 

@@ -1,6 +1,6 @@
 """A slide's answer and maps from the patches that have been scored so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Interim
+from napari_msdamil.exports.wording import short_answer
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import Task
@@ -30,10 +31,17 @@ class Provisional(Score, Interim):
     seen: int
     patches: int
     draft: bool = False
+    unfamiliar: bool = False
+    notes: Sequence[str] = ()
 
     @property
     def headline(self) -> str:
-        return f"Provisional{' (draft model)' * self.draft}: {self.task.headline(self.scores)}"
+        answer = (
+            f"not reliable (leans to {short_answer(self)})"
+            if self.unfamiliar
+            else self.task.headline(self.scores)
+        )
+        return f"Provisional{' (draft model)' * self.draft}: {answer}"
 
     @property
     def basis(self) -> str:
@@ -66,6 +74,8 @@ def provisional(blank: Result, task: Task, outputs: Mapping[str, Outputs], score
         seen=int(known.sum()),
         patches=len(known),
         draft=blank.draft,
+        unfamiliar=blank.unfamiliar,
+        notes=blank.notes,
     )
 
 

@@ -87,7 +87,6 @@ def examine(
     members = [member for member in model.members if member.view in surveyed.views]
     if not members:
         raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
-    outputs = _outputs(members, surveyed, tools, model.task, focus, progress)
     notes = [*surveyed.notes, *_differences(model, surveyed)]
     trained_on = slide.look_up(model.training) is not None
     if trained_on:
@@ -103,8 +102,17 @@ def examine(
         draft=model.settings.draft,
         regions=regions_key(regions),
     )
+    outputs = _outputs(
+        members, surveyed, tools, model.task, _at_first_sight(blank, model, surveyed), focus, progress
+    )
     result = answer(blank, model.task, model.members, outputs)
     return result, _signature(surveyed, result, tools, progress.quiet())
+
+
+def _at_first_sight(blank: Result, model: Model, surveyed: Survey) -> Result:
+    """Flag what is unfamiliar before any patch is encoded: the stain, and the amount of tissue."""
+    spreads = {name: each for name, each in model.spreads.items() if name in ("stain", "amount")}
+    return flagged(blank, spreads, signature_of(np.empty(0), surveyed.moments, surveyed.area))
 
 
 def _signature(surveyed: Survey, result: Result, tools: Tools, progress: Progress) -> Signature:
@@ -120,10 +128,11 @@ def _outputs(
     surveyed: Survey,
     tools: Tools,
     task: Task,
+    blank: Result,
     focus: Focus | None,
     progress: Progress,
 ) -> dict[str, Outputs]:
-    """Return the outputs of each view, and emit provisional answers meanwhile."""
+    """Return the outputs of each view, and meanwhile emit provisional answers with the notes of `blank`."""
     protocol = protocol_for(tools.settings)
     for network in (network for member in members for network in member.networks):
         network.to(protocol.scoring_device())
@@ -165,7 +174,6 @@ def _outputs(
         detail[member.view][scale][batch.rows] = member.detail(scale, squares)
 
     order = TellingFirst([each.grid for each in parts], focus)
-    blank = Result.of(surveyed.slide, draft=tools.settings.draft)
     shown = -np.inf
     moved = monotonic()
     view = None
