@@ -10,7 +10,7 @@ import torch
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.calibration import patient_weights, recalibration
-from napari_msdamil.methods.closed_form.blend import Evidence, fit_attention
+from napari_msdamil.methods.closed_form.blend import Evidence, best_attention, calibrate
 from napari_msdamil.methods.closed_form.ridge import (
     Moments,
     domain_differences,
@@ -18,12 +18,12 @@ from napari_msdamil.methods.closed_form.ridge import (
     fit_ridge,
     moments_of,
 )
+from napari_msdamil.methods.closed_form.strangeness import fit_strangeness
 from napari_msdamil.methods.networks.linear import EvidenceAttention, Probe
 from napari_msdamil.methods.networks.network import Network
-from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.pooling.attention import Attention
 from napari_msdamil.methods.pooling.base import Pooling, log_softmax
-from napari_msdamil.methods.pooling.readout import attention_weights
+from napari_msdamil.methods.pooling.readout import FIRMNESS, attention_weights
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.training.bags import Bag, spread_bag
 from napari_msdamil.methods.training.events import Epoch
@@ -32,8 +32,12 @@ from napari_msdamil.methods.training.job import Job, Trained
 PARTS = 4
 STIFFNESS = (0.4, 0.1)
 """A stiff ridge holds best at other hospitals, so the next is tried only while loosening pays."""
+SEARCH_STIFFNESS = 6.0
+"""A looser ridge learns the noise of the few patches that it attended to, and then attends to those again."""
 LEAST_GAIN = 2.0
-"""A looser ridge or a later round must lower the cost, a log-likelihood, by this much."""
+"""What is not preferred must lower the cost, a log-likelihood, by this much."""
+MANY_PATCHES = 100
+"""On larger slides later rounds are preferred. The means may tell the classes apart and miss a smaller focus."""
 
 Ridges = list[tuple[np.ndarray, np.ndarray]]
 """For each scale the weights, (parts, features, outputs), and biases of the ridge without each inner part."""
@@ -58,11 +62,13 @@ def train_closed_form(job: Job, settings: Resolved, pooling: Pooling, progress: 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    stiffness: float
     ridges: Ridges
     evidence: Evidence
     predictor: EvidenceAttention
     cost: float
+
+    def beats(self, preferred: "_Fit") -> bool:
+        return self.cost < preferred.cost - LEAST_GAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,31 +101,35 @@ class _Rounds:
         return (np.argsort(order) % PARTS)[self.patients]
 
     def run(self) -> Trained:
-        means = [np.broadcast_to(each.means, (PARTS, *each.means.shape)) for each in self.moments]
-        best = self._fit(means, STIFFNESS[0])
-        for stiffness in STIFFNESS[1:]:
-            if (trial := self._fit(means, stiffness)).cost > best.cost - LEAST_GAIN:
-                break
-            best = trial
         rounds = self.settings.epochs if self.pooling.attends else 1
-        trial = best
-        for number in range(1, rounds + 1):
-            if number > 1:  # a faint focus can take several rounds to stand out, so none ends them
-                attended = [self._attended(trial, scale) for scale in range(len(means))]
-                trial = self._fit(attended, best.stiffness)
-            if trial.cost < best.cost - LEAST_GAIN:
-                best = trial
-            loss = trial.cost / trial.evidence.weights.sum()
-            self.progress.emit(Epoch(self.job.name, number, rounds, loss, None))
-        return self._trained(best)
+        pooled = [np.broadcast_to(each.means, (PARTS, *each.means.shape)) for each in self.moments]
+        best = trial = self._loosened(self._fit(pooled, STIFFNESS[0]), pooled, STIFFNESS[1:])
+        self._report(trial, 1, rounds)
+        for number in range(2, rounds + 1):
+            pooled = [self._attended(trial, scale) for scale in range(len(pooled))]
+            trial = self._fit(pooled, SEARCH_STIFFNESS)
+            if number == rounds:
+                trial = self._loosened(trial, pooled, STIFFNESS)
+            self._report(trial, number, rounds)
+        is_large = np.median(best.evidence.sizes) > MANY_PATCHES
+        preferred, other = (trial, best) if is_large else (best, trial)
+        return self._trained(other if other.beats(preferred) else preferred)
+
+    def _report(self, fit: _Fit, number: int, rounds: int) -> None:
+        self.progress.emit(Epoch(self.job.name, number, rounds, fit.cost / fit.evidence.weights.sum(), None))
+
+    def _loosened(self, fit: _Fit, pooled: Sequence[np.ndarray], steps: Sequence[float]) -> _Fit:
+        for stiffness in steps:
+            if not (trial := self._fit(pooled, stiffness)).beats(fit):
+                break
+            fit = trial
+        return fit
 
     def _fit(self, pooled: Sequence[np.ndarray], stiffness: float) -> _Fit:
         """Run both stages on each scale's `pooled` features, (parts, bags, features)."""
         ridges = [self._ridges(*each, stiffness) for each in zip(self.moments, pooled, strict=True)]
         evidence = self._evidence(ridges)
-        return _Fit(
-            stiffness, ridges, evidence, *fit_attention(evidence, self.job.task, attends=self.pooling.attends)
-        )
+        return _Fit(ridges, evidence, *best_attention(evidence, self.job.task, attends=self.pooling.attends))
 
     def _ridges(
         self, moments: Moments, pooled: np.ndarray, stiffness: float
@@ -156,22 +166,38 @@ class _Rounds:
         )
 
     def _attended(self, fit: _Fit, scale: int) -> np.ndarray:
-        """Return the bags' features as each part's ridge would pool them, (parts, bags, features)."""
+        """Return the bags' features under each part's gentle attention, (parts, bags, features)."""
         solutions, biases = fit.ridges[scale]
         attended = []
         for bag in self.bags:
             self.progress.advance(0)
             features = features_of(bag, scale)
             h = features @ np.concatenate(solutions, axis=1) + biases.ravel()
-            logits = fit.predictor.logits(torch.from_numpy(h).view(-1, biases.shape[1])).view(-1, PARTS)
-            attended.append(attention_weights(logits.numpy(), bag.shares(scale)[:, None]).T @ features)
-        share = float(fit.predictor.mix[-1])
-        return share * np.stack(attended, axis=1) + (1 - share) * self.moments[scale].means
+            logits = FIRMNESS[0] * fit.predictor.logits(torch.from_numpy(h).view(len(h), PARTS, -1)).numpy()
+            attended.append(attention_weights(logits, bag.shares(scale)[:, None]).T @ features)
+        return np.stack(attended, axis=1)
+
+    def _with_strangeness(self, fit: _Fit, probes: Sequence[Probe]) -> _Fit:
+        """Fit the probes' strangeness, and add it to the evidence."""
+        evidence = fit.evidence
+        logits = evidence.by_bag(fit.predictor.logits(torch.from_numpy(evidence.h)).numpy())
+        scales = []
+        for scale, (probe, moments) in enumerate(zip(probes, self.moments, strict=True)):
+            attention = [
+                weight * attention_weights(own[scale], bag.shares(scale))
+                for weight, own, bag in zip(evidence.weights, logits, self.bags, strict=True)
+            ]
+            scales.append(fit_strangeness(probe, moments, self.bags, scale, attention, self.progress))
+        strangeness = np.concatenate([each for bag in zip(*scales, strict=True) for each in bag])
+        return replace(fit, evidence=replace(evidence, strangeness=strangeness))
 
     def _trained(self, fit: _Fit) -> Trained:
         """The network has the mean of the parts' ridges, whose evidence stage 2 was calibrated on."""
         task = self.job.task
         probes = [_probe(solutions.mean(axis=0), biases.mean(axis=0)) for solutions, biases in fit.ridges]
+        if self.pooling.attends:
+            fit = self._with_strangeness(fit, probes)
+        calibrate(fit.predictor, fit.evidence, task, attends=self.pooling.attends)
         network = Network(probes, fit.predictor).eval()
         logits = self._logits(fit)
         if not isinstance(self.pooling, Attention):  # stage 2 has calibrated the mean, and not this pooling
@@ -187,16 +213,15 @@ class _Rounds:
 
     def _logits(self, fit: _Fit) -> np.ndarray:
         """Return each bag's logits, pooled as a new slide's are."""
-        ends = np.cumsum(fit.evidence.counts)[:-1]
-        outputs = np.split(fit.predictor(torch.from_numpy(fit.evidence.h)).numpy(), ends)
-        shares = np.split(fit.evidence.shares, ends)
+        evidence = fit.evidence
+        probed = np.column_stack([evidence.h, np.full(len(evidence.h), evidence.strangeness, np.float32)])
+        outputs = evidence.by_bag(fit.predictor(torch.from_numpy(probed)).numpy())
+        pairs = zip(outputs, evidence.by_bag(evidence.shares), strict=True)
         readout = fit.predictor.readout
-        bags = [slice(start, start + len(fit.ridges)) for start in range(0, len(shares), len(fit.ridges))]
-        return np.array([self.pooling.read_out(outputs[bag], shares[bag], readout) for bag in bags])
+        return np.array([self.pooling.read_out(*each, readout) for each in pairs])
 
 
 def _probe(solution: np.ndarray, bias: np.ndarray) -> Probe:
-    with seeded():
-        probe = Probe(*solution.shape)
-    probe.load_state_dict({"weight": torch.from_numpy(solution.T), "bias": torch.from_numpy(bias)})
+    probe = Probe(*solution.shape)
+    probe.set(weight=solution, bias=bias)
     return probe

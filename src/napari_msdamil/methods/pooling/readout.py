@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FIRMNESS = (0.5, 1.0)
+"""Evidence is pooled under attention twice, with its logits times each of these: gently, and in full."""
 LARGER = 4.0
 """A slide with this many times the tissue of the largest training slides is read only as a large one."""
 
 
 @dataclass(frozen=True)
 class Readout:
-    """`mix` weighs each scale's mean evidence and, last, the evidence under attention. It sums to one.
+    """`mix` weighs each scale's mean evidence and then the evidence under attention. It sums to one.
 
     `size` is the tissue of the largest training slides, in patches. Beyond it `large_mix` and `large_bias`
     take over, which were fitted to merged slides. No two logits of an answer differ by more than `limit`.
@@ -42,7 +44,8 @@ def attention_weights(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def pooled_evidence(scales: Sequence[np.ndarray], shares: Sequence[np.ndarray]) -> np.ndarray:
-    """Return each scale's mean evidence and then that under attention, (scales + 1, outputs)."""
+    """Return each scale's mean evidence and then that under attention, (scales + 2, outputs)."""
     means = [own @ outputs[:, 1:] / own.sum() for outputs, own in zip(scales, shares, strict=True)]
     outputs = np.concatenate(scales, dtype=np.float64)
-    return np.array([*means, attention_weights(outputs[:, 0], np.concatenate(shares)) @ outputs[:, 1:]])
+    weights = attention_weights(np.outer(outputs[:, 0], FIRMNESS), np.concatenate(shares)[:, None])
+    return np.concatenate([means, weights.T @ outputs[:, 1:]])

@@ -1,0 +1,51 @@
+"""What the training patches of one scale are like, so that attention can keep off those that are not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from sklearn.utils.extmath import randomized_svd
+
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.methods.closed_form.ridge import Moments, features_of
+from napari_msdamil.methods.networks.linear import RANK, Probe
+from napari_msdamil.methods.training.bags import Bag
+
+USUAL = 0.9
+"""This share of the attention in training lies on tissue that is not strange at all."""
+
+
+def fit_strangeness(
+    probe: Probe,
+    moments: Moments,
+    bags: Sequence[Bag],
+    scale: int,
+    attention: Sequence[np.ndarray],
+    progress: Progress,
+) -> list[np.ndarray]:
+    """Give the probe its measure of strangeness, and return that of each bag's patches.
+
+    What is usual goes by each bag's `attention` on its patches, so that a rare disease is not strange itself.
+    """
+    units = 1 / np.sqrt(moments.variances)
+    covariance = (moments.within + np.cov(moments.means.T, bias=True)) * np.outer(units, units)
+    slides = sum(not bag.variant for bag in bags)
+    probe.set(mean=moments.means.mean(axis=0), units=units, axes=_axes(covariance, slides))
+    distances = []
+    for bag in bags:
+        progress.advance(0)
+        distances.append(probe.distances(torch.from_numpy(features_of(bag, scale))))
+    weights = np.concatenate(attention)
+    probe.set(usual=np.quantile(torch.cat(distances).numpy(), USUAL, weights=weights, method="inverted_cdf"))
+    return [probe.strangeness(each).numpy() for each in distances]
+
+
+def _axes(covariance: np.ndarray, slides: int) -> np.ndarray:
+    """With at most a quarter as many axes as slides, no slide's own vector can be read back."""
+    width = len(covariance)
+    axes = np.zeros((width, RANK))
+    if rank := min(RANK, slides // 4, width // 4):
+        directions, variances, _ = randomized_svd(covariance, rank, random_state=0)
+        rest = max(covariance.trace() - variances.sum(), 0) / (width - rank)
+        axes[:, :rank] = directions * np.sqrt(np.maximum(1 - (rest + 1e-9) / (variances + 1e-9), 0))
+    return axes
