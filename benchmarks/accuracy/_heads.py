@@ -17,7 +17,7 @@ from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import spread_bag
-from napari_msdamil.methods.training.job import Job
+from napari_msdamil.methods.training.job import TrainingJob
 
 EPOCHS = 10
 RATE = 5e-4
@@ -26,7 +26,7 @@ RATE = 5e-4
 def ours(train, validation, settings):
     protocol = protocol_for(settings)
     task = Classification([str(each) for each in sorted({each.target for each in train})])
-    network = protocol.train(Job("fold", task, train, validation), None, msd.Progress()).network
+    network = protocol.train(TrainingJob("fold", task, train, validation), None, msd.Progress()).network
     member = Member("whole", 1.0, [network], settings.alpha, protocol)
 
     def score(example):

@@ -15,7 +15,7 @@ from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.job import Job
+from napari_msdamil.methods.training.job import TrainingJob
 
 TASK = Classification(["a", "b"])
 PROTOCOL = protocol_for(Settings(method="da-mil", device="cpu").resolved())
@@ -30,7 +30,7 @@ def slide(random, label, marked, patches=50):
 
 def train(slides, labels):
     examples = [Example(y, f"{i}", [[x]]) for i, (x, y) in enumerate(zip(slides, labels, strict=True))]
-    network = PROTOCOL.train(Job("run", TASK, examples, []), None, Progress()).network
+    network = PROTOCOL.train(TrainingJob("run", TASK, examples, []), None, Progress()).network
     return Member("whole", 1.0, [network], [1.0], PROTOCOL)
 
 

@@ -178,7 +178,6 @@ def test_a_copy_under_a_second_patient_is_refused(table, quick, crop, tmp_path):
         msd.evaluate(cases, tmp_path / "e", external=[copy], **quick)
 
 
-@pytest.mark.xfail(strict=True, reason="79.7: the mean of the inner ridges overshoots on so few patients")
 def test_a_number_is_near_its_label_after_training_on_ten_patients(toy_cohort, tiny_encoder):
     cases = [
         replace(case, patient=f"p{n % 10}", label=str(n % 10 + 60 * (n % 2)))

@@ -22,7 +22,7 @@ MOST_LEANS = 4
 GAIN_DEVIATION = 1.0
 """The prior's, in logits for each standard deviation of the slides' pooled evidence."""
 FEW_PATCHES = (10, 40)
-"""Attention over a few patches is noisy. On slides of these sizes, gentle and full attention get half that."""
+"""Attention over few patches is noisy. On slides of these sizes, gentle and full attention get half that."""
 LEAST_GAIN = 0.01
 
 

@@ -27,7 +27,7 @@ from napari_msdamil.methods.pooling.readout import FIRMNESS, attention_weights
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.training.bags import Bag, spread_bag
 from napari_msdamil.methods.training.events import Epoch
-from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.job import Trained, TrainingJob
 
 PARTS = 4
 STIFFNESS = (0.4, 0.1)
@@ -37,13 +37,13 @@ SEARCH_STIFFNESS = 6.0
 LEAST_GAIN = 2.0
 """What is not preferred must lower the cost, a log-likelihood, by this much."""
 MANY_PATCHES = 100
-"""On larger slides later rounds are preferred. The means may tell the classes apart and miss a smaller focus."""
+"""On larger slides the last round is preferred: means that part the classes may yet miss a smaller focus."""
 
 Ridges = list[tuple[np.ndarray, np.ndarray]]
 """For each scale the weights, (parts, features, outputs), and biases of the ridge without each inner part."""
 
 
-def train_closed_form(job: Job, settings: Resolved, pooling: Pooling, progress: Progress) -> Trained:
+def train_closed_form(job: TrainingJob, settings: Resolved, pooling: Pooling, progress: Progress) -> Trained:
     """Return the network of the α that does best. Training and validation patients all take turns."""
     examples = [*job.train, *job.validation]
     bags = [spread_bag(each, v, settings.regions) for each in examples for v in range(len(each.variants))]
@@ -75,7 +75,7 @@ class _Fit:
 class _Rounds:
     """The first round fits the ridges to the bags' means, and each further one to what was attended to."""
 
-    job: Job
+    job: TrainingJob
     settings: Resolved
     pooling: Pooling
     alpha: float

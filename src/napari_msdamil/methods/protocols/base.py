@@ -17,7 +17,7 @@ from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.base import Pooling
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.training.bags import Bag, Example
-from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.spool import Instances
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.patches import Patches
@@ -70,7 +70,7 @@ class Protocol(ABC):
         """Return G_f for each of `scales`, and G_y. `width` is that of the backbone's frozen features."""
 
     @abstractmethod
-    def train(self, job: Job, blank: Callable[[], Network], progress: Progress) -> Trained:
+    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
         """Return a calibrated network. `blank` makes a new one with one scale."""
 
     @abstractmethod

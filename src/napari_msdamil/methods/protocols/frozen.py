@@ -14,7 +14,7 @@ from napari_msdamil.methods.closed_form.stages import train_closed_form
 from napari_msdamil.methods.networks.linear import EvidenceAttention, Probe
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.protocols.base import Protocol, Scorer
-from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.spool import Instances
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.patches import Patches
@@ -64,7 +64,7 @@ class Frozen(Protocol):
     def new_network(self, backbone: Callable[[], Backbone], width: int, scales: int, outputs: int) -> Network:
         return Network([Probe(width, outputs) for _ in range(scales)], EvidenceAttention(scales, outputs))
 
-    def train(self, job: Job, blank: Callable[[], Network], progress: Progress) -> Trained:
+    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
         return train_closed_form(job, self.settings, self.pooling, progress)
 
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:

@@ -20,7 +20,7 @@ from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.attention import BAG
 from napari_msdamil.methods.protocols.base import Descent, Protocol, Scorer
 from napari_msdamil.methods.training.bags import Bag, Example, QuarterTurns, chunks, spread_bag
-from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.loop import Training
 from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.methods.training.stages import train_network
@@ -84,7 +84,7 @@ class MsDaMil(Descent):
         predictor = Predictor(extractors[0].width, self.reduce_to, outputs)
         return Network(extractors, predictor, mixed_precision=settings.precision == "auto")
 
-    def train(self, job: Job, blank: Callable[[], Network], progress: Progress) -> Trained:
+    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
         training = Training(job.name, self, job.task, job.train, job.validation, checkpoints=job.checkpoints)
         return train_network(training, blank, progress)
 

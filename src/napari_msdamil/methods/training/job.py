@@ -12,7 +12,7 @@ from napari_msdamil.methods.training.bags import Example
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """`name` also seeds the training, and `checkpoints` is a folder."""
 
     name: str

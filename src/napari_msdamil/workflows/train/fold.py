@@ -18,7 +18,7 @@ from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.job import Job, Trained
+from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.stages import bag_outputs
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.answer import answer, flagged
@@ -113,7 +113,7 @@ class FoldJob:
             if task.can_learn(np.array([each.target for each in train])):
                 name = self.name if view == "whole" else f"{self.name}, {view}"
                 validation = self._examples(self.fold.validation, view)
-                job = Job(name, task, train, validation, self.checkpoints)
+                job = TrainingJob(name, task, train, validation, self.checkpoints)
                 trained[view] = self.protocol.train(job, blank, share)
         if not trained:
             views = ", and some none with ".join(settings.recipe.views)
