@@ -231,15 +231,13 @@ def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
 
 def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
     """Preset fast had other networks in format 1. They are known by their names, also in an adapted model."""
-    format1 = state.get("extractors.0.mean")
-    width = state.get("extractors.0.weight", np.empty(0) if format1 is None else format1).shape[-1]
+    is_format1 = "extractors.0.deviation" in state
+    width = len(state.get("extractors.0.mean", ()))
     if width > MOST_FEATURES:
         raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
     shape = width, len(model.settings.scales), len(model.classes)
     with seeded():
-        network = (
-            model.protocol.new_network(model.backbone, *shape) if format1 is None else format1_network(*shape)
-        )
+        network = format1_network(*shape) if is_format1 else model.protocol.new_network(model.backbone, *shape)
     if "shift" in state:
         network.recalibrate(1.0, np.zeros(len(model.classes)))
     network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
