@@ -39,6 +39,8 @@ SLIDES = 10
 QUICK = "--encoder test_resnet.safetensors --folds 2 --epochs 1 --augment 0 --precision fp32"
 INTO = "--out out --encoder test_resnet.safetensors"
 PREDICT = f"cohort.csv {INTO}"
+DEMO = f"demo --no-gui {INTO}"
+"""Unlike the other commands, it does all its work again each time but for drawing the slides."""
 
 
 def build_study():
@@ -94,6 +96,7 @@ COMMANDS = {  # what made the old output, and what is interrupted
         "tissue slides/0.tiff --use whole.png --out out/tissue.png",
         "tissue slides/0.tiff --use half.png --out out/tissue.png --overwrite",
     ),
+    "demo": (None, DEMO),
     "build a study": (None, build_study),
     "work in a study": (build_study, work_in_study),
     "add results": (lambda: msd.open_study("out"), lambda: msd.open_study("out").add_results("reviewed")),
@@ -244,7 +247,7 @@ def verify(command, old, new):
     done = {
         path: path.stat().st_ino
         for path in Path("out").rglob("*-????????.zarr")
-        if now.get(path) == new.get(path, 0)
+        if now.get(path) == new.get(path, 0) and command != DEMO
     }
     status, said = msdamil(command)
     assert status == 0 or now == new, said

@@ -83,7 +83,21 @@ def test_one_wild_patch_cannot_take_the_attention_of_a_large_slide():
     features = slide(np.random.default_rng(4), 0, 0, 5000)
     features[0, 1::2] += 100
     weights = np.exp(outputs(trained((0, 3)), features).values[0][0, :, 0])
-    assert weights.argmax() == 0 and weights[0] / weights.sum() < 0.1
+    assert weights[0] / weights.sum() < 0.01
+
+
+def test_tissue_that_training_never_showed_draws_less_attention_than_a_focus_with_the_same_evidence():
+    member = trained((0, 3))
+    random = np.random.default_rng(4)
+    focus = slide(random, 1, 5, 200)
+    direction = member.networks[0].extractors[0].weight.numpy()
+    noise = random.normal(0, 4, (5, 64))
+    strange = focus.copy()
+    strange[:5] += noise - noise @ direction @ np.linalg.pinv(direction)
+    known, unknown = (outputs(member, each).values[0][0, :5] for each in (focus, strange))
+    np.testing.assert_allclose(unknown[:, 1:], known[:, 1:], atol=1e-3)
+    assert (unknown[:, 0] < known[:, 0] - 5).all()
+    assert second(member, strange) < 0.5 < second(member, focus)
 
 
 def test_a_small_cohort_is_never_surer_than_its_size_allows():
