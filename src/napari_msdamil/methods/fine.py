@@ -8,8 +8,10 @@ import numpy as np
 from napari_msdamil.core.maps import SQUARE_PIXELS, Map
 from napari_msdamil.tissues.grid import Grid
 
-SMOOTHING = 0.4
-"""The Gaussian's sigma, in patches. A single square says too little alone."""
+SMOOTHING = 45.0
+"""The Gaussian's sigma in µm, about a gland's width. A single square says too little alone."""
+LEAST_SMOOTHING, MOST_SMOOTHING = 0.2, 0.4
+"""Its limits, in patches. Without detail it takes the most, so that no patch's edge shows."""
 
 
 def detail_shape(grid: Grid, classes: int) -> tuple[int, ...]:
@@ -30,7 +32,9 @@ def fine_map(
     """
     side = math.ceil(patches.cell / scale / SQUARE_PIXELS - 1e-6)
     values = patches.values.astype(np.float32).repeat(side, axis=0).repeat(side, axis=1)
-    if cells is not None and detail is not None:
+    smoothing = MOST_SMOOTHING
+    if cells is not None and detail is not None and np.isfinite(detail).any():
+        smoothing = np.clip(SMOOTHING / (patches.cell * patches.span), LEAST_SMOOTHING, MOST_SMOOTHING)
         rows, columns = patches.values.shape
         by_patch = values.reshape(rows, side, columns, side)
         by_patch[cells[:, 0], :, cells[:, 1]] += np.nan_to_num(detail, posinf=0, neginf=0)
@@ -39,7 +43,7 @@ def fine_map(
     if tissue is not None:
         weights *= tissue.resample(fine, average=True).values
     total, weight = (
-        cv2.GaussianBlur(each, (0, 0), SMOOTHING * fine.span, borderType=cv2.BORDER_CONSTANT)
+        cv2.GaussianBlur(each, (0, 0), smoothing * fine.span, borderType=cv2.BORDER_CONSTANT)
         for each in (np.nan_to_num(values) * weights, weights)
     )
     values[:] = np.nan
