@@ -34,7 +34,7 @@ class Merging(NamedTuple):
 
 
 HALF = Merging(0.5, 1)
-FOCUS = Merging(0.1, 8)
+FOCUS = Merging(0.15, 32)
 
 
 @dataclass(frozen=True, eq=False)
