@@ -106,9 +106,8 @@ def toy_masks(monkeypatch):
             ..., 1:2
         ]
         logits = np.concatenate([light - 225.0, 140.0 - light, 0 * light, 0 * light - 9.0], axis=3)
-        return np.concatenate(
-            [logits.repeat(9, axis=3), light.repeat(reading.FEATURES, axis=3) / 255], axis=3
-        )
+        features = light.repeat(9 * reading.CELL_FEATURES + reading.TOKEN_FEATURES, axis=3) / 255
+        return np.concatenate([logits.repeat(9, axis=3), features], axis=3)
 
     monkeypatch.setattr(reading, "TokenEncoder", lambda device: None)
     monkeypatch.setattr(reading.Reader, "_encode", by_brightness)

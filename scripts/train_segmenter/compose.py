@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import augment
 import cv2
 import numpy as np
-from data import IS_GLASS, Labelled
+from data import IS_GLASS, IS_TUMOR, Labelled
 
-from napari_msdamil.segmentation.network import SCALE, SIDE
+from napari_msdamil.segmentation.network import SCALE, SIDE, TOKEN_CELLS, TOKENS
 
 SHARES = {
     "tissue_classes": 0.27,
@@ -17,6 +17,8 @@ SHARES = {
     "lymph_node": 0.12,
     "oral": 0.06,
 }
+OUTLINED_SHARES = {"lung": 0.6, "breast": 0.17, "lymph_node": 0.12, "colon": 0.06, "oral": 0.05}
+"""The sources in which tumor has real borders, unlike the tiles."""
 PATCHWORK_STEP = 75
 """The distance, in pixels, between the middles of the small tiles that are joined into a patch."""
 
@@ -28,27 +30,32 @@ class Patch:
     sources: set[str]
     for_validation: bool
 
+    @property
+    def allowed_in_cells(self) -> np.ndarray:
+        return cv2.resize(self.allowed, (TOKENS * TOKEN_CELLS,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
+
 
 class Composer:
+    """Makes two kinds of patch: `mixed` teaches what tissue is, and `outlined` where tumor ends."""
+
     def __init__(self, images: list[Labelled]) -> None:
         self._images = images
         self._sources = np.array([each.source for each in images])
         self._for_validation = np.array([each.for_validation for each in images])
-        self._weights = np.array([each.weight for each in images])
-        for source, share in SHARES.items():
-            self._weights[self._sources == source] *= share / self._weights[self._sources == source].sum()
+        self._weights = self._shared_out(SHARES)
+        self._outlined = self._shared_out(OUTLINED_SHARES)
 
-    def patch(self, rng: np.random.Generator) -> Patch:
+    def mixed(self, rng: np.random.Generator) -> Patch:
         """Return one piece or two, in one stain, and at times beside glass."""
-        first = self._draw(rng)
-        stain = first.stain if rng.random() < 0.35 else self._draw(rng).stain
+        first = self._draw(rng, self._weights)
+        stain = first.stain if rng.random() < 0.35 else self._draw(rng, self._weights).stain
         pixels, allowed = _piece(first, stain, rng)
         sources = {first.source}
         if rng.random() < (0.6 if first.allowed.ndim == 0 else 0.3):
             among = self._for_validation == first.for_validation
             if rng.random() < 0.6:
                 among &= self._sources == first.source
-            second = self._draw(rng, among)
+            second = self._draw(rng, self._weights * among)
             pixels, allowed = _join((pixels, allowed), _piece(second, stain, rng), _blob(rng), rng)
             sources.add(second.source)
         if rng.random() < 0.25:
@@ -56,8 +63,28 @@ class Composer:
         pixels = augment.rescan(augment.restain(pixels, rng), rng)
         return Patch(pixels, allowed, sources, first.for_validation)
 
-    def _draw(self, rng: np.random.Generator, among: np.ndarray | bool = True) -> Labelled:
-        weights = self._weights * among
+    def outlined(self, rng: np.random.Generator) -> Patch:
+        """Return one piece, mostly near its own stain, and at times with cords of tumor laid over it."""
+        first = self._draw(rng, self._outlined)
+        stain = first.stain if rng.random() < 0.7 else self._draw(rng, self._weights).stain
+        pixels, allowed = _piece(first, stain, rng)
+        if rng.random() < 0.7 and np.mean(allowed == IS_TUMOR) < 0.4:
+            among = (self._sources == first.source) & (self._for_validation == first.for_validation)
+            pieces = [_piece(self._draw(rng, self._outlined * among), stain, rng) for _ in range(3)]
+            tumor = max(pieces, key=lambda piece: np.mean(piece[1] == IS_TUMOR))
+            pixels, allowed = _join((pixels, allowed), tumor, _cords(tumor[0], rng), rng)
+        if rng.random() < 0.6:
+            pixels = augment.restain(pixels, rng)
+        return Patch(augment.rescan(pixels, rng), allowed, {first.source}, first.for_validation)
+
+    def _shared_out(self, shares: dict[str, float]) -> np.ndarray:
+        """Return how often each image is drawn, if its source is to have this share."""
+        weights = np.array([each.weight for each in self._images])
+        for source in set(self._sources):
+            weights[self._sources == source] *= shares.get(source, 0) / weights[self._sources == source].sum()
+        return weights
+
+    def _draw(self, rng: np.random.Generator, weights: np.ndarray) -> Labelled:
         return self._images[rng.choice(len(weights), p=weights / weights.sum())]
 
 
@@ -113,15 +140,24 @@ def _patchwork(image: Labelled, step: float, rng: np.random.Generator) -> Piece:
     return pixels, np.full((SIDE, SIDE), image.allowed)
 
 
-def _noise(waves: int, rng: np.random.Generator) -> np.ndarray:
-    return cv2.resize(
-        rng.standard_normal((waves, waves), np.float32), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC
-    )
+def _noise(waves: int, rng: np.random.Generator, across: int | None = None) -> np.ndarray:
+    coarse = rng.standard_normal((waves, across or waves), np.float32)
+    return cv2.resize(coarse, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
 
 
 def _blob(rng: np.random.Generator) -> np.ndarray:
     field = _noise(rng.integers(2, 6), rng) + 0.2 * _noise(12, rng)
     return field > np.quantile(field[::8, ::8], rng.uniform(0.35, 0.75))
+
+
+def _cords(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return winding cords or small nests, one to a few cells wide, whose edges go around the nuclei."""
+    field = _noise(rng.integers(4, 9), rng, across=rng.integers(4, 12))
+    if rng.random() < 0.6:
+        field = 0.5 * _noise(4, rng) - 2 * np.abs(field)
+    light = cv2.GaussianBlur(pixels[..., 0].astype(np.float32), (0, 0), 3)
+    field = cv2.GaussianBlur(field - 0.4 * light / (light.std() + 1), (0, 0), 2.5)
+    return field > np.quantile(field[::4, ::4], rng.uniform(0.6, 0.85))
 
 
 def _beyond_edge(rng: np.random.Generator) -> np.ndarray:

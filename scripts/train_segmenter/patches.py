@@ -2,67 +2,55 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
-from compose import SHARES, Composer
-from data import training_images
+from compose import SHARES, Composer, Patch
 from torch import Tensor, nn
 
 from napari_msdamil.core.files import atomic_file
-from napari_msdamil.segmentation.network import (
-    COMPONENTS,
-    SIDE,
-    TOKEN_CELLS,
-    TOKEN_PIXELS,
-    TOKEN_WIDTH,
-    optical_density,
-)
+from napari_msdamil.segmentation.network import COMPONENTS, TOKEN_WIDTH
 from napari_msdamil.segmentation.tokens import TokenEncoder
 
 SHARD = 200
-TOKENS = SIDE // TOKEN_PIXELS
+SHARDS = {"mixed": 17, "outlined": 5}
+"""How many shards there are of each kind of patch that `Composer` makes."""
 
 
 @dataclass(frozen=True)
 class Patches:
-    """The network's inputs and each cell's allowed classes. `projection` made the components from tokens."""
+    """The head's inputs and each cell's allowed classes. `projection` made the components from tokens."""
 
     components: Tensor
-    density: Tensor
     allowed: Tensor
     projection: nn.Linear
 
 
-def encode(data: Path, folder: Path, count: int, device: torch.device) -> list[Path]:
-    """Compose and encode the patches that `folder` lacks. Each depends on its number alone."""
-    composer = cache(lambda: Composer(training_images(data)))
+def encode(composer: Composer, folder: Path, device: torch.device) -> list[Path]:
+    """Compose and encode the patches that `folder` lacks. Each depends on its kind and number alone."""
     encoder = TokenEncoder(device)
-    cells = (TOKENS * TOKEN_CELLS,) * 2
-    paths = [folder / f"shard{index:02}.npz" for index in range(count // SHARD)]
-    for index, path in enumerate(paths):
-        if path.exists():
-            continue
-        patches = [
-            composer().patch(np.random.default_rng([0, index * SHARD + each])) for each in range(SHARD)
-        ]
-        pixels = np.stack([each.pixels for each in patches])
-        with atomic_file(path) as draft, draft.open("wb") as file:
-            np.savez(
-                file,
-                pixels=pixels,
-                tokens=np.concatenate([encoder(each).half().cpu() for each in np.split(pixels, SHARD // 4)]),
-                allowed=[
-                    cv2.resize(each.allowed, cells, interpolation=cv2.INTER_NEAREST_EXACT) for each in patches
-                ],
-                sources=[[source in each.sources for source in SHARES] for each in patches],
-                for_validation=[each.for_validation for each in patches],
-            )
-        print(f"Encoded {(index + 1) * SHARD} patches", flush=True)
+    paths = []
+    for seed, (kind, count) in enumerate(SHARDS.items()):
+        for index in range(count):
+            paths.append(folder / f"{kind}{index:02}.npz")
+            if not paths[-1].exists():
+                rngs = (np.random.default_rng([seed, index * SHARD + each]) for each in range(SHARD))
+                _write_shard(paths[-1], [getattr(composer, kind)(rng) for rng in rngs], encoder)
+                print(f"Encoded {len(paths) * SHARD} patches", flush=True)
     return paths
+
+
+def _write_shard(path: Path, patches: list[Patch], encoder: TokenEncoder) -> None:
+    batches = np.split(np.stack([each.pixels for each in patches]), SHARD // 4)
+    with atomic_file(path) as draft, draft.open("wb") as file:
+        np.savez(
+            file,
+            tokens=np.concatenate([encoder(each).half().cpu() for each in batches]),
+            allowed=[each.allowed_in_cells for each in patches],
+            sources=[[source in each.sources for source in SHARES] for each in patches],
+            for_validation=[each.for_validation for each in patches],
+        )
 
 
 def load(paths: list[Path], without: list[str], *, validate: bool) -> Patches:
@@ -77,8 +65,7 @@ def load(paths: list[Path], without: list[str], *, validate: bool) -> Patches:
     sample = torch.cat([each.view(-1, TOKEN_WIDTH)[::11] for each in shards("tokens", paths[:5])])
     projection = _principal_components(sample.float())
     components = torch.cat([projection(each.float()).half() for each in shards("tokens")])
-    density = torch.cat([optical_density(each).half() for each in shards("pixels")])
-    return Patches(components.permute(0, 3, 1, 2), density, torch.cat(list(shards("allowed"))), projection)
+    return Patches(components.permute(0, 3, 1, 2), torch.cat(list(shards("allowed"))), projection)
 
 
 def _principal_components(tokens: Tensor) -> nn.Linear:

@@ -13,7 +13,7 @@ from napari_msdamil.segmentation.masks import Window, windows
 from napari_msdamil.segmentation.network import TOKEN_CELLS
 from napari_msdamil.segmentation.reading import BLOCK, STEP, Reader
 from napari_msdamil.segmentation.refine import LOCAL_FALLOFFS, added_logits, offset, tempered
-from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.segmentation.segmenter import FEATURES, TOKEN_FEATURES, Segmenter
 from napari_msdamil.slides.slide import Slide
 
 SURE_GLASS = 0.9
@@ -45,10 +45,11 @@ class Runner:
         glass = special.softmax(reading.logits, axis=2)[..., GLASS] > SURE_GLASS
         logits = reading.logits[..., TUMOR:]
         if self._segmenter.correction is not None:
-            features = torch.from_numpy(reading.features)
+            features = torch.from_numpy(reading.token_features)
             corner = [span.start for span in window]
             added = added_logits(self._segmenter, self._slide, features, corner, TOKEN_CELLS, LOCAL_FALLOFFS)
-            logits = tempered(logits + self._offset) + cv2.resize(added, logits.shape[1::-1])
+            fine = reading.cell_features @ self._segmenter.correction[:, TOKEN_FEATURES:FEATURES].T
+            logits = tempered(logits + self._offset) + cv2.resize(added, logits.shape[1::-1]) + fine
         rows, columns = self._tissue[window].shape
         return np.where(glass, GLASS, TUMOR + logits.argmax(axis=2))[:rows, :columns].astype(np.uint8)
 
@@ -56,7 +57,8 @@ class Runner:
         """Return the features and the logits of the kinds of tissue at (n, 2) cells within a window."""
         reading = self._read(self._slide, window, self._tissue, keep=self._keep)
         rows, columns = (cells - [span.start for span in window]).T
-        features = reading.features[rows // TOKEN_CELLS, columns // TOKEN_CELLS]
+        coarse = reading.token_features[rows // TOKEN_CELLS, columns // TOKEN_CELLS]
+        features = np.hstack([coarse, reading.cell_features[rows, columns]])
         return features, reading.logits[rows, columns, TUMOR:]
 
 

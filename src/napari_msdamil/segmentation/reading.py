@@ -12,24 +12,28 @@ from torch.nn import functional
 from napari_msdamil.cache import arrays
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import TUMOR
+from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
 from napari_msdamil.encoding.device import turn_on
 from napari_msdamil.segmentation.masks import CELL, Window
 from napari_msdamil.segmentation.network import (
     CLASSES,
+    RESNET_STRIDE,
     SCALE,
     SIDE,
     TOKEN_CELLS,
-    TOKEN_PIXELS,
+    TOKENS,
     Network,
-    optical_density,
+    ResNetDecoder,
+    TokenHead,
+    for_resnet,
 )
-from napari_msdamil.segmentation.segmenter import FEATURE_GROUPS, FEATURES, Segmenter
+from napari_msdamil.segmentation.segmenter import CELL_FEATURES, TOKEN_FEATURES, TOKEN_GROUPS, Segmenter
 from napari_msdamil.segmentation.tokens import TokenEncoder
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.patches import VERSION
 
-TOKENS, OVERLAP = SIDE // TOKEN_PIXELS, 4
-"""The side of a patch, and the tokens over which it fades into its neighbour, so that they leave no seam."""
+OVERLAP = 4
+"""The tokens over which a patch fades into its neighbour, so that they leave no seam."""
 STEP = (TOKENS - OVERLAP) * TOKEN_CELLS
 """The distance between patches, in cells."""
 BLOCK = 4 * STEP
@@ -38,17 +42,21 @@ FADE = np.outer(RAMP, RAMP)[..., None].astype(np.float32)
 RECENT_PATCHES = 512
 """Neighbouring blocks share patches, so the last of them are kept in memory."""
 BATCH = {"cpu": 1, "mps": 8, "cuda": 8}
-SMOOTHING, FEATURE_SMOOTHING = 1.0, 0.6
-"""The standard deviations of the blur of the logits, in cells, and of the features, in tokens."""
-TOKEN_LOGITS = TOKEN_CELLS**2 * CLASSES
+SMOOTHING, CELL_SMOOTHING, TOKEN_SMOOTHING = 0.7, 0.8, 0.4
+"""The standard deviations of the blur of the logits and the cells' features, in cells, and of the tokens'."""
+RESNET_SHARE = 0.6
+"""The ResNet's weight in the mean of the members' logits."""
+CELL_VALUES = TOKEN_CELLS**2 * (CLASSES + CELL_FEATURES)
+"""How many values all the cells of one token have."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Each cell's `logits`, (h, w, 4), and each token's `features`, (h / 3, w / 3, FEATURES)."""
+    """`logits` and `cell_features` are (h, w, n), and `token_features` are (h / 3, w / 3, n)."""
 
     logits: np.ndarray
-    features: np.ndarray
+    cell_features: np.ndarray
+    token_features: np.ndarray
 
 
 class Reader:
@@ -58,11 +66,12 @@ class Reader:
         self._device = device
         self._key = digest("segmenter's reading", VERSION, segmenter.unrefined.fingerprint, device.type)
         with torch.device("meta"):
-            self._network = Network().eval()
+            self._network = Network(TokenHead(), ResNetDecoder()).eval()
         weights = {name: torch.tensor(values).float() for name, values in segmenter.weights.items()}
         self._network.load_state_dict(weights, assign=True)
+        fold_batch_norm(self._network.requires_grad_(False))
         with turn_on(device):
-            self._network.to(device)
+            self._network.to(device, memory_format=torch.channels_last)
             self._encoder = TokenEncoder(device)
         self._recent: OrderedDict[tuple[str, tuple[int, int]], np.ndarray] = OrderedDict()
         self._lock = threading.Lock()
@@ -75,12 +84,12 @@ class Reader:
             packed = self._block(slide, window, tissue[window])
             if keep:
                 arrays.store(key, packed)
-        logits, features = torch.from_numpy(packed).float().split([TOKEN_LOGITS, FEATURES], dim=2)
-        logits = functional.pixel_shuffle(logits.permute(2, 0, 1), TOKEN_CELLS).permute(1, 2, 0)
-        return Reading(logits.numpy(), features.contiguous().numpy())
+        cells, tokens = torch.from_numpy(packed).split([CELL_VALUES, TOKEN_FEATURES], dim=2)
+        cells = functional.pixel_shuffle(cells.float().permute(2, 0, 1), TOKEN_CELLS).permute(1, 2, 0)
+        return Reading(cells[..., :CLASSES].numpy(), cells[..., CLASSES:].numpy(), tokens.float().numpy())
 
     def _block(self, slide: Slide, window: Window, tissue: np.ndarray) -> np.ndarray:
-        """Return each token's logits and features in one float16 array; 0 far from tissue."""
+        """Return the values of each token's cells and its own features in one float16 array; 0 far from tissue."""
         lead = OVERLAP * TOKEN_CELLS
         rows, columns = -(-np.array(tissue.shape) // STEP) * STEP
         corners = [
@@ -90,7 +99,7 @@ class Reader:
             if tissue[max(top - lead, 0) : top + STEP, max(left - lead, 0) : left + STEP].any()
         ]
         places = [(top + window[0].start, left + window[1].start) for top, left in corners]
-        shape = rows // TOKEN_CELLS + TOKENS, columns // TOKEN_CELLS + TOKENS, TOKEN_LOGITS + FEATURES
+        shape = rows // TOKEN_CELLS + TOKENS, columns // TOKEN_CELLS + TOKENS, CELL_VALUES + TOKEN_FEATURES
         total = np.zeros(shape, np.float32)
         for corner, patch in zip(corners, self._patches(slide, places), strict=True):
             top, left = np.add(corner, lead) // TOKEN_CELLS
@@ -120,14 +129,28 @@ class Reader:
 
     @torch.inference_mode()
     def _encode(self, pixels: np.ndarray) -> np.ndarray:
-        components = self._network.components(self._encoder(pixels)).permute(0, 3, 1, 2)
-        density = optical_density(torch.from_numpy(pixels)).to(self._device)
-        logits, hidden = self._network(components, density)
+        head, resnet = self._network.head, self._network.resnet
+        components = head.components(self._encoder(pixels)).permute(0, 3, 1, 2)
+        coarse, hidden = head(components)
+        image = for_resnet(torch.from_numpy(pixels).to(self._device))
+        upright, (*_, decoded) = resnet(image)
+        turned = resnet(image.flip(2, 3))[0].flip(2, 3)  # a second look evens out chance errors
+        logits = coarse.lerp((upright + turned) / 2, RESNET_SHARE)
         logits[:, TUMOR:] = blurred(logits[:, TUMOR:], SMOOTHING)
-        colour = functional.avg_pool2d(density, 2 * TOKEN_CELLS)
-        features = torch.cat([components[:, : FEATURE_GROUPS[0]], hidden, colour], dim=1)
-        parts = [functional.pixel_unshuffle(logits, TOKEN_CELLS), blurred(features, FEATURE_SMOOTHING)]
+        colour, grain = _colour_and_grain(image)
+        cells = torch.cat([logits, blurred(torch.cat([colour, grain], dim=1), CELL_SMOOTHING)], dim=1)
+        pooled = functional.avg_pool2d(torch.cat([decoded, colour], dim=1), TOKEN_CELLS)
+        tokens = torch.cat([components[:, : TOKEN_GROUPS[0]], hidden, pooled], dim=1)
+        parts = [functional.pixel_unshuffle(cells, TOKEN_CELLS), blurred(tokens, TOKEN_SMOOTHING)]
         return torch.cat(parts, dim=1).permute(0, 2, 3, 1).half().cpu().numpy()
+
+
+def _colour_and_grain(image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return each cell's mean optical density, and its standard deviation in red and green."""
+    density = -torch.log((image.clamp(0, 255) + 16) / 271)
+    mean = functional.avg_pool2d(density, RESNET_STRIDE)
+    variance = functional.avg_pool2d(density**2, RESNET_STRIDE) - mean**2
+    return mean, variance[:, :2].clamp(min=0).sqrt()
 
 
 def _moved_inside(slide: Slide, places: list[tuple[int, int]]) -> np.ndarray:

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.masks import CELL
-from napari_msdamil.segmentation.segmenter import FEATURE_GROUPS, Lesson, Segmenter
+from napari_msdamil.segmentation.segmenter import CELL_FEATURES, TOKEN_GROUPS, Lesson, Segmenter
 from napari_msdamil.slides.slide import Slide
 
 
-def shares(totals: Sequence[float], groups: Sequence[int] = FEATURE_GROUPS) -> np.ndarray:
+def shares(totals: Sequence[float], groups: Sequence[int]) -> np.ndarray:
     """Return the factors by which standardised features get a total variance for each group."""
     return np.repeat(np.sqrt(np.divide(totals, groups)), groups).astype(np.float32)
 
@@ -26,9 +26,9 @@ MOST_LEAD = 2.3
 """The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
 OFFSET_PENALTY, CHANCE_OFFSET = 0.0125, 1.6
 """An offset up to this size can come from where a few strokes happen to lie."""
-LINEAR_VARIANCES = shares((2.0, 0.3, 0.04))
+LINEAR_VARIANCES = shares((2.0, 0.3, 0.7, 0.04, 0.7), (*TOKEN_GROUPS, CELL_FEATURES))
 SHIFT_VARIANCE, LOCAL_VARIANCE = 2.5, 10.0
-LOCAL_FALLOFFS = shares((1.2, 1.0, 3.0))
+LOCAL_FALLOFFS = shares((1.2, 1.0, 0.0, 3.0), TOKEN_GROUPS)
 REACH = 350 / CELL
 """The distance, in cells, over which the local part falls by a factor of e."""
 OUT_OF_REACH = 7 * REACH
@@ -65,10 +65,13 @@ def offset(lessons: Sequence[Lesson]) -> np.ndarray:
 def added_logits(
     segmenter: Segmenter, slide: Slide, features: Tensor, corner: ArrayLike, step: int, falloffs: np.ndarray
 ) -> np.ndarray:
-    """Return what strokes add on the grid of (h, w, n) `features`, `step` cells apart from `corner` on."""
+    """Return what strokes add on the grid of (h, w, n) `features`, `step` cells apart from `corner` on.
+
+    They are the first n of a cell's features. The caller adds the linear part of any others.
+    """
     flat = features.flatten(0, 1)
     linear = torch.tensor(segmenter.correction).to(flat)
-    added = flat @ linear[:, :-1].T + linear[:, -1]
+    added = flat @ linear[:, : flat.shape[1]].T + linear[:, -1]
     cells = (np.argwhere(np.ones(features.shape[:2])) + 0.5) * step - 0.5 + np.asarray(corner)
     if lesson := segmenter.learnt.get(segmenter.key_of(slide)):
         painted = lesson.cells[lesson.labels > 0]
@@ -86,9 +89,11 @@ def similarity(
     It is exp(-distance / REACH - squared difference of the scaled features), computed in place for speed.
     """
     painted = lesson.labels > 0
-    mean, scale = (torch.tensor(each).to(features) for each in _scaling(lesson.features, falloffs))
-    theirs, places = (torch.tensor(each[painted]).to(features) for each in (lesson.features, lesson.cells))
-    ours, theirs = (features - mean).mul_(scale), (theirs - mean).mul_(scale)
+    used = np.flatnonzero(falloffs)
+    known = lesson.features[:, used]
+    mean, scale = (torch.tensor(each).to(features) for each in _scaling(known, falloffs[used]))
+    theirs, places = (torch.tensor(each[painted]).to(features) for each in (known, lesson.cells))
+    ours, theirs = features[:, used].sub_(mean).mul_(scale), (theirs - mean).mul_(scale)
     apart = torch.cdist(cells - places[0], places - places[0]).div_(REACH)  # small numbers keep cdist exact
     apart.add_(ours.norm(dim=1, keepdim=True) ** 2).add_(theirs.norm(dim=1) ** 2)
     return apart.addmm_(ours, theirs.T, alpha=-2).clamp_(max=30).neg_().exp_()

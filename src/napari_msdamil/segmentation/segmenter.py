@@ -17,9 +17,13 @@ from napari_msdamil.segmentation.masks import blank_mask, painted_map
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
-FEATURE_GROUPS = (128, 64, 3)
-"""A token's features are the encoder's first principal components, the head's last map, and its colour."""
-FEATURES = sum(FEATURE_GROUPS)
+TOKEN_GROUPS, CELL_FEATURES = (64, 96, 64, 3), 5
+"""A token's features are the encoder's first principal components, each member's last map, and its colour.
+
+A cell has those of its token, and then its own colour and grain, so that strokes can move fine edges.
+"""
+TOKEN_FEATURES = sum(TOKEN_GROUPS)
+FEATURES = TOKEN_FEATURES + CELL_FEATURES
 FORMAT_1_GROUPS = (64, 128, 256, 3)
 FORMAT_1_LAYOUT = "af63c1642bfa845e15d4249f55ed8e2b"
 FORMAT_1_NAMES = {"features": "looks", "local_weights": "pulls"}
