@@ -11,29 +11,18 @@ import torch
 import typer
 from compose import Composer
 from fitting import fit_head, fit_resnet
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+from safetensors.torch import save_file
 
 from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.segmentation.network import Network
-
-
-def resnet_weights(path: Path) -> dict[str, Tensor]:
-    """Return the ResNet of an earlier run, or a starter of format 1, which is nothing else."""
-    weights = load_file(path)
-    part = {
-        name.removeprefix("resnet."): each for name, each in weights.items() if name.startswith("resnet.")
-    }
-    return part or weights
 
 
 def main(
     folder: Annotated[Path, typer.Argument(metavar="DATA", help="Holds the labelled sets.")],
     tokens: Annotated[Path, typer.Argument(help="A folder in which the encoded patches are kept.")],
     out: Path,
-    start: Annotated[Path | None, typer.Option(help="A starter whose ResNet is trained further.")] = None,
     head_steps: int = 2000,
-    resnet_steps: int = 900,
+    resnet_steps: int = 3000,
     seed: int = 0,
     device: str = "auto",
     without: Annotated[list[str] | None, typer.Option(help="A source to leave out entirely.")] = None,
@@ -47,8 +36,7 @@ def main(
     encoded = patches.load(patches.encode(Composer(images), tokens, chosen), without, validate=validate)
     head = fit_head(encoded, head_steps, np.random.default_rng(seed), chosen)
     kept = [each for each in images if each.source not in without and not (validate and each.for_validation)]
-    before = resnet_weights(start) if start else None
-    resnet = fit_resnet(Composer(kept), before, resnet_steps, np.random.default_rng([2, seed]), chosen)
+    resnet = fit_resnet(Composer(kept), resnet_steps, np.random.default_rng([2, seed]), chosen)
     weights = {
         name: (value.half() if value.is_floating_point() else value).cpu().contiguous()
         for name, value in Network(head, resnet).state_dict().items()

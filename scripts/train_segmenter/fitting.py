@@ -8,6 +8,7 @@ from compose import Composer
 from patches import Patches
 from torch import Tensor, nn
 
+from napari_msdamil.encoding.device import fast_dtype
 from napari_msdamil.segmentation.network import (
     CLASSES,
     RESNET_STRIDE,
@@ -46,13 +47,9 @@ def fit_head(every: Patches, steps: int, rng: np.random.Generator, device: torch
 
 
 def fit_resnet(
-    composer: Composer,
-    start: dict[str, Tensor] | None,
-    steps: int,
-    rng: np.random.Generator,
-    device: torch.device,
+    composer: Composer, steps: int, rng: np.random.Generator, device: torch.device
 ) -> ResNetDecoder:
-    """Train on ever new patches, from the weights `start` or else from ImageNet. The first stage stays."""
+    """Train from ImageNet's weights, on ever new patches."""
 
     def trimmed(maps: Tensor, margin: int) -> Tensor:
         return maps[..., margin:-margin, margin:-margin]
@@ -63,15 +60,9 @@ def fit_resnet(
         allowed = torch.from_numpy(np.stack([each.allowed_in_cells for each in patches]))
         return trimmed(pixels, TRIMMED_CELLS * RESNET_STRIDE), trimmed(allowed, TRIMMED_CELLS)
 
-    resnet = ResNetDecoder(pretrained=start is None)
-    if start is not None:
-        resnet.load_state_dict(start)
-        resnet.eval()  # keeps the batch statistics that it has learnt
-    for name in ("conv1", "bn1", "layer1"):
-        resnet.backbone.get_submodule(name).requires_grad_(False)
+    resnet = ResNetDecoder(pretrained=True)
     decoder = nn.ModuleList([resnet.lateral, resnet.merge, resnet.head])
-    rates = (4e-4, 4e-3) if start is None else (2e-4, 6e-4)
-    _fit(resnet, dict(zip([resnet.backbone, decoder], rates, strict=True)), 0.05, batch, steps, device)
+    _fit(resnet, {resnet.backbone: 5e-4, decoder: 3e-3}, 0.05, batch, steps, device)
     return resnet
 
 
@@ -98,8 +89,9 @@ def _fit(
     losses = []
     for step in range(1, steps + 1):
         inputs, allowed = batch()
-        logits, _ = member(inputs.to(device, memory_format=torch.channels_last))
-        loss = partial_label_loss(logits, allowed.to(device))
+        with torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) == torch.bfloat16):
+            logits, _ = member(inputs.to(device, memory_format=torch.channels_last))
+        loss = partial_label_loss(logits.float(), allowed.to(device))
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(member.parameters(), 1.0)

@@ -9,7 +9,7 @@ from napari_msdamil.core.errors import Cancelled, InputError
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation import inference, masks
-from napari_msdamil.segmentation.reading import RESNET_SHARE, STEP, Reader
+from napari_msdamil.segmentation.reading import STEP, Reader
 from napari_msdamil.segmentation.segmenter import STARTER, Segmenter, load_segmenter
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
@@ -150,7 +150,7 @@ def test_strokes_act_the_same_whatever_the_blocks(breast, monkeypatch, fresh_cac
 
 def test_strokes_repair_a_network_that_calls_everything_tumor(data, breast):
     starter = load_segmenter()
-    bias = starter.weights["resnet.head.bias"] + [0, 12 / RESNET_SHARE, 0, 0]
+    bias = starter.weights["resnet.head.bias"] + [0, 24, 0, 0]
     broken = Segmenter(starter.weights | {"resnet.head.bias": bias})
     truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1019.png"))[4:864:8, 564:1424:8]
     strokes = np.zeros(truth.shape, np.uint8)

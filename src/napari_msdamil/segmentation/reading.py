@@ -13,7 +13,7 @@ from napari_msdamil.cache import arrays
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import TUMOR
 from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
-from napari_msdamil.encoding.device import turn_on
+from napari_msdamil.encoding.device import fast_dtype, turn_on
 from napari_msdamil.segmentation.masks import CELL, Window
 from napari_msdamil.segmentation.network import (
     CLASSES,
@@ -42,10 +42,8 @@ FADE = np.outer(RAMP, RAMP)[..., None].astype(np.float32)
 RECENT_PATCHES = 512
 """Neighbouring blocks share patches, so the last of them are kept in memory."""
 BATCH = {"cpu": 1, "mps": 8, "cuda": 8}
-SMOOTHING, CELL_SMOOTHING, TOKEN_SMOOTHING = 0.7, 0.8, 0.4
+SMOOTHING, CELL_SMOOTHING, TOKEN_SMOOTHING = 1.0, 0.8, 0.4
 """The standard deviations of the blur of the logits and the cells' features, in cells, and of the tokens'."""
-RESNET_SHARE = 0.6
-"""The ResNet's weight in the mean of the members' logits."""
 CELL_VALUES = TOKEN_CELLS**2 * (CLASSES + CELL_FEATURES)
 """How many values all the cells of one token have."""
 
@@ -72,6 +70,7 @@ class Reader:
         fold_batch_norm(self._network.requires_grad_(False))
         with turn_on(device):
             self._network.to(device, memory_format=torch.channels_last)
+            self._network.resnet.to(fast_dtype(device))
             self._encoder = TokenEncoder(device)
         self._recent: OrderedDict[tuple[str, tuple[int, int]], np.ndarray] = OrderedDict()
         self._lock = threading.Lock()
@@ -89,7 +88,7 @@ class Reader:
         return Reading(cells[..., :CLASSES].numpy(), cells[..., CLASSES:].numpy(), tokens.float().numpy())
 
     def _block(self, slide: Slide, window: Window, tissue: np.ndarray) -> np.ndarray:
-        """Return the values of each token's cells and its own features in one float16 array; 0 far from tissue."""
+        """Return each token's cells' values and then its own features, as float16; 0 far from tissue."""
         lead = OVERLAP * TOKEN_CELLS
         rows, columns = -(-np.array(tissue.shape) // STEP) * STEP
         corners = [
@@ -133,13 +132,12 @@ class Reader:
         components = head.components(self._encoder(pixels)).permute(0, 3, 1, 2)
         coarse, hidden = head(components)
         image = for_resnet(torch.from_numpy(pixels).to(self._device))
-        upright, (*_, decoded) = resnet(image)
-        turned = resnet(image.flip(2, 3))[0].flip(2, 3)  # a second look evens out chance errors
-        logits = coarse.lerp((upright + turned) / 2, RESNET_SHARE)
+        sharp, (*_, decoded) = resnet(image.to(fast_dtype(self._device)))
+        logits = (coarse + sharp) / 2
         logits[:, TUMOR:] = blurred(logits[:, TUMOR:], SMOOTHING)
         colour, grain = _colour_and_grain(image)
         cells = torch.cat([logits, blurred(torch.cat([colour, grain], dim=1), CELL_SMOOTHING)], dim=1)
-        pooled = functional.avg_pool2d(torch.cat([decoded, colour], dim=1), TOKEN_CELLS)
+        pooled = functional.avg_pool2d(torch.cat([decoded.float(), colour], dim=1), TOKEN_CELLS)
         tokens = torch.cat([components[:, : TOKEN_GROUPS[0]], hidden, pooled], dim=1)
         parts = [functional.pixel_unshuffle(cells, TOKEN_CELLS), blurred(tokens, TOKEN_SMOOTHING)]
         return torch.cat(parts, dim=1).permute(0, 2, 3, 1).half().cpu().numpy()
