@@ -77,7 +77,17 @@ def lymph_node(data: Path, names: list[str], segmenter) -> str:
 def oral(data: Path, names: list[str], segmenter) -> str:
     names = [path.stem for path in (data / "tumor_stroma/oral").glob("*.tiff")]
     called, truth = pooled(data / "tumor_stroma/oral", names, 0.5, segmenter)
-    return f"tumor IoU {iou(called == TUMOR, truth):.3f}"
+    images = [annotated(data / "tumor_stroma/oral", name, 0.5) for name in sorted(names)]
+    rows = [
+        (
+            iou(mask_of(slide, segmenter) == TUMOR, own),
+            after_strokes(slide, own, simulated_strokes(own, np.ones_like(own), 0.5, 0), segmenter),
+        )
+        for slide, own in images
+        if 0.1 < own.mean() < 0.9
+    ]
+    pairs = ", ".join(f"{before:.2f} to {after:.2f}" for before, after in sorted(rows))
+    return f"tumor IoU {iou(called == TUMOR, truth):.3f}; mixed images after ten strokes: {pairs}"
 
 
 def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: int) -> Map:

@@ -60,9 +60,7 @@ def held_out(source):
         pytest.param("k02", 0, 0.93, 1, id="tumor"),
         pytest.param("k02", 3, 0, 0.03, id="lymphocytes"),
         pytest.param("k03", 5, 0, 0.05, id="mucosa"),
-        pytest.param(
-            "k03", 4, 0, 0.05, id="debris", marks=pytest.mark.xfail(strict=True, reason="6.6% on these tiles")
-        ),
+        pytest.param("k03", 4, 0, 0.05, id="debris"),
     ],
 )
 def test_the_share_called_tumor_in_colon_it_was_not_trained_on(data, tmp_path, name, kind, least, most):
@@ -82,11 +80,11 @@ def test_the_starter_on_lung_it_was_not_trained_on(data):
         truth = np.asarray(Image.open(data / f"tumor_stroma/lung/masks/{name}.png"))
         pairs.append([on_pixels(segment(slide), slide)[truth < 2], truth[truth < 2]])
     called, truth = np.hstack(pairs)
-    assert iou(called == TUMOR, truth == 0) >= 0.78
-    assert iou(called == STROMA, truth == 1) >= 0.75
+    assert iou(called == TUMOR, truth == 0) >= 0.83
+    assert iou(called == STROMA, truth == 1) >= 0.85
 
 
-@pytest.mark.xfail(strict=True, reason="IoU 0.50: the starter misses thin cords of tumor")
+@pytest.mark.xfail(strict=True, reason="IoU 0.48: the starter misses thin cords of tumor")
 def test_the_starter_on_breast_it_was_not_trained_on(data):
     slide = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
     truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))
