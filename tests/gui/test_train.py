@@ -52,6 +52,7 @@ def test_add_select_train_and_predict(
     assert [each.case.slide for each in session.results if each.result] == [unseen]
     base, fine, coarse = viewer.layers
     assert (fine.name, coarse.name) == ("attention 0.5 µm/px · unseen", "attention 1 µm/px · unseen")
+    qtbot.waitUntil(lambda: workspace.canvas.legend.overlay is not None)
     assert workspace.canvas.legend.overlay.ends == ("least", "most")
     assert [np.isfinite(each.values).sum() for each in session.shown.result.attention.values()] == [16, 4]
     for layer in (fine, coarse):

@@ -21,9 +21,14 @@ SECONDS_TO_STOP = 10
 
 
 class Job(threading.Thread):
-    """Runs `work` once it is `ready` and the job before has stopped, and keeps its value or its error."""
+    """Runs `work` once the job before has stopped, and keeps its value or its error.
 
-    def __init__(self, work: Callable[[Progress], object], after: "Job | None") -> None:
+    One that `waits` starts only when it is also set `ready`.
+    """
+
+    def __init__(
+        self, work: Callable[[Progress], object], after: "Job | None", *, waits: bool = False
+    ) -> None:
         super().__init__(daemon=True)
         self.events: deque[Any] = deque()
         self.progress = Progress(self.events.append)
@@ -33,6 +38,8 @@ class Job(threading.Thread):
         self.error = ""
         self.cancelled = False
         self.ready = threading.Event()
+        if not waits:
+            self.ready.set()
         JOBS.add(self)
 
     def run(self) -> None:

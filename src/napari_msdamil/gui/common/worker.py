@@ -84,7 +84,7 @@ class JobPanel(QWidget):
         self.cancel()
         load_triton_apart()
         _stop_jobs_on_quit()
-        self._job = self._last = Job(work, self._last)
+        self._job = self._last = Job(work, self._last, waits=before is not None)
         self._handlers = (on_done, on_event)
         self._was_open = self._is_open()
         self._started.add(self._job)
@@ -93,8 +93,6 @@ class JobPanel(QWidget):
         self._next_step = 0.0
         self._set_running(True)
         self._turns = before
-        if before is None:
-            self._job.ready.set()
         self._job.start()
 
     def cancel(self) -> None:
