@@ -117,9 +117,10 @@ def test_stage_one_is_a_ridge_on_all_patches():
     labels = np.arange(10) % 2
     slides = [slide(random, y, 20) for y in labels]
     bags = [spread_bag(Example(y, "", [[x]]), 0, 50) for x, y in zip(slides, labels, strict=True)]
-    moments = moments_of(bags, 0, Progress())
+    moments = moments_of(bags, np.arange(10) % 4, 0, Progress())
     codes = TASK.codes(labels) - 0.5
-    weights, bias = fit_ridge(moments, moments.means, codes, np.full(10, 0.1), np.empty((0, 64)), 1.0)
+    spread = moments.within(np.ones(10, bool)), moments.variances
+    weights, bias = fit_ridge(*spread, moments.means, codes, np.full(10, 0.1), np.empty((0, 64)), 1.0)
     deviations = np.sqrt(moments.variances)
     reference = Ridge(0.64 * 500).fit(np.concatenate(slides) / deviations, codes.repeat(50, axis=0))
     np.testing.assert_allclose(

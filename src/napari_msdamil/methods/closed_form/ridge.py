@@ -6,6 +6,7 @@ of patches within slides. So the features are read a few times, one slide at a t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import scipy.linalg
@@ -19,11 +20,19 @@ SCATTER_PATCHES = 16384
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """At one scale, each bag's mean features, their covariance within bags, and their overall variances."""
+    """At one scale, each bag's mean features and inner part, and the features' overall variances.
+
+    `scatters` has, for each part, the sum of its bags' covariances.
+    """
 
     means: np.ndarray
-    within: np.ndarray
+    parts: np.ndarray
+    scatters: np.ndarray
     variances: np.ndarray
+
+    def within(self, rows: np.ndarray) -> np.ndarray:
+        """Return the mean covariance within the bags of a boolean mask, which must cover whole parts."""
+        return sum(self.scatters[part] for part in np.unique(self.parts[rows])) / int(rows.sum())
 
 
 def features_of(bag: Bag, scale: int) -> np.ndarray:
@@ -34,7 +43,7 @@ def features_of(bag: Bag, scale: int) -> np.ndarray:
     return wide
 
 
-def moments_of(bags: Sequence[Bag], scale: int, progress: Progress) -> Moments:
+def moments_of(bags: Sequence[Bag], parts: np.ndarray, scale: int, progress: Progress) -> Moments:
     means = []
     deviations = []
     for bag in bags:
@@ -44,15 +53,18 @@ def moments_of(bags: Sequence[Bag], scale: int, progress: Progress) -> Moments:
         means.append(shares @ features / shares.sum())
         some = slice(None, None, -(-len(features) * len(bags) // SCATTER_PATCHES))
         deviations.append((features[some] - means[-1]) * np.sqrt(shares[some] / shares[some].sum())[:, None])
-    scatter = np.concatenate(deviations)
-    within = scatter.T @ scatter / len(bags)
-    deviation = np.sqrt(within.diagonal() + np.var(means, axis=0))
+    scatters = np.zeros((parts.max() + 1, len(means[0]), len(means[0])), np.float32)
+    for part in np.unique(parts):
+        own = np.concatenate(list(compress(deviations, parts == part)))
+        scatters[part] = own.T @ own
+    deviation = np.sqrt(np.einsum("pff->f", scatters) / len(bags) + np.var(means, axis=0))
     variance = np.square((deviation + deviation.mean()) / 2) + 1e-9  # a nearly even feature is not blown up
-    return Moments(np.array(means), within, variance)
+    return Moments(np.array(means), parts, scatters, variance)
 
 
 def fit_ridge(
-    moments: Moments,
+    within: np.ndarray,
+    variances: np.ndarray,
     pooled: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
@@ -61,14 +73,14 @@ def fit_ridge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the weights, (features, outputs), and the bias that take the bags' `pooled` features to `codes`.
 
-    `weights` sum to one. Evidence is also asked to vary little within a bag, and along `adversary`'s rows.
+    `weights` sum to one. Evidence is also asked to vary little `within` a bag, and along `adversary`'s rows.
     `stiffness` is the penalty on the weights of standardised features, for each 100 of them.
     """
     centre = weights @ pooled
     roots = np.sqrt(weights)[:, None]
     rows = np.concatenate([roots * (pooled - centre), adversary], dtype=np.float32)
-    penalty = stiffness * len(centre) / 100 * moments.variances
-    system = rows.T @ rows + moments.within + np.diag(penalty)
+    penalty = stiffness * len(centre) / 100 * variances
+    system = rows.T @ rows + within + np.diag(penalty)
     right = rows[: len(pooled)].T @ (roots * (codes - weights @ codes)).astype(np.float32)
     solution = scipy.linalg.cho_solve(scipy.linalg.cho_factor(system), right)
     return solution, -centre @ solution

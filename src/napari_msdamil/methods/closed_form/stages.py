@@ -25,6 +25,7 @@ from napari_msdamil.methods.pooling.attention import Attention
 from napari_msdamil.methods.pooling.base import Pooling, log_softmax
 from napari_msdamil.methods.pooling.readout import FIRMNESS, attention_weights
 from napari_msdamil.methods.settings import Resolved
+from napari_msdamil.methods.tasks.base import Task
 from napari_msdamil.methods.training.bags import Bag, spread_bag
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.job import Trained, TrainingJob
@@ -48,16 +49,30 @@ def train_closed_form(job: TrainingJob, settings: Resolved, pooling: Pooling, pr
     examples = [*job.train, *job.validation]
     bags = [spread_bag(each, v, settings.regions) for each in examples for v in range(len(each.variants))]
     progress.start(job.name, 1 + len(settings.alpha))
-    moments = [moments_of(bags, scale, progress) for scale in range(len(bags[0].rows))]
+    patients = _patients(bags, settings.seed)
+    parts = _parts(bags, patients, job.task)
+    moments = [moments_of(bags, parts, scale, progress) for scale in range(len(bags[0].rows))]
     progress.advance()
     trials = []
     for alpha in settings.alpha:
         name = job.name if len(settings.alpha) == 1 else f"{job.name}, α {alpha:g}"
-        trials.append(
-            _Rounds(replace(job, name=name), settings, pooling, alpha, bags, moments, progress).run()
-        )
+        rounds = _Rounds(replace(job, name=name), settings, pooling, alpha, bags, patients, moments, progress)
+        trials.append(rounds.run())
         progress.advance()
     return min(trials, key=lambda trial: trial.loss)
+
+
+def _patients(bags: Sequence[Bag], seed: int) -> np.ndarray:
+    """Return each bag's patient, as an index in an order that only the seed decides."""
+    names = [digest(seed, bag.example.patient or bag.example.domain) for bag in bags]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _parts(bags: Sequence[Bag], patients: np.ndarray, task: Task) -> np.ndarray:
+    """Return each bag's inner part. Patients are dealt out in the order of their targets."""
+    first = np.unique(patients, return_index=True)[1]
+    order = np.lexsort(task.codes(np.array([bag.example.target for bag in bags]))[first].T)
+    return (np.argsort(order) % PARTS)[patients]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,25 +95,13 @@ class _Rounds:
     pooling: Pooling
     alpha: float
     bags: Sequence[Bag]
+    patients: np.ndarray
     moments: Sequence[Moments]
     progress: Progress
 
     @cached_property
     def targets(self) -> np.ndarray:
         return np.array([bag.example.target for bag in self.bags])
-
-    @cached_property
-    def patients(self) -> np.ndarray:
-        """Each bag's patient, as an index in an order that only the seed decides."""
-        names = [digest(self.settings.seed, bag.example.patient or bag.example.domain) for bag in self.bags]
-        return np.unique(names, return_inverse=True)[1]
-
-    @cached_property
-    def parts(self) -> np.ndarray:
-        """Each bag's inner part. Patients are dealt out in the order of their targets."""
-        first = np.unique(self.patients, return_index=True)[1]
-        order = np.lexsort(self.job.task.codes(self.targets)[first].T)
-        return (np.argsort(order) % PARTS)[self.patients]
 
     def run(self) -> Trained:
         rounds = self.settings.epochs if self.pooling.attends else 1
@@ -140,7 +143,7 @@ class _Rounds:
         fitted = []
         for part in range(PARTS):
             self.progress.advance(0)
-            rows = self.parts != part
+            rows = moments.parts != part
             if not task.can_learn(self.targets[rows]):
                 rows[:] = True
             codes = task.codes(self.targets[rows])
@@ -148,13 +151,14 @@ class _Rounds:
             weights /= weights.sum()
             differences = domain_differences(moments.means[rows], codes, weights, domains[rows])
             adversary = np.sqrt(self.alpha) * differences
-            fitted.append(fit_ridge(moments, pooled[part][rows], codes, weights, adversary, stiffness))
+            spread = moments.within(rows), moments.variances
+            fitted.append(fit_ridge(*spread, pooled[part][rows], codes, weights, adversary, stiffness))
         solutions, biases = zip(*fitted, strict=True)
         return np.array(solutions, np.float32), np.array(biases, np.float32)
 
     def _evidence(self, ridges: Ridges) -> Evidence:
         h = []
-        for bag, part in zip(self.bags, self.parts, strict=True):
+        for bag, part in zip(self.bags, self.moments[0].parts, strict=True):
             self.progress.advance(0)
             h += [features_of(bag, scale) @ w[part] + b[part] for scale, (w, b) in enumerate(ridges)]
         return Evidence(

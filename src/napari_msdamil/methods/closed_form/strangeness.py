@@ -28,7 +28,8 @@ def fit_strangeness(
     What is usual goes by each bag's `attention` on its patches, so that a rare disease is not strange itself.
     """
     units = 1 / np.sqrt(moments.variances)
-    covariance = (moments.within + np.cov(moments.means.T, bias=True)) * np.outer(units, units)
+    within = moments.within(np.ones(len(bags), bool))
+    covariance = (within + np.cov(moments.means.T, bias=True)) * np.outer(units, units)
     slides = sum(not bag.variant for bag in bags)
     probe.set(mean=moments.means.mean(axis=0), units=units, axes=_axes(covariance, slides))
     distances = []

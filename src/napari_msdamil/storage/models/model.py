@@ -237,7 +237,9 @@ def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
         raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
     shape = width, len(model.settings.scales), len(model.classes)
     with seeded():
-        network = format1_network(*shape) if is_format1 else model.protocol.new_network(model.backbone, *shape)
+        network = (
+            format1_network(*shape) if is_format1 else model.protocol.new_network(model.backbone, *shape)
+        )
     if "shift" in state:
         network.recalibrate(1.0, np.zeros(len(model.classes)))
     network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
