@@ -40,8 +40,8 @@ def test_a_sample_maps_the_whole_slide_and_no_order_changes_the_final_answer(
 ):
     result, answers = watched(toy_model, slide)
     first = answers[0]
-    assert (first.seen, first.patches, first.prediction) == (40, 120, result.prediction)
-    assert str(first) == "Provisional: not reliable (leans to dotted), from 40 of 120 patches of wide.tiff"
+    assert (first.seen, first.patches, first.prediction) == (32 + 24, 120, result.prediction)
+    assert str(first) == "Provisional: not reliable (leans to dotted), from 56 of 120 patches of wide.tiff"
     assert result.unfamiliar and "far more tissue" in first.notes[-1]
     final = result.attention[0.5].values
     np.testing.assert_array_equal(np.isfinite(first.attention[0.5].values), np.isfinite(final))
@@ -75,7 +75,7 @@ def test_a_run_that_is_cancelled_at_its_first_answer_stores_none_and_keeps_its_f
             missing(each, tools.encoder)
             for each in tools.survey(msd.Case(slide), msd.Progress()).views["whole"]
         )
-        <= 80
+        <= 120 - 56
     )
     toy_model.save(tmp_path / "model")
     status, text = run(
@@ -103,12 +103,14 @@ def test_the_first_sample_is_followed_by_the_screen_a_denser_sample_and_the_hott
     for batch in order({0: np.arange(len(grid))}, 4):
         rows += batch.rows.tolist()
         if set(rows) >= set(np.flatnonzero(grid.cells.max(axis=1) < 8)) and box:
-            assert len(rows) <= 40 + 64 + 16
+            assert len(rows) <= 64 + 64 + 16
             box = None
-    assert rows[:40] == spread(grid, 40, 40).tolist()
-    sample = set(spread(grid, 40, 100))
+    assert rows[:64] == spread(grid, 64, 64).tolist()
+    sample = set(spread(grid, 64, 100))
     after = rows[max(map(rows.index, sample)) + 1 :]
-    assert len(after) > 1400 and (grid.cells[after[:56]] // 8 == (4, 2)).all()
+    in_hottest = (grid.cells[after] // 8 == (4, 2)).all(axis=1)
+    assert len(after) > 1400 and in_hottest.sum() > 50
+    assert in_hottest[: in_hottest.sum() - 3].all()  # the block before may hold three in its last batch
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

@@ -10,7 +10,7 @@ from napari_msdamil.core.maps import Box, Map
 from napari_msdamil.encoding.features import Batch, Focus, batches_of
 from napari_msdamil.tissues.grid import BLOCK, Grid
 
-FIRST = 40
+FIRST = 64
 """The first provisional answer rests on about this many patches, of all scales together."""
 SPREAD = 1 / 16
 """Only this share is taken from all over the slide, since a lone patch has several tiles to decode."""
