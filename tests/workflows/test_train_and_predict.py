@@ -1,5 +1,7 @@
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,3 +173,11 @@ def test_familiarity_is_judged_on_patches_with_little_glass(tmp_path):
     found = survey(slide, None, None, msd.Settings().resolved(), None, msd.Progress())
     assert len(found.overview) == 25
     assert found.overview.grid.cells[found.typical].tolist() == [[y, x] for y in (1, 2, 3) for x in (1, 2, 3)]
+
+
+def test_slides_that_lie_elsewhere_give_the_same_model(toy_cohort, tiny_encoder, tmp_path):
+    copies = [replace(case, slide=Path(shutil.copy(case.slide, tmp_path))) for case in toy_cohort[:6]]
+    here, there = (
+        msd.train(cases, encoder=tiny_encoder, folds=2, augment=0) for cases in (toy_cohort[:6], copies)
+    )
+    assert here.fingerprint == there.fingerprint

@@ -151,7 +151,7 @@ class FoldJob:
 
 
 def spreads_of(dataset: Dataset, indices: Sequence[int]) -> dict[str, Spread]:
-    indices = sorted(indices, key=lambda i: dataset.slides[i].key)
+    indices = sorted(indices, key=lambda i: dataset.slides[i].blank.fingerprint)
     return fit_spreads(
         [dataset.slides[i].signature for i in indices], [patient_key(dataset.cases[i]) for i in indices]
     )
