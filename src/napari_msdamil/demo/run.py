@@ -34,7 +34,8 @@ def run_demo(out: Path, settings: Settings, progress: Progress, patients: int = 
     model.save(model_folder := out / "synthetic-model", overwrite=True)
     result = predict(model, slide, device=settings.device, progress=progress)
     result.save(result_folder := result_path(out, case.slide), overwrite=True)
-    figure(result, picture := out / "synthetic-unseen.png", show=("slide", "attention"), overwrite=True)
+    picture = out / "synthetic-unseen.png"
+    figure(result, picture, show=("slide", "attention"), model=model, overwrite=True)
     scores = ", ".join(f"{name} {value:.3f}" for name, value in result.probabilities.items())
     notes = "".join(f"{note}\n" for note in result.notes)
     summary = (
