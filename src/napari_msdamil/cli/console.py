@@ -64,6 +64,8 @@ def progress_bars() -> Iterator[Progress]:
                 if not event.done:
                     bars.reset(tasks[event.stage])
                 bars.update(tasks[event.stage], completed=event.done, total=event.total)
+                for task in bars.tasks:  # a stage of unknown length is over when another begins
+                    task.visible = bool(task.total) or task.id == tasks[event.stage]
                 return
             is_logged = isinstance(event, Interim) and not (interim or bars.console.is_terminal)
             interim.plain = str(event) if isinstance(event, Interim) else ""
