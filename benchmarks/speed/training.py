@@ -57,12 +57,12 @@ def ours(work, slides, encoder):
 
 
 def peer_epoch(slides, width):
-    """Return the seconds of one epoch of every fold, from some steps on one scale's features in memory."""
+    """Return the seconds of one epoch of every fold, from some steps on both scales' features in memory."""
     from torchmil.models import CLAM_SB
 
     network = CLAM_SB(in_shape=(width,))
     optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
-    bags = torch.rand(8, 1, msd.Settings.regions, width)
+    bags = torch.rand(8, 1, msd.Settings.regions * 5 // 4, width)
 
     def step(number):
         optimiser.zero_grad()

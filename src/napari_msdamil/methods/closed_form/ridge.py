@@ -37,7 +37,9 @@ class Moments:
 
 def features_of(bag: Bag, scale: int) -> np.ndarray:
     """Torch widens float16 the faster. NumPy allocates, since glibc hardly reuses torch's aligned blocks."""
-    narrow = bag.read(scale)
+    stored = bag.example.variants[bag.variant][scale]
+    is_at_hand = isinstance(stored, np.ndarray) and len(stored) == len(bag.rows[scale])
+    narrow = np.asarray(stored) if is_at_hand else bag.read(scale)
     wide = np.empty(narrow.shape, np.float32)
     torch.from_numpy(wide).copy_(torch.from_numpy(narrow))
     return wide

@@ -160,7 +160,7 @@ class _Rounds:
         h = []
         for bag, part in zip(self.bags, self.moments[0].parts, strict=True):
             self.progress.advance(0)
-            h += [features_of(bag, scale) @ w[part] + b[part] for scale, (w, b) in enumerate(ridges)]
+            h += [_evidence_of(features_of(bag, k), w[part], b[part]) for k, (w, b) in enumerate(ridges)]
         return Evidence(
             h=np.concatenate(h),
             shares=np.concatenate([bag.shares(scale) for bag in self.bags for scale in range(len(ridges))]),
@@ -223,6 +223,11 @@ class _Rounds:
         pairs = zip(outputs, evidence.by_bag(evidence.shares), strict=True)
         readout = fit.predictor.readout
         return np.array([self.pooling.read_out(*each, readout) for each in pairs])
+
+
+def _evidence_of(features: np.ndarray, solution: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """Output by output, since BLAS would first copy the features to multiply them by a narrow matrix."""
+    return np.column_stack([features @ each for each in solution.T.copy()]) + bias
 
 
 def _probe(solution: np.ndarray, bias: np.ndarray) -> Probe:

@@ -13,6 +13,8 @@ from napari_msdamil.methods.training.bags import Bag
 
 USUAL = 0.9
 """This share of the attention in training lies on tissue that is not strange at all."""
+PIECE = 512
+"""So many patches stay in the processor's cache, and leave no large gaps in the heap."""
 
 
 def fit_strangeness(
@@ -35,10 +37,11 @@ def fit_strangeness(
     distances = []
     for bag in bags:
         progress.advance(0)
-        distances.append(probe.distances(torch.from_numpy(features_of(bag, scale))))
+        pieces = torch.from_numpy(features_of(bag, scale)).split(PIECE)
+        distances.append(np.concatenate([probe.distances(each).numpy() for each in pieces]))
     weights = np.concatenate(attention)
-    probe.set(usual=np.quantile(torch.cat(distances).numpy(), USUAL, weights=weights, method="inverted_cdf"))
-    return [probe.strangeness(each).numpy() for each in distances]
+    probe.set(usual=np.quantile(np.concatenate(distances), USUAL, weights=weights, method="inverted_cdf"))
+    return [probe.strangeness(torch.from_numpy(each)).numpy() for each in distances]
 
 
 def _axes(covariance: np.ndarray, slides: int) -> np.ndarray:
