@@ -48,12 +48,15 @@ def timed(cases, encoder):
     return models
 
 
-def main(work: Path, slides: int = 24, side: int = 20_000, encoder: str = LIGHT):
-    cohorts = {kind: cohort(work, kind, slides, side) for kind in CARCINOMA}
-    with empty_cache() as folder:
-        for kind, cases in cohorts.items():
+def main(
+    work: Path, kinds: str = ",".join(CARCINOMA), slides: int = 24, side: int = 20_000, encoder: str = LIGHT
+):
+    for kind in kinds.split(","):
+        cases = cohort(work, kind, slides, side)
+        with empty_cache() as folder:
             (draft, early), (full, late) = timed(cases, encoder)
-            if kind == "diffuse":  # the second cohort finds its benign slides in the cache
-                print(f"Draft after {early:.0f} s, full model after {late:.0f} s: {late / early:.1f} times")
+            print(
+                f"{kind}: draft after {early:.0f} s, full model after {late:.0f} s: {late / early:.1f} times"
+            )
             for name, model in (("draft", draft), ("full", full)):
-                print(f"{kind}, {name}: {accuracy(model, cases, folder / f'{kind} {name}')}", flush=True)
+                print(f"{kind}, {name}: {accuracy(model, cases, folder / name)}", flush=True)

@@ -72,9 +72,10 @@ def estimate_with(tools: Tools, cohort: Sequence[Case], progress: Progress) -> E
 
 
 def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress) -> list[Survey]:
-    """Return the tissue of a few slides that are spread over the cohort."""
+    """Return the tissue of a few slides. They are drawn at random, since a table's rows often take turns."""
+    chosen = np.sort(np.random.default_rng(0).permutation(len(cohort))[:SAMPLE])
     look = partial(survey_case, settings)
-    outcomes = each_slide("Estimating", cohort[:: -(-len(cohort) // SAMPLE)], look, progress)
+    outcomes = each_slide("Estimating", [cohort[at] for at in chosen], look, progress)
     if not (surveys := [each for each in outcomes if isinstance(each, Survey)]):
         raise InputError(next(each.reason for each in outcomes if isinstance(each, Failure)))
     return surveys
