@@ -99,7 +99,7 @@ def test_blocks_leave_no_seams_and_the_focus_only_sets_their_order(breast, monke
     pieced = segment(breast, focus=lambda: (150, 300, 250, 400), progress=Progress(events.append)).values
     blocks = [each for each in events if isinstance(each, masks.Block)]
     assert len(blocks) == 9
-    assert blocks[0].window == np.s_[36:72, 72:108]
+    assert blocks[0].window == np.s_[42:84, 84:108]
     assert np.array_equal(pieced, whole)
 
 

@@ -32,7 +32,7 @@ from napari_msdamil.segmentation.tokens import TokenEncoder
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.patches import VERSION
 
-OVERLAP = 4
+OVERLAP = 2
 """The tokens over which a patch fades into its neighbour, so that they leave no seam."""
 STEP = (TOKENS - OVERLAP) * TOKEN_CELLS
 """The distance between patches, in cells."""
