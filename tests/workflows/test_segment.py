@@ -84,7 +84,7 @@ def test_the_starter_on_lung_it_was_not_trained_on(data):
     assert iou(called == STROMA, truth == 1) >= 0.85
 
 
-@pytest.mark.xfail(strict=True, reason="IoU 0.48: the starter misses thin cords of tumor")
+@pytest.mark.xfail(strict=True, reason="IoU 0.51: the starter misses thin cords of tumor")
 def test_the_starter_on_breast_it_was_not_trained_on(data):
     slide = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
     truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))
