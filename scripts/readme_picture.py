@@ -25,7 +25,7 @@ def main(model: Path, slide: Path) -> None:
     workspace.predict.predict_button.click()
     finish(workspace.predict.jobs)
     finish(workspace.predict.inspector.gallery.jobs)
-    session.display.set(panes=SCALES)
+    session.display.set(panes=SCALES, own_range=True)
     for dock in workspace.window().findChildren(QDockWidget):
         dock.setVisible(dock.isAncestorOf(workspace))
     wait()

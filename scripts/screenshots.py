@@ -47,9 +47,9 @@ def main(demo: Path) -> None:
     train.cohort.add([demo / "synthetic-cohort" / "cohort.csv"])
     finish(train.cohort.jobs)
     train.train_button.click()
-    wait(lambda: 0 < train.jobs.bar.maximum() / 3 < train.jobs.bar.value() or not train.jobs.busy)
-    save(viewer, "train")
     finish(train.jobs)
+    finish(train.figures.reader)
+    save(viewer, "train")
 
     for name, start in (
         ("Predict", lambda widget: widget.predict_button.click()),

@@ -1,5 +1,7 @@
 """Fine maps: where they lie, what they cost, and that they never change a score."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,15 +9,19 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from results import outputs_of
 from toys import PURPLE, toy_pixels
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import Map
 from napari_msdamil.encoding.spatial import with_squares
+from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.methods.fine import fine_map
+from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.predict.explain import with_detail
+from napari_msdamil.workflows.predict.region import scores_from
 
 
 @pytest.fixture
@@ -87,3 +93,15 @@ def test_interpolation_keeps_to_its_patches_place_and_level(scale, size, column,
     fine = fine_map(patches, scale, None)
     assert fine.cell <= 32 * scale * 1.000001
     np.testing.assert_allclose(fine.values, patches.resample(fine).values, rtol=1e-5)
+
+
+def test_no_scale_is_drawn_as_more_attended_than_its_patches_are():
+    detail = np.zeros((4, 7, 7, 3), np.float32)
+    detail[0, :4, :4, 0] = 20
+    outputs = replace(outputs_of({1.0: [[1, 0], [0, 0]]}, {1.0: [[0, 0], [0, 0]]}), detail=[detail])
+    result = scores_from(
+        msd.Result(slide="a", fingerprint="", mpp=0.5), Classification(["a", "b"]), {"whole": outputs}
+    )
+    drawn, fine = View().maps(result, fine=True)[1.0].values, result.fine_attention()[1.0].values
+    assert fine.max() > 10
+    np.testing.assert_allclose(drawn, fine - fine.max() + 1, atol=1e-5)

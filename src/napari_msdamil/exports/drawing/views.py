@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
@@ -47,7 +48,7 @@ class View:
         known = _MAPS.setdefault(score, {})
         if (key := (self.kind, self.name, fine)) not in known:
             if self.kind == ATTENTION or not score.all_outputs:
-                known[key] = score.fine_attention() if fine else score.attention
+                known[key] = _levelled_attention(score) if fine else score.attention
             else:
                 known[key] = (score.fine_evidence if fine else score.evidence)(self.name)
         return known[key]
@@ -55,6 +56,20 @@ class View:
     def _worded(self, scale: str) -> str:
         name = f" for {self.name}" * bool(self.name)
         return self.kind + name + scale * bool(self.scale) + f" ({self.member})" * bool(self.member)
+
+
+def _levelled_attention(score: Score) -> dict[float, Map]:
+    """Return the fine attention, with no scale's peak above that of its patches.
+
+    A square can stand far above its mixed patch, so a scale with little attention could outshine the rest.
+    """
+    levelled = {}
+    for scale, fine in score.fine_attention().items():
+        peak, limit = (
+            known_values({scale: each}).max(initial=-1e9) for each in (fine, score.attention[scale])
+        )
+        levelled[scale] = replace(fine, values=fine.values - max(peak - limit, 0))
+    return levelled
 
 
 def kinds_of(result: Score) -> list[View]:

@@ -10,7 +10,15 @@ from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import QObject, QTimer
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.gui.layers.slides import OWNER, ROLE, add_slide, remove_layers, show_map, slide_layer_data
+from napari_msdamil.gui.layers.slides import (
+    OWNER,
+    ROLE,
+    add_slide,
+    remove_layers,
+    show_map,
+    slide_layer_data,
+    slide_of,
+)
 from napari_msdamil.ihc.agreement.marker import dab_level
 from napari_msdamil.ihc.agreement.measures import DAB_ONLY, MAP_ONLY
 from napari_msdamil.ihc.registration.aligned import Aligned
@@ -117,8 +125,10 @@ class Panes(QObject):
     def _shows_all(self) -> bool:
         """Whether a pane holds the whole slide, which would then fill only half of the canvas."""
         height, width = self._viewer.canvas.size
-        size = np.ptp(self._viewer.layers.extent.world, axis=0)[-2:] * self._viewer.scene.camera.zoom
-        return bool((size <= (height, width / 2)).all())
+        extents = [slide.extent for each in self._viewer.layers if (slide := slide_of(each))]
+        return bool(
+            (np.reshape(extents, (-1, 2)) * self._viewer.scene.camera.zoom <= (height, width / 2)).all()
+        )
 
     def _offer(self, he: Slide, overlay: Map, role: str) -> None:
         self._offered[role] = he, overlay
