@@ -69,7 +69,7 @@ class Reader:
         self._network.load_state_dict(weights, assign=True)
         fold_batch_norm(self._network.requires_grad_(False))
         with turn_on(device):
-            self._network.to(device, memory_format=torch.channels_last)
+            self._network.to(device).to(memory_format=torch.channels_last)
             self._network.resnet.to(fast_dtype(device))
             self._encoder = TokenEncoder(device)
         self._recent: OrderedDict[tuple[str, tuple[int, int]], np.ndarray] = OrderedDict()

@@ -32,7 +32,7 @@ class Moments:
 
     def within(self, rows: np.ndarray) -> np.ndarray:
         """Return the mean covariance within the bags of a boolean mask, which must cover whole parts."""
-        return sum(self.scatters[part] for part in np.unique(self.parts[rows])) / int(rows.sum())
+        return self.scatters[np.unique(self.parts[rows])].sum(axis=0) / int(rows.sum())
 
 
 def features_of(bag: Bag, scale: int) -> np.ndarray:
