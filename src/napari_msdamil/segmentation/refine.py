@@ -26,7 +26,7 @@ MOST_LEAD = 2.3
 """The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
 OFFSET_PENALTY, CHANCE_OFFSET = 0.0125, 1.6
 """An offset up to this size can come from where a few strokes happen to lie."""
-LINEAR_VARIANCES = shares((2.0, 0.3, 0.7, 0.04, 0.7), (*TOKEN_GROUPS, CELL_FEATURES))
+LINEAR_VARIANCES = shares((2.0, 0.3, 0.7, 0.04, 0.1), (*TOKEN_GROUPS, CELL_FEATURES))
 SHIFT_VARIANCE, LOCAL_VARIANCE = 2.5, 10.0
 LOCAL_FALLOFFS = shares((1.2, 1.0, 0.0, 3.0), TOKEN_GROUPS)
 REACH = 350 / CELL
