@@ -43,7 +43,9 @@ def deep_inside(mask, label):
 
 
 def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, drag, tmp_path):
-    Image.open(data / "tumor_stroma/breast/images/1015.jpg").crop((0, 0, 864, 864)).save(tmp_path / "a.png")
+    Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((560, 0, 1424, 864)).save(
+        tmp_path / "a.png"
+    )
     slide = open_slide(tmp_path / "a.png", 0.5)
     widget.session.show(widget.session.opened(slide))
     press(widget.segment_button, widget.jobs)

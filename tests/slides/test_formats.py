@@ -274,7 +274,7 @@ TILED, LARGE = {"tile": (16, 16)}, {"ImageWidth": 90_000, "ImageLength": 90_000}
         (lambda p: claiming(p, layout=TILED, ImageWidth=9000), "does not fit"),
         (lambda p: claiming(p, layout={"rowsperstrip": 768}, RowsPerStrip=90_000, **LARGE), "or strip"),
         (claiming_png, "3,600,000,000 pixels"),
-        (claiming_jpeg, "3,?774,?873,?600 pixels"),  # Pillow may refuse it first
+        (claiming_jpeg, "3,774,873,600 pixels"),
     ],
 )
 def test_a_header_past_a_limit_is_refused_without_allocating(tmp_path, caplog, write, words):

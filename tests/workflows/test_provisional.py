@@ -109,8 +109,8 @@ def test_the_first_sample_is_followed_by_the_screen_a_denser_sample_and_the_hott
     sample = set(spread(grid, 64, 100))
     after = rows[max(map(rows.index, sample)) + 1 :]
     in_hottest = (grid.cells[after] // 8 == (4, 2)).all(axis=1)
-    assert len(after) > 1400 and in_hottest.sum() > 50
-    assert in_hottest[: in_hottest.sum() - 3].all()  # the block before may hold three in its last batch
+    assert len(after) > 1400 and in_hottest.sum() == 58
+    assert in_hottest[:55].all()  # the other three share a batch with the block before
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

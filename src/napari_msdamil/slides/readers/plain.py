@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
 from PIL import Image, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
@@ -39,7 +40,12 @@ def open_image(path: Path) -> ImageFile.ImageFile:
         start = file.read(4)
     if start != b"\x89PNG" and not start.startswith(START):
         raise ValueError("it is in no known format" if start else "it is empty")
-    image = JpegImageFile(path) if start.startswith(START) else PngImageFile(path)
+    try:
+        image = JpegImageFile(path) if start.startswith(START) else PngImageFile(path)
+    except Image.DecompressionBombError:  # Pillow limits a JPEG itself. Past our limit, give our message.
+        shape = simplejpeg.decode_jpeg_header(np.memmap(path, mode="r"))[:2]
+        Level(shape, shape)
+        raise
     try:
         Level((image.height, image.width), (image.height, image.width))
     except ValueError:
