@@ -126,6 +126,6 @@ def test_what_is_no_study_or_leads_out_of_one_is_refused(study, tmp_path):
     path.write_text(json.dumps(facts))
     with pytest.raises(msd.InputError, match=r"cases\.json: the list of cases is damaged"):
         study.add([])
-    (study.path / "study.json").write_text('{"format": 3}')
-    with pytest.raises(msd.InputError, match="format version 3"):
+    (study.path / "study.json").write_text('{"format": 9}')
+    with pytest.raises(msd.InputError, match="format version 9"):
         msd.open_study(study)

@@ -74,10 +74,10 @@ def test_a_newer_result_and_the_users_mask_are_not_replaced_unasked(toy_model, p
         slide = msd.open_slide(case.slide)
         msd.Result.of(slide, mask=blank_map(slide.extent, 4, np.uint8)).save(result_path(out, case.slide))
     facts = json.loads((path := result_path(out, newer.slide) / "zarr.json").read_bytes())
-    facts["attributes"]["msdamil"]["format"] = 3
+    facts["attributes"]["msdamil"]["format"] = 9
     path.write_text(json.dumps(facts))
     first, second = msd.predict_many(toy_model, patient[:2], out, with_mask=True).status
-    assert "format version 3" in first and "holds another mask" in second
+    assert "format version 9" in first and "holds another mask" in second
     assert json.loads(path.read_bytes()) == facts
     assert msd.predict_many(toy_model, patient[:2], out, overwrite=True).status.tolist() == ["ok", "ok"]
 

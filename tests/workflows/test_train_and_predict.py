@@ -148,7 +148,7 @@ def test_a_saved_model_gives_the_same_answer_and_names_nobody(toy_model, toy_coh
 
 
 @pytest.mark.parametrize(
-    ("change", "words"), [({"format": 3}, "format version 3"), ({"classes": ["plain", "dotted"]}, "damaged")]
+    ("change", "words"), [({"format": 9}, "format version 9"), ({"classes": ["plain", "dotted"]}, "damaged")]
 )
 def test_a_newer_or_altered_model_is_refused(toy_model, tmp_path, change, words):
     toy_model.save(tmp_path / "model")

@@ -3,9 +3,9 @@
 from napari_msdamil.core.errors import NewerFormat
 from napari_msdamil.core.files import PathLike
 
-FORMAT = 2
+FORMAT = 3
 """Of models."""
-RESULTS_FORMAT = 2
+RESULTS_FORMAT = 3
 """Of studies and results, and all that lies in them."""
 
 
