@@ -71,10 +71,10 @@ def toy_model(toy_cohort, tiny_encoder):
 @pytest.fixture
 def encoded(monkeypatch, tmp_path):
     """With an empty cache: the slide, scale, variant and cell of each patch that is read for the encoder."""
-    from napari_msdamil.tissues.patches import Patches
+    from napari_msdamil.tissues.patches import SlidePatches
 
     seen = []
-    read = Patches.__getitem__
+    read = SlidePatches.__getitem__
 
     def counted(patches, rows):
         place = patches.slide.path.name, patches.grid.scale, patches.variant
@@ -82,7 +82,7 @@ def encoded(monkeypatch, tmp_path):
         return read(patches, rows)
 
     monkeypatch.setenv("MSDAMIL_CACHE", str(tmp_path / "empty cache"))
-    monkeypatch.setattr(Patches, "__getitem__", counted)
+    monkeypatch.setattr(SlidePatches, "__getitem__", counted)
     return seen
 
 
@@ -90,7 +90,7 @@ def encoded(monkeypatch, tmp_path):
 def small_drafts(monkeypatch):
     """A draft takes 3 of a toy slide's 16 patches, and 1 of the 4 at the coarse scale."""
     monkeypatch.setattr("napari_msdamil.methods.settings.DRAFT_PATCHES", 3)
-    monkeypatch.setattr("napari_msdamil.workflows.survey.SIGNATURE_PATCHES", 3)
+    monkeypatch.setattr("napari_msdamil.workflows.sources.base.SIGNATURE_PATCHES", 3)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from napari_msdamil.encoding.features import batches_of, missing, sampled_featur
 from napari_msdamil.encoding.trial import frozen_encoder
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over
-from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.tissues.patches import SlidePatches
 
 CPU = torch.device("cpu")
 
@@ -34,7 +34,7 @@ def encoder(tiny_encoder):
 @pytest.fixture
 def patches(tmp_path):
     slide = open_slide(toy_slide(tmp_path / "a.tiff", 0, dotted=True))
-    return Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))
+    return SlidePatches(grid_over(find_tissue(slide), slide.extent, 0.5, 224), slide)
 
 
 def feature_key(patches, encoder):
@@ -58,7 +58,7 @@ def test_features_equal_plain_timm(patches, tmp_path):
 
 def test_the_second_time_reads_no_pixels(patches, encoder, monkeypatch):
     first = encode(patches, encoder)
-    monkeypatch.delattr(Patches, "__getitem__")
+    monkeypatch.delattr(SlidePatches, "__getitem__")
     np.testing.assert_array_equal(encode(patches, encoder), first)
     some = sampled_features([(patches, np.array([3, 9]))], encoder, Progress())[0]
     np.testing.assert_array_equal(some, first[[3, 9]])
@@ -148,7 +148,7 @@ def test_running_out_of_memory_shrinks_the_batch(patches, encoder, monkeypatch, 
 
 def test_reduced_precision_agrees_with_fp32_on_real_tissue(data):
     slide = open_slide(data / "colon" / "slides" / "c002.tiff")
-    pixels = Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))[np.arange(8)]
+    pixels = SlidePatches(grid_over(find_tissue(slide), slide.extent, 0.5, 224), slide)[np.arange(8)]
     backbone, device = load_backbone("resnet50.a1_in1k", 224), choose_device()
     auto, full = (
         torch.tensor(frozen_encoder(backbone, 224, None, device, p)(pixels)) for p in ("auto", "fp32")

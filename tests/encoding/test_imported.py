@@ -16,12 +16,12 @@ import napari_msdamil as msd
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Note
 from napari_msdamil.encoding.imported.files import read_features
-from napari_msdamil.encoding.imported.slides import read_files, with_files
+from napari_msdamil.encoding.imported.patches import placed
 from napari_msdamil.exports.drawing.overlay import Style, overlay_of
 from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.exports.hot_spots import hot_spots
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.tissues.patches import SlidePatches
 from napari_msdamil.tissues.scattered import scattered
 
 OVERLAPPING = lattice(step=168, start=(13, 0))
@@ -45,7 +45,7 @@ def folders(toy_cohort, tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(toy_cohort, folders):
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(Patches, "__getitem__")
+        patch.delattr(SlidePatches, "__getitem__")
         return msd.train(toy_cohort, features=folders, folds=3, epochs=5)
 
 
@@ -58,19 +58,18 @@ def table(toy_cohort, tmp_path):
 
 
 def test_real_files_put_their_patches_where_the_tools_did(data):
-    slide = data / "formats" / "aperio" / "CMU-1-Small-Region.svs"
+    slide = msd.open_slide(data / "formats" / "aperio" / "CMU-1-Small-Region.svs")
     with (data / "features" / "truth.csv").open() as file:
         truths = [row for row in csv.DictReader(file) if row["tool"] != "LazySlide"]
     assert len(truths) == 6
     for truth in truths:
-        case = msd.Case(slide, features=data / "features" / truth["file"])
-        opened = with_files(case, {1.0: read_files(case, ())[0]})
-        (patches,) = opened.patches
-        assert patches.file.vectors.shape == (int(truth["patches"]), int(truth["width"]))
+        file = read_features(data / "features" / truth["file"])
+        grid = placed(file, slide.spacing, slide)
+        assert file.vectors.shape == (int(truth["patches"]), int(truth["width"]))
         for row, end in ((0, "first"), (-1, "last")):
-            drawn = patches.take(np.array([row])).grid.paint(np.ones(1))
+            drawn = grid.take(np.array([row])).paint(np.ones(1))
             cells = np.argwhere(drawn.values == 1)
-            box = (drawn.origin + np.array([cells.min(0), cells.max(0) + 1]) * drawn.cell) / opened.mpp
+            box = (drawn.origin + np.array([cells.min(0), cells.max(0) + 1]) * drawn.cell) / slide.mpp
             corner = np.array([int(truth[f"{end}_y"]), int(truth[f"{end}_x"])])
             np.testing.assert_allclose(box, [corner, corner + int(truth["side_level0_px"])], atol=0.1)
 

@@ -12,7 +12,7 @@ from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.augment import restain
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over, untouched
-from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.tissues.patches import SlidePatches
 from napari_msdamil.tissues.stain import TARGET_MEAN, TO_YCRCB, colour_moments, normalising_map
 
 
@@ -58,7 +58,7 @@ def test_a_grid_covers_all_tissue_once(seed, scale, size):
 def test_a_patch_is_the_pixels_under_its_cell(tmp_path):
     pixels = toy_pixels(0, dotted=True)
     slide = open_slide(write_slide(tmp_path / "a.tiff", pixels, 0.5, compression=None))
-    patches = Patches(slide, grid_over(find_tissue(slide), slide.extent, 0.5, 224))
+    patches = SlidePatches(grid_over(find_tissue(slide), slide.extent, 0.5, 224), slide)
     assert len(patches) == 16
     for (y, x), patch in zip(patches.grid.cells * 224, patches[np.arange(16)], strict=True):
         np.testing.assert_array_equal(patch, pixels[y : y + 224, x : x + 224])
@@ -67,7 +67,7 @@ def test_a_patch_is_the_pixels_under_its_cell(tmp_path):
 def test_all_but_the_compartment_is_black(tmp_path):
     slide = open_slide(toy_slide(tmp_path / "a.tiff", 0))
     grid = grid_over(find_tissue(slide), slide.extent, 0.5, 224)
-    patch = Patches(slide, grid, keep=Map(np.ones((1, 1), bool), 56))[np.array([0])][0]
+    patch = SlidePatches(grid, slide, keep=Map(np.ones((1, 1), bool), 56))[np.array([0])][0]
     assert patch[:112, :112].min() > 100
     assert not patch[112:].any() and not patch[:, 112:].any()
 
@@ -75,7 +75,7 @@ def test_all_but_the_compartment_is_black(tmp_path):
 def test_variants_differ_but_repeat(tmp_path):
     slide = open_slide(toy_slide(tmp_path / "a.tiff", 0, dotted=True))
     grid = grid_over(find_tissue(slide), slide.extent, 0.5, 224)
-    plain, first, again = (Patches(slide, grid, variant=v) for v in (0, 1, 1))
+    plain, first, again = (SlidePatches(grid, slide, variant=v) for v in (0, 1, 1))
     np.testing.assert_array_equal(first[np.array([0, 5])][1], again[np.array([5])][0])
     assert np.abs(first[np.array([5])] - plain[np.array([5])].astype(int)).mean() > 10
     assert first.key == again.key != plain.key

@@ -9,6 +9,7 @@ from toys import toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.workflows.sources.pixels import PixelSource
 from napari_msdamil.workflows.survey import survey
 
 pytestmark = pytest.mark.usefixtures("toy_masks")
@@ -68,7 +69,9 @@ def test_no_patch_is_black(dotted, seed):
     random = np.random.default_rng(seed)
     mask = msd.Map(np.where(random.random((8, 12)) < 0.15, 1, 2).astype(np.uint8), 56)
     settings = msd.Settings(method="ts-ms-da-mil").resolved()
-    for scales in survey(msd.open_slide(dotted), None, mask, settings, None, msd.Progress()).views.values():
+    for scales in survey(
+        PixelSource(msd.open_slide(dotted)), None, mask, settings, None, msd.Progress()
+    ).views.values():
         for patches in scales:
             assert patches[np.arange(len(patches))].any(axis=-1).mean(axis=(1, 2)).min() > 0.08
 
@@ -77,7 +80,9 @@ def test_direct_keeps_to_the_tissue_near_tumor(dotted):
     values = np.full((56, 56), 2, np.uint8)
     values[:7, :7] = 1
     settings = msd.Settings(method="direct", scales=0.5).resolved()
-    found = survey(msd.open_slide(dotted), None, msd.Map(values, 8), settings, None, msd.Progress())
+    found = survey(
+        PixelSource(msd.open_slide(dotted)), None, msd.Map(values, 8), settings, None, msd.Progress()
+    )
     # A 56 µm square in the corner, two strips of 56 x 250 µm and a quarter circle of 250 µm.
     assert found.area == pytest.approx((56**2 + 2 * 56 * 250 + np.pi * 250**2 / 4) / 1e6, rel=0.1)
 

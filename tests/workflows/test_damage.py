@@ -12,6 +12,7 @@ from toys import toy_pixels, toy_slide
 import napari_msdamil as msd
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.workflows.sources.pixels import PixelSource
 from napari_msdamil.workflows.survey import survey
 
 pytestmark = pytest.mark.usefixtures("toy_masks")
@@ -81,7 +82,7 @@ def test_segmenting_leaves_a_damaged_tile_out(tmp_path):
 def test_the_paper_preset_finds_damage_before_it_trains(tmp_path):
     slide = msd.open_slide(slide_files.spoil(toy_slide(tmp_path / "a.tif", 23), [0]))
     settings = msd.Settings(preset="paper").resolved()
-    for patches in survey(slide, None, None, settings, None, Progress()).views["whole"]:
+    for patches in survey(PixelSource(slide), None, None, settings, None, Progress()).views["whole"]:
         assert set(map(tuple, patches.grid.cells)) == set(np.ndindex(4, 4)) - set(np.ndindex(2, 2))
 
 

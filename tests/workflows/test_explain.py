@@ -19,7 +19,7 @@ from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.methods.fine import fine_map
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.tissues.patches import SlidePatches
 from napari_msdamil.workflows.predict.explain import with_detail
 from napari_msdamil.workflows.predict.region import scores_from
 
@@ -35,8 +35,10 @@ def slide(tmp_path):
 
 def test_a_first_prediction_stores_what_a_cached_one_fills_in(toy_model, slide, tmp_path, monkeypatch):
     read = []
-    pixels_of = Patches.__getitem__
-    monkeypatch.setattr(Patches, "__getitem__", lambda self, rows: read.extend(rows) or pixels_of(self, rows))
+    pixels_of = SlidePatches.__getitem__
+    monkeypatch.setattr(
+        SlidePatches, "__getitem__", lambda self, rows: read.extend(rows) or pixels_of(self, rows)
+    )
     msd.predict(toy_model, slide).save(tmp_path / "first")
     first = msd.load_result(tmp_path / "first")
     assert (len(read), first.lacks_detail()) == (16 + 4, 0)

@@ -12,6 +12,7 @@ from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.workflows.sources.pixels import PixelSource
 from napari_msdamil.workflows.survey import survey
 from napari_msdamil.workflows.train.dataset import prepare
 from napari_msdamil.workflows.train.estimate import estimate
@@ -170,7 +171,7 @@ def test_a_result_reads_back_whole(toy_model, dotted, tmp_path):
 def test_familiarity_is_judged_on_patches_with_little_glass(tmp_path):
     pixels = np.pad(toy_pixels(0), ((100, 124), (100, 124), (0, 0)), constant_values=244)
     slide = msd.open_slide(write_slide(tmp_path / "moved.tiff", pixels, 0.5))
-    found = survey(slide, None, None, msd.Settings().resolved(), None, msd.Progress())
+    found = survey(PixelSource(slide), None, None, msd.Settings().resolved(), None, msd.Progress())
     assert len(found.overview) == 25
     assert found.overview.grid.cells[found.typical].tolist() == [[y, x] for y in (1, 2, 3) for x in (1, 2, 3)]
 

@@ -37,7 +37,9 @@ Event = Annotated[
 Split = Annotated[
     str | None,
     Option(
-        metavar="COLUMN", help="Your own folds: train, val and test, or numbers. none has them made for you."
+        metavar="COLUMN",
+        help="Your own folds: a column of train, val and test, or of numbers; or CLAM's splits_0.csv, or a "
+        "folder of them. none has them made for you.",
     ),
 ]
 Seed = Annotated[int, Option(min=0, help=SETTINGS["seed"].description)]

@@ -13,11 +13,10 @@ from napari_msdamil.cohort.names import id_key, whole_number
 from napari_msdamil.cohort.roles import assign_role, headers_of
 from napari_msdamil.cohort.sheet import SheetRow, read_records
 from napari_msdamil.cohort.values import DIFFERS, NOT_STATED, READERS, is_missing
-from napari_msdamil.core.errors import InputError, listed
+from napari_msdamil.core.errors import InputError, listed, some_of
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 
-MOST_LISTED = 20
 Cells = dict[str, str]
 
 
@@ -172,5 +171,4 @@ def _report(
         ("Slides of normal tissue, by their TCGA barcode, which also get their patient's values", normal),
     ):
         if problems:
-            shown = ", ".join(problems[:MOST_LISTED]) + ", …" * (len(problems) > MOST_LISTED)
-            progress.emit(Note(f"{heading}: {len(problems):,} ({shown})."))
+            progress.emit(Note(some_of(heading, problems)))

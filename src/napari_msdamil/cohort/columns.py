@@ -48,6 +48,10 @@ class Choices:
     event: str | None = None
     split: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.split is not None:  # it may be the path of CLAM's files
+            object.__setattr__(self, "split", str(self.split))
+
 
 class AmbiguousColumns(InputError):
     """Each of the `candidates` could be the cases' `role`, and the choice changes the result."""

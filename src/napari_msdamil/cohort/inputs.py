@@ -13,8 +13,9 @@ from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, named
 from napari_msdamil.cohort.folders import may_hold_slides, read_folder
 from napari_msdamil.cohort.leaks import similar_ids_note
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.roles import assign, columns_taken, headers_of
+from napari_msdamil.cohort.roles import NONE, assign, columns_taken, headers_of
 from napari_msdamil.cohort.sheet import is_table
+from napari_msdamil.cohort.split_files import is_split_file, with_split_files
 from napari_msdamil.cohort.table import FEATURE_SUFFIXES, read_table
 from napari_msdamil.cohort.tcga import with_barcode
 from napari_msdamil.cohort.values import READERS
@@ -39,8 +40,9 @@ def read_cohort(
     """Return the cases of the table at `path`, or of a folder of slides, whose subfolders may be classes.
 
     `clinical` is a table with a row for each patient. `label`, `patient`, `site`, `event` and `split` name
-    columns of either table; without them, columns with the usual names are taken. `progress` hears of rows
-    that match nothing. Unlabelled rows are kept, with a `label` of None.
+    columns of either table; without them, columns with the usual names are taken. `split` may also be
+    CLAM's splits_0.csv, or a folder of such files. `progress` hears of rows that match nothing. Unlabelled
+    rows are kept, with a `label` of None.
     """
     path, progress = Path(path), progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)
@@ -59,6 +61,8 @@ def with_choices(
     cases = list(map(with_barcode, cases))
     if choices.clinical is not None:
         cases = join_clinical(cases, choices.clinical, choices.patient, progress)
+    if (split := choices.split) and not named(split, headers_of(cases)) and is_split_file(split):
+        return with_split_files(assign(cases, replace(choices, split=NONE), ask=ask), Path(split), progress)
     return assign(cases, choices, ask=ask)
 
 

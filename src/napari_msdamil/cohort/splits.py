@@ -14,7 +14,7 @@ from napari_msdamil.core.errors import InputError, listed
 SITE_PARTS = 4
 """A quarter of the other sites' patients validate, as in 60/20/20."""
 MOST_GIVEN_FOLDS = 100
-TRAIN, VALIDATION, TEST = "train", "val", "test"
+TRAIN, VALIDATION, TEST, UNUSED = "train", "val", "test", "unused"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,7 @@ def site_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
 def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
     """Return the user's own split: one fold of train, val and test, or a fold for each number.
 
+    From a folder of CLAM's files each case has several sides, parted by spaces, and each makes a fold.
     Numbered folds test and validate as in `patient_folds`. Where only val or only test is given, it is the
     test set, and some of the training patients validate, since held-out figures must have chosen nothing.
     """
@@ -78,15 +79,45 @@ def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
         return [
             _fold(cases, test, parts[(k + 1) % len(parts)] & (len(parts) > 2)) for k, test in enumerate(parts)
         ]
+    sides = [name.split() for name in splits]
+    columns = np.array(sides).T if len(set(map(len, sides))) == 1 else [splits]
+    return _tested_once(cases, [_fixed_fold(cases, column, seed) for column in columns])
+
+
+def _fixed_fold(cases: Sequence[Case], sides: np.ndarray, seed: int) -> Fold:
+    used = np.flatnonzero(sides != UNUSED)
+    own = [cases[at] for at in used.tolist()]
+    sides = sides[used]
+    names = set(sides.tolist())
     if names == {TRAIN, VALIDATION, TEST}:
-        return [_fold(cases, splits == TEST, splits == VALIDATION)]
-    if names in ({TRAIN, TEST}, {TRAIN, VALIDATION}):
-        test = splits != TRAIN
-        return [_fold(cases, test, _validation(cases, test, "the test set", seed))]
-    raise InputError(
-        f"The split has {', '.join(sorted(names)[:10])}, but it must have train with val or test, or else "
-        f"2 to {MOST_GIVEN_FOLDS} fold numbers. To have the folds made for you, use --split none."
-    )
+        fold = _fold(own, sides == TEST, sides == VALIDATION)
+    elif names in ({TRAIN, TEST}, {TRAIN, VALIDATION}):
+        test = sides != TRAIN
+        fold = _fold(own, test, _validation(own, test, "the test set", seed))
+    else:
+        raise InputError(
+            f"The split has {', '.join(sorted(names)[:10])}, but it must have train with val or test, or "
+            f"else 2 to {MOST_GIVEN_FOLDS} fold numbers. To have the folds made for you, use --split none."
+        )
+    return Fold(used[fold.train], used[fold.validation], used[fold.test])
+
+
+def _tested_once(cases: Sequence[Case], folds: list[Fold]) -> list[Fold]:
+    """CLAM draws each test set anew, so they overlap. A patient stays in the one that has fewest so far."""
+    patients = owners(cases)
+    testing: dict[str, set[int]] = defaultdict(set)
+    for number, fold in enumerate(folds):
+        for at in fold.test:
+            testing[patients[at]].add(number)
+    sizes = [0] * len(folds)
+    chosen = {}
+    for patient in sorted(testing, key=lambda each: (len(testing[each]), each)):
+        chosen[patient] = min(sorted(testing[patient]), key=sizes.__getitem__)
+        sizes[chosen[patient]] += 1
+    return [
+        replace(fold, test=np.array([at for at in fold.test if chosen[patients[at]] == number], int))
+        for number, fold in enumerate(folds)
+    ]
 
 
 def has_split(cases: Iterable[Case]) -> bool:
@@ -98,6 +129,8 @@ def split_note(cases: Sequence[Case]) -> str | None:
     names = {case.split for case in cases if case.label is not None} - {None}
     if names and all(case.roles.get("split") == "" for case in cases):
         return "The patients are split as they were for the earlier model."
+    if (files := max((len(name.split()) for name in filter(None, names)), default=0)) > 1:
+        return f"The {files} folds are those of the files. A patient whom several of them test counts in one."
     if TRAIN not in names:
         return f"The {len(names)} folds are those of the table." if names else None
     note = f"The figures are those of the table's {TEST if TEST in names else VALIDATION} set alone."
@@ -110,8 +143,10 @@ def reported(cases: Sequence[Case], tested: Iterable[Case]) -> np.ndarray:
     return np.array([case.split in splits for case in cases], bool)
 
 
-def split_names(folds: Sequence[Fold]) -> dict[int, str]:
+def split_names(cases: Sequence[Case], folds: Sequence[Fold]) -> dict[int, str]:
     """Return, by a case's index, the `split` that says where it is in these folds."""
+    if any(" " in (case.split or "") for case in cases):
+        return {index: case.split for index, case in enumerate(cases) if case.split}
     parts = {str(number): fold.test for number, fold in enumerate(folds, 1)}
     if len(folds) == 1:
         parts = {TRAIN: folds[0].train, VALIDATION: folds[0].validation, TEST: folds[0].test}
@@ -120,7 +155,7 @@ def split_names(folds: Sequence[Fold]) -> dict[int, str]:
 
 def with_splits(cases: Sequence[Case], folds: Sequence[Fold]) -> list[Case]:
     """Return the cases that the folds use, each with its `split`."""
-    return [replace(cases[index], split=name) for index, name in sorted(split_names(folds).items())]
+    return [replace(cases[index], split=name) for index, name in sorted(split_names(cases, folds).items())]
 
 
 def _validation(cases: Sequence[Case], test: np.ndarray, left_out: str, seed: int) -> np.ndarray:

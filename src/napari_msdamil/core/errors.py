@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-MOST_LISTED = 50
+MOST_LISTED, MOST_IN_A_LINE = 50, 20
 
 
 class InputError(ValueError):
@@ -33,6 +33,12 @@ def listed(heading: str, problems: Sequence[str]) -> str:
     """Return a message with one problem to a line."""
     more = [f"and {len(problems) - MOST_LISTED:,} more"] if len(problems) > MOST_LISTED else []
     return "\n  ".join([heading, *problems[:MOST_LISTED], *more])
+
+
+def some_of(heading: str, names: Sequence[str]) -> str:
+    """Return one line that counts the names, and shows the first of them."""
+    shown = ", ".join(names[:MOST_IN_A_LINE]) + ", …" * (len(names) > MOST_IN_A_LINE)
+    return f"{heading}: {len(names):,} ({shown})."
 
 
 def is_out_of_memory(error: BaseException) -> bool:

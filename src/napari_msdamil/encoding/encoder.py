@@ -19,7 +19,7 @@ from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import turn_on
 from napari_msdamil.encoding.spatial import has_squares, in_squares, with_squares
 from napari_msdamil.encoding.store import FeatureStore
-from napari_msdamil.tissues.patches import Patches
+from napari_msdamil.tissues.patches import Patches, SlidePatches
 
 VERSION = 4
 """Part of every feature's key. Raise it with any change to the arithmetic."""
@@ -110,6 +110,7 @@ class Encoder:
         return other
 
     def store_of(self, patches: Patches) -> FeatureStore:
+        assert isinstance(patches, SlidePatches), "only patches with pixels are encoded"
         return FeatureStore(digest("features", patches.lattice_key, self.key))
 
     def stored(self, patches: Patches) -> tuple[np.ndarray, np.ndarray | None]:

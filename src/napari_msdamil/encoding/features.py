@@ -117,8 +117,7 @@ class _Unfinished:
     def add(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray | None:
         """Return the whole part's features if these were the last."""
         if not np.isfinite(features).all():
-            path = self.patches.slide.path
-            raise SlideError(f"{path}: the encoder's features overflow; choose another encoder.")
+            raise SlideError(f"{self.patches.path}: the encoder's features overflow; choose another encoder.")
         if self.features is None:
             self.features = np.empty((len(self.known), features.shape[1]), features.dtype)
         self.features[rows] = features

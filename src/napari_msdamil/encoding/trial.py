@@ -14,7 +14,7 @@ from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.device import device_model, fast_dtype
 from napari_msdamil.encoding.encoder import VERSION, Encoder, like_tissue
 from napari_msdamil.encoding.imported.kinds import is_imported
-from napari_msdamil.encoding.imported.slides import ImportedEncoder
+from napari_msdamil.encoding.imported.patches import ImportedEncoder
 
 LEAST_COSINE = 0.995
 TIE = 1.1

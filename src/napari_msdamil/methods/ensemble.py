@@ -31,7 +31,7 @@ class Member:
         """Return `Outputs.detail` for the features of some patches' squares, (n, squares, width)."""
         side = math.isqrt(squares.shape[1])
         outputs = self.outputs(scale, squares.reshape(-1, squares.shape[2])).numpy()
-        outputs[..., 1:] /= np.array([float(each.temperature) for each in self.networks])[:, None, None]
+        outputs[..., 1:] /= np.array([each.read_temperature() for each in self.networks])[:, None, None]
         mean = outputs.mean(axis=0).reshape(len(squares), side, side, -1)
         return mean - mean.mean(axis=(1, 2), keepdims=True)
 
@@ -43,7 +43,7 @@ class Member:
         return Outputs(
             grids=grids,
             values=outputs,
-            temperatures=[float(network.temperature) for network in self.networks],
+            temperatures=[network.read_temperature() for network in self.networks],
             weight=self.weight,
             pooling=self.protocol.pooling.name,
             in_bags=self.protocol.in_bags,

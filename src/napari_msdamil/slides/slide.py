@@ -15,7 +15,7 @@ from napari_msdamil.slides.decoder import Decoder
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.pyramid import Pyramid
 from napari_msdamil.slides.readers.formats import main_path, open_source
-from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP, Index, Pair, Source, is_plausible
+from napari_msdamil.slides.readers.source import PLAUSIBLE_MPP, Canvas, Index, Pair, Source, is_plausible
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -38,6 +38,7 @@ class Slide:
         self.pyramid = Pyramid(self.decoder)
         self.for_viewing = Pyramid(self.decoder, lenient=True)
         self.shape = self.pyramid.shape
+        self.canvas: Canvas = getattr(source, "canvas", Canvas(self.shape))
         claimed = source.spacing if source.spacing and all(map(is_plausible, source.spacing)) else None
         self.spacing = claimed if mpp is None else (mpp * claimed[0] / claimed[1] if claimed else mpp, mpp)
 

@@ -1,7 +1,10 @@
 """The pixels that a model sees: a grid's patches after colour normalisation, masking and augmentation."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
@@ -18,20 +21,54 @@ OPENING = np.ones((5, 5), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
-class Patches:
-    """`colour` is a 3x4 affine map of RGB, and all outside the boolean map `keep` is filled black.
+class Patches(ABC):
+    """One scale's patches of a slide, whether they are cut from its pixels or another program encoded them.
+
+    `colour` is a 3x4 affine map of RGB, and all outside the boolean map `keep` is filled black.
 
     `variant` 0 is the slide as it is. Every other is a fixed, random imitation of another laboratory.
     """
 
-    slide: Slide
     grid: Grid
+    _: KW_ONLY
     colour: np.ndarray | None = None
     keep: Map | None = None
     variant: int = 0
 
     def __len__(self) -> int:
         return len(self.grid)
+
+    def take(self, indices: np.ndarray) -> Self:
+        return replace(self, grid=self.grid.take(indices))
+
+    @property
+    @abstractmethod
+    def path(self) -> Path:
+        """The file that they come from."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """Changes with anything that changes the patches."""
+
+    @abstractmethod
+    def sample(self, count: int) -> np.ndarray:
+        """Return the sorted indices of at most `count` patches. A sample holds every smaller one."""
+
+    @abstractmethod
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        """Return RGB uint8 pixels, (n, size, size, 3)."""
+
+
+@dataclass(frozen=True, eq=False)
+class SlidePatches(Patches):
+    """Patches that are cut from a slide's pixels."""
+
+    slide: Slide
+
+    @property
+    def path(self) -> Path:
+        return self.slide.path
 
     @cached_property
     def lattice_key(self) -> str:
@@ -41,11 +78,7 @@ class Patches:
 
     @cached_property
     def key(self) -> str:
-        """Changes with anything that changes the pixels."""
         return digest(self.lattice_key, self.slide.key, self.grid.cells)
-
-    def take(self, indices: np.ndarray) -> "Patches":
-        return replace(self, grid=self.grid.take(indices))
 
     def sample(self, count: int) -> np.ndarray:
         """Return the sorted indices of at most `count` patches.
@@ -57,7 +90,6 @@ class Patches:
         return np.sort(np.argsort(turns[*self.grid.cells.T])[:count])
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
-        """Return RGB uint8 pixels, (n, size, size, 3)."""
         grid = self.grid
         cells = grid.cells[indices]
         if self.variant:

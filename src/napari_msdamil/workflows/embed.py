@@ -27,7 +27,8 @@ from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.imported import with_imported
-from napari_msdamil.workflows.survey import Survey, open_case, survey
+from napari_msdamil.workflows.sources.base import Survey
+from napari_msdamil.workflows.survey import open_case, survey
 
 OVER_LIMIT = (
     "The cache is over its size limit, so the slides that were encoded first will leave it when this ends. "

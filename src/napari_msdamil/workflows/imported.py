@@ -1,4 +1,4 @@
-"""Where imported features enter: deciding that a cohort has them, and opening a slide with them."""
+"""Where imported features enter: deciding that a cohort has them, and of which kind."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,21 +12,10 @@ from napari_msdamil.core.errors import InputError, SlideError, listed
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.imported.files import FeatureFile
-from napari_msdamil.encoding.imported.folders import files_of, names_features
+from napari_msdamil.encoding.imported.folders import files_of, has_slide, names_features, read_files
 from napari_msdamil.encoding.imported.kinds import Kind, is_imported, kinds_in, name_of
-from napari_msdamil.encoding.imported.slides import (
-    AbsentSlide,
-    ImportedSlide,
-    fitting,
-    has_slide,
-    read_files,
-    with_files,
-)
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.models.model import Model
-from napari_msdamil.storage.results.result import Result
-from napari_msdamil.tissues.mask import cached_tissue
 
 Folders = PathLike | Sequence[PathLike]
 NEED_PIXELS = ("encoder", "finetune", "stage", "normalise", "augment")
@@ -74,38 +63,6 @@ def tell_if_unused(cases: Sequence[Case], model: Model, progress: Progress) -> N
         progress.emit(
             Note(f"The slides' features are not used: the model encodes with {model.encoder['name']}.")
         )
-
-
-def open_for(case: Case, settings: Settings, slide: Slide | None = None) -> Slide:
-    """Return a case's `slide` as these settings need it: with its features, if they are imported."""
-    if not is_imported(settings.encoder):
-        return slide or case.open_slide()
-    own = settings.resolved()
-    files = read_files(case, own.features or (), own.patch_side)
-    return with_files(slide or case, fitting(files, own.encoder, own.scales))
-
-
-def slide_for(slide: Slide | PathLike, mpp: float | None, settings: Settings) -> Slide:
-    """As `open_for`, for an open slide or a path, which may be that of its features."""
-    if not isinstance(slide, Slide):
-        return open_for(Case(Path(slide), mpp=mpp), settings)
-    if isinstance(slide, ImportedSlide):
-        return slide
-    return open_for(Case(slide.path), settings, as_slide(slide, mpp))
-
-
-def with_drawable_maps(result: Result, slide: Slide, progress: Progress) -> Result:
-    """Patches whose places are not known give only a score. If the slide is here, ask for what is missing."""
-    if not isinstance(slide, ImportedSlide):
-        return result
-    if not slide.why_unplaced:
-        with suppress(SlideError):  # the slide may be absent, or its µm/px unknown
-            return replace(result, detected_tissue=cached_tissue(slide))
-        return result
-    if not isinstance(slide, AbsentSlide):
-        progress.emit(Note(f"{slide.path} has no maps, since {slide.why_unplaced}."))
-    members = {view: replace(each, attention={}, outputs=None) for view, each in result.members.items()}
-    return replace(result, attention={}, members=members)
 
 
 def with_their_files(cases: Sequence[Case], settings: Settings) -> list[Case]:

@@ -19,6 +19,7 @@ from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import DAMAGE
 from napari_msdamil.encoding.imported.kinds import Kind
+from napari_msdamil.slides.origins import ORIGINS, Origin
 
 MOST_VALUES, MOST_WIDTH = 2**31, 2**14
 ROWS_AT_ONCE = 4096
@@ -39,6 +40,11 @@ class FeatureFile:
     side: float | None = None
     in_um: bool = False
     slide_shape: tuple[int, int] | None = None
+
+    @property
+    def origin(self) -> Origin:
+        """A file with positions that names no program has CLAM's layout, and is taken to count as it does."""
+        return ORIGINS.get(self.kind.maker.partition(" ")[0], ORIGINS["CLAM"])
 
     @property
     def content_key(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from time import monotonic
@@ -10,6 +11,8 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.cohort.table import FEATURE_SUFFIXES
 from napari_msdamil.core.errors import InputError, SlideError
+from napari_msdamil.encoding.imported.files import FeatureFile, read_features
+from napari_msdamil.encoding.imported.kinds import Kind, kinds_in
 
 DEPTH = 3
 """TRIDENT's files lie this deep in the folder of its job."""
@@ -22,6 +25,36 @@ class NotThere(SlideError):
 
 def names_features(case: Case) -> bool:
     return bool(case.features) or case.slide.suffix.lower() in FEATURE_SUFFIXES
+
+
+def has_slide(case: Case) -> bool:
+    return case.slide.suffix.lower() not in FEATURE_SUFFIXES and case.slide.exists()
+
+
+def read_files(case: Case, folders: Sequence[str], patch_side: float | None = None) -> list[FeatureFile]:
+    """Return a case's files, finest first. `patch_side` stands in where a file does not state it."""
+    files = [read_features(path) for path in files_of(case, folders)]
+    files = [replace(each, side=each.side or patch_side) for each in files]
+    return sorted(files, key=lambda each: (each.kind.scale or 0, each.side or 0))
+
+
+def fitting(files: list[FeatureFile], encoder: str, scales: Sequence[float]) -> dict[float, FeatureFile]:
+    """Return the file for each of a model's `scales`, or refuse those that are of another kind."""
+    kinds = kinds_in(encoder)
+    fits = {}
+    for scale in scales:
+        kind: Kind = kinds[scale]
+        offered = [files[list(kinds).index(scale)]] if len(files) == len(kinds) else files
+        if len(files) < len(scales):
+            raise SlideError(
+                f"{files[0].path}: the model needs a folder of features for each of {len(scales)} scales "
+                f"({encoder}). Give --features for each."
+            )
+        if len(matching := [each for each in offered if each.kind.fits(kind)]) != 1:
+            other = offered[0]
+            raise SlideError(f"{other.path}: its features ({other.kind}) are not like the model's ({kind}).")
+        fits[scale] = matching[0]
+    return fits
 
 
 def files_of(case: Case, folders: Sequence[str]) -> list[Path]:

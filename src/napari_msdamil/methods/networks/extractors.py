@@ -32,6 +32,9 @@ class Tuned(nn.Module):
         for name in trained:
             self.network.get_parameter(name.replace("features", "0", 1) if is_vgg else name).requires_grad_()
         self.network.to(memory_format=torch.channels_last)
+        for module in self.network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.register_forward_pre_hook(_channels_first)
         with torch.no_grad():
             self.width = self.eval()(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape[1]
 
@@ -49,6 +52,11 @@ class Tuned(nn.Module):
         *chunks, last = self.scaling(pixels).split(CHUNK)
         kept = [checkpoint(self.network, chunk, use_reentrant=False) for chunk in chunks]
         return torch.cat([*kept, self.network(last)])
+
+
+def _channels_first(module: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+    """Batch norm's gradients on MPS are wrong for channels-last input (pytorch/pytorch#175189)."""
+    return (inputs[0].contiguous(),) if inputs[0].is_mps else inputs
 
 
 def _roomy(device: torch.device) -> bool:

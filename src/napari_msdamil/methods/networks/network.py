@@ -42,6 +42,14 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.temperature.device
 
+    def move_to(self, device: torch.device) -> None:
+        with turn_on(self.device), turn_on(device):
+            self.to(device)
+
+    def read_temperature(self) -> float:
+        with turn_on(self.device):
+            return float(self.temperature)
+
     def autocast(self) -> AbstractContextManager[object]:
         """Compute in bfloat16 if that is allowed and the hardware has it: it needs no loss scaling."""
         native = fast_dtype(self.device) == torch.bfloat16 or (

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.device import choose_device, turn_on
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.encoding.threads import in_threads
@@ -127,7 +127,8 @@ class MsDaMil(Descent):
         head = Network(
             [_Stored() for _ in firsts], network.predictor, mixed_precision=network.mixed_precision
         )
-        return head.to(network.device), [train, validation]
+        with turn_on(network.device):
+            return head.to(network.device), [train, validation]
 
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
         epochs = self.settings.epochs
@@ -186,6 +187,9 @@ class _Extracted:
     def __getitem__(self, indices: np.ndarray, /) -> np.ndarray:
         dtype = torch.float16 if self.network.mixed_precision else torch.float32
         pieces = chunks(indices, self.protocol.rows_at_once(self.network.device), self.progress)
-        with torch.no_grad(), self.network.autocast():
-            h = [self.network.extract(self.scale, self.inputs[rows]).to("cpu", dtype) for rows in pieces]
+        h = []
+        for rows in pieces:
+            pixels = self.inputs[rows]
+            with turn_on(self.network.device), torch.no_grad(), self.network.autocast():
+                h.append(self.network.extract(self.scale, pixels).to("cpu", dtype))
         return torch.cat(h).numpy()

@@ -11,6 +11,7 @@ from torch import nn
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.device import turn_on
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.networks.adversary import DomainPredictor, lambda_at
 from napari_msdamil.methods.networks.network import Network
@@ -41,18 +42,22 @@ def run_epochs(network: Network, training: Training, progress: Progress) -> None
     """Train the network in place, against an adversary if α is above 0."""
     protocol = training.protocol
     epochs = protocol.settings.epochs
-    objective = new_objective(network, training)
+    lock = turn_on(network.device)
+    with lock:
+        objective = new_objective(network, training)
     modules = nn.ModuleList([network, *filter(None, [objective.adversary])])
     optimiser = protocol.new_optimiser({name: p for name, p in modules.named_parameters() if p.requires_grad})
     path = training.checkpoints and training.checkpoints / f"{digest(training.name)}.safetensors"
-    losses = resume(path, modules, optimiser) if path else []
+    with lock:
+        losses = resume(path, modules, optimiser) if path else []
     for epoch, share in progress.parts(training.name, range(1, epochs + 1)):
         if epoch > len(losses):
             objective = replace(objective, lam=lambda_at(epoch, epochs, training.alpha))
             loss = run_steps(network, epoch_steps(training, epoch), objective, optimiser, share)
             losses.append([loss, _validation_loss(network, training, share)])
             if path:
-                save_checkpoint(path, modules, optimiser, losses)
+                with lock:
+                    save_checkpoint(path, modules, optimiser, losses)
         loss, validation_loss = losses[epoch - 1]
         progress.emit(
             Epoch(training.name, epoch, epochs, loss, validation_loss if training.validation else None)
@@ -76,21 +81,25 @@ def run_steps(
 ) -> float:
     """Update the weights once for each step, and return the mean L_bag."""
     weights = objective.task.weights(np.array([bag.example.target for step in steps for bag in step]))
-    total = torch.zeros((), device=network.device)
+    with turn_on(network.device):
+        total = torch.zeros((), device=network.device)
     network.train()
     progress.start("Steps", len(steps))
     for bags, inputs in in_threads(read_bags, iter(steps)):
         own, weights = np.split(weights, [len(bags)])
-        bag_loss, loss = objective.losses(network, bags, inputs, own)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        total += bag_loss.detach()
+        with turn_on(network.device):
+            bag_loss, loss = objective.losses(network, bags, inputs, own)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            total += bag_loss.detach()
         progress.advance()
     network.eval()
-    if not total.isfinite():
+    with turn_on(network.device):
+        mean = float(total) / len(steps)
+    if not np.isfinite(mean):
         raise InputError("Training diverged. Try a smaller alpha or finetune, or precision fp32.")
-    return float(total) / len(steps)
+    return mean
 
 
 def new_objective(network: Network, training: Training) -> Objective:
@@ -113,6 +122,8 @@ def _validation_loss(network: Network, training: Training, progress: Progress) -
     weights = training.task.weights(np.array([each.target for each in training.validation]))
     total = 0.0
     for bag, weight in zip(bags, weights, strict=True):
-        total += float(objective.losses(network, [bag], read_bags([bag]), np.array([weight]))[0])
+        inputs = read_bags([bag])
+        with turn_on(network.device):
+            total += float(objective.losses(network, [bag], inputs, np.array([weight]))[0])
         progress.advance(0)
     return total / len(bags)

@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import minimize_scalar
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.encoding.device import choose_device, turn_on
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols.base import Protocol
@@ -35,21 +35,26 @@ def train_network(training: Training, blank: Callable[[], Network], progress: Pr
             return Trained(network, alpha)
         outputs = (bag_outputs(network, protocol, bag, share) for bag in bags)
         logits = np.array([protocol.pooling.pool(each, in_bags=protocol.in_bags) for each in outputs])
-        network.temperature.fill_(fit_temperature(training.task, logits, targets, len(training.validation)))
+        temperature = fit_temperature(training.task, logits, targets, len(training.validation))
+        with turn_on(network.device):
+            network.temperature.fill_(temperature)
         trials.append(Trained(network, alpha, *training.task.validate(logits, targets)))
     return max(trials, key=lambda trial: (trial.accuracy, -trial.loss))
 
 
 def both_stages(training: Training, blank: Callable[[], Network], progress: Progress) -> Network:
     settings = training.protocol.settings
-    with seeded(settings.seed, training.name):
-        start = blank().to(choose_device(settings.device))
+    device = choose_device(settings.device)
+    with turn_on(device), seeded(settings.seed, training.name):
+        start = blank().to(device)
     networks: list[Network] = []
     for stage, share in progress.parts(
         training.name, range(len(settings.scales) + (len(settings.scales) > 1))
     ):
         if stage < len(settings.scales):
-            networks.append(stage_one(copy.deepcopy(start), training, stage, share))
+            with turn_on(device):
+                fresh = copy.deepcopy(start)
+            networks.append(stage_one(fresh, training, stage, share))
         else:
             networks.append(stage_two(start, networks, training, share))
     return networks[-1].eval()

@@ -59,6 +59,14 @@ class Level:
         return top, left, min(self.tile[0], self.shape[0] - top), min(self.tile[1], self.shape[1] - left)
 
 
+@dataclass(frozen=True)
+class Canvas:
+    """The (height, width) of all that OpenSlide calls level 0, and the (y, x) of the scanned area in it."""
+
+    shape: tuple[int, int]
+    corner: tuple[int, int] = (0, 0)
+
+
 class Source(Protocol):
     """An open slide. `spacing` is its own claim of (y, x) µm/px, which may be absurd; `profile` is ICC."""
 

@@ -8,7 +8,7 @@ import openslide
 import tifffile
 
 from napari_msdamil.slides.readers.handles import Reopened
-from napari_msdamil.slides.readers.source import Level
+from napari_msdamil.slides.readers.source import Canvas, Level
 
 TILE = 512
 NDPI_FILTER_SET = 65434
@@ -25,7 +25,8 @@ class VendorSource:
         self.format, self._files = f"{vendor} (OpenSlide)", [*series] or _files(path, vendor, properties)
         whole = {"x": 0, "y": 0, "width": slide.dimensions[0], "height": slide.dimensions[1]}
         left, top, width, height = (int(properties.get(f"openslide.bounds-{n}", v)) for n, v in whole.items())
-        self._corner, self.levels = (left, top), []
+        self.canvas = Canvas((whole["height"], whole["width"]), (top, left))
+        self.levels = []
         for size, down in zip(slide.level_dimensions, slide.level_downsamples, strict=True):
             cropped = size if (width, height) == slide.dimensions else (width // down, height // down)
             self.levels.append(Level((max(1, int(cropped[1])), max(1, int(cropped[0]))), (TILE, TILE), down))
@@ -40,7 +41,8 @@ class VendorSource:
 
     def tile(self, level: int, row: int, column: int) -> np.ndarray:
         top, left, height, width = self.levels[level].window(row, column)
-        down, (x, y) = self._downsamples[level], self._corner
+        down = self._downsamples[level]
+        y, x = self.canvas.corner
         region = (x + round(left * down), y + round(top * down)), level, (width, height)
         try:
             return np.asarray(self._slide().read_region(*region))

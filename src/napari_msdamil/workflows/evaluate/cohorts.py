@@ -1,7 +1,7 @@
 """The cohorts of an evaluation, checked for leaks and split before any model is trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.evaluate.baseline import area_answers, area_answers_by_fold
-from napari_msdamil.workflows.survey import open_case, survey_tissue
+from napari_msdamil.workflows.survey import survey_case
 from napari_msdamil.workflows.train.dataset import checked
 
 NO_LABEL = "no label"
@@ -124,8 +124,8 @@ def _surveyed(
     """Find each slide's tissue, which training then takes from the cache."""
 
     def look(case: Case, share: Progress) -> tuple[str, float]:
-        slide, regions, _ = open_case(replace(case, mask=None), settings)
-        return slide.fingerprint, survey_tissue(slide, regions, settings, share).area
+        surveyed = survey_case(settings, case, share)
+        return surveyed.source.fingerprint, surveyed.area
 
     wanted = [at for at in range(len(cases)) if at not in skipped]
     looked = each_slide(stage, [cases[at] for at in wanted], look, progress, settings.scheduler)

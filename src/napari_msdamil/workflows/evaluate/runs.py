@@ -132,8 +132,10 @@ def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
     """Only the worst errors need their maps, so those are scored again and no others are kept."""
 
     def whole(case: Case, share: Progress) -> Result:
-        slide, regions, mask = open_case(case, model.settings, share)
-        return predict(model, slide, regions=regions, mask=mask, device=model.settings.device, progress=share)
+        source, regions, mask = open_case(case, model.settings, share)
+        return predict(
+            model, source, regions=regions, mask=mask, device=model.settings.device, progress=share
+        )
 
     def scored(stage: str, indices: list[int], job: Callable[[Case, Progress], Result]) -> Outcomes:
         results = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)

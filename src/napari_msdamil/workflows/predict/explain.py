@@ -20,9 +20,10 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.embed import Tools
-from napari_msdamil.workflows.imported import Folders, reading, slide_for
+from napari_msdamil.workflows.imported import Folders, reading
 from napari_msdamil.workflows.predict.slide import predict
-from napari_msdamil.workflows.survey import survey
+from napari_msdamil.workflows.sources.base import PatchSource
+from napari_msdamil.workflows.survey import as_source, survey
 
 
 @in_use()
@@ -53,15 +54,15 @@ def explain(
     """
     name = name and find_class(name, model.task.outputs)
     model = reading(model, features, patch_side)
-    slide = slide_for(slide, mpp, model.settings)
-    result = predict(model, slide, regions=regions, device=device, progress=progress)
-    return with_detail(model, slide, result, device=device, progress=progress).fine_evidence(name)
+    source = as_source(slide, mpp, model.settings)
+    result = predict(model, source, regions=regions, device=device, progress=progress)
+    return with_detail(model, source, result, device=device, progress=progress).fine_evidence(name)
 
 
 @in_use()
 def with_detail(
     model: Model,
-    slide: Slide,
+    slide: Slide | PatchSource,
     result: Result,
     box: Box | None = None,
     *,
@@ -76,10 +77,11 @@ def with_detail(
     progress = progress or Progress()
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Refining the maps", result.lacks_detail(box))
+    source = as_source(slide, None, model.settings)
     members = dict(result.members)
     for view, score in result.members.items():
         if outputs := score.outputs:
-            surveyed = survey(slide, outputs.tissue, result.mask, tools.settings, None, progress.quiet())
+            surveyed = survey(source, outputs.tissue, result.mask, tools.settings, None, progress.quiet())
             pairs = zip(surveyed.views[view], outputs.grids, strict=True)
             parts = [replace(each, grid=grid) for each, grid in pairs]
             member = _member_of(outputs, model, view)

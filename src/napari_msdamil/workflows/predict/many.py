@@ -14,7 +14,6 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
-from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
@@ -25,7 +24,9 @@ from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, reading, tell_if_unused, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_in, held_out_model, seen
 from napari_msdamil.workflows.predict.slide import predict
-from napari_msdamil.workflows.survey import CORRECTED, open_case
+from napari_msdamil.workflows.sources.base import PatchSource
+from napari_msdamil.workflows.sources.pixels import CORRECTED
+from napari_msdamil.workflows.survey import open_case
 from napari_msdamil.workflows.train.mistakes import slim
 
 LACKS_CORRECTION = (
@@ -131,20 +132,20 @@ class _Job:
         if standing and case.key in self.absent and not self.folder.failure_of(case):
             progress.emit(Note(f"{case.slide} is missing, so its result stays as it is."))
             return slim(standing)
-        slide, regions, mask = open_case(case, model.settings, progress)
-        if standing and _lacks_correction(standing, slide):
+        source, regions, mask = open_case(case, model.settings, progress)
+        if standing and _lacks_correction(standing, source):
             progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
             return slim(standing)
         if self.with_mask and case.mask and mask is None:
-            mask = read_mask(case.mask, slide, progress)
+            mask = read_mask(case.mask, source.slide, progress)
         folds = self.folds.get(patient_key(case), set())
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
         given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
-        if old and (old.model, old.inputs) == (model.fingerprint, digest(slide.content_key, given)):
+        if old and (old.model, old.inputs) == (model.fingerprint, digest(source.content_key, given)):
             return slim(old)
         result = predict(
             held_out_model(model, folds) if unseen else model,
-            slide,
+            source,
             regions=regions,
             mask=mask,
             with_mask=self.with_mask,
@@ -153,13 +154,13 @@ class _Job:
             progress=progress,
         )
         if folds:
-            result = held_out(result, model, folds, slide) if unseen else seen(result)
+            result = held_out(result, model, folds, source) if unseen else seen(result)
         try:
             self.folder.save(
-                case, replace(self._with_mask_of(old, result), inputs=digest(slide.content_key, given))
+                case, replace(self._with_mask_of(old, result), inputs=digest(source.content_key, given))
             )
         except InputError as error:
-            raise SlideError(f"{slide.path}: {error}") from error
+            raise SlideError(f"{source.path}: {error}") from error
         return slim(result)
 
     def _with_mask_of(self, old: Result | None, result: Result) -> Result:
@@ -178,6 +179,7 @@ class _Job:
         return replace(result, own_mask=is_own and is_same)
 
 
-def _lacks_correction(result: Result, slide: Slide) -> bool:
+def _lacks_correction(result: Result, source: PatchSource) -> bool:
     """A result of format 1 was made with a correction that stayed in its maker's data folder."""
-    return CORRECTED in result.notes and result.fingerprint == slide.fingerprint and not slide.correction.time
+    was_corrected = CORRECTED in result.notes and result.fingerprint == source.fingerprint
+    return was_corrected and not source.slide.correction.time

@@ -10,10 +10,10 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.slides.identity import is_former
-from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.records import Record
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
+from napari_msdamil.workflows.sources.base import PatchSource
 
 OUT_OF_FOLD = "The model was trained on this patient, so this is the answer of fold {}, which never saw them."
 STORED = (
@@ -51,10 +51,10 @@ def seen(result: Result) -> Result:
     return result if result.trained_on else replace(result, trained_on=True, notes=[*result.notes, SEEN])
 
 
-def held_out(result: Result, model: Model, folds: set[int], slide: Slide) -> Result:
+def held_out(result: Result, model: Model, folds: set[int], source: PatchSource) -> Result:
     """Say how `result`, which is `held_out_model(model, folds)`'s, stands to the training of `model`."""
     result = replace(result, model=model.fingerprint)
-    stored = (slide.look_up(model.training) or {}).get("probabilities", {})
+    stored = (source.look_up(model.training) or {}).get("probabilities", {})
     if len(folds) > 1 or (min(folds) >= len(model.folds) and not stored):
         return seen(result)
     note = OUT_OF_FOLD

@@ -23,19 +23,20 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
-from napari_msdamil.workflows.imported import Folders, reading, slide_for, with_drawable_maps
+from napari_msdamil.workflows.imported import Folders, reading
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.predict.order import TellingFirst
 from napari_msdamil.workflows.predict.provisional import is_known, provisional
 from napari_msdamil.workflows.segment.slide import segment
-from napari_msdamil.workflows.survey import Survey, survey
+from napari_msdamil.workflows.sources.base import PatchSource, Survey
+from napari_msdamil.workflows.survey import as_source, survey
 
 
 @in_use()
 @despite_damage
 def predict(
     model: Model,
-    slide: Slide | PathLike,
+    slide: Slide | PatchSource | PathLike,
     *,
     mpp: float | None = None,
     regions: Map | None = None,
@@ -63,17 +64,17 @@ def predict(
         progress: Hears of the work and of each `Provisional` answer, and can cancel it.
     """
     progress = progress or Progress()
-    slide = slide_for(slide, mpp, reading(model, features, patch_side).settings)
-    result, signature = examine(model, slide, regions, mask, focus, device, progress)
+    source = as_source(slide, mpp, reading(model, features, patch_side).settings)
+    result, signature = examine(model, source, regions, mask, focus, device, progress)
     if result.mask is None and with_mask:
-        result.mask = segment(slide, device=device, progress=progress)
-    return flagged(with_drawable_maps(result, slide, progress), model.spreads, signature)
+        result.mask = segment(source.slide, device=device, progress=progress)
+    return flagged(source.drawable(result, progress), model.spreads, signature)
 
 
 @despite_damage
 def examine(
     model: Model,
-    slide: Slide,
+    source: PatchSource,
     regions: Map | None,
     mask: Map | None,
     focus: Focus | None,
@@ -83,20 +84,18 @@ def examine(
     """Return a slide's answer, and the signature that shows whether the model can be trusted with it."""
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Finding tissue", 0)
-    surveyed = survey(slide, regions, mask, tools.settings, tools.segmenter, progress)
+    surveyed = survey(source, regions, mask, tools.settings, tools.segmenter, progress)
     members = [member for member in model.members if member.view in surveyed.views]
     if not members:
-        raise SlideError(f"{slide.path}: it has none of the tissue that this model scores.")
+        raise SlideError(f"{source.path}: it has none of the tissue that this model scores.")
     notes = [*surveyed.notes, *_differences(model, surveyed)]
-    trained_on = slide.look_up(model.training) is not None
+    trained_on = source.look_up(model.training) is not None
     if trained_on:
         notes.append("The model was trained on this slide, so its score says nothing about new patients.")
-    blank = Result.of(
-        slide,
+    blank = source.blank(
         model=model.fingerprint,
         mask=surveyed.mask,
         notes=notes,
-        **surveyed.artefacts,
         trained_on=trained_on,
         held_out=model.held_out,
         draft=model.settings.draft,
@@ -135,7 +134,7 @@ def _outputs(
     """Return the outputs of each view, and meanwhile emit provisional answers with the notes of `blank`."""
     protocol = protocol_for(tools.settings)
     for network in (network for member in members for network in member.networks):
-        network.to(protocol.scoring_device())
+        network.move_to(protocol.scoring_device())
     outputs = {
         m.view: [
             np.full((len(m.networks), len(each), 1 + len(task.outputs)), np.nan, np.float32)

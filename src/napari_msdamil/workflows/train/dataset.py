@@ -27,7 +27,8 @@ from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.batch.side_by_side import side_by_side
 from napari_msdamil.workflows.embed import Tools, signature_sample, training_parts, training_sample
-from napari_msdamil.workflows.survey import Survey, survey_case
+from napari_msdamil.workflows.sources.base import Survey
+from napari_msdamil.workflows.survey import survey_case
 from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
 
 
@@ -84,7 +85,7 @@ def encoded(
     settings = tools.settings
     if unlabelled:
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
-    if settings.draft and not settings.scheduler and not is_imported(settings.encoder):
+    if settings.draft and not settings.scheduler:
         side_by_side("Finding tissue", labelled, partial(_find_tissue, settings), lambda *_: None, progress)
     spool = Spool()
     job = partial(_prepared, tools, spool)
@@ -147,7 +148,7 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
     }
     kept = map(spool.keep, features)
     return TrainingSlide(
-        blank=Result.of(surveyed.slide, notes=surveyed.notes, **surveyed.artefacts),
+        blank=surveyed.source.blank(notes=surveyed.notes),
         key=digest(*(each.key for scales in samples.values() for each in scales)),
         signature=signature_of(overview, surveyed.moments, surveyed.area),
         treatment=surveyed.treatment,
@@ -166,7 +167,7 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
 def _specimen(tools: Tools, case: Case, progress: Progress) -> Specimen:
     surveyed = tools.survey(case, progress)
     (features,) = sampled_features([signature_sample(surveyed)], tools.encoder, progress)
-    return Specimen(case, surveyed.slide.fingerprint, features)
+    return Specimen(case, surveyed.source.fingerprint, features)
 
 
 def _shares(surveyed: Survey, view: str, settings: Settings, variant: int) -> list[np.ndarray]:

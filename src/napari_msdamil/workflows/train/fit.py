@@ -84,7 +84,7 @@ def answers_of(task: Task, outcomes: Sequence[Result | Failure | None]) -> np.nd
 def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result]) -> dict[str, Any]:
     """A slide that no fold tests gets a number that no fold has."""
     numbers = {index: k for k, fold in enumerate(folds) for index in fold.test.tolist()}
-    splits = split_names(folds)
+    splits = split_names(dataset.cases, folds)
     records = {}
     for index, slide in enumerate(dataset.slides):
         scores = {"all": results[index], **results[index].members} if index in results else {}

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.splits import Fold
@@ -64,7 +65,8 @@ class FoldJob:
         }
         results |= {index: score(index, progress) for index in worst(self.dataset.cases, results)}
         for member in members:
-            member.networks[0].cpu().zero_grad()
+            member.networks[0].zero_grad()
+            member.networks[0].move_to(torch.device("cpu"))
         return FoldOutcome(members, task, unseen, results)
 
     def _unseen(self, members: list[Member], trained: dict[str, Trained], progress: Progress) -> np.ndarray:

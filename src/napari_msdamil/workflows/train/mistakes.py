@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure
-from napari_msdamil.encoding.imported.slides import has_slide
+from napari_msdamil.encoding.imported.folders import has_slide
 from napari_msdamil.evaluation.experiment import Mistake
 from napari_msdamil.evaluation.report.patches import most_attended
 from napari_msdamil.storage.results.result import Result, Score
