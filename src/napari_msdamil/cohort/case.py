@@ -3,8 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.keys import digest
+from napari_msdamil.slides.identity import LENGTH
 from napari_msdamil.slides.slide import Slide, open_slide
+
+
+class OtherImage(SlideError):
+    """A case's file now holds another image than the case's own."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +24,9 @@ class Case:
     `event` says whether a survival time ended in the event, and `split` is the user's own fold.
     With `features`, the slide's file need not exist.
     `columns` has every cell of the case's rows by header, and `roles` the header that a field was taken from.
-    A study or a folder of results gives its cases a lasting `key`, their slides' `fingerprint`, and the
-    folder of its tissue `corrections`.
+    A study or a folder of results gives its cases a lasting `key`, their images' `fingerprint`, and the
+    folder of its tissue `corrections`. `as_read` has the fields as it gave them, so that it can tell later
+    which ones the caller has changed.
     """
 
     slide: Path
@@ -40,11 +49,25 @@ class Case:
     key: str = field(default="", compare=False, repr=False)
     fingerprint: str = field(default="", compare=False, repr=False)
     corrections: Path | None = field(default=None, compare=False, repr=False)
+    as_read: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or str(self.slide))
-        object.__setattr__(self, "slide", Path(self.slide))
+        if not isinstance(self.slide, Path):
+            object.__setattr__(self, "slide", Path(self.slide))
+
+    @property
+    def identity(self) -> str:
+        """What a model remembers of a study's case, whichever of its files it was given. It names nobody."""
+        return self.fingerprint or (self.key and digest("case", self.key))
 
     def open_slide(self) -> Slide:
         """Open the slide at the case's µm/px, and with its corrected tissue."""
-        return open_slide(self.slide, self.mpp, corrections=self.corrections)
+        slide = open_slide(self.slide, self.mpp, corrections=self.corrections)
+        is_recorded = len(self.fingerprint) == LENGTH and self.slide == self.as_read.get("slide")
+        if is_recorded and slide.fingerprint != self.fingerprint:
+            raise OtherImage(
+                f"{self.slide} now holds another image than the one that was added. "
+                "Locate the slide, or add this file as a new case."
+            )
+        return slide

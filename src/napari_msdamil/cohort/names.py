@@ -77,15 +77,15 @@ def unify(cases: Sequence[Case], classes: Iterable[str] = ()) -> list[Case]:
     labels = _spellings(case.label for case in cases) | {folded(name): name for name in classes}
     sites = _spellings(case.site for case in cases)
     patients = _spellings((case.patient for case in cases), id_key)
-    return [
-        replace(
-            case,
-            label=labels.get(folded(case.label or "")),
-            site=sites.get(folded(case.site or "")),
-            patient=patients.get(id_key(case.patient or "")),
-        )
-        for case in cases
-    ]
+
+    def spelled(case: Case) -> Case:
+        label = labels.get(folded(case.label or ""))
+        site = sites.get(folded(case.site or ""))
+        patient = patients.get(id_key(case.patient or ""))
+        is_same = (label, site, patient) == (case.label, case.site, case.patient)
+        return case if is_same else replace(case, label=label, site=site, patient=patient)
+
+    return list(map(spelled, cases))
 
 
 def find_class(name: str, classes: Sequence[str]) -> str:

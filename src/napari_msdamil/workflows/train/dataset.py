@@ -40,6 +40,7 @@ class TrainingSlide:
     """
 
     blank: Result
+    fingerprints: list[str]
     key: str
     signature: Signature
     treatment: dict[str, str]
@@ -149,6 +150,7 @@ def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> Tra
     kept = map(spool.keep, features)
     return TrainingSlide(
         blank=surveyed.source.blank(notes=surveyed.notes),
+        fingerprints=surveyed.source.fingerprints,
         key=digest(*(each.key for scales in samples.values() for each in scales)),
         signature=signature_of(overview, surveyed.moments, surveyed.area),
         treatment=surveyed.treatment,

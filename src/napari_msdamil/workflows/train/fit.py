@@ -89,7 +89,9 @@ def _training(dataset: Dataset, folds: Sequence[Fold], results: dict[int, Result
     for index, slide in enumerate(dataset.slides):
         scores = {"all": results[index], **results[index].members} if index in results else {}
         probabilities = {view: list(score.probabilities.values()) for view, score in scores.items()}
+        others = {*slide.fingerprints, dataset.cases[index].identity} - {slide.blank.fingerprint, ""}
         records[slide.blank.fingerprint] = {
+            "known_as": sorted(others),
             "fold": numbers.get(index, len(folds)),
             "split": splits[index],
             "area": round(slide.area, 6),
