@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,7 @@ KINDS = {
 }
 SAMPLE_STAMP = "synthetic.txt"
 """The file that is written last into a folder of sample slides."""
+_IN_USE = ContextVar("in_use", default=False)
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,20 @@ class _Tally:
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """No process evicts or clears what this one holds within the block. It also serves as a decorator."""
+    """No process evicts or clears what this one holds within the block. It also serves as a decorator.
+
+    A block within another needs no lease of its own, since the outer one holds all that it would.
+    """
+    if _IN_USE.get():
+        yield
+        return
     lease = Lease()
+    token = _IN_USE.set(True)
     try:
         with working_for([lease.folder]):
             yield
     finally:
+        _IN_USE.reset(token)
         lease.close()
         with suppress(OSError):
             added(0)

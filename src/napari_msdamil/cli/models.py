@@ -140,20 +140,28 @@ def predict(
 
 def adapt(
     model: Annotated[Path, typer.Argument(help="A model's folder.")],
-    cohort: Annotated[Path, typer.Argument(help="A table, or a folder with a subfolder for each class.")],
+    cohort: Annotated[
+        Path, typer.Argument(help="A cohort table, a study, or a folder with a subfolder for each class.")
+    ],
     out: Annotated[Path, typer.Option(help="The new model's folder.")],
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
+    site: options.Site = None,
+    reviews: options.Reviews = None,
     one_slide_per_patient: Annotated[
         bool,
         typer.Option("--one-slide-per-patient", help="Confirm that slides without a patient share none."),
     ] = False,
     encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
     features: options.Features = None,
+    patch_side: options.PatchSide = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model's probabilities to ten or so labelled slides of a new site."""
-    cases = read_cases([cohort], mpp, features=features)
+    cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, features=features), reviews)
     from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.workflows.adapt import adapt
 
@@ -162,8 +170,10 @@ def adapt(
         adapted = adapt(
             loaded,
             cases,
+            label=label,
             one_slide_per_patient=one_slide_per_patient,
             features=features,
+            patch_side=patch_side,
             device=device,
             progress=progress,
         )

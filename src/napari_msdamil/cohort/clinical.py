@@ -9,15 +9,17 @@ from typing import Any
 from napari_msdamil.cohort import tcga
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import ALIASES, AmbiguousColumns, bare, candidates, named
-from napari_msdamil.cohort.names import id_key, whole_number
+from napari_msdamil.cohort.names import id_key
+from napari_msdamil.cohort.own_rows import Cells, OwnRows
 from napari_msdamil.cohort.roles import assign_role, headers_of
 from napari_msdamil.cohort.sheet import SheetRow, read_records
+from napari_msdamil.cohort.survival import latest
 from napari_msdamil.cohort.values import DIFFERS, NOT_STATED, READERS, is_missing
 from napari_msdamil.core.errors import InputError, listed, some_of
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 
-Cells = dict[str, str]
+FOLLOW_UP_FILE, FOLLOW_UP = "follow_up.tsv", "follow_ups.days_to_follow_up"
 
 
 class NothingMatches(InputError):
@@ -40,14 +42,36 @@ def join_clinical(
     rows: dict[str, list[SheetRow]] = defaultdict(list)
     for record in records:
         rows[_id(record.cells[key]) or f"\0{record.number}"].append(record)
-    merged = {each: _merged(rows[each]) for each in set(ids) & rows.keys()}
-    _report(cases, ids, rows, key, path, progress)
-    matched = [merged.get(each, dict.fromkeys(headers, "")) for each in ids]
+    own_rows = OwnRows(headers, [record.cells for record in records], cases)
+    own = [
+        own_rows.cells(case, [record.cells for record in rows.get(each, ())])
+        for case, each in zip(cases, ids, strict=True)
+    ]
+    _report(cases, ids, own, rows, key, path, progress)
+    matched = [cells or dict.fromkeys(headers, "") for cells in own]
+    if "demographic.days_to_death" in headers and (times := _follow_up_times(path, key, progress)):
+        headers = [*headers, FOLLOW_UP]
+        matched = [cells | {FOLLOW_UP: times.get(each, "")} for cells, each in zip(matched, ids, strict=True)]
     names = {header: _joined_name(header, cases, matched) for header in headers}
     if replaces and (differing := [header for header in headers if names[header] != header]):
         progress.emit(Note(f"{path.name} changes values in these columns: {', '.join(differing)}."))
         names = {header: header for header in headers}
     return [_with_cells(case, cells, names) for case, cells in zip(cases, matched, strict=True)]
+
+
+def _follow_up_times(clinical: Path, key: str, progress: Progress) -> dict[str, str]:
+    """Return each patient's last follow-up from the file that a download of the GDC has beside its table."""
+    if not (path := clinical.with_name(FOLLOW_UP_FILE)).is_file():
+        return {}
+    try:
+        _, records = read_records(path, (key,))
+    except InputError as error:  # only survival needs it, and that refuses to go without
+        progress.emit(Note(f"The times of follow-up were not read. {error}"))
+        return {}
+    visits: dict[str, list[str]] = defaultdict(list)
+    for record in records:
+        visits[_id(record.cells.get(key, ""))].append(record.cells.get(FOLLOW_UP, ""))
+    return {patient: latest(DIFFERS.join(times)) or "" for patient, times in visits.items() if patient}
 
 
 def _id(text: str) -> str:
@@ -96,21 +120,6 @@ def _join_on(
     return ids, keys[0]
 
 
-def _merged(rows: list[SheetRow]) -> Cells:
-    """The GDC gives a patient a row for each treatment. Values that disagree are all kept."""
-    if len(rows) == 1:
-        return rows[0].cells
-    stated = {
-        header: {
-            id_key(text): whole_number(text) for row in rows if not is_missing(text := row.cells[header])
-        }
-        for header in rows[0].cells
-    }
-    return {
-        header: DIFFERS.join(values.values()) or rows[0].cells[header] for header, values in stated.items()
-    }
-
-
 def _joined_name(header: str, cases: Sequence[Case], matched: list[Cells]) -> str:
     """A column that both tables have becomes one, unless they disagree."""
     for case, cells in zip(cases, matched, strict=True):
@@ -145,28 +154,36 @@ def _reopens(case: Case, role: str, columns: Cells) -> bool:
 def _report(
     cases: Sequence[Case],
     ids: list[str],
+    own: list[Cells | None],
     rows: dict[str, list[SheetRow]],
     key: str,
     path: Path,
     progress: Progress,
 ) -> None:
     wanted = set(ids)
-    slides = [Path(case.name).name for case, each in zip(cases, ids, strict=True) if each not in rows]
+    unjoined = [
+        (Path(case.name).name, each) for case, each, cells in zip(cases, ids, own, strict=True) if not cells
+    ]
     unused = [
         f"{first.cells[key]} in row {first.number}"
         for each, (first, *_) in rows.items()
         if each not in wanted
     ]
     normal = [
-        case.name
-        for case, each in zip(cases, ids, strict=True)
-        if each in rows and tcga.is_normal_tissue(case)
+        case.name for case, cells in zip(cases, own, strict=True) if cells and tcga.is_normal_tissue(case)
     ]
     progress.emit(
-        Note(f"{path.name} is joined by {key} to {len(cases) - len(slides):,} of {len(cases):,} slides.")
+        Note(f"{path.name} is joined by {key} to {len(cases) - len(unjoined):,} of {len(cases):,} slides.")
     )
     for heading, problems in (
-        (f"Slides whose patient has no row in {path.name}", slides),
+        (
+            f"Slides whose patient has no row in {path.name}",
+            [name for name, each in unjoined if each not in rows],
+        ),
+        (
+            f"Slides whose patient has only other samples in {path.name}",
+            [name for name, each in unjoined if each in rows],
+        ),
         (f"Patients in {path.name} who have no slide", unused),
         ("Slides of normal tissue, by their TCGA barcode, which also get their patient's values", normal),
     ):

@@ -31,6 +31,10 @@ ALIASES = {
     "features": ("features",),
 }
 """Each field's names, in order of precedence."""
+SAMPLE_NAMES = (
+    *("sample_submitter_id", "samples.submitter_id", "bcr_sample_barcode", "sample_barcode"),
+    *("sample_id", "sample", "specimen_id"),
+)
 UNNAMED_MARKER = "IHC"
 
 
@@ -79,6 +83,13 @@ def bare(header: str) -> str:
 KNOWN = frozenset(bare(name) for names in ALIASES.values() for name in names)
 
 
+def holds_names(header: str) -> bool:
+    """Whether a column is known to hold no measurement, so that its cells stay as they are written."""
+    return (bare(header) in KNOWN and not candidates("label", [header])) or bool(
+        among(SAMPLE_NAMES, [header])
+    )
+
+
 def header_score(cells: Sequence[str], key: Sequence[str]) -> float:
     """Return how many known names a row has, or 0 if none is in `key`.
 
@@ -107,6 +118,17 @@ def candidates(field: str, headers: Iterable[str]) -> list[str]:
     """Return the headers that have one of a field's usual names, in order of precedence."""
     order = list(map(bare, ALIASES[field]))
     return sorted((each for each in headers if bare(each) in order), key=lambda each: order.index(bare(each)))
+
+
+def among(names: Sequence[str], headers: Iterable[str]) -> list[str]:
+    """Return the headers that have one of these names, with or without a prefix of the GDC, in order."""
+    headers = list(headers)
+    return [
+        header
+        for name in map(bare, names)
+        for header in headers
+        if name in (bare(header), bare(header.rpartition(".")[2]))
+    ]
 
 
 def named(name: str, headers: Sequence[str]) -> str | None:

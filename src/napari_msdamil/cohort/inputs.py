@@ -13,10 +13,10 @@ from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, named
 from napari_msdamil.cohort.folders import may_hold_slides, read_folder
 from napari_msdamil.cohort.leaks import similar_ids_note
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.roles import NONE, assign, columns_taken, headers_of
+from napari_msdamil.cohort.roles import NONE, assign, columns_taken, headers_of, with_events_read_again
 from napari_msdamil.cohort.sheet import is_table
 from napari_msdamil.cohort.split_files import is_split_file, with_split_files
-from napari_msdamil.cohort.table import FEATURE_SUFFIXES, read_table
+from napari_msdamil.cohort.table import is_feature_file, read_table
 from napari_msdamil.cohort.tcga import with_barcode
 from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, listed
@@ -79,7 +79,7 @@ def with_choices_that_apply(cases: Sequence[Case], choices: Choices, progress: P
 
 def settled(cases: Sequence[Case], progress: Progress) -> list[Case]:
     """Return the cases for training. Raise if a column is in doubt, and say which were taken."""
-    cases = assign(cases)
+    cases = with_events_read_again(assign(cases))
     for text in filter(None, (columns_taken(cases), similar_ids_note(cases))):
         progress.emit(Note(text))
     return cases
@@ -106,7 +106,7 @@ def gather(
     distinct: dict[Path, Case] = {}
     rows: dict[Path, Case] = {}
     for path in given:
-        if is_table(path):
+        if is_cohort := is_table(path) and not is_feature_file(path):
             own = read_table(path, choices, need_slides=need_slides)
         else:
             own = _in_folder(path, progress) if may_hold_slides(path) else [Case(main_path(path, listing))]
@@ -114,7 +114,7 @@ def gather(
             own = with_choices(own, choices, progress, ask=False)
         for case in own:
             distinct.setdefault(slide := case.slide.resolve(), case)
-            if is_table(path):
+            if is_cohort:
                 rows.setdefault(slide, case)
     cases = list((distinct | rows).values())
     if choices != Choices():
@@ -133,6 +133,6 @@ def _in_folder(folder: Path, progress: Progress) -> list[Case]:
     try:
         return read_folder(folder, progress)
     except InputError:
-        if not (files := sorted(each for each in folder.glob("[!.]*") if each.suffix in FEATURE_SUFFIXES)):
+        if not (files := sorted(filter(is_feature_file, folder.glob("[!.]*")))):
             raise
         return [Case(file.with_suffix(""), name=file.name, features=file) for file in files]

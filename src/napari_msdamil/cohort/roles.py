@@ -7,9 +7,18 @@ from typing import Any
 
 from napari_msdamil.cohort import tcga
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, bare, candidates, named
+from napari_msdamil.cohort.columns import (
+    SAMPLE_NAMES,
+    AmbiguousColumns,
+    Choices,
+    among,
+    bare,
+    candidates,
+    named,
+)
 from napari_msdamil.cohort.names import folded, id_key, unify
-from napari_msdamil.cohort.values import READERS, is_missing, read_event
+from napari_msdamil.cohort.survival import event_in, may_mark_censoring, meaning, with_follow_up
+from napari_msdamil.cohort.values import DIFFERS, READERS, is_missing, read_event
 from napari_msdamil.core.errors import InputError, listed
 
 NONE, NO_COLUMN = "none", ""
@@ -56,8 +65,22 @@ def assign_role(cases: Sequence[Case], role: str, name: str | None = None) -> li
         except ValueError as error:
             problems.append(f"{case.name}: it is {case.columns[header]}, {error}")
     if problems:
-        raise InputError(listed(f"The column {header} cannot be used as the {role}:", problems))
+        message = listed(f"The column {header} cannot be used as the {role}:", problems)
+        samples = (case.columns[each] for case in cases for each in among(SAMPLE_NAMES, case.columns))
+        if DIFFERS in message and any(DIFFERS in each for each in samples):
+            message += "\nThose rows are of several samples. Name each slide's sample in a column sample_id."
+        raise InputError(message)
     return assigned
+
+
+def with_events_read_again(cases: Sequence[Case]) -> list[Case]:
+    """A study of version 0.2 has the events of a column such as censorship stored the wrong way round."""
+    headers = sources_of(cases, "event")
+    if len(headers) == 1 and may_mark_censoring(headers[0]):
+        having = [case for case in cases if case.roles.get("event")]
+        again = iter(assign_role(having, "event", headers[0]))
+        return [next(again) if case.roles.get("event") else case for case in cases]
+    return list(cases)
 
 
 def columns_taken(cases: Sequence[Case]) -> str | None:
@@ -70,7 +93,7 @@ def columns_taken(cases: Sequence[Case]) -> str | None:
         if role == "label" and any(case.guessed for case in cases):
             sources.append("the subfolders' names")
         if sources or role in ("label", "patient", "site"):
-            parts.append(f"{role}: {' and '.join(sources) or NONE}")
+            parts.append(f"{role}: {' and '.join(sources) or NONE}{meaning(cases, role)}")
     return f"Columns taken. {'; '.join(parts)}."
 
 
@@ -79,10 +102,12 @@ def _is_open(case: Case, role: str) -> bool:
 
 
 def _filled(case: Case, role: str, header: str) -> Case:
-    changes: dict[str, Any] = {role: READERS[role](case.columns.get(header, ""))}
+    text = case.columns.get(header, "")
+    changes: dict[str, Any] = {role: event_in(header, text) if role == "event" else READERS[role](text)}
     if role == "label":
         changes |= {"guessed": False, "corrected": False}
-    return replace(case, roles={**case.roles, role: header}, **changes)
+    case = replace(case, roles={**case.roles, role: header}, **changes)
+    return with_follow_up(case) if role in ("label", "event") else case
 
 
 def _chosen(cases: Sequence[Case], role: str, name: str) -> str:

@@ -12,11 +12,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from napari_msdamil.cohort.columns import header_score, read_header
+from napari_msdamil.cohort.columns import header_score, holds_names, read_header
+from napari_msdamil.cohort.numbers import Exact, plain_numbers
+from napari_msdamil.core.archives import ARCHIVE_FAULTS, ARCHIVE_SUFFIXES, unpacked
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
 
 TEXT_SUFFIXES, EXCEL_SUFFIXES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm")
+SUFFIXES = TEXT_SUFFIXES + EXCEL_SUFFIXES
 UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
 MAX_ROWS, MAX_BYTES, TITLE_ROWS, EXCEL_ROWS = 50_000, 100 * 2**20, 50, 2**20
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
@@ -37,7 +40,7 @@ class SheetRow:
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in TEXT_SUFFIXES + EXCEL_SUFFIXES + UNREAD_SUFFIXES
+    return path.suffix.lower() in SUFFIXES + UNREAD_SUFFIXES + ARCHIVE_SUFFIXES
 
 
 def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[SheetRow]]:
@@ -50,28 +53,26 @@ def read_records(path: Path, key: Sequence[str]) -> tuple[list[str], list[SheetR
         headers = read_header(written)
     except InputError as error:
         raise InputError(f"{path}, row {number}: {error}") from error
-    used = {
-        header: at
-        for at, header in enumerate(headers)
-        if written[at].strip() or any(at < len(cells) and cells[at].strip() for _, cells in rows)
-    }
-    records = []
-    for number, cells in rows:
-        if cells != written:
-            values = {header: cells[at].strip() if at < len(cells) else "" for header, at in used.items()}
-            records.append(
-                SheetRow(number, values, TOO_LONG if "".join(cells[len(written) :]).strip() else "")
-            )
-    return list(used), records
+    rows = [(number, cells) for number, cells in rows if cells != written]
+    columns = {at: [cells[at] if at < len(cells) else "" for _, cells in rows] for at in range(len(headers))}
+    columns = {at: cells for at, cells in columns.items() if "".join((written[at], *cells)).strip()}
+    columns |= plain_numbers({at: cells for at, cells in columns.items() if not holds_names(headers[at])})
+    records = [
+        SheetRow(
+            number,
+            {headers[at]: column[index].strip() for at, column in columns.items()},
+            TOO_LONG if "".join(cells[len(written) :]).strip() else "",
+        )
+        for index, (number, cells) in enumerate(rows)
+    ]
+    return [headers[at] for at in columns], records
 
 
 def _rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file or folder.")
-    if path.suffix.lower() not in TEXT_SUFFIXES + EXCEL_SUFFIXES:
-        raise InputError(f"{path}: a table must be saved as .csv, .tsv or .xlsx.")
-    _refuse_large(path, path.stat().st_size)
-    rows = _excel_rows(path, key) if path.suffix.lower() in EXCEL_SUFFIXES else _text_rows(path, key)
+    suffix, content = _content(path)
+    rows = _excel_rows(path, content, key) if suffix in EXCEL_SUFFIXES else _text_rows(path, content, key)
     if not rows:
         raise InputError(
             f"{path}: no header with a column named {key[0]} (or {', '.join(key[1:6])}) was found "
@@ -80,6 +81,20 @@ def _rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
     if len(rows) > MAX_ROWS + 1:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
     return rows
+
+
+def _content(path: Path) -> tuple[str, bytes]:
+    """Return the suffix and the bytes of the table, which may be zipped."""
+    _refuse_large(path, path.stat().st_size)
+    is_packed = path.suffix.lower() in ARCHIVE_SUFFIXES
+    try:
+        name, content = unpacked(path, SUFFIXES, MAX_BYTES) if is_packed else (path.name, path.read_bytes())
+    except ARCHIVE_FAULTS as error:
+        raise InputError(f"{path}: cannot be read as a table ({error}).") from error
+    if (suffix := Path(name).suffix.lower()) not in SUFFIXES:
+        advice = " Unpack it, and give the table itself." * is_packed
+        raise InputError(f"{path}: a table must be saved as .csv, .tsv or .xlsx.{advice}")
+    return suffix, content
 
 
 def write_sheet(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
@@ -118,9 +133,9 @@ def _from_header(rows: Iterable[list[str]], key: Sequence[str]) -> list[Numbered
     return top + list(islice(filled, MAX_ROWS + 2 - len(top)))
 
 
-def _text_rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
+def _text_rows(path: Path, content: bytes, key: Sequence[str]) -> list[NumberedCells]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from error
     done = 0
@@ -149,17 +164,16 @@ def _delimiter(text: str, key: Sequence[str]) -> str:
     )
 
 
-def _excel_rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
+def _excel_rows(path: Path, content: bytes, key: Sequence[str]) -> list[NumberedCells]:
     """Return the rows of the first visible worksheet that has a header."""
     from openpyxl import load_workbook
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _refuse_large(path, sum(part.file_size for part in archive.infolist()))
         with (
             warnings.catch_warnings(action="ignore"),  # about styles and extensions, which are not read
-            path.open("rb") as file,
-            closing(load_workbook(file, read_only=True, data_only=True)) as book,
+            closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
         ):
             for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
                 sheet.reset_dimensions()  # some writers state them wrongly
@@ -174,11 +188,17 @@ def _excel_rows(path: Path, key: Sequence[str]) -> list[NumberedCells]:
 
 
 def _shown(cell: Any) -> str:
-    """Return a cell as Excel shows it: 7 in the format 000 is 007."""
+    """Return a cell as Excel shows it: 7 in the format 000 is 007, and 0.23 as a percentage is 23%."""
     value = cell.value
-    if type(value) in (int, float) and value == int(value):
-        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return "" if value is None else str(value)
+    if type(value) not in (int, float):
+        return "" if value is None else str(value)
+    if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):  # a quoted sign is only a suffix
+        return Exact(f"{100 * value:.12g}%")
+    if value == int(value):
+        return Exact(
+            str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+        )
+    return Exact(value)
 
 
 def _write_excel(rows: Iterable[Sequence[Any]], path: Path) -> None:

@@ -1,5 +1,6 @@
 """A table with a row for each slide, read as people and spreadsheets write it, and written back."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,10 +15,19 @@ from napari_msdamil.cohort.values import READERS, is_missing, read_label, read_m
 from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.core.files import PathLike, refuse_existing
 
-FEATURE_SUFFIXES = (".h5", ".pt")
-"""STAMP's and CLAM's tables may name a slide by the file of its features."""
+FEATURE_SUFFIXES = (".h5", ".pt", ".npy", ".csv")
+"""A table may name a slide by the file of its features. Of two such files, the earlier kind says more."""
 FILE_FIELDS = ("slide", "mpp", "roi", "mask", "features")
 """These come only from the table of slides."""
+
+
+def is_feature_file(path: Path) -> bool:
+    """DSMIL's CSV files are told from tables by their header, which counts the columns from 0."""
+    if path.suffix.lower() != ".csv":
+        return path.suffix.lower() in FEATURE_SUFFIXES
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(16).removeprefix(BOM_UTF8).removeprefix(b",").startswith(b"0,1,")
+    return False
 
 
 def read_table(path: Path, choices: Choices, *, need_slides: bool = True) -> list[Case]:
@@ -98,7 +108,7 @@ class _RowReader:
         label = self._value("label", text, read_label)
         for role in ("patient", "site"):
             self._value(role, text, READERS[role])
-        features = self._optional_file("features", text["features"])
+        features = self._features(text["features"])
         name = text["slide"] or text["features"]
         slide, features = self._slide(name, features) if name else (self._note("it names no slide"), None)
         sections = {
@@ -131,13 +141,21 @@ class _RowReader:
         try:
             if text.lower().endswith(FEATURE_SUFFIXES):
                 stem = text.rpartition(".")[0]
-                with suppress(NoSuchFile):
+                with suppress(NoSuchFile if self._need_slides else InputError):
                     features = features or self._locator.find(text)
             return self._locator.find(stem), features
         except InputError as error:
             if isinstance(error, NoSuchFile) and (features or not self._need_slides):
                 return self._locator.place(stem), features
             return self._note(str(error)), None
+
+    def _features(self, text: str) -> Path | None:
+        """With a folder of features, a file need not be found from here, since it is looked up there."""
+        if self._need_slides or is_missing(text) or text == "-":
+            return self._optional_file("features", text)
+        with suppress(InputError):
+            return self._locator.find(text)
+        return self._locator.place(text)
 
     def _optional_file(self, column: str, text: str) -> Path | None:
         try:

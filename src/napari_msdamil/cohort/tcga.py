@@ -20,6 +20,12 @@ def barcode_of(slide: Path) -> str | None:
     return match[0] if match else None
 
 
+def sample_of(name: str) -> str:
+    """Return a barcode as far as its sample type, as cBioPortal writes it, or "" for another name."""
+    match = re.match(r"TCGA-[A-Z\d]{2}-[A-Z\d]{4}-\d\d", name.upper())
+    return match[0] if match else ""
+
+
 def shortened(name: str) -> str:
     """Return a name or an ID for a narrow column. Of a barcode, that is what tells it from others."""
     if match := BARCODE.match(name):
@@ -33,6 +39,10 @@ def with_barcode(case: Case) -> Case:
         return case
     parts = {PATIENT: match["patient"], SITE: match["site"], SAMPLE: match["sample"]}
     return replace(case, columns={**case.columns, **parts})
+
+
+def is_new_primary(case: Case) -> bool:
+    return sample_of(case.slide.name).endswith("-05")
 
 
 def is_normal_tissue(case: Case) -> bool:

@@ -19,7 +19,8 @@ DIFFERS = " ≠ "
 NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
 EVENTS = {
     **dict.fromkeys(("1", "true", "yes", "y", "event", "dead", "deceased", "died"), True),
-    **dict.fromkeys(("0", "false", "no", "n", "censored", "alive", "living"), False),
+    **dict.fromkeys(("recurred", "progressed", "recurred/progressed"), True),
+    **dict.fromkeys(("0", "false", "no", "n", "censored", "alive", "living", "diseasefree"), False),
 }
 SPLITS = {"training": "train", "valid": "val", "validation": "val", "testing": "test", "holdout": "test"}
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.cohort.inputs import settled
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import find_class, patient_key
 from napari_msdamil.cohort.splits import patients_per_class
@@ -26,7 +28,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.imported import Folders, reading, with_their_files
 from napari_msdamil.workflows.predict.slide import examine
 from napari_msdamil.workflows.survey import open_case
 
@@ -36,8 +38,13 @@ def adapt(
     model: Model,
     cohort: Sequence[Case] | PathLike,
     *,
+    clinical: PathLike | None = None,
+    label: str | None = None,
+    patient: str | None = None,
+    site: str | None = None,
     one_slide_per_patient: bool = False,
     features: Folders | None = None,
+    patch_side: float | None = None,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> Model:
@@ -46,18 +53,22 @@ def adapt(
     Args:
         model: What `train` or `load_model` returned. It is not changed.
         cohort: About ten labelled slides of the new site, with at least two patients of each class.
+        clinical: A table with a row for each patient, which is joined to the slides.
+        label: The column of the labels, by default the model's. `patient` and `site` name the other columns.
         one_slide_per_patient: Confirm that slides without a patient share none.
         features: The folders of the slides' features, for a model of imported ones.
+        patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    cases = _labelled(model, as_cases(cohort, None, progress))
+    reader = reading(model, features, patch_side)
+    cases = as_cases(cohort, Choices(clinical, label, patient, site), progress, reader.settings)
+    cases = cases if label else [model.task.labelled(case) for case in cases]
+    cases = _labelled(model, with_their_files(settled(cases, progress), reader.settings))
     if not one_slide_per_patient:
         refuse_unknown_patients(cases)
-    outcomes = each_slide(
-        "Scoring", cases, partial(_examined, reading(model, features, None), device), progress
-    )
+    outcomes = each_slide("Scoring", cases, partial(_examined, reader, device), progress)
     if failures := [each.reason for each in outcomes if isinstance(each, Failure)]:
         raise InputError(listed("These slides could not be scored:", failures))
     results, signatures = zip(*(each for each in outcomes if not isinstance(each, Failure)), strict=True)
@@ -103,7 +114,6 @@ def adapt(
 def _labelled(model: Model, cases: Sequence[Case]) -> list[Case]:
     if not isinstance(model.task, Classification):
         raise InputError("Only a model that predicts classes can be adapted.")
-    cases = [model.task.labelled(case) for case in cases]
     cases = [replace(case, label=find_class(case.label, model.classes)) for case in cases if case.label]
     counts = patients_per_class(cases)
     if any(counts.get(name, 0) < 2 for name in model.classes):

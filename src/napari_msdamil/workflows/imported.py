@@ -91,7 +91,7 @@ def _common_kinds(settings: Settings, cases: Sequence[Case], progress: Progress)
     for case, _ in progress.parts("Checking features", cases):
         try:
             files = read_files(case, settings.features or (), settings.patch_side)
-            read.append((case, [replace(each, corners=None) for each in files]))
+            read.append((case, [replace(each, corners=None, whole=None) for each in files]))
         except SlideError as error:
             problems.append(str(error))
     if not read:

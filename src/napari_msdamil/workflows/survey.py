@@ -9,7 +9,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import GLASS, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
-from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import near_tumor
 from napari_msdamil.segmentation.segmenter import Segmenter
@@ -22,14 +22,14 @@ from napari_msdamil.workflows.sources.features import FeatureSource
 from napari_msdamil.workflows.sources.pixels import PixelSource
 
 
-def open_source(case: Case, settings: Settings, slide: Slide | None = None) -> PatchSource:
+def open_source(case: Case, settings: Resolved, slide: Slide | None = None) -> PatchSource:
     """Return the source of a case's patches. `slide` is its slide, if that is already open."""
     if is_imported(settings.encoder):
-        return FeatureSource(case, settings.resolved(), slide)
+        return FeatureSource(case, settings, slide)
     return PixelSource(slide or case.open_slide())
 
 
-def as_source(slide: PatchSource | Slide | PathLike, mpp: float | None, settings: Settings) -> PatchSource:
+def as_source(slide: PatchSource | Slide | PathLike, mpp: float | None, settings: Resolved) -> PatchSource:
     """As `open_source`, for an open slide or a path, which may be that of its features."""
     if isinstance(slide, PatchSource):
         return slide
@@ -39,7 +39,7 @@ def as_source(slide: PatchSource | Slide | PathLike, mpp: float | None, settings
 
 
 def open_case(
-    case: Case, settings: Settings, progress: Progress | None = None
+    case: Case, settings: Resolved, progress: Progress | None = None
 ) -> tuple[PatchSource, Map | None, Map | None]:
     """Return a case's source, its regions and, if the method uses one, the mask that came with it."""
     source = open_source(case, settings)

@@ -1,11 +1,7 @@
 """One slide's file of features, in the layouts of TRIDENT, CLAM and STAMP. No geometry is ever guessed."""
 
 import math
-import pickle
 import re
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,19 +13,21 @@ import torch
 
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.untrusted import DAMAGE
-from napari_msdamil.encoding.imported.kinds import Kind
+from napari_msdamil.encoding.imported.containers import opened
+from napari_msdamil.encoding.imported.kinds import UNNAMED, Kind
 from napari_msdamil.slides.origins import ORIGINS, Origin
 
-MOST_VALUES, MOST_WIDTH = 2**31, 2**14
 ROWS_AT_ONCE = 4096
+FEW_VALUES = 2**16
+"""To read this many takes less time than to open the file again."""
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureFile:
     """`corners` are the patches' top-left (y, x) and `side` their size, in level-0 px or, if `in_um`, in µm.
 
-    Either is None where the files do not state it. `slide_shape` is level 0's (height, width).
+    Either is None where the files do not state it. `slide_shape` is level 0's (height, width), and
+    `whole` has all the features of a small file.
     """
 
     path: Path
@@ -40,6 +38,7 @@ class FeatureFile:
     side: float | None = None
     in_um: bool = False
     slide_shape: tuple[int, int] | None = None
+    whole: np.ndarray | None = None
 
     @property
     def origin(self) -> Origin:
@@ -53,31 +52,43 @@ class FeatureFile:
     @cached_property
     def vectors(self) -> np.ndarray:
         """All features, as float16 like those of any encoder here."""
+        if self.whole is not None:
+            return _as_half(self.whole, self.path)
         vectors = np.empty((self.count, self.kind.width), np.float16)
-        with _opened(self.path) as (values, _):
+        with opened(self.path) as (rows, _):
             for start in range(0, self.count, ROWS_AT_ONCE):
-                rows = _tensor(values[start : start + ROWS_AT_ONCE])
-                low, high = rows.aminmax()
-                if not (low.isfinite() and high.isfinite()):
-                    raise SlideError(f"{self.path}: some of its features are NaN or infinite.")
-                if max(-float(low), float(high)) > torch.finfo(torch.float16).max:
-                    raise SlideError(f"{self.path}: some of its features lie beyond ±65,504.")
-                torch.from_numpy(vectors[start : start + len(rows)]).copy_(rows)
+                some = slice(start, start + ROWS_AT_ONCE)
+                vectors[some] = _as_half(rows.read(some), self.path)
         return vectors
 
 
 def read_features(path: Path) -> FeatureFile:
-    """Read what a file says of its patches. The features themselves are read when they are used."""
-    with _opened(path) as (values, file):
-        _check_shape(values, file, path)
-        count, width = values.shape
-        ends = (_tensor(values[row : row + 1]).float().numpy() for row in (0, count // 2, count - 1))
-        bare = FeatureFile(path, Kind(width, "CLAM"), count, digest(count, *ends))
+    """Read what a file says of its patches. Unless they are few, the features are read when they are used."""
+    with opened(path) as (rows, file):
+        ends = (rows.read(slice(row, row + 1)) for row in (0, rows.count // 2, rows.count - 1))
+        whole = rows.read(slice(None)) if rows.count * rows.width <= FEW_VALUES else None
+        bare = FeatureFile(
+            path, Kind(rows.width, UNNAMED), rows.count, digest(rows.count, *ends), whole=whole
+        )
+        if file and _text(file.attrs.get("feat_type", "tile")) != "tile":  # type: ignore[attr-defined]
+            raise SlideError(
+                f"{path}: it describes the whole slide, and has no row of features for each patch."
+            )
         if "feats" in file:
             return _from_stamp(bare, file)
         if "coords" in file and "patch_size_level0" in file["coords"].attrs:
             return _from_trident(bare, file)
         return _from_clam(bare, file)
+
+
+def _as_half(values: np.ndarray, path: Path) -> np.ndarray:
+    """Torch converts much faster than NumPy."""
+    largest = max(-values.min(), values.max())
+    if not np.isfinite(largest):
+        raise SlideError(f"{path}: some of its features are NaN or infinite.")
+    if largest > np.finfo(np.float16).max:
+        raise SlideError(f"{path}: some of its features lie beyond ±65,504.")
+    return torch.from_numpy(values).half().numpy()
 
 
 def _from_trident(bare: FeatureFile, file: Any) -> FeatureFile:
@@ -98,6 +109,8 @@ def _from_trident(bare: FeatureFile, file: Any) -> FeatureFile:
 def _from_stamp(bare: FeatureFile, file: Any) -> FeatureFile:
     """STAMP 1 states no unit, and its positions may be (x, y) or (y, x), so they are not used."""
     stated = file.attrs
+    if not stated.keys() & {"extractor", "stamp_version", "unit"}:
+        return bare
     kind = Kind(bare.kind.width, _maker("STAMP", stated.get("extractor", "")))
     side = stated.get("tile_size_um", stated.get("tile_size"))
     if side is None or _text(stated.get("unit", "")) != "um":
@@ -111,9 +124,9 @@ def _from_clam(bare: FeatureFile, file: Any) -> FeatureFile:
     """The patches' size is only in CLAM's folder `patches`, and a tensor's positions are beside it too."""
     corners = _corners(file, bare)
     stated = dict(file["coords"].attrs) if "coords" in file else {}
-    for folder in ("h5_files", "patches"):
+    for folder in ("h5_files", "patches") if bare.path.parent.name in ("h5_files", "pt_files") else ():
         beside = bare.path.parent.parent / folder / f"{bare.path.stem}.h5"
-        if beside != bare.path and beside.is_file() and bare.path.parent.name in ("h5_files", "pt_files"):
+        if beside != bare.path and beside.is_file():
             with h5py.File(beside, "r") as other:
                 if "coords" in other and other["coords"].shape == (bare.count, 2):
                     theirs = _corners(other, bare)
@@ -123,53 +136,19 @@ def _from_clam(bare: FeatureFile, file: Any) -> FeatureFile:
         return replace(bare, corners=corners)
     side = _side(stated["patch_size"] * np.ravel(stated["downsample"])[0])
     return replace(
-        bare, kind=replace(bare.kind, pixels=int(stated["patch_size"])), corners=corners, side=side
+        bare,
+        kind=replace(bare.kind, maker="CLAM", pixels=int(stated["patch_size"])),
+        corners=corners,
+        side=side,
     )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Mapping[str, Any]]]:
-    """Yield the features, unread, and the HDF5 file that has them, which is empty for a tensor."""
-    try:
-        if not path.stat().st_size:
-            raise SlideError(f"{path}: the file is empty.")
-        if path.suffix.lower() == ".pt":
-            tensor = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-            if not isinstance(tensor, torch.Tensor):
-                raise SlideError(f"{path}: it holds a {type(tensor).__name__}, not a tensor of features.")
-            yield tensor.detach(), {}
-            return
-        with h5py.File(path, "r") as file:
-            if (values := file.get("feats", file.get("features"))) is None:
-                raise SlideError(f"{path}: it has no features, only {', '.join(file) or 'an empty header'}.")
-            yield values, file
-    except SlideError:
-        raise
-    except pickle.UnpicklingError as error:
-        raise SlideError(f"{path}: it holds more than a plain tensor, so it is not opened.") from error
-    except (*DAMAGE, EOFError) as error:
-        reason = str(error).partition("\n")[0][:200]
-        raise SlideError(f"{path}: cannot be read as features ({reason}).") from error
-
-
-def _check_shape(values: Any, file: Any, path: Path) -> None:
-    shape = tuple(values.shape)
-    if not math.prod(shape):
-        raise SlideError(f"{path}: it has no patches.")
-    if len(shape) != 2 or (file and _text(file.attrs.get("feat_type", "tile")) != "tile"):
-        raise SlideError(f"{path}: it does not have a row of features for each patch; its shape is {shape}.")
-    if shape[1] > MOST_WIDTH or math.prod(shape) > MOST_VALUES:
-        raise SlideError(
-            f"{path}: the limits are {MOST_WIDTH:,} features a patch and {MOST_VALUES:,} in all."
-        )
 
 
 def _corners(file: Any, bare: FeatureFile) -> np.ndarray | None:
     if "coords" not in file:
         return None
-    if file["coords"].shape != (bare.count, 2):
+    if file["coords"].shape not in ((bare.count, 2), (1, bare.count, 2)):
         raise SlideError(f"{bare.path}: it has {bare.count} rows of features, but not as many positions.")
-    corners = file["coords"][...].astype(float)[:, ::-1]
+    corners = file["coords"][...].astype(float).reshape(-1, 2)[:, ::-1]
     if not np.isfinite(corners).all():
         raise SlideError(f"{bare.path}: some of its positions are NaN or infinite.")
     return corners
@@ -179,12 +158,6 @@ def _side(stated: Any) -> float:
     if not 0 < float(stated) < math.inf:
         raise ValueError(f"its patches' size is {stated}")
     return float(stated)
-
-
-def _tensor(values: Any) -> torch.Tensor:
-    if isinstance(values, np.ndarray):
-        return torch.from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False))
-    return values
 
 
 def _maker(tool: str, encoder: Any) -> str:

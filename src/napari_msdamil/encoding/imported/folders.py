@@ -1,5 +1,6 @@
 """Finding a slide's features by its name."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -61,17 +62,17 @@ def files_of(case: Case, folders: Sequence[str]) -> list[Path]:
     """Return the case's file in each folder or, failing that, the one that it names itself."""
     try:
         if folders:
-            return [_file_in(Path(folder), case.slide) for folder in folders]
+            return [_file_in(Path(folder), case) for folder in folders]
     except NotThere:
-        if len(folders) > 1 or not names_features(case):
+        if len(folders) > 1 or not (names_features(case) and (case.features or case.slide).exists()):
             raise
     if not names_features(case):
         raise SlideError(f"{case.slide}: it has no features. Give --features, or the column features.")
     named = case.features or case.slide
-    return [_file_in(named, case.slide) if named.is_dir() else named]
+    return [_file_in(named, case) if named.is_dir() else named]
 
 
-def files_in(folder: Path) -> dict[str, list[Path]]:
+def files_in(folder: Path) -> dict[str, list[str]]:
     """Return the files by their slide's name. CLAM writes each twice, and its .h5 has the positions."""
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder of features.")
@@ -79,27 +80,43 @@ def files_in(folder: Path) -> dict[str, list[Path]]:
 
 
 @lru_cache(maxsize=8)
-def _listing(folder: Path, when: float) -> dict[str, list[Path]]:
-    named: dict[str, list[Path]] = defaultdict(list)
-    for depth in range(DEPTH):
-        for path in sorted(folder.glob("[!.]*/" * depth + "[!.]*")):
-            if path.suffix.lower() in FEATURE_SUFFIXES and (not depth or path.parent.name != "patches"):
-                named[folded(path.stem)].append(path)
-    return {name: [each for each in paths if each.suffix != ".pt"] or paths for name, paths in named.items()}
+def _listing(folder: Path, when: float) -> dict[str, list[str]]:
+    found: dict[str, dict[str, list[str]]] = {suffix: defaultdict(list) for suffix in FEATURE_SUFFIXES}
+    for parent, inner, names in os.walk(folder, followlinks=True):
+        is_deepest = len(Path(parent).relative_to(folder).parts) == DEPTH - 1
+        inner[:] = sorted(name for name in inner if not (is_deepest or name[0] == "." or name == "patches"))
+        for name in sorted(names):
+            stem, dot, suffix = name.rpartition(".")
+            if name[0] != "." and (own := found.get(dot + suffix.lower())) is not None:
+                own[folded(stem)].append(f"{parent}{os.sep}{name}")
+    return {name: paths for suffix in reversed(FEATURE_SUFFIXES) for name, paths in found[suffix].items()}
 
 
-def _file_in(folder: Path, slide: Path) -> Path:
-    """A slide that is absent may be named without an extension, and yet have a dot in its name."""
-    names = slide.name, slide.stem, slide.stem.removesuffix(".ome")
-    for name in names:
-        if (folder / f"{name}.h5").is_file():
-            return folder / f"{name}.h5"
-    listing = files_in(folder)
-    paths = next((listing[folded(name)] for name in names if folded(name) in listing), None)
+def _file_in(folder: Path, case: Case) -> Path:
+    """The name that the table gives the file comes first, and then the slide's. Folders before that
+    name choose among files that share it.
+
+    A slide that is absent may be named without an extension, and yet have a dot in its name.
+    """
+    slide = case.slide
+    named = case.features if case.features and not case.features.is_dir() else None
+    paths = (named and _files_named(folder, named.stem)) or _files_named(
+        folder, slide.name, slide.stem, slide.stem.removesuffix(".ome")
+    )
     if not paths:
-        raise NotThere(f"{slide}: {folder} has no features of it.")
+        raise NotThere(f"{slide}: {folder} has no features of it ({', '.join(FEATURE_SUFFIXES)}).")
+    written = Path(case.columns.get(case.roles.get("features", ""), "") or case.name).parts
+    paths = [path for path in paths if Path(path).parts[-len(written) :] == written] or paths
     if len(paths) > 1:
         raise SlideError(
             f"{slide}: its features could be {paths[0]} or {paths[1]}. Give one of their folders."
         )
-    return paths[0]
+    return Path(paths[0])
+
+
+def _files_named(folder: Path, *names: str) -> list[str]:
+    for name in names:
+        if (path := folder / f"{name}.h5").is_file():
+            return [str(path)]
+    listing = files_in(folder)
+    return next((listing[folded(name)] for name in names if folded(name) in listing), [])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from napari_msdamil.core.errors import InputError
 
 IMPORTED = "imported features: "
+UNNAMED = "an unnamed program"
 KIND = re.compile(r"(\d+) from (.+?)(?:, (\d+) px)?(?: at (\d+(?:\.\d+)?) µm/px)?")
 
 
@@ -28,8 +29,13 @@ class Kind:
         return f"{self.width} from {self.maker}{pixels}{scale}"
 
     def fits(self, other: "Kind") -> bool:
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return all(own is None or theirs is None or own == theirs for own, theirs in pairs)
+        """CLAM's files name no program, unless its folder of patches is there. Nor do all of STAMP's."""
+        same_maker = self.maker == other.maker or {self.maker, other.maker} in (
+            {"CLAM", UNNAMED},
+            {"STAMP", UNNAMED},
+        )
+        pairs = ((self.width, other.width), (self.pixels, other.pixels), (self.scale, other.scale))
+        return same_maker and all(own is None or theirs is None or own == theirs for own, theirs in pairs)
 
 
 def is_imported(encoder: str | None) -> bool:

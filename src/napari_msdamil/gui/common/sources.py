@@ -10,7 +10,7 @@ from napari_msdamil.slides.readers.formats import SUFFIXES
 from napari_msdamil.slides.slide import PLAUSIBLE_MPP
 
 SLIDE_FILES = f"Slides ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All files (*)"
-TABLE_FILES = "Cohort tables (*.csv *.tsv *.xlsx)"
+TABLE_FILES = "Cohort tables (*.csv *.tsv *.txt *.xlsx *.zip *.gz)"
 
 
 def slide_sources(parent: QWidget, add: Callable[[list[Path]], object]) -> dict[str, Callable[[], None]]:

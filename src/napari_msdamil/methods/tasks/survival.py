@@ -9,6 +9,7 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_two_sides
 from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.cohort.survival import refuse_informative_gaps
 from napari_msdamil.cohort.values import number
 from napari_msdamil.core.errors import InputError, listed
 from napari_msdamil.evaluation.charts import Chart, Line
@@ -48,6 +49,7 @@ class Survival(Numeric):
             raise InputError(
                 "Survival needs a column that says whether each time ended in the event (--event)."
             )
+        refuse_informative_gaps(cases)
         return [replace(case, label=None) if case.event is None else case for case in cases]
 
     @classmethod
