@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_msdamil as msd
-from napari_msdamil.cohort.numbers import plain_numbers
+from napari_msdamil.cohort.conventions.numbers import plain_numbers
 from napari_msdamil.cohort.sheet import read_records
 from napari_msdamil.cohort.values import number, read_label
 

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_msdamil as msd
+from napari_msdamil.cohort.clinical import join_clinical
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import with_choices
 from napari_msdamil.core.progress import Note
@@ -58,3 +59,10 @@ def test_another_slide_names_its_sample_in_a_column_or_its_name_or_is_refused(tm
     assert labels(tmp_path, [case("a")], rows, "SEX") == ["F"]
     with pytest.raises(msd.InputError, match=r"(?s)not stated ≠ high.*in a column sample_id"):
         labels(tmp_path, [case("a")], rows, "MSI")
+
+
+def test_a_corrected_table_withdraws_a_value_with_na_but_not_with_an_empty_cell(tmp_path):
+    (tmp_path / "new.csv").write_text("patient,stage\na,NA\nb,\n")
+    cases = [msd.Case(f"{name}.svs", columns={"patient": name, "stage": "I"}) for name in "ab"]
+    joined = join_clinical(cases, tmp_path / "new.csv", None, msd.Progress(), replaces=True)
+    assert [case.columns["stage"] for case in joined] == ["NA", "I"]

@@ -1,5 +1,7 @@
 """Devices and the trial. No GPU is needed: its faults are imitated."""
 
+import weakref
+
 import numpy as np
 import pytest
 import timm
@@ -7,6 +9,7 @@ import torch
 
 from napari_msdamil import InputError
 from napari_msdamil.encoding import device, trial
+from napari_msdamil.encoding import encoder as encoders
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder, like_tissue
 
@@ -34,6 +37,7 @@ def outcomes(monkeypatch):
     monkeypatch.setattr(trial, "fast_dtype", lambda device: torch.bfloat16)
     monkeypatch.setattr(trial, "Encoder", lambda *arguments: arguments[-2:])
     monkeypatch.setattr(trial, "_run", run)
+    monkeypatch.setattr(trial, "_truth", lambda *arguments: torch.tensor([[1.0, 0]]))
     return planned
 
 
@@ -69,6 +73,41 @@ def test_a_trial_is_remembered_for_one_model_of_device_and_not_after_running_out
     assert chosen(backbone) == NARROW_TUNED
     monkeypatch.setattr(trial, "device_model", lambda device: "another")
     assert chosen(backbone) == NARROW_PLAIN
+
+
+def test_a_gpu_holds_one_network_at_a_time_and_never_the_wide_one(backbone, monkeypatch):
+    alive = weakref.WeakSet()
+    built = []
+
+    def on_gpu(backbone, size, stage, device, dtype, tuned):
+        encoder = Encoder(backbone, size, stage, CPU, torch.float32, tuned=False)
+        if device != CPU:
+            built.append((dtype, len(alive)))
+            alive.add(encoder)
+        return encoder
+
+    monkeypatch.setattr(trial, "Encoder", on_gpu)
+    monkeypatch.setattr(trial, "device_model", str)
+    trial.frozen_encoder.__wrapped__(backbone, 64, None, torch.device("cuda"))
+    assert set(built) == {(torch.float16, 0)}
+
+
+def test_float32_on_cuda_is_not_tf32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(device, "fault_of", lambda name: None)
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
+    assert device.choose_device().type == "cuda"
+    assert not torch.backends.cudnn.allow_tf32 and not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_an_overflow_is_redone_on_the_cpu_if_the_gpu_is_full(backbone, monkeypatch):
+    def cramped(backbone, size, stage, device, dtype, tuned):
+        if device != CPU:
+            raise torch.OutOfMemoryError
+        return device, dtype
+
+    monkeypatch.setattr(encoders, "Encoder", cramped)
+    assert encoders._in_float32(backbone, 64, None, torch.device("cuda")) == (CPU, torch.float32)
 
 
 def test_an_overflow_in_float16_is_redone_in_float32():

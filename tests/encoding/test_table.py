@@ -99,7 +99,10 @@ TRANSFORMERS = {
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """A folder that is served on the loopback as the hub. A repository with a file GATED is refused."""
+    """A folder that is served on the loopback as the hub. A repository with a file GATED is refused.
+
+    If that file says 403, so does the hub, as it does for a token that lacks the permission.
+    """
     root = tmp_path / "hub"
 
     class Handler(BaseHTTPRequestHandler):
@@ -108,8 +111,9 @@ def hub(tmp_path, monkeypatch):
             path = root / repo / name.partition("/")[2]
             gated = (root / repo / "GATED").exists()
             data = path.read_bytes() if path.is_file() and not gated else b""
-            self.send_response(401 if gated else 200 if data else 404)
-            if not data:
+            forbidden = gated and (root / repo / "GATED").read_text() == "403"
+            self.send_response(403 if forbidden else 401 if gated else 200 if data else 404)
+            if not (data or forbidden):
                 self.send_header("X-Error-Code", "GatedRepo" if gated else "EntryNotFound")
             self.send_header("X-Repo-Commit", "0" * 40)
             self.send_header("ETag", hashlib.sha256(data).hexdigest())
@@ -242,13 +246,14 @@ def test_real_weights_through_transformers_agree_with_timms_copy():
     assert torch.cosine_similarity(torch.tensor(by_timm), torch.tensor(by_transformers)) > 0.98
 
 
-def test_a_gated_repository_gets_the_real_advice(hub):
+@pytest.mark.parametrize("status", ["401", "403"])
+def test_a_gated_repository_gets_the_real_advice(hub, status):
     (hub / "someone/closed").mkdir(parents=True)
-    (hub / "someone/closed/GATED").touch()
+    (hub / "someone/closed/GATED").write_text(status)
     advice = r"accept the terms at https://huggingface.co/someone/closed, then log in"
     with pytest.raises(InputError, match=advice) as refusal:
         load_backbone("hf-hub:someone/closed", 224)
-    assert "internet" not in str(refusal.value)
+    assert "internet" not in str(refusal.value) and "reached" not in str(refusal.value)
 
 
 def test_spare_tensors_are_refused_except_for_a_model_that_was_trained_without_them(tmp_path):

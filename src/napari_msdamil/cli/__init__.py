@@ -1,5 +1,6 @@
 """The `msdamil` command. Each command imports its workflow when it runs, so that help is instant."""
 
+import io
 import sys
 
 import typer
@@ -50,6 +51,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a code page such as cp932 has no µ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

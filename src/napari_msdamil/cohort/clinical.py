@@ -9,8 +9,8 @@ from typing import Any
 from napari_msdamil.cohort import tcga
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import ALIASES, AmbiguousColumns, bare, candidates, named
+from napari_msdamil.cohort.conventions.own_rows import Cells, OwnRows
 from napari_msdamil.cohort.names import id_key
-from napari_msdamil.cohort.own_rows import Cells, OwnRows
 from napari_msdamil.cohort.roles import assign_role, headers_of
 from napari_msdamil.cohort.sheet import SheetRow, read_records
 from napari_msdamil.cohort.survival import latest
@@ -56,7 +56,9 @@ def join_clinical(
     if replaces and (differing := [header for header in headers if names[header] != header]):
         progress.emit(Note(f"{path.name} changes values in these columns: {', '.join(differing)}."))
         names = {header: header for header in headers}
-    return [_with_cells(case, cells, names) for case, cells in zip(cases, matched, strict=True)]
+    return [
+        _with_cells(case, cells, names, replaces=replaces) for case, cells in zip(cases, matched, strict=True)
+    ]
 
 
 def _follow_up_times(clinical: Path, key: str, progress: Progress) -> dict[str, str]:
@@ -129,12 +131,13 @@ def _joined_name(header: str, cases: Sequence[Case], matched: list[Cells]) -> st
     return header
 
 
-def _with_cells(case: Case, cells: Cells, names: dict[str, str]) -> Case:
-    """Fields that the new columns may change are opened again."""
+def _with_cells(case: Case, cells: Cells, names: dict[str, str], *, replaces: bool) -> Case:
+    """Fields that the new columns may change are opened again. In a table that `replaces`, NA withdraws."""
     columns = dict(case.columns)
     for header, text in cells.items():
         own = columns.get(names[header], "")
-        if not own or not (is_missing(text) or id_key(own) == id_key(text)):
+        says_nothing = not text if replaces else is_missing(text)
+        if not own or not (says_nothing or id_key(own) == id_key(text)):
             columns[names[header]] = text
     opened: dict[str, Any] = {role: None for role in READERS if _reopens(case, role, columns)}
     roles = {role: header for role, header in case.roles.items() if role not in opened}

@@ -10,12 +10,12 @@ from pathlib import Path
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.clinical import NothingMatches, join_clinical
 from napari_msdamil.cohort.columns import AmbiguousColumns, Choices, named
+from napari_msdamil.cohort.conventions.split_files import is_split_file, with_split_files
 from napari_msdamil.cohort.folders import may_hold_slides, read_folder
 from napari_msdamil.cohort.leaks import similar_ids_note
 from napari_msdamil.cohort.names import unify
 from napari_msdamil.cohort.roles import NONE, assign, columns_taken, headers_of, with_events_read_again
 from napari_msdamil.cohort.sheet import is_table
-from napari_msdamil.cohort.split_files import is_split_file, with_split_files
 from napari_msdamil.cohort.table import is_feature_file, read_table
 from napari_msdamil.cohort.tcga import with_barcode
 from napari_msdamil.cohort.values import READERS

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.columns import header_score, holds_names, read_header
-from napari_msdamil.cohort.numbers import Exact, plain_numbers
+from napari_msdamil.cohort.conventions.numbers import Exact, plain_numbers
 from napari_msdamil.core.archives import ARCHIVE_FAULTS, ARCHIVE_SUFFIXES, unpacked
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file

@@ -1,6 +1,8 @@
 """Zarr arrays that read back exactly as they were written, or not at all."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import imagecodecs
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
 
 from napari_msdamil.core.untrusted import DAMAGE, read_json
 
@@ -18,19 +21,34 @@ LAYOUT = "layout"
 """An attribute that repeats the shape and type, which no checksum covers."""
 
 
+@contextmanager
+def new_store(folder: Path) -> Iterator[MemoryStore]:
+    """Yield a Zarr store whose files are written into `folder` at the end, under their own names.
+
+    Zarr itself writes each under a name that is 41 characters longer, and renames it without a second try.
+    On Windows a path ends at 260 characters, and a rename fails while a virus scanner reads the file.
+    """
+    files: dict[str, Any] = {}
+    yield MemoryStore(files)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.to_bytes())
+
+
 def write_array(
     folder: Path, values: np.ndarray, chunks: tuple[int, ...], *, compress: bool = True, **attributes: Any
 ) -> None:
     """Write every chunk, each with a checksum. `chunks` has the most that one holds along the first axes."""
     most = (*chunks, *values.shape[len(chunks) :])
-    zarr.create_array(
-        folder,
-        data=values,
-        chunks=tuple(map(_evenly, values.shape, most)),
-        compressors=[ZstdCodec(level=1), Crc32cCodec()] if compress else [Crc32cCodec()],
-        attributes=attributes | {LAYOUT: _layout(values)},
-        config={"write_empty_chunks": True},
-    )
+    with new_store(folder) as store:
+        zarr.create_array(
+            store,
+            data=values,
+            chunks=tuple(map(_evenly, values.shape, most)),
+            compressors=[ZstdCodec(level=1), Crc32cCodec()] if compress else [Crc32cCodec()],
+            attributes=attributes | {LAYOUT: _layout(values)},
+            config={"write_empty_chunks": True},
+        )
 
 
 def read_array(folder: Path, most_bytes: int = MOST_BYTES) -> tuple[np.ndarray, dict[str, Any]]:

@@ -43,9 +43,21 @@ def some_of(heading: str, names: Sequence[str]) -> str:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Torch reports this as a plain RuntimeError on the CPU and on MPS, and for some of CUDA's libraries."""
-    words = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
+    words = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "bad_alloc",
+        "bad allocation",
+        "_ALLOC_FAILED",
+    )
     named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     return named or (isinstance(error, RuntimeError) and any(each in str(error) for each in words))
+
+
+def is_held(error: OSError) -> bool:
+    """While another program has a file open, Windows denies access or reports a sharing violation."""
+    return getattr(error, "winerror", None) in (5, 32, 33)
 
 
 def explain(error: BaseException) -> str:
@@ -54,6 +66,9 @@ def explain(error: BaseException) -> str:
         return str(error)
     if is_out_of_memory(error):
         return "Out of memory. Close other programs, or choose a smaller encoder or another device."
+    if isinstance(error, OSError) and is_held(error):
+        path = error.filename2 or error.filename
+        return f"{path}: it cannot be changed. If it is open in another program, such as Excel, close it."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {error}"

@@ -4,18 +4,23 @@ import ctypes
 import errno
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from platformdirs import user_cache_path, user_data_path
 
 from napari_msdamil.core.drafts import new_draft, remove
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, is_held
 
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 ATTEMPTS = 5
+PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 1, 2, 2, 3)
+"""In seconds, about ten in all."""
 ASIDE = ".replaced-"
 
 
@@ -37,7 +42,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
     with _drafted(Path(path)) as draft:
         yield draft
         _flush(draft)
-        draft.replace(path)
+        patiently(draft.replace, path)
         _flush(draft.parent)
 
 
@@ -59,11 +64,29 @@ def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
             _flush(path.parent)
 
 
+def patiently(change: Callable[..., T], *arguments: Any) -> T:
+    """Rename or delete. On Windows that fails while a virus scanner, an indexer or Excel holds the file."""
+    for pause in PAUSES:
+        try:
+            return change(*arguments)
+        except OSError as error:
+            if not is_held(error):
+                raise
+        time.sleep(pause)
+    return change(*arguments)
+
+
+def delete(path: Path) -> None:
+    """Delete a file, if it is there."""
+    with suppress(FileNotFoundError):
+        patiently(path.unlink)
+
+
 def recover(folder: PathLike) -> None:
     """Put a folder back if its writer was killed just after moving it aside. Call it before reading one."""
     if not os.access(folder, os.F_OK) and (aside := _aside(Path(folder).resolve())).is_dir():
         with suppress(OSError):
-            aside.rename(Path(folder).resolve())
+            patiently(aside.rename, Path(folder).resolve())
 
 
 def refuse_existing(path: PathLike, *, overwrite: bool = False) -> None:
@@ -94,14 +117,15 @@ def _put_in_place(draft: Path, path: Path) -> None:
                 if _exchange(draft, path):
                     break
                 _discard(_aside(path))
-                path.rename(_aside(path))
-            draft.rename(path)
+                patiently(path.rename, _aside(path))
+            patiently(draft.rename, path)
             break
-        except OSError:
+        except OSError as error:
             recover(path)
-            if not attempts_left:
+            if not attempts_left or is_held(error):
                 raise
-    _discard(_aside(path))
+    with suppress(PermissionError):  # the new folder is in place, and the next write tries again
+        _discard(_aside(path))
 
 
 def _aside(path: Path) -> Path:
@@ -111,7 +135,7 @@ def _aside(path: Path) -> Path:
 def _discard(folder: Path) -> None:
     """Take its name away first, so that a half-deleted folder is never recovered."""
     with suppress(FileNotFoundError):
-        remove(folder.rename(new_draft(folder)))
+        remove(patiently(folder.rename, new_draft(folder)))
 
 
 def _exchange(first: Path, second: Path) -> bool:

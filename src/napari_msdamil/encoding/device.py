@@ -1,5 +1,6 @@
 """Where torch computes, and in which precision."""
 
+import gc
 import os
 import platform
 import threading
@@ -17,13 +18,16 @@ def choose_device(name: str = "auto") -> torch.device:
     """Return the named device or, for `auto`, CUDA, Apple MPS or the CPU, whichever works first."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        return torch.device(next(kind for kind, there in present.items() if there and not fault_of(kind)))
+        name = next(kind for kind, there in present.items() if there and not fault_of(kind))
     kind, _, index = name.lower().partition(":")
     if not present.get(kind) or (index and index not in map(str, range(torch.cuda.device_count()))):
         choices = ", ".join(kind for kind, there in present.items() if there)
         raise InputError(f"There is no device {name!r} here. Choose auto or one of: {choices}.")
     if fault := fault_of(name.lower()):
         raise InputError(f"{fault} Choose the device cpu, or install a build of torch for this GPU.")
+    if kind == "cuda":  # by default, cuDNN rounds float32 to the 10 bits of TF32
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False
     return torch.device(name.lower())
 
 
@@ -64,6 +68,13 @@ def describe_device(name: str = "auto") -> str:
 def turn_on(device: torch.device) -> AbstractContextManager[object]:
     """Hold this while using a device from several threads. Two at once in MPS can kill the process."""
     return _MPS if device.type == "mps" else nullcontext()
+
+
+def release(device: torch.device) -> None:
+    """Give back the memory of networks that are no longer used, with that of their recorded graphs."""
+    if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -16,7 +16,7 @@ from napari_msdamil.encoding.accelerate.fused import can_fuse, fold_batch_norm, 
 from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import turn_on
+from napari_msdamil.encoding.device import release, turn_on
 from napari_msdamil.encoding.spatial import has_squares, in_squares, with_squares
 from napari_msdamil.encoding.store import FeatureStore
 from napari_msdamil.tissues.patches import Patches, SlidePatches
@@ -69,7 +69,7 @@ class Encoder:
         self.batch = BATCH[device.type]
         self._stage = stage
         self.has_squares = has_squares(backbone.network)
-        self._in_float32 = cache(partial(Encoder, backbone, size, stage, device, torch.float32, tuned=False))
+        self._in_float32 = cache(partial(_in_float32, backbone, size, stage, device))
         self._fused = tuned and can_fuse(backbone.network, device)
         network = _sharing_weights(backbone.network)
         scaling = Scaling(backbone)
@@ -84,7 +84,8 @@ class Encoder:
         packed = tuned and not self._fused and device.type == "cpu" and dense_is_faster()
         if packed:
             pack_transformer(network)
-        self.key = digest(VERSION, backbone.hash, size, stage, device.type, str(dtype), self._fused, packed)
+        precision = "no TF32" if (device.type, dtype) == ("cuda", torch.float32) else str(dtype)
+        self.key = digest(VERSION, backbone.hash, size, stage, device.type, precision, self._fused, packed)
         self._network = network
         recordable = self._fused or (tuned and isinstance(network, VisionTransformer))
         self._replayed = device.type == "cuda" and recordable
@@ -158,6 +159,17 @@ class Encoder:
             return pooled.half()
         squares = in_squares(maps[0].float().flatten(2).mT, images.shape[-1])
         return torch.cat([pooled[:, None], squares], dim=1).half()
+
+
+def _in_float32(backbone: Backbone, size: int, stage: int | None, device: torch.device) -> Encoder:
+    """A GPU may have no room for these weights beside the narrow ones."""
+    try:
+        return Encoder(backbone, size, stage, device, torch.float32, tuned=False)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    release(device)
+    return Encoder(backbone, size, stage, torch.device("cpu"), torch.float32, tuned=False)
 
 
 def _sharing_weights(network: nn.Module) -> nn.Module:

@@ -1,7 +1,7 @@
 """Choosing how an encoder runs, by trying it once on this kind of device against plain float32."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from time import perf_counter, process_time
 
 import numpy as np
@@ -11,7 +11,7 @@ from napari_msdamil.cache.arrays import remembered
 from napari_msdamil.core.errors import is_out_of_memory
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import device_model, fast_dtype
+from napari_msdamil.encoding.device import device_model, fast_dtype, release
 from napari_msdamil.encoding.encoder import VERSION, Encoder, like_tissue
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.encoding.imported.patches import ImportedEncoder
@@ -20,6 +20,10 @@ LEAST_COSINE = 0.995
 TIE = 1.1
 """The plain way must be this many times as fast as the tuned one, so that noise does not choose."""
 ROUNDS, ENOUGH_SECONDS = 3, 2.0
+
+Way = tuple[torch.dtype, bool]
+"""A precision, and whether the network is tuned."""
+PLAIN: Way = (torch.float32, False)
 
 
 @lru_cache(maxsize=2)
@@ -31,34 +35,48 @@ def frozen_encoder(
         return ImportedEncoder()
     dtypes = dict.fromkeys([fast_dtype(device) if precision == "auto" else torch.float32, torch.float32])
     ways = [(dtype, tuned) for dtype in dtypes for tuned in (False, True)]
-    build = lru_cache(maxsize=1)(partial(Encoder, backbone, size, stage, device))
+    built: dict[Way, Encoder] = {}
+
+    def build(way: Way) -> Encoder:
+        """A device may have room for only one copy of the weights, so the last one goes first."""
+        if way not in built:
+            built.clear()
+            release(device)
+            built[way] = Encoder(backbone, size, stage, device, *way)
+        return built[way]
 
     def choose() -> np.ndarray:
-        truth, plain_seconds = _run(build(torch.float32, False), size)
-        seconds = {(torch.float32, False): plain_seconds}
+        truth = _truth(backbone, size, stage)
         for dtype in dtypes:
-            for way in (each for each in ways if each[0] == dtype and each not in seconds):
+            seconds = {}
+            for way in ((dtype, False), (dtype, True)):
                 try:
-                    features, needed = _run(build(*way), size)
+                    features, needed = _run(build(way), size)
                 except (AttributeError, RuntimeError) as error:  # the device or this torch lacks a kernel
-                    if is_out_of_memory(error):  # it may pass, so nothing is remembered
+                    if is_out_of_memory(error) or way == PLAIN:  # it may pass, so nothing is remembered
                         raise
                     continue
-                if torch.cosine_similarity(features, truth).min() >= LEAST_COSINE:
+                if way == PLAIN or torch.cosine_similarity(features, truth).min() >= LEAST_COSINE:
                     seconds[way] = needed / TIE if way[1] else needed
-            if len(seconds) > 1:
+            if seconds:
                 break
-        best = min(seconds, key=lambda way: (way[0].itemsize, seconds[way]))
-        return np.array([ways.index(best)])
+        return np.array([ways.index(min(seconds, key=seconds.__getitem__))])
 
     key = digest("way", VERSION, torch.__version__, backbone.hash, size, stage, device_model(device), ways)
-    return build(*ways[remembered(key, choose)[0]])
+    return build(ways[remembered(key, choose)[0]])
 
 
 def trial(encoder: Encoder, size: int) -> tuple[np.ndarray, float]:
     """Return the features of a patch of tissue-like noise, and the least seconds that a patch takes."""
     features, seconds = _timed(encoder, size, perf_counter)
     return features.numpy(), seconds
+
+
+def _truth(backbone: Backbone, size: int, stage: int | None) -> torch.Tensor:
+    """One patch is quick on the CPU, and a GPU then never has to hold the float32 weights."""
+    encoder = Encoder(backbone, size, stage, torch.device("cpu"), *PLAIN)
+    encoder.batch = 1
+    return torch.from_numpy(encoder.as_it_is(like_tissue(size)[None])).float()
 
 
 def _run(encoder: Encoder, size: int) -> tuple[torch.Tensor, float]:

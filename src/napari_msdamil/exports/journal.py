@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from napari_msdamil.core.files import refuse_existing
+from napari_msdamil.core.files import delete, refuse_existing
 
 FILE = ".unfinished-export"
 
@@ -36,7 +36,7 @@ class Journal:
         self._write({path.name: stamp})
 
     def close(self) -> None:
-        self._path.unlink(missing_ok=True)
+        delete(self._path)
 
     def _write(self, stamps: dict[str, str]) -> None:
         self._stamps |= stamps

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from napari_msdamil.core.arrays import new_store
 from napari_msdamil.core.files import atomic_folder
 from napari_msdamil.core.maps import Map
 from napari_msdamil.storage.results.result import Result
@@ -32,10 +33,11 @@ def write_maps(folder: Path, result: Result) -> None:
             images[f"fine_evidence_{scale:g}"] = {name: maps[scale] for name, maps in fine.items()}
     with atomic_folder(folder) as draft:
         for name, channels in images.items():
-            _write_image(draft / f"{name}.ome.zarr", name, channels, result.mpp or 0)
+            with new_store(draft / f"{name}.ome.zarr") as store:
+                _write_image(store, name, channels, result.mpp or 0)
 
 
-def _write_image(folder: Path, name: str, channels: Mapping[str, Map], mpp: float) -> None:
+def _write_image(store: Any, name: str, channels: Mapping[str, Map], mpp: float) -> None:
     """A coarser level takes every second cell, so that the first stays where it is."""
     first = next(iter(channels.values()))
     levels = [np.stack([each.values for each in channels.values()])]
@@ -47,7 +49,7 @@ def _write_image(folder: Path, name: str, channels: Mapping[str, Map], mpp: floa
         "multiscales": [{"version": "0.4", "name": name, "axes": AXES, "datasets": datasets}],
         "omero": {"channels": [_channel(label, heatmap.values) for label, heatmap in channels.items()]},
     }
-    group = zarr.open_group(folder, mode="w", zarr_format=2, attributes=about)
+    group = zarr.open_group(store, mode="w", zarr_format=2, attributes=about)
     for index, values in enumerate(levels):
         group.create_array(
             str(index),

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.files import atomic_file, data_folder
+from napari_msdamil.core.files import atomic_file, data_folder, delete
 from napari_msdamil.slides.identity import FORMER_LENGTH, Identity
 
 
@@ -61,7 +61,7 @@ class Correction:
         """Delete the correction, and leave a mark, so that a folder with a copy of it learns of that."""
         with atomic_file(self._reset_mark) as draft:
             draft.touch()
-        self.path.unlink(missing_ok=True)
+        delete(self.path)
 
     @property
     def _reset_mark(self) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -12,21 +13,27 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.slides.annotations.files import read_annotations
+from napari_msdamil.slides.annotations.images import is_image, read_image
 from napari_msdamil.slides.annotations.outline import IGNORE
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import CELL, blank_cells
 
 
 def read_regions(path: PathLike, slide: Slide, progress: Progress | None = None) -> Map:
-    """Return a boolean map over `slide` of the regions in the GeoJSON or XML file at `path`.
+    """Return a boolean map over `slide` of the regions in the file at `path`: annotations, or a label image.
 
-    Those of QuPath's class Ignore* are left out; if there are no others, the map is all the slide but those.
+    In an image, all that is not 0 is a region.
+    Annotations of QuPath's class Ignore* are left out; if there are no others, the map is all but those.
     `progress` hears of outlines that enclose nothing or lie off the slide.
     """
+    regions = blank_cells(slide, CELL, bool)
+    if is_image(path):
+        if not read_image(Path(path), slide, regions, lambda pixels: pixels != 0).values.any():
+            raise SlideError(f"{path}: it marks nothing on {slide.path.name}.")
+        return regions
     annotations = read_annotations(path, slide, progress)
     ignored = [each.polygon for each in annotations if each.name == IGNORE]
     wanted = [each.polygon for each in annotations if each.name != IGNORE]
-    regions = blank_cells(slide, CELL, bool)
     regions.values[:] = bool(ignored) and all(each.convex_hull.area < CELL**2 for each in wanted)
     for polygon in wanted:
         draw(regions, polygon, True)

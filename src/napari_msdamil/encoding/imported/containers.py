@@ -92,8 +92,9 @@ def _rows_of(values: Any, path: Path) -> Rows:
 
     def read(rows: slice) -> np.ndarray:
         part = values[*batch, rows]
+        part = part.float().numpy() if isinstance(part, torch.Tensor) else part
         with np.errstate(over="ignore"):  # that gives infinity, which is refused
-            return np.array(part.float().numpy() if isinstance(part, torch.Tensor) else part, np.float32)
+            return np.require(part, np.float32, ["ENSUREARRAY", "WRITEABLE"])
 
     return Rows(shape[0], shape[1], read)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, LocalEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HfHubHTTPError, LocalEntryNotFoundError
 
 from napari_msdamil.core.untrusted import read_json
 from napari_msdamil.encoding.table import WEIGHT_FILES, Row
@@ -15,6 +15,7 @@ GATED = (
     "Its maker must grant access: accept the terms at https://huggingface.co/{repo}, "
     "then log in on this machine with `hf auth login`."
 )
+TOKEN = "A fine-grained token also needs the permission to read public gated repositories."
 BY_HAND = (
     "On a machine with internet access, download {files} from https://huggingface.co/{repo}, "
     "copy {them} here, and give the encoder as {source} (--encoder)."
@@ -48,8 +49,8 @@ def advice(error: BaseException, repo: str, name: str, row: Row | None) -> str:
     """Say what to do about a download that failed."""
     repo = repo.partition("@")[0]
     gated = GATED.format(repo=repo)
-    if isinstance(error, GatedRepoError):
-        return gated
+    if _is_refusal(error):
+        return f"{gated} {TOKEN}"
     if repo.startswith("timm/"):
         files = {"files": WEIGHT_FILES[0], "them": "it", "source": f"{name}=PATH/{WEIGHT_FILES[0]}"}
     else:
@@ -57,6 +58,13 @@ def advice(error: BaseException, repo: str, name: str, row: Row | None) -> str:
         files = {"files": "the weights and the .json files", "them": "them into a folder", "source": source}
     by_hand = BY_HAND.format(repo=repo, **files)
     return f"{gated} {by_hand}" if row and row.gated else by_hand
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """The library reports a 403 as a failed connection, with the hub's answer as its cause."""
+    if isinstance(error, HfHubHTTPError):
+        return isinstance(error, GatedRepoError) or getattr(error.response, "status_code", None) == 403
+    return error is not None and _is_refusal(error.__cause__)
 
 
 def _download(repo: str, files: Sequence[str]) -> Path | None:
@@ -67,5 +75,7 @@ def _download(repo: str, files: Sequence[str]) -> Path | None:
             try:
                 return Path(hf_hub_download(repo, file, revision=revision or None))
             except LocalEntryNotFoundError as error:  # it derives from the error that is passed over
+                if _is_refusal(error):
+                    raise PermissionError("the hub refused access") from error
                 raise ConnectionError("the hub could not be reached") from error
     return None

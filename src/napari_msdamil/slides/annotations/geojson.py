@@ -6,18 +6,52 @@ from typing import Any
 from napari_msdamil.slides.annotations.outline import Annotation, annotation
 
 WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+DETECTIONS = ("cell", "detection", "PathCellObject", "PathDetectionObject")
+TILES = ("tile", "PathTileObject")
+
+Feature = dict[str, Any]
 
 
-def geojson_annotations(node: Any, name: str = "") -> Iterator[Annotation]:
+def geojson_annotations(root: Any) -> Iterator[Annotation]:
+    """Detected cells are no outlines. Tiles are, if they and no annotation have the classes."""
+    features = list(_features(root))
+    drawn = [each for each in features if _kind(each) not in DETECTIONS + TILES]
+    if not any(map(_class_name, drawn)):
+        drawn += [each for each in features if _kind(each) in TILES]
+    if features and not drawn:
+        raise ValueError("it holds only detections; export the annotations")
+    for feature in drawn:
+        yield from _outlines(feature.get("geometry") or [], _class_name(feature))
+
+
+def _features(node: Any) -> Iterator[Feature]:
+    """An object may hold those within it as its children. A bare geometry counts as a feature."""
     if isinstance(node, list):
         for child in node:
-            yield from geojson_annotations(child, name)
-    elif (kind := node["type"]) in ("FeatureCollection", "GeometryCollection"):
-        yield from geojson_annotations(
-            node["features" if kind == "FeatureCollection" else "geometries"], name
-        )
-    elif kind == "Feature":
-        yield from geojson_annotations(node["geometry"] or [], _class_name(node.get("properties") or {}))
+            yield from _features(child)
+    elif node["type"] == "FeatureCollection":
+        yield from _features(node["features"])
+    elif node["type"] == "Feature":
+        yield node
+        properties = node.get("properties") or {}
+        children = properties.get("childObjects", properties.get("children"))
+        yield from _features(children if isinstance(children, list) else [])
+    else:
+        yield {"geometry": node}
+
+
+def _kind(feature: Feature) -> Any:
+    """QuPath 0.2 has it in the ID, and 0.3 writes object_type."""
+    properties = feature.get("properties") or {}
+    return properties.get("objectType", properties.get("object_type", feature.get("id")))
+
+
+def _outlines(node: Any, name: str) -> Iterator[Annotation]:
+    if isinstance(node, list):
+        for child in node:
+            yield from _outlines(child, name)
+    elif (kind := node["type"]) == "GeometryCollection":
+        yield from _outlines(node["geometries"], name)
     elif kind == "Polygon":
         yield annotation(node["coordinates"], name)
     elif kind == "MultiPolygon":
@@ -28,8 +62,8 @@ def geojson_annotations(node: Any, name: str = "") -> Iterator[Annotation]:
         raise ValueError(f"it has an object of the unknown type {kind}")
 
 
-def _class_name(properties: dict[str, Any]) -> str:
-    name = properties.get("classification") or ""
+def _class_name(feature: Feature) -> str:
+    name = (feature.get("properties") or {}).get("classification") or ""
     if isinstance(name, dict):
         return name["names"][0] if "names" in name else name["name"]
     return name

@@ -11,20 +11,28 @@ from napari_msdamil.slides.annotations.outline import IGNORE, Annotation, annota
 RECTANGLE, ELLIPSE = ("1", "rectangle"), ("2", "ellipse")
 WITHOUT_AREA = ("3", "4", "5", "ruler", "pin", "dot", "pointset", "measurement")
 """ImageScope's arrows, rulers and points go by numbers."""
-EXCLUDED_GROUPS = ("_2", "exclusion")
-"""ASAP has no negative regions, but CAMELYON's files put them into groups with these names."""
+TUMOR_GROUPS, EXCLUDED_GROUPS = ("_0", "_1", "metastases"), ("_2", "exclusion")
+"""CAMELYON's groups. ASAP has no negative regions, so those of the second kind are cut from the tumor."""
 
 
-def xml_annotations(root: Element) -> Iterator[Annotation]:
+def xml_annotations(root: Element) -> tuple[str, list[Annotation]]:
+    """Return the program that wrote the file, and its outlines."""
     if root.tag == "ASAP_Annotations":
-        outlines = [_asap_outline(each) for each in root.iter("Annotation")]
-        negative = [each for each in outlines if each.name in EXCLUDED_GROUPS]
-        yield from _without([each for each in outlines if each.name not in EXCLUDED_GROUPS], negative)
-    elif root.tag == "Annotations":
-        for layer in root.iter("Annotation"):
-            yield from _imagescope_layer(layer)
-    else:
-        raise ValueError(f"it starts with {root.tag}, and is neither ImageScope's XML nor ASAP's")
+        return "ASAP", [*_asap_groups([_asap_outline(each) for each in root.iter("Annotation")])]
+    if root.tag == "Annotations":
+        return "ImageScope", [each for layer in root.iter("Annotation") for each in _imagescope_layer(layer)]
+    raise ValueError(f"it starts with {root.tag}, and is neither ImageScope's XML nor ASAP's")
+
+
+def _asap_groups(outlines: list[Annotation]) -> Iterator[Annotation]:
+    """CAMELYON17 cuts normal out of metastases. In other files, normal is a class like any other."""
+    excluded = EXCLUDED_GROUPS + ("normal",) * any(each.name == "metastases" for each in outlines)
+    positive = [
+        Annotation(each.polygon, "tumor") if each.name in TUMOR_GROUPS else each
+        for each in outlines
+        if each.name not in excluded
+    ]
+    return _without(positive, [each for each in outlines if each.name in excluded])
 
 
 def _asap_outline(element: Element) -> Annotation:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import atomic_file, delete
 
 FOLDER = "failures"
 MOST_CHARACTERS = 2000
@@ -12,7 +12,7 @@ def note_failure(results: Path, key: str, reason: str | None) -> None:
     """Without a reason, the failure is over."""
     path = results / FOLDER / f"{key}.txt"
     if reason is None:
-        path.unlink(missing_ok=True)
+        delete(path)
         return
     with atomic_file(path) as draft:
         draft.write_text(reason, "utf-8", "backslashreplace")

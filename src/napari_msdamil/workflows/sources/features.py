@@ -60,7 +60,7 @@ class FeatureSource(PatchSource):
 
     @property
     def content_key(self) -> str:
-        of_slide = self._slide.content_key if self._slide else self._spacing
+        of_slide = (self._slide.content_key, self._slide.canvas.corner) if self._slide else self._spacing
         return digest(of_slide, *(file.content_key for file in self.files.values()))
 
     def look_up(self, by_fingerprint: Mapping[str, T]) -> T | None:

@@ -1,0 +1,1 @@
+"""What other programs mean by the numbers, rows and splits in their tables."""
