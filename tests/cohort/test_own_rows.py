@@ -61,6 +61,11 @@ def test_another_slide_names_its_sample_in_a_column_or_its_name_or_is_refused(tm
         labels(tmp_path, [case("a")], rows, "MSI")
 
 
+def test_a_metastasis_fills_no_gap_where_samples_have_no_ids(tmp_path):
+    with pytest.raises(msd.InputError, match="not stated ≠ high"):
+        labels(tmp_path, ["a"], ["PATIENT_ID,SAMPLE_TYPE,MSI", "a,Primary,", "a,Metastasis,high"], "MSI")
+
+
 def test_a_corrected_table_withdraws_a_value_with_na_but_not_with_an_empty_cell(tmp_path):
     (tmp_path / "new.csv").write_text("patient,stage\na,NA\nb,\n")
     cases = [msd.Case(f"{name}.svs", columns={"patient": name, "stage": "I"}) for name in "ab"]

@@ -22,19 +22,23 @@ class Exact(str):
 
 
 def plain_numbers(columns: Mapping[int, Sequence[str]]) -> dict[int, list[str]]:
-    """Return those columns of a table that hold only numbers, each written so that it reads alone.
+    """Return those columns of a table that hold mostly numbers, each written so that it reads alone.
 
     A cell that stays in doubt gets both readings in brackets, so that no task takes it for a number.
     """
     marked = {at: cells for at, cells in columns.items() if re.search(r"[.,'’\s]\d", "|".join(cells))}
-    numeric = {at: cells for at, cells in marked.items() if all(map(_fits, set(cells)))}
+    numeric = {at: cells for at, cells in marked.items() if 2 * sum(map(_is_other_text, cells)) < len(cells)}
     marks = {at: _decimal_marks(cells) for at, cells in numeric.items()}
     has_commas = any("," in each for each in marks.values())
     return {at: _shares(_plain(cells, marks[at], has_commas=has_commas)) for at, cells in numeric.items()}
 
 
-def _fits(cell: str) -> bool:
-    return any(style.fullmatch(cell.strip()) for style in STYLES.values()) or is_missing(cell)
+def _is_number(cell: str) -> bool:
+    return any(style.fullmatch(cell.strip()) for style in STYLES.values())
+
+
+def _is_other_text(cell: str) -> bool:
+    return not (_is_number(cell) or is_missing(cell))
 
 
 def _decimal_marks(cells: Sequence[str]) -> set[str]:
@@ -55,7 +59,7 @@ def _plain(cells: Sequence[str], marks: set[str], *, has_commas: bool) -> list[s
 
     def plain(cell: str) -> str:
         text = cell.strip()
-        if is_missing(text):
+        if not _is_number(text):
             return text
         if not DOUBTFUL.fullmatch(text):
             return _without_groups(text, "." if STYLES["."].fullmatch(text) else ",")
@@ -77,7 +81,7 @@ def _without_groups(text: str, decimal: str) -> str:
 
 def _shares(cells: list[str]) -> list[str]:
     """0.23 beside 40% may be 23%, unless other numbers without the sign are over 1."""
-    bare = [cell for cell in cells if not (cell.endswith("%") or is_missing(cell))]
+    bare = [cell for cell in cells if _is_number(cell) and not cell.endswith("%")]
     if not any(cell.endswith("%") for cell in cells):
         return cells
     if not all(SHARE.fullmatch(cell) or cell in ("0", "1") for cell in bare):

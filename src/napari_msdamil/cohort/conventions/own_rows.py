@@ -26,7 +26,7 @@ class OwnRows:
         self._sample = first(*SAMPLE_NAMES)
         self._is_studied = first("diagnosis_is_primary_disease")
         self._tumor_class = first("classification_of_tumor")
-        self._diagnosis = first("diagnosis_id")
+        self._kinds = [first("sample_type"), first("diagnosis_id")]
         listed = {self._sample_of(row) for row in rows} - {""}
         self._shares_ids = any(_written_sample(case) in listed for case in cases)
         self._has_barcodes = any(map(tcga.sample_of, listed))
@@ -76,9 +76,9 @@ class OwnRows:
         """Rows of one sample and diagnosis, as for its treatments, fill each other's gaps. Others do not."""
         if len(rows) == 1:
             return rows[0]
-        groups: dict[tuple[str, str], list[Cells]] = defaultdict(list)
+        groups: dict[tuple[str, ...], list[Cells]] = defaultdict(list)
         for row in rows:
-            groups[self._sample_of(row), row.get(self._diagnosis, "")].append(row)
+            groups[self._sample_of(row), *(folded(row.get(each, "")) for each in self._kinds)].append(row)
         merged = {}
         for header, text in rows[0].items():
             stated = [
