@@ -62,6 +62,19 @@ def test_a_folder_trains_on_each_files_own_sets_and_tests_a_patient_once(table, 
     assert given_folds(msd.read_cohort(tmp_path / "again.csv"), 0)[1].test.tolist() == second.test.tolist()
 
 
+def test_a_patients_slides_stay_together_in_each_file(table, tmp_path):
+    table.write_text(table.read_text().replace("ps01", "ps00"))
+    write_split(tmp_path / "clam/splits_0.csv", train=SLIDES[1:12], test=SLIDES[12:])
+    write_split(tmp_path / "clam/splits_1.csv", train=SLIDES[12:], test=SLIDES[:1])
+    splits = [case.split for case in msd.read_cohort(table, split=tmp_path / "clam")]
+    assert splits[:3] == ["train test", "train test", "train unused"]
+    write_split(tmp_path / "clam/splits_1.csv", train=SLIDES[1:], test=SLIDES[:1])
+    with pytest.raises(
+        msd.InputError, match=r"splits_1\.csv puts these patients on two sides:\n  ps00: test"
+    ):
+        msd.read_cohort(table, split=tmp_path / "clam")
+
+
 def test_a_file_that_leaks_or_names_other_slides_is_refused(table, tmp_path):
     path = write_split(tmp_path / "splits_0.csv", train=SLIDES[:13], test=SLIDES[12:])
     with pytest.raises(msd.InputError, match=r"two sides:\n  s12: train and test"):

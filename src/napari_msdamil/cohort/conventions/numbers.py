@@ -26,11 +26,18 @@ def plain_numbers(columns: Mapping[int, Sequence[str]]) -> dict[int, list[str]]:
 
     A cell that stays in doubt gets both readings in brackets, so that no task takes it for a number.
     """
-    marked = {at: cells for at, cells in columns.items() if re.search(r"[.,'’\s]\d", "|".join(cells))}
+    marked = {at: cells for at, cells in columns.items() if _needs_care("|".join(cells))}
     numeric = {at: cells for at, cells in marked.items() if 2 * sum(map(_is_other_text, cells)) < len(cells)}
     marks = {at: _decimal_marks(cells) for at, cells in numeric.items()}
     has_commas = any("," in each for each in marks.values())
     return {at: _shares(_plain(cells, marks[at], has_commas=has_commas)) for at, cells in numeric.items()}
+
+
+def _needs_care(column: str) -> bool:
+    """Most columns have no mark, or points of which one is surely decimal. There may be thousands."""
+    if re.search(r"[,'’\s]\d|%", column):
+        return True
+    return "." in column and not re.search(r"\.(?!\d{3}\b)|\b0\.", column)
 
 
 def _is_number(cell: str) -> bool:

@@ -10,7 +10,7 @@ from napari_msdamil.cohort import tcga
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded, id_key
 from napari_msdamil.cohort.sheet import is_table, read_records
-from napari_msdamil.cohort.splits import MOST_GIVEN_FOLDS, TEST, TRAIN, UNUSED, VALIDATION
+from napari_msdamil.cohort.splits import MOST_GIVEN_FOLDS, TEST, TRAIN, UNUSED, VALIDATION, owners
 from napari_msdamil.cohort.values import read_split
 from napari_msdamil.core.errors import InputError, listed, some_of
 from napari_msdamil.core.progress import Note, Progress
@@ -26,12 +26,12 @@ def with_split_files(cases: Sequence[Case], path: Path, progress: Progress) -> l
     header = f"split in {path.absolute().name}"
     kept = []
     left_out = []
-    for case in cases:
-        names = _names(case)
-        own = [next((side[name] for name in names if name in side), UNUSED) for side in sides]
-        if set(own) == {UNUSED}:
+    by_file = [_sides_of(cases, side, file) for side, file in zip(sides, files, strict=True)]
+    for case, patient in zip(cases, owners(cases), strict=True):
+        if not any(name in side for side in sides for name in _names(case)):
             left_out.append(Path(case.name).name)
             continue
+        own = [each.get(patient, UNUSED) for each in by_file]
         split = " ".join(own)
         columns = {**case.columns, header: split}
         kept.append(replace(case, split=split, columns=columns, roles={**case.roles, "split": header}))
@@ -48,6 +48,18 @@ def with_split_files(cases: Sequence[Case], path: Path, progress: Progress) -> l
         if listing:
             progress.emit(Note(some_of(heading, listing)))
     return kept
+
+
+def _sides_of(cases: Sequence[Case], sides: dict[str, str], path: Path) -> dict[str, str]:
+    """Return each patient's side. Unless told otherwise, CLAM splits by slide, which may part a patient."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for case, patient in zip(cases, owners(cases), strict=True):
+        found[patient].update(sides[name] for name in _names(case) if name in sides)
+    if parted := [
+        f"{patient}: {' and '.join(sorted(own))}" for patient, own in found.items() if len(own) > 1
+    ]:
+        raise InputError(listed(f"{path} puts these patients on two sides:", parted))
+    return {patient: min(own) for patient, own in found.items() if own}
 
 
 def is_split_file(name: str) -> bool:
