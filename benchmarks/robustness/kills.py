@@ -32,8 +32,8 @@ from napari_msdamil.cache import eviction
 from napari_msdamil.core import files
 from napari_msdamil.core.keys import digest
 from napari_msdamil.storage.cases.study import cases_in
+from napari_msdamil.storage.layout import EDITS, REVIEWS, is_study
 from napari_msdamil.storage.results.alignment import aligned_sections
-from napari_msdamil.storage.results.review import read_review
 
 SLIDES = 10
 QUICK = "--encoder test_resnet.safetensors --folds 2 --epochs 1 --augment 0 --precision fp32"
@@ -160,7 +160,7 @@ def contents(folder=Path("out")):
         return {folder: msd.load_model(folder).fingerprint}
     hashes = {}
     for name in {path.name.removeprefix(files.ASIDE) for path in folder.glob("*")}:
-        if name.startswith("."):
+        if name.startswith(".") or name in (EDITS, REVIEWS):  # what these say is hashed as cases.json
             continue
         files.recover(path := folder / name)
         if path.name.endswith(".zarr") and not path.name.endswith(".ome.zarr"):
@@ -177,9 +177,11 @@ def contents(folder=Path("out")):
 def lasting(path):
     """Return what a file says, less the times in it."""
     if path.name == "cases.json":
-        return digest(cases_in(path.parent).cases)
-    if path.parent.name == "reviews":
-        return digest(replace(read_review(path), time=""))
+        cohort = cases_in(path.parent)
+        reviews = [[replace(each, time="") for each in cohort.reviews(case)] for case in cohort.cases]
+        strokes = [cohort.strokes(case.open_slide()) for case in cohort.cases]
+        models = msd.open_study(path.parent).models if is_study(path.parent) else []
+        return digest(cohort.cases, reviews, *strokes, models)
     return path.read_text()[-9:] if path.suffix == ".html" else digest(path.read_bytes())
 
 

@@ -4,7 +4,6 @@ from napari.utils._proxies import PublicOnlyProxy
 from qtpy.QtCore import Qt
 
 from napari_msdamil.core.triton import load_triton_apart
-from napari_msdamil.gui.common.drafts import write_drafts
 from napari_msdamil.gui.common.job import stop_jobs
 from napari_msdamil.gui.launch import dock, has_display
 from napari_msdamil.gui.workspace import workspace_of
@@ -44,7 +43,7 @@ def add_cases(workspace):
     """Put cases in the study, as Add slides does."""
 
     def add(cases):
-        added = workspace.session.require_cohort().add(cases)
+        added = workspace.session.cohort.add(cases)
         workspace.session.cases_edited()
         return added
 
@@ -100,10 +99,9 @@ def pink_slide(tmp_path):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Keep models, settings and drafts out of the user's own folder."""
+    """Keep the default study and settings out of the user's own folder."""
     monkeypatch.setenv("MSDAMIL_DATA", str(tmp_path / "home"))
-    yield tmp_path / "home"
-    write_drafts()
+    return tmp_path / "home"
 
 
 @pytest.fixture

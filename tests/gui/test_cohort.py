@@ -74,7 +74,7 @@ def test_a_second_table_changes_the_labels_and_saving_drops_no_column(
     add(first)
     add(second)
     assert [case.label for case in panel.require()] == ["new"]
-    assert "changed the label of 1 slide" in panel.jobs.message.text()
+    assert "Changed the label of a.tif (old → new)" in panel.jobs.message.text()
     for path in (first, clinical):
         monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_, at=path: (str(at), ""))
         press(panel.save_button, panel.jobs)

@@ -44,7 +44,7 @@ def paused(monkeypatch):
         progress.emit(so_far)
         raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 MiB")
 
-    monkeypatch.setattr("napari_msdamil.workflows.predict.slide.predict", workflow)
+    monkeypatch.setattr("napari_msdamil.workflows.predict.many.predict", workflow)
     return fail
 
 
@@ -53,12 +53,14 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
 ):
     press(predict.predict_button, predict.jobs)
     expected = msd.predict(toy_model, predict.session.slide)
-    assert predict.session.cohort is None
+    assert [each.result.probabilities for each in predict.session.default.results("model")] == [
+        expected.probabilities
+    ]
     assert predict.session.shown.result.probabilities == expected.probabilities
     assert all(f"{value:.1%}" in predict.scores.table.text() for value in expected.shares.values())
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(tmp_path / "out"))
     press(predict.save_button, predict.jobs)
-    assert msd.load_result(predict.session.shown.folder).probabilities == expected.probabilities
+    assert msd.load_result(next(tmp_path.glob("out/*.zarr"))).probabilities == expected.probabilities
 
     press(predict.regions.draw_button)
     shapes = viewer.layers.selection.active
@@ -112,7 +114,9 @@ def test_a_run_never_paints_on_the_slide_that_takes_over_its_layers(
     assert [layer.name for layer in viewer.layers] == ["pink"]
 
 
-def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict, toy_cohort, press, tmp_path):
+def test_a_training_slide_is_held_out_and_gets_its_cohort_s_mask(
+    viewer, predict, toy_cohort, press, tmp_path
+):
     from PIL import Image
 
     Image.fromarray(np.repeat(np.uint8([[TUMOR, STROMA, 0]]), 2, 0).repeat(56, 0).repeat(56, 1)).save(
@@ -122,7 +126,7 @@ def test_a_training_slide_is_flagged_and_gets_its_cohort_s_mask(viewer, predict,
     predict.session.show(predict.session.opened(msd.open_slide(case.slide), case))
     predict.with_mask.setChecked(True)
     press(predict.predict_button, predict.jobs)
-    assert "Trained on" in predict.scores.flags.text(), predict.jobs.error.text()
+    assert "answer of fold" in predict.scores.notes.text(), predict.jobs.error.text()
     mask = viewer.layers["tumor/stroma · s1"]
     assert [mask.data[tuple(np.rint(mask.world_to_data((200, x))).astype(int))] for x in (100, 300)] == [
         TUMOR,

@@ -70,7 +70,7 @@ def whole_job(viewer, quick_train, toy_cohort, tmp_path, qtbot, press, choose, n
         qtbot.keyClick(review.verdict.label, Qt.Key.Key_Return)
         qtbot.keyClicks(review.verdict.note, "=many dots")
         qtbot.waitUntil(lambda: review.verdict.entry.review.note == "=many dots")
-        (saved,) = review.session.study.reviews.values()
+        (saved,) = review.session.study.reviews(first.case)
         assert (saved.label, saved.corrected, saved.note) == ("plain", "dotted", "=many dots")
         assert saved.verdict_on(first.result) is True
 

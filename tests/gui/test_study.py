@@ -58,7 +58,7 @@ workspace.models.rename("the second")
 settle()
 review.worklist.select(session.cases[1].key)
 settle()
-review.verdict.reviewer.setText("Reviewer A")
+session.set_reader("Reviewer A", blind=False)
 press(review.verdict.disagree)
 review.verdict.label.setEditText("plain")
 review.verdict.note.setPlainText("too few dots")
@@ -102,8 +102,9 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
     assert workspace.train.cohort.model.index(1, 1).data() == "plain*"
     verdict = workspace.review.verdict
     assert [each.agrees for each in verdict.entry.review.verdicts] == [False]
+    assert "Reviewer A: " in verdict.about.text() and verdict.note.toPlainText() == ""
+    session.set_reader("Reviewer A", blind=False)
     assert verdict.note.toPlainText() == "too few dots"
-    assert "Reviewed by Reviewer A" in verdict.about.text()
     press(workspace.show_tab("Segment").tissue.show_button, workspace.segment.tissue.jobs)
     tissue = find_map(viewer, session.slide, "tissue").data
     assert not tissue[:28, :28].any() and tissue[30:50, 30:50].all()
@@ -132,7 +133,7 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
 
 
 def test_the_last_study_opens_again_unless_the_user_comes_with_another_slide(
-    viewer, session, add_cases, pink_slide, qtbot
+    viewer, workspace, session, add_cases, pink_slide, qtbot, tmp_path
 ):
     def reopened():
         workspace_of(viewer).parentWidget().destroyOnClose()
@@ -140,13 +141,14 @@ def test_the_last_study_opens_again_unless_the_user_comes_with_another_slide(
         qtbot.wait(10)
         return workspace.session
 
+    workspace.studies.start(tmp_path / "study")
     (case,) = add_cases([Case(pink_slide(), "a", mpp=0.25)])
     session.show_case(case)
     again = reopened()
     assert (again.shown.case, again.slide.mpp, len(viewer.layers)) == (case, 0.25, 1)
     again.show(again.opened(open_slide(pink_slide("other.tif", shape=(300, 300)))))
     again = reopened()
-    assert (again.study, again.slide.path.name) == (None, "other.tif")
+    assert (again.study, again.slide.path.name) == (again.default, "other.tif")
 
 
 def test_an_existing_model_and_its_results_join_a_study(

@@ -5,7 +5,6 @@ from toys import toy_pixels, toy_slide
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import TUMOR
-from napari_msdamil.gui.common.drafts import write_drafts
 from napari_msdamil.gui.layers.slides import find_map, slide_of
 from napari_msdamil.gui.segment.strokes import STROKES
 from napari_msdamil.gui.segment.tissue import TISSUE
@@ -44,13 +43,12 @@ def test_painting_the_tissue_is_saved_at_once_and_can_be_undone(viewer, tmp_path
         assert np.array_equal(find_map(viewer, slide, TISSUE).data, found) == is_reset
 
 
-def test_unsaved_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, press, qtbot, monkeypatch):
+def test_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, press, qtbot, monkeypatch):
     widget, slide = opened(viewer, path := toy_slide(tmp_path / "a.tif", 0))
     press(widget.brushes.buttons[TUMOR])
     layer = find_map(viewer, slide, STROKES)
     layer.paint((30, 40), TUMOR)
     qtbot.wait(20)
-    write_drafts()
     viewer.layers.clear()
 
     _, again = opened(viewer, path)

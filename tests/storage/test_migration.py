@@ -62,7 +62,7 @@ def contents(folder):
 def check_whole(results):
     entry, failed = results
     assert (entry.case.patient, entry.label, entry.agrees) == ("007", "dotted", True)
-    assert (failed.status, len(results.cohort.reviews)) == ("no tissue was found", 1)
+    assert (failed.status, len(entry.reviews)) == ("no tissue was found", 1)
     slide = results.load(entry.case).open_slide()
     assert entry.result.probabilities["dotted"] == pytest.approx(0.992637)
     assert not msd.tissue(slide).values[:, :28].any()

@@ -1,4 +1,3 @@
-import json
 import shutil
 from dataclasses import replace
 
@@ -121,11 +120,10 @@ def test_what_is_no_study_or_leads_out_of_one_is_refused(study, tmp_path):
         msd.ResultsFolder(study)
     with pytest.raises(msd.InputError, match="no model none"):
         study.results("none")
-    facts = json.loads((path := study.path / "cases.json").read_text())
-    facts["cases"][0]["case"]["key"] = "a/../../outside"
-    path.write_text(json.dumps(facts))
-    with pytest.raises(msd.InputError, match=r"cases\.json: the list of cases is damaged"):
-        study.add([])
+    (path,) = (study.path / "edits").iterdir()
+    path.write_text(path.read_text().replace(study.cases[0].key, "a/../../outside"))
+    with pytest.raises(msd.InputError, match="edits: the record of edits is damaged"):
+        msd.open_study(study)
     (study.path / "study.json").write_text('{"format": 9}')
     with pytest.raises(msd.InputError, match="format version 9"):
         msd.open_study(study)

@@ -113,7 +113,7 @@ def test_a_blanked_header_keeps_its_review_and_a_replaced_file_gives_its_row_bac
     folder.add([msd.Case(small_slide(b, 3), patient="009")])
     assert [(each.case.patient, each.review) for each in folder] == [("007", None), ("009", None)]
     folder.add([msd.Case(small_slide(work / "back.tiff", 2))])
-    *_, back = folder
+    _, back, _ = folder
     assert (len(folder), back.case.patient, back.review.note) == (3, "008", "seen")
 
 

@@ -146,7 +146,8 @@ def test_a_studys_models_are_compared_and_retraining_keeps_the_folds(table, quic
     part = study.add_model(msd.train(study.corrected_cases[:-2], **quick), "part")
     assert len(msd.compare_models(study, [part, "second"]).cases) == 13
     msd.predict_many(study.model(part), study.cases[-3:], study.results(part))
-    assert len(msd.compare_models(study, [part]).cases) == 15
+    apart = msd.compare_models(study, [part])
+    assert (len(apart.cases), len(apart.external.cases)) == (13, 2)
     status, said = run("models", study.path, "--disagree", "first", "second")
     assert status == 0 and min(differing) in said
     assert "number" in comparison.notes[0] and msd.compare_models(study, ["number"]).metrics[0] == "spearman"

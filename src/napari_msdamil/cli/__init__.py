@@ -42,6 +42,7 @@ for command in (
     segment.segment,
     compare.compare,
     review.review,
+    review.readers,
     review.retrain,
     export.export,
     export.figure,

@@ -19,6 +19,20 @@ def review(results: Results) -> None:
     launch_review(results)
 
 
+def readers(
+    study: Annotated[Path, Argument(help="A study, or a folder of results.")],
+    model: Annotated[
+        str | None, Option(help="The study's model to compare with; by default the newest.")
+    ] = None,
+) -> None:
+    """Give Cohen's kappa between the readers and against a model, and list their disagreements."""
+    from napari_msdamil.workflows.review.readers import compare_readers
+
+    with progress_bars() as progress:
+        comparison = compare_readers(study, model, progress=progress)
+    echo(comparison.summary())
+
+
 def retrain(
     model: Annotated[Path, Argument(help="The model whose settings are used again.")],
     results: Results,

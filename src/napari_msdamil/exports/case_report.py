@@ -4,7 +4,7 @@ Its pictures come from the slide's pyramid alone, so never from its label or mac
 """
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
@@ -12,7 +12,6 @@ import numpy as np
 from imagecodecs import jpeg_encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure
@@ -25,8 +24,8 @@ from napari_msdamil.exports.wording import headline, percent, warnings_of
 from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
+from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.results.review import Review
 
 LONGEST = 900
 SPOTS = 6
@@ -38,9 +37,7 @@ def write_report(
     slide: Slide,
     result: Result,
     spots: Sequence[HotSpot],
-    case: Case,
-    review: Review | None,
-    ihc: Mapping[str, float | None],
+    entry: Entry,
 ) -> None:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -57,9 +54,9 @@ def write_report(
     text = environment.get_template("case_report.html").render(
         name=Path(result.slide).name,
         result=result,
-        case=case,
-        review=review,
-        ihc=ihc,
+        case=entry.case,
+        entry=entry,
+        ihc=entry.ihc,
         today=date.today(),
         extent=slide.extent,
         warnings=warnings_of(result),

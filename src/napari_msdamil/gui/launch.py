@@ -48,6 +48,7 @@ def launch_demo(case: Case, model: Path, result: Path) -> None:
     """Open napari on the demo's result beside its IHC section, and return when it is closed."""
     workspace = _new_workspace()
     session = workspace.session
+    session.set_reader(session.reader, blind=False)
     session.choose_model(session.library.add_model(model))
     stored = load_result(result)
     session.show_result(stored, session.opened(stored.open_slide(case.slide), case).slide, result)

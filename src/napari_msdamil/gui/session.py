@@ -1,5 +1,6 @@
 """`Session`: the study, the model and the slide that a window's tabs and layers share."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,24 +10,30 @@ from napari import Viewer
 from psygnal import Signal
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import tidy
 from napari_msdamil.core.errors import InputError, explain
-from napari_msdamil.core.files import atomic_file, data_folder
-from napari_msdamil.gui.common.library import RecentModels, add_recent, dated, memorise
+from napari_msdamil.gui.common.library import add_recent, memorise, recall
 from napari_msdamil.gui.layers.display import remembered_display
 from napari_msdamil.gui.layers.slides import OnScreen
 from napari_msdamil.methods.settings import IMPORTING
-from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.folder import CaseFolder
+from napari_msdamil.storage.cases.journal import login_name
+from napari_msdamil.storage.cases.records import Record
+from napari_msdamil.storage.default import default_study
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.study import Study, open_study
+from napari_msdamil.storage.study import Study
+
+MOST_ENTRIES = 20
+"""When more reviews than this arrive at once, it is quicker to read all the cases again."""
 
 
 @dataclass(eq=False)
 class OpenCase:
     """A slide with its row, its result, and the folder in which that is saved.
 
-    Only a case of the session's cohort has a `case.key`. Any other slide is called loose.
+    A slide that was only looked at is called loose, and has no `case.key`. Any work on it makes it a case.
     """
 
     slide: Slide
@@ -38,7 +45,8 @@ class OpenCase:
 class Session:
     """Tabs and layers change it through its methods and observe its signals, all in the GUI's thread.
 
-    `cohort` is a study, the cases of a plain folder of results, or None while there are only loose slides.
+    `cohort` is a study, at first the `default` one, or else the cases of a plain folder of results.
+    `reader` is the user's name. While they read `blind`, no result is shown.
     """
 
     cohort_opened = Signal()
@@ -49,36 +57,40 @@ class Session:
     """Another slide is shown, or the same at another µm/px. `result_changed` follows."""
     result_changed = Signal()
     entry_changed = Signal(Case)
-    """A case's stored result, review or agreement with IHC has changed."""
+    """A case's stored result, reviews, strokes or agreement with IHC have changed."""
+    reader_changed = Signal()
     failed = Signal(str)
 
     def __init__(self, viewer: Viewer) -> None:
         self.viewer = viewer  # it may be napari's proxy: compare layers with ==, and use it in no worker
         self.display = remembered_display()
         self.screen = OnScreen(viewer)
-        self.cohort: CaseFolder | None = None
-        self.model: str | None = next(iter(RecentModels().models), None)
+        remembered = recall("reviewer", dict)
+        self.reader = tidy(str(remembered.get("name") or login_name()))
+        self.blind = bool(remembered.get("blind"))
         self.shown: OpenCase | None = None
         self.loose: dict[Path, OpenCase] = {}
+        self.default = default_study()
+        self._take(self.default)
 
     @property
     def study(self) -> Study | None:
         return self.cohort if isinstance(self.cohort, Study) else None
 
     @property
-    def library(self) -> Study | RecentModels:
-        """Where models and evaluations are kept."""
-        return self.study or RecentModels()
+    def library(self) -> Study:
+        """Where models and evaluations are kept. A plain folder of results has none of its own."""
+        return self.study or self.default
 
     @property
     def results(self) -> ResultsFolder | None:
         if self.study:
             return self.study.results(self.model) if self.model else None
-        return ResultsFolder(self.cohort.path, self.cohort) if self.cohort else None
+        return ResultsFolder(self.cohort.path, self.cohort)
 
     @property
     def cases(self) -> list[Case]:
-        return self.cohort.cases if self.cohort else []
+        return self.cohort.cases
 
     @property
     def slide(self) -> Slide | None:
@@ -96,55 +108,79 @@ class Session:
 
     def remember(self, **state: Any) -> None:
         """Note in the study where the user is. One that can only be read is still of use."""
-        with suppress(OSError):
+        with suppress(OSError, InputError):
             if self.study and self.state | state != self.state:
                 self.study.remember(**state)
 
-    def open(self, cohort: CaseFolder | None) -> None:
+    def open(self, cohort: CaseFolder) -> None:
         """Turn to a study or a folder of results, and go back to where the user left it."""
-        cases = cohort.cases if cohort else []
+        cases = cohort.cases
         if self.shown and self.shown.case.key:
             self.show(None)
-        self.cohort = cohort
-        state = self.state
-        names = self.library.result_names
-        latest = names[-1:] if self.study else names[:1]
-        self.model = state["model"] if state.get("model") in names else next(iter(latest), None)
-        memorise("window", {"study": cohort.path if cohort else None})
-        if cohort:
+        self._take(self.default if cohort.path == self.default.path else cohort)
+        memorise("window", {"study": cohort.path})
+        if self.cohort is not self.default:
             add_recent("results", cohort.path)
+        last = self.state.get("case")
         self.cohort_opened.emit()
         self.model_changed.emit()
         self.cases_edited()
         for case in cases:
-            if case.key == state.get("case") and case.slide.exists():
+            if case.key == last and case.slide.exists():
                 try:
                     self.show_case(case)
                 except InputError as error:
                     self.failed.emit(explain(error))
 
-    def require_cohort(self) -> CaseFolder:
-        """Return the cohort. Without one, a study is started in the user's data folder."""
-        if (cohort := self.cohort) is None:
-            self.open(cohort := open_study(dated(data_folder() / "studies", "study")))
-        return cohort
+    def _take(self, cohort: CaseFolder) -> None:
+        self.cohort = cohort
+        cohort.user = self.reader
+        self._records: Mapping[str, Record] = cohort.records
+        self._models = self.library.result_names
+        last = self.library.state.get("model")
+        self.model: str | None = last if last in self._models else next(reversed(self._models), None)
+
+    def set_reader(self, name: str, blind: bool) -> None:
+        was_blind = self.blind
+        self.reader = self.cohort.user = tidy(name) or login_name()
+        self.blind = blind
+        memorise("reviewer", {"name": self.reader, "blind": blind})
+        self.reader_changed.emit()
+        if blind != was_blind:
+            self.load_result()
+
+    def catch_up(self) -> None:
+        """Show what other windows and commands have done since the last call."""
+        if (names := self.library.result_names) != self._models:
+            self.choose_model(self.model if self.model in names else next(reversed(names), None))
+        earlier = self._records
+        if (records := self.cohort.records) is earlier:
+            return
+        self._records = records
+        changed = [each for key, each in records.items() if each is not earlier.get(key)]
+        if len(changed) > MOST_ENTRIES or not all(
+            each.is_like(earlier.get(each.case.key)) for each in changed
+        ):
+            self.cases_edited()
+        for record in changed[:MOST_ENTRIES]:
+            self.entry_changed.emit(record.case)
 
     def cases_edited(self) -> None:
         """Call this after any change to the cohort's cases."""
-        if self.cohort:
-            self.loose = {at: each for at, each in self.loose.items() if not self.cohort.case_of(each.slide)}
-        if (shown := self.shown) and self.cohort:
-            same = (case for case in self.cases if case.key == shown.case.key)
-            case = next(same, None) if shown.case.key else self.cohort.case_of(shown.slide)
-            if case and (case.key, case.slide, case.mpp) == (
-                shown.case.key,
-                shown.case.slide,
-                shown.case.mpp,
-            ):
+        earlier = self._records
+        self._records = self.cohort.records
+        self.loose = {at: each for at, each in self.loose.items() if not self.cohort.case_of(each.slide)}
+        if shown := self.shown:
+            old = shown.case
+            record = self._records.get(old.key)
+            case = record.case if record and record.listed else self.cohort.case_of(shown.slide)
+            if case and (case.key, case.slide, case.mpp) == (old.key, old.slide, old.mpp):
                 shown.case = case
+                if shown.result and _patients_differ(earlier, self._records):
+                    self.load_result()  # it may no longer be held out
             elif case and case.slide.exists():
                 self.show_case(case)
-            elif shown.case.key:
+            elif old.key:
                 self.show(None)
         self.cases_changed.emit()
 
@@ -155,12 +191,20 @@ class Session:
             raise InputError(f"{self.model} has only results. Add the model that made them.")
         return self.model
 
+    def require_results(self) -> ResultsFolder:
+        """Return the folder that the chosen model's answers go to."""
+        self.cohort.require_writable()
+        return (
+            self.study.results(self.require_model())
+            if self.study
+            else ResultsFolder(self.cohort, self.cohort)
+        )
+
     def choose_model(self, name: str | None) -> None:
         self.model = name
+        self._models = self.library.result_names
         self.remember(model=name)
         self.model_changed.emit()
-        for each in self.loose.values():
-            each.result = each.folder = None
         self.load_result()
 
     def show(self, shown: OpenCase | None) -> None:
@@ -177,15 +221,18 @@ class Session:
 
     def show_case(self, case: Case) -> None:
         """Show one of `cases`."""
-        self.show(OpenCase(self.require_cohort().open_slide(case), case))
+        slide = self.cohort.open_slide(case)
+        self.show(OpenCase(slide, self.cohort.record(case).case))
 
     def opened(self, slide: Slide, case: Case | None = None) -> OpenCase:
         """Return any slide, ready to `show`: as the cohort's case if it is one, and else as a loose one."""
-        if self.cohort and (listed := self.cohort.case_of(slide)):
+        if listed := self.cohort.case_of(slide):
             if not listed.slide.exists():
-                (listed,) = self.cohort.add([Case(slide.path.absolute())])
-                self.cases_changed.emit()
-            return OpenCase(self.cohort.open_slide(listed), listed)
+                self.cohort.found_at(listed, slide.path)
+            elif typed_mpp(slide) not in (None, listed.mpp) and self.cohort is self.default:
+                self.cohort.update([replace(listed, mpp=slide.mpp)])
+            own = self.cohort.open_slide(self.cohort.record(listed).case)
+            return OpenCase(own, self.cohort.record(listed).case)
         known = self.loose.get(place := slide.path.resolve())
         typed = typed_mpp(slide)
         if not (known and known.slide.fingerprint == slide.fingerprint and typed in (None, known.slide.mpp)):
@@ -194,6 +241,8 @@ class Session:
 
     def show_result(self, result: Result, slide: Slide, folder: Path | None = None) -> None:
         """Show a result from anywhere over its slide. `folder` is where it is saved."""
+        if self.blind:
+            raise InputError("You are reading blind, so no result is shown. Untick Blind in Review first.")
         shown = self.opened(slide)
         if shown.slide.mpp != slide.mpp:
             shown = OpenCase(slide, Case(slide.path.absolute(), mpp=typed_mpp(slide)))
@@ -205,13 +254,14 @@ class Session:
 
     def load_result(self) -> None:
         """Show what is stored of the chosen model for the case on screen."""
-        if (shown := self.shown) and shown.case.key and (results := self.results) is not None:
+        if (shown := self.shown) and (shown.case.key or self.blind):
             shown.result = shown.folder = None
             try:
-                entry = results.entry(shown.case)
-                if entry.result and entry.result.mpp == shown.slide.mpp:
-                    shown.result = results.load(shown.case)
-                    shown.folder = entry.folder
+                if not self.blind and (results := self.results) is not None:
+                    entry = results.entry(shown.case)
+                    if entry.result and entry.result.mpp == shown.slide.mpp:
+                        shown.result = results.load(shown.case)
+                        shown.folder = entry.folder
             except InputError as error:
                 self.failed.emit(explain(error))
         self.result_changed.emit()
@@ -220,9 +270,9 @@ class Session:
         """Return the case on screen, to work on it. A loose slide joins the study, which keeps the work."""
         if (shown := self.shown) is None:
             raise InputError("Open a slide first.")
-        if self.study and not shown.case.key:
-            (shown.case,) = self.study.add([shown.case])
-            shown.slide = self.study.open_slide(shown.case)
+        if not shown.case.key:
+            (shown.case,) = self.cohort.add([shown.case])
+            shown.slide.corrections = shown.case.corrections
             self.remember(case=shown.case.key)
             self.cases_edited()
         return shown
@@ -236,28 +286,19 @@ class Session:
         return self.require_case().slide
 
     def set_mpp(self, mpp: float) -> None:
-        shown = self.require_case()
-        case = replace(shown.case, mpp=mpp)
-        if self.cohort and case.key:
-            self.cohort.update([case])
-            self.cases_edited()
-        else:
-            self.show(OpenCase(open_slide(case.slide, mpp), case))
+        self.cohort.update([replace(self.require_case().case, mpp=mpp)])
+        self.cases_edited()
 
     def set_regions(self, shown: OpenCase, geojson: str | None) -> None:
         """Store what is drawn on a slide as its case's `roi`, or that nothing is."""
-        if self.study and shown.case.key:
-            shown.case = self.study.set_regions(shown.case, geojson)
-        elif self.cohort and shown.case.key:
-            raise InputError("Regions are kept in a study. Start one, and add these results to it.")
-        else:
-            roi = data_folder() / "regions" / f"{shown.slide.fingerprint}.geojson"
-            with atomic_file(roi) as draft:
-                draft.write_text(geojson or "[]", encoding="utf-8")
-            shown.case = replace(shown.case, roi=roi if geojson else None)
-        self.cases_changed.emit()
+        shown.case = self.cohort.set_regions(shown.case, geojson)
+        self.cases_edited()
 
 
 def typed_mpp(slide: Slide) -> float | None:
     """Return the slide's µm/px if that came from the user, and not from the file."""
     return None if slide.spacing == slide.source.spacing else slide.mpp
+
+
+def _patients_differ(old: Mapping[str, Record], new: Mapping[str, Record]) -> bool:
+    return any(each.case.patient != new[key].case.patient for key, each in old.items())

@@ -7,7 +7,7 @@ from qtpy.QtCore import QEvent, QSize, QTimer
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
 
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.canvas.maps import CanvasMaps
 from napari_msdamil.gui.common.controls import stack, tip
 from napari_msdamil.gui.common.folders import holds_results
@@ -30,6 +30,7 @@ from napari_msdamil.storage.study import open_study
 
 TITLE = "MS-DA-MIL"
 WIDTH = 390
+CATCH_UP_MS = 1000
 TABS = {
     "Train": "Choose slides and labels, and train or evaluate a model.",
     "Predict": "Score the slide, and read its maps.",
@@ -45,11 +46,12 @@ class Workspace(QWidget):
         self.session = session = Session(viewer)
         for signal in (session.cases_changed, session.model_changed, session.slide_changed):
             signal.connect(self._clear_errors)
+        session.cohort_opened.connect(self._clear_messages)
         self.layers = LayerFollower(session, self)  # before the tabs, which so find them up to date
         self.canvas = CanvasMaps(session, self)
         self.jobs = JobPanel()
         self.studies = StudyChooser(session, self.jobs, self._require_idle)
-        self.models = ModelChooser(session, self.jobs)
+        self.models = ModelChooser(session, self.jobs, self._require_idle)
         self.slides = SlideChooser(session, self.jobs)
         self.train = TrainWidget(session)
         self.predict = PredictWidget(session, self.layers.regions)
@@ -70,10 +72,14 @@ class Workspace(QWidget):
         self.train.cohort.regions_wanted.connect(lambda: self.train.jobs.attempt(self.layers.regions.draw))
         self.tabs.currentChanged.connect(lambda index: session.remember(tab=self.tabs.tabText(index)))
         session.cohort_opened.connect(self._restore_tab)
+        session.reader_changed.connect(self._hide_if_blind)
         session.failed.connect(self._show_error)
+        self._others = QTimer(self, interval=CATCH_UP_MS, timeout=self._catch_up)
+        self._others.start()
+        self._hide_if_blind()
 
     def show_tab(self, name: str) -> Tab:
-        self.tabs.setCurrentIndex(list(TABS).index(name))
+        self.tabs.setCurrentIndex(list(TABS).index("Review" if self.session.blind else name))
         return self.tabs.currentWidget()
 
     def resume(self) -> None:
@@ -115,14 +121,30 @@ class Workspace(QWidget):
 
     def _require_idle(self) -> None:
         if any(each.busy and not isinstance(each, QuietJobs) for each in self.findChildren(JobPanel)):
-            raise InputError("Wait for the running work to end, or cancel it, before you change the study.")
+            raise InputError("Wait for the running work to end, or cancel it.")
 
     def _restore_tab(self) -> None:
-        name = (
-            self.session.state.get("tab") if self.session.study else "Review" if self.session.cohort else None
-        )
+        name = self.session.state.get("tab") if self.session.study else "Review"
         if name in TABS:
             self.show_tab(name)
+
+    def _catch_up(self) -> None:
+        try:
+            self.session.catch_up()
+        except (InputError, OSError) as error:
+            self._show_error(explain(error))
+
+    def _hide_if_blind(self) -> None:
+        """The other tabs show labels and answers."""
+        if self.session.blind:
+            self.show_tab("Review")
+        for index, name in enumerate(TABS):
+            self.tabs.setTabEnabled(index, name == "Review" or not self.session.blind)
+        self.models.setVisible(not self.session.blind)
+
+    def _clear_messages(self) -> None:
+        for panel in self.findChildren(JobPanel):
+            panel.say("")
 
     def _show_error(self, message: str) -> None:
         self.jobs.error.setText(message)

@@ -14,7 +14,7 @@ from napari_msdamil.slides.annotations.files import read_annotations
 from napari_msdamil.slides.annotations.images import is_image, read_image
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.mask import cached_tissue
-from napari_msdamil.tissues.regions import draw, read_regions
+from napari_msdamil.tissues.regions import draw
 
 CLASSES = {"tumor": TUMOR, "tumour": TUMOR, "stroma": STROMA, "ignore*": GLASS}
 WHITE = 255
@@ -36,11 +36,6 @@ def read_mask(path: PathLike, slide: Slide, progress: Progress | None = None) ->
         mask.values[mask.values != GLASS] = TUMOR
         mask.values[(mask.values == GLASS) & cached_tissue(slide).resample(mask).values] = STROMA
     return mask
-
-
-def read_tissue(path: PathLike, slide: Slide, progress: Progress | None = None) -> Map:
-    """Return a tissue mask from a file of regions."""
-    return read_regions(path, slide, progress)
 
 
 def _draw_annotations(path: Path, slide: Slide, progress: Progress | None) -> Map:

@@ -5,6 +5,11 @@ from pathlib import Path
 from napari_msdamil.core.files import PathLike
 
 STUDY_FILE = "study.json"
+CASES_FILE = "cases.json"
+EDITS = "edits"
+REVIEWS = "reviews"
+TISSUE = "tissue"
+MODEL_FILE = "model.json"
 MODELS = "models"
 RESULTS = "results"
 ALIGNMENTS = "alignments"

@@ -1,7 +1,7 @@
 """One run at a time in a folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,6 +11,15 @@ from napari_msdamil.core.progress import Note, Progress
 
 LOCK = ".lock"
 POLL_SECONDS = 0.2
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether a run is writing in the folder."""
+    try:
+        with FileLock(folder / LOCK, timeout=0) if folder.is_dir() else nullcontext():
+            return False
+    except Timeout:
+        return True
 
 
 @contextmanager

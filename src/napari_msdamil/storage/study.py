@@ -3,32 +3,39 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel
 
 from napari_msdamil.cohort.names import folded, tidy
+from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover
+from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, patiently, recover
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.untrusted import read_json, reading
-from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.cases.journal import field, fields_of_kind
 from napari_msdamil.storage.cases.study import StudyCases
-from napari_msdamil.storage.layout import EVALUATIONS, MODELS, RESULTS, STROKES, STUDY_FILE, is_study
+from napari_msdamil.storage.layout import (
+    EVALUATIONS,
+    MODEL_FILE,
+    MODELS,
+    RESULTS,
+    STROKES,
+    STUDY_FILE,
+    is_study,
+)
+from napari_msdamil.storage.lock import is_locked
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
-
-MODEL_FILE = "model.json"
 
 
 class _Shelf(BaseModel):
@@ -41,7 +48,7 @@ class _Shelf(BaseModel):
 
 
 class _Facts(BaseModel):
-    """`models` goes by the name of each one's folders, which never changes."""
+    """study.json. `models` has the shelves of format 2. Later ones are edits, which go on top of those."""
 
     format: int = RESULTS_FORMAT
     models: dict[str, _Shelf] = {}
@@ -77,7 +84,7 @@ class Study(StudyCases):
 
     def encoder_of(self, name: str) -> str | None:
         """Return where a model's local encoder lies, as `load_model` takes it, if it is still there."""
-        shelf = self._facts().models.get(self._folder(name))
+        shelf = self._shelves().get(self._folder(name))
         if (
             shelf
             and shelf.weights
@@ -92,7 +99,7 @@ class Study(StudyCases):
 
         name = name or (_default_name(model) if isinstance(model, Model) else Path(model).resolve().name)
         loaded = model if isinstance(model, Model) else load_model(model)
-        with self._editing() as facts:
+        with self._editing():
             orphans = set(self.result_names) - set(self.models)
             its_own = [
                 each for each in sorted(orphans) if self.results(each).models() == {loaded.fingerprint}
@@ -104,17 +111,28 @@ class Study(StudyCases):
             else:
                 with atomic_folder(self.path / MODELS / own) as draft:
                     shutil.copytree(model, draft, dirs_exist_ok=True)
-            facts.models[own] = self._shelf(name, loaded)
+            self._shelve(own, self._shelf(name, loaded))
         return name
 
     def rename_model(self, name: str, new: str) -> None:
-        with self._editing() as facts:
+        with self._editing():
             own = self._folder(name)
             if not (new := tidy(new)):
                 raise InputError("A model needs a name.")
             if folded(new) in {folded(each) for each in self.result_names if each != name}:
                 raise InputError(f"The study already has a model named {new}.")
-            facts.models[own] = facts.models.get(own, _Shelf(name=new)).model_copy(update={"name": new})
+            self._shelve(own, self._shelves().get(own, _Shelf(name=new)).model_copy(update={"name": new}))
+
+    def delete_model(self, name: str) -> None:
+        """Delete a model and its results for good. The cases and what readers said of them stay."""
+        own = self._folder(name)
+        results = self.path / RESULTS / own
+        with self._editing():
+            if is_locked(results):
+                raise InputError(f"A run is writing the results of {name}. Wait for it to end.")
+            for folder in filter(Path.exists, (results, self.path / MODELS / own)):
+                remove(patiently(folder.rename, new_draft(folder)))
+            self._shelve(own, _Shelf(name=own))
 
     def results(self, model: "str | Model") -> ResultsFolder:
         """Return the results of a model, given by its name or as it was loaded."""
@@ -133,28 +151,16 @@ class Study(StudyCases):
         source = ResultsFolder(folder)
         if not len(source):
             raise InputError(f"{folder} is not a folder of results. `msdamil predict` writes one.")
-        with self._editing() as facts:
+        with self._editing():
             alone = {tidy(source.path.name)} & (set(self.result_names) - set(self.models))
             fitting = filter(None, (self._name_of(source.models()), *alone))
             free = (each for each in fitting if may_copy(source, self.results(each)))
             if (name := next(free, None)) is None:
                 name, own = self._unused(source.path.name)
-                facts.models[own] = _Shelf(name=name)
+                self._shelve(own, _Shelf(name=name))
                 (self.path / RESULTS / own).mkdir(parents=True)
         copy_results(source, self.results(name), progress or Progress())
         return name
-
-    def strokes(self, slide: Slide) -> np.ndarray | None:
-        """Return the row, column and class of each cell that was painted on a slide."""
-        for path in self._stroke_files(slide):
-            if path.exists():
-                with reading(path, "file of strokes", " Remove it, and paint again."):
-                    return np.array(np.load(path, mmap_mode="r"), np.int32).reshape(-1, 3)
-        return None
-
-    def save_strokes(self, slide: Slide, cells: np.ndarray) -> None:
-        with atomic_file(next(self._stroke_files(slide))) as draft:
-            np.save(draft, cells.astype(np.int32))
 
     @property
     def segmenter_path(self) -> Path:
@@ -177,13 +183,10 @@ class Study(StudyCases):
 
     def remember(self, **state: Any) -> None:
         """Add plain values, such as the open case's key, to `state`."""
-        with self._editing() as facts:
+        with self._editing():
+            facts = self._facts()
             facts.state |= state
-
-    def _stroke_files(self, slide: Slide) -> Iterator[Path]:
-        from napari_msdamil.segmentation.segmenter import slide_keys
-
-        return (self.path / STROKES / f"{key}.npy" for key in slide_keys(slide))
+            _write(self.path, facts)
 
     def _facts(self) -> _Facts:
         with reading(path := self.path / STUDY_FILE, "study's file"):
@@ -191,20 +194,29 @@ class Study(StudyCases):
             check_format(facts["format"], path, RESULTS_FORMAT)
             return _Facts.model_validate(facts)
 
-    @contextmanager
-    def _editing(self) -> Iterator[_Facts]:
-        with FileLock(self.path / f".{STUDY_FILE}.lock"):
-            yield (facts := self._facts())
-            _write(self.path, facts)
+    def _editing(self) -> FileLock:
+        self.require_writable()
+        return FileLock(self.path / f".{STUDY_FILE}.lock")
+
+    def _shelves(self) -> dict[str, _Shelf]:
+        """Return them by the name of each model's folders, which never changes."""
+        edited = fields_of_kind(self.shared, "model")
+        return self._facts().models | {own: _Shelf.model_validate(each) for own, each in edited.items()}
+
+    def _shelve(self, own: str, shelf: _Shelf) -> None:
+        self.share({field("model", own): shelf.model_dump()})
 
     def _folders(self) -> dict[str, str]:
         """Return the name of each model's folders. Those that a command wrote there count too."""
-        shelves = self._facts().models
+        shelves = self._shelves()
         for aside in (self.path / MODELS).glob(f"{ASIDE}*"):
             recover(aside.with_name(aside.name.removeprefix(ASIDE)))
         present = {each.name for kind in (MODELS, RESULTS) for each in (self.path / kind).glob("[!.]*/")}
-        named = {shelf.name: own for own, shelf in shelves.items() if own in present}
-        return named | {own: own for own in sorted(present - set(shelves) - set(named))}
+        folders: dict[str, str] = {}
+        for own in [*filter(present.__contains__, shelves), *sorted(present - set(shelves))]:
+            name = shelves[own].name if own in shelves else own
+            folders[f"{name} ({own})" if name in folders else name] = own
+        return folders
 
     def _folder(self, name: str) -> str:
         if name not in (folders := self._folders()):
@@ -214,7 +226,7 @@ class Study(StudyCases):
     def _unused(self, wanted: str) -> tuple[str, str]:
         """Return a name for a new model, and one for its folders."""
         taken = {folded(each) for pair in self._folders().items() for each in pair}
-        for number in range(1, len(taken) + 2):
+        for number in count(1):
             name = (tidy(wanted) or "model") + (f" {number}" if number > 1 else "")
             own = (re.sub(r"\W+", "-", name).strip("-") or "model")[-60:]
             if not {folded(name), folded(own)} & taken:
@@ -253,9 +265,14 @@ def open_study(folder: PathLike) -> Study:
             raise InputError(f"{folder} is not a study. Start one in another folder, and add this to it.")
         if clash := [name for name in (MODELS, RESULTS) if any((study.path / name).glob("[!.]*"))]:
             raise InputError(f"{folder} has a folder {clash[0]} of its own. Start the study in a new folder.")
-        _write(study.path, _Facts())
+        start_study(study.path)
     study._facts()
+    study.follow_files(quick=True)
     return study
+
+
+def start_study(folder: Path) -> None:
+    _write(folder, _Facts())
 
 
 def _write(folder: Path, facts: _Facts) -> None:

@@ -23,7 +23,7 @@ from napari_msdamil.exports.ome_zarr import write_maps
 from napari_msdamil.exports.tables import SPOT_COLUMNS, patch_table, spot_rows
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.lock import sole_writer
-from napari_msdamil.storage.results.entry import WAITING, Entry, review_table
+from napari_msdamil.storage.results.entry import WAITING, Entry, reader_table, review_table
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, is_result, load_result, result_key, results_in
 from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
@@ -31,6 +31,7 @@ from napari_msdamil.storage.study import Study
 
 FORMATS = ("report", "geojson", "maps", "tables")
 CASES = "reviews.csv"
+READERS = "readers.csv"
 SPOTS = "hot_spots.csv"
 CASE_FILES = ("report.html", "hot_spots.geojson", "mask.geojson", "maps", "patches.csv")
 HOT_SPOTS = 12
@@ -76,7 +77,8 @@ def export(
     with sole_writer(out, progress):
         journal = Journal(out)
         journal.claim(
-            [*jobs, *(out / name for name in (CASES, SPOTS) if "tables" in formats)], overwrite=overwrite
+            [*jobs, *(out / name for name in (CASES, READERS, SPOTS) if "tables" in formats)],
+            overwrite=overwrite,
         )
         for (folder, (source, entry)), share in progress.parts("Exporting", list(jobs.items())):
             try:
@@ -87,6 +89,7 @@ def export(
                 progress.emit(Note(f"Not exported in full: {error}"))
         if "tables" in formats:
             write_table(review_table(entries), out / CASES)
+            write_table(reader_table(entries), out / READERS)
             write_table(pd.DataFrame(spots, columns=SPOT_COLUMNS), out / SPOTS)
         journal.close()
     return done
@@ -119,7 +122,9 @@ def _export_one(
         raise InputError(f"{entry.case.name} has no score now: {entry.status}")
     spots = hot_spots(result, HOT_SPOTS)
     answer = result.model, result.inputs, result.probabilities, result.mask
-    stamp = digest(sorted(formats), *answer, entry.case.label, entry.case.patient, entry.review, entry.ihc)
+    stamp = digest(
+        sorted(formats), *answer, entry.case.label, entry.label, entry.case.patient, entry.reviews, entry.ihc
+    )
     if not journal.is_finished(folder, stamp):
         journal.mark(folder, "")
         _write_maps_and_patches(folder, result, formats)
@@ -156,7 +161,7 @@ def _write_with_slide(
             if features or (folder / name).exists():  # an earlier result's must not pass for this one's
                 geojson.write_features(folder / name, features)
     if "report" in formats:
-        write_report(folder / "report.html", slide, result, spots, entry.case, entry.review, entry.ihc)
+        write_report(folder / "report.html", slide, result, spots, entry)
 
 
 def _gather(sources: Sequence[GivenResult], out: Path) -> tuple[list[Entry], dict[Path, Exportable]]:

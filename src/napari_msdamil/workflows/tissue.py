@@ -4,11 +4,11 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.segmentation.imported import read_tissue
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.tissues.detection import CELL, blank_cells
 from napari_msdamil.tissues.mask import cached_tissue
+from napari_msdamil.tissues.regions import read_regions
 
 
 def tissue(slide: Slide | PathLike, *, mpp: float | None = None) -> Map:
@@ -34,7 +34,7 @@ def correct_tissue(
         raise InputError(
             f"{opened.path} already has a corrected tissue mask. To replace it, pass --overwrite."
         )
-    mask = mask if isinstance(mask, Map) else read_tissue(mask, opened, progress)
+    mask = mask if isinstance(mask, Map) else read_regions(mask, opened, progress)
     opened.correction.save(mask.resample(blank_cells(opened, CELL, bool)).values > 0)
 
 

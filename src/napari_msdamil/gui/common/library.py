@@ -1,19 +1,20 @@
-"""What is remembered from one day to the next: recent studies and models, and settings."""
+"""What is remembered from one day to the next: recent studies and settings. And what a model is."""
 
 import json
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file, data_folder
+from napari_msdamil.gui.common.controls import counted
 from napari_msdamil.methods.tasks import recorded_task
+from napari_msdamil.slides.identity import file_state
+from napari_msdamil.storage.layout import MODEL_FILE
 from napari_msdamil.storage.version import check_format
-
-if TYPE_CHECKING:
-    from napari_msdamil.storage.models.model import Model
 
 T = TypeVar("T", list[Any], dict[str, Any])
 MOST_REMEMBERED = 50
@@ -45,58 +46,34 @@ def add_recent(name: str, folder: Path) -> None:
     memorise(name, list(dict.fromkeys([folder.resolve(), *recent(name)]))[:MOST_REMEMBERED])
 
 
-class RecentModels:
-    """Stands in for a study's models while none is open: those that the user has trained or opened."""
+class AboutModel(NamedTuple):
+    """`trained_on` is for the model's row, and `details` for its tooltip."""
 
-    @property
-    def models(self) -> list[str]:
-        return list(self._folders())
-
-    result_names = models
-
-    def model_folder(self, name: str) -> Path:
-        if name not in (folders := self._folders()):
-            raise InputError(f"The model {name} is no longer where it was. Add it from its new place.")
-        return folders[name]
-
-    def encoder_of(self, name: str) -> None:
-        return None
-
-    def add_model(self, model: "Model | Path", name: str = "") -> str:
-        """Save a model in the user's data folder, or list one where it is. Returns its name."""
-        if isinstance(model, Path):
-            folder = model
-        else:
-            model.save(folder := dated(data_folder() / "models", name or model.settings.title))
-        about_model(folder)
-        add_recent("models", folder)
-        return self.models[0]
-
-    @property
-    def evaluations(self) -> list[Path]:
-        return sorted(each.parent for each in (data_folder() / "evaluations").glob("[!.]*/metrics.json"))
-
-    def new_evaluation(self) -> Path:
-        return dated(data_folder() / "evaluations", "evaluation")
-
-    def _folders(self) -> dict[str, Path]:
-        folders: dict[str, Path] = {}
-        for folder in recent("models"):
-            if (folder / "model.json").is_file():
-                folders[str(folder) if folder.name in folders else folder.name] = folder
-        return folders
+    fingerprint: str
+    kind: str
+    trained_on: str
+    details: str
 
 
-def about_model(folder: Path) -> tuple[str, str]:
-    """Return a model's fingerprint, and in short what it is. Loading it would import torch."""
+def about_model(folder: Path) -> AboutModel:
+    """Say in short what a model is. Loading it would import torch."""
+    return _about(folder, file_state(folder / MODEL_FILE))
+
+
+@lru_cache(maxsize=256)
+def _about(folder: Path, state: str) -> AboutModel:
     try:
-        facts = json.loads((folder / "model.json").read_bytes())
+        facts = json.loads((folder / MODEL_FILE).read_bytes())
         check_format(facts["format"], folder)
         task = recorded_task(facts.get("task"), facts["classes"])
         settings = facts["settings"]
-        return facts[
-            "fingerprint"
-        ], f"{settings['method']}{' draft' * settings.get('draft', False)} for {task.title}"
+        kind = f"{settings['method']}{' draft' * settings.get('draft', False)} for {task.title}"
+        slides = counted(len(facts["training"]), "slide")
+        column = f", column {task.column}" * bool(task.column)
+        saved = datetime.fromtimestamp((folder / MODEL_FILE).stat().st_mtime)
+        details = f"{kind}\nTrained on {slides}{column}\nEncoder: {facts['encoder']['name']}"
+        details += f"\nSaved {saved:%Y-%m-%d %H:%M}"
+        return AboutModel(facts["fingerprint"], kind, f"{slides}, {task.title}", details)
     except (
         OSError,
         json.JSONDecodeError,

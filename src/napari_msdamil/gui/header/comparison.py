@@ -1,14 +1,13 @@
 """The window in which a study's models stand side by side."""
 
-from collections.abc import Sequence
-
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
+from qtpy.QtWidgets import QDialog, QWidget
 
 from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.evaluation.metrics.table import TITLES
-from napari_msdamil.gui.common.controls import Text, combo, counted, row, stack, tip
+from napari_msdamil.gui.common.controls import Text, button, combo, counted, row, stack
+from napari_msdamil.gui.common.table import TextTable
 from napari_msdamil.gui.session import Session
 from napari_msdamil.workflows.evaluate.comparison import ModelComparison
 
@@ -19,19 +18,27 @@ class ComparisonDialog(QDialog):
     """It stays open beside the viewer, which shows the slide that is clicked."""
 
     def __init__(self, comparison: ModelComparison, session: Session, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="Compare models")
+        super().__init__(parent, windowTitle=f"Compare models. {comparison.group}")
         self._comparison = comparison
         self._session = session
         self._names = list(comparison.figures)
         self._listed: list[int] = []
         self.reference = combo("Each row's difference is from this one, on the same resamples of patients.")
         self.reference.addItems(self._names)
-        self.models = _table("An interval that holds 0 shows no difference between two models.")
+        self.models = TextTable("An interval that holds 0 shows no difference between two models.")
         self.caption = Text()
-        self.slides = _table("Click a slide to open it. The widest disagreement is first.")
+        self.slides = TextTable("Click a slide to open it. The widest disagreement is first.")
         self.notes = Text("\n".join(comparison.notes))
         parts = Text(comparison.heading), self.models, row("Compare with", self.reference), self.caption
-        stack(self, *parts, self.slides, self.notes).setContentsMargins(8, 8, 8, 8)
+        column = stack(self, *parts, self.slides, self.notes)
+        column.setContentsMargins(8, 8, 8, 8)
+        if external := comparison.external:
+            self.external_button = button(
+                "Patients outside the training cohort…",
+                "They are compared by themselves.",
+                lambda: ComparisonDialog(external, session, parent).show(),
+            )
+            column.addWidget(self.external_button)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.reference.currentIndexChanged.connect(self._fill_models)
         self.models.itemSelectionChanged.connect(self._list_slides)
@@ -52,9 +59,8 @@ class ComparisonDialog(QDialog):
             for name, main, *others in table.rows
         ]
         difference = f"Difference in {TITLES[comparison.metrics[0]]}"
-        _fill(self.models, [*table.header[:2], difference, *table.header[2:]], rows)
-        header = self.models.horizontalHeader().sizeHint().height()
-        self.models.setFixedHeight(min(header + self.models.verticalHeader().length() + 20, 260))
+        self.models.fill([*table.header[:2], difference, *table.header[2:]], rows)
+        self.models.fit_height()
         self._list_slides()
 
     def _list_slides(self) -> None:
@@ -63,7 +69,7 @@ class ComparisonDialog(QDialog):
         self._listed = self._comparison.disagreeing(name, reference)
         rows = self._comparison.disagreements(name, reference).fillna("")
         rows["slide"] = [shortened(self._comparison.cases[at].slide.name) for at in self._listed]
-        _fill(self.slides, ["Slide", "Patient", "Label", name, reference], rows.to_numpy().tolist())
+        self.slides.fill(["Slide", "Patient", "Label", name, reference], rows.to_numpy().tolist())
         self.slides.horizontalHeader().setVisible(name != reference)
         disagree = f"{name} and {reference} disagree on {counted(len(rows), 'slide')}."
         self.caption.setText(HINT.format(reference) if name == reference else disagree)
@@ -76,27 +82,3 @@ class ComparisonDialog(QDialog):
                     self._session.show_case(case)
             except InputError as error:
                 self._session.failed.emit(explain(error))
-
-
-def _table(tooltip: str) -> QTableWidget:
-    table = QTableWidget()
-    table.setToolTip(tip(tooltip))
-    table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-    table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
-    table.horizontalHeader().setHighlightSections(False)
-    table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
-    return table
-
-
-def _fill(table: QTableWidget, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table.clearSelection()
-    table.setRowCount(len(rows))
-    table.setColumnCount(len(header))
-    table.setHorizontalHeaderLabels(header)
-    for number, cells in enumerate(rows):
-        for column, text in enumerate(cells):
-            table.setItem(number, column, QTableWidgetItem(text))
-    table.resizeColumnsToContents()

@@ -1,37 +1,60 @@
 """The choice of the session's model."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import Menu, combo, menu_button, reveal, row, stack
+from napari_msdamil.gui.common.controls import (
+    WARNING_STYLE,
+    Menu,
+    Text,
+    combo,
+    counted,
+    menu_button,
+    reveal,
+    row,
+    stack,
+    tip,
+)
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import about_model
-from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.header.comparison import ComparisonDialog
 from napari_msdamil.gui.session import Session
 from napari_msdamil.workflows.evaluate.comparison import ModelComparison, compare_models
 
+SPLIT = "By today's IDs, this model's folds share {}. Its figures are not held out: train it again."
+
 
 class ModelChooser(QWidget):
-    def __init__(self, session: Session, jobs: JobPanel) -> None:
+    def __init__(self, session: Session, jobs: JobPanel, require_idle: Callable[[], None]) -> None:
         super().__init__()
+        self._require_idle = require_idle
         self._session = session
         self._jobs = jobs
-        self.combo = combo("The study's models. Without a study, those that you have opened.")
+        self.combo = combo("The study's models.")
         self.combo.setPlaceholderText("None: train or add one")
         self.button = menu_button(
-            "Models", "Compare or adapt the models, add one or its results, or rename one.", self._menu
+            "Models",
+            "Compare or adapt the models, add one or its results, or rename or delete one.",
+            self._menu,
         )
-        stack(self, row("Model", self.combo, self.button, header=True))
-        self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentText()))
+        self.warning = Text()
+        self.warning.setStyleSheet(WARNING_STYLE)
+        self._check = QuietJobs(self, jobs.error.setText)
+        stack(self, row("Model", self.combo, self.button, header=True), self.warning)
+        self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentData()))
+        session.cases_changed.connect(self._check_folds)
         session.model_changed.connect(self._refresh)
         self._refresh()
 
     def add(self, folder: Path) -> None:
-        """Copy a model into the study, or without one use it where it is."""
+        """Copy a model into the study."""
         about_model(folder)
         library = self._session.library
         self._jobs.run(lambda _: library.add_model(folder), self._session.choose_model)
@@ -63,10 +86,17 @@ class ModelChooser(QWidget):
             self._jobs.run(lambda progress: compare_models(study, names, progress=progress), self._compared)
 
     def rename(self, new: str) -> None:
-        if (study := self._session.study) and (old := self._session.model):
+        study = self._session.library
+        if old := self._session.model:
             place = study.result_names.index(old)
             study.rename_model(old, new)
             self._session.choose_model(study.result_names[place])
+
+    def delete(self) -> None:
+        if name := self._session.model:
+            self._require_idle()
+            self._session.library.delete_model(name)
+            self._session.catch_up()
 
     def _adapted(self, outcome: tuple[str, str]) -> None:
         name, gain = outcome
@@ -88,7 +118,8 @@ class ModelChooser(QWidget):
             "Adapt to a new site…": self._ask_table if has_folder else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
-            "Rename…": self._ask_name if session.study and session.model else None,
+            "Rename…": self._ask_name if session.model else None,
+            "Delete…": self._ask_delete if session.model else None,
             "Show its folder": partial(self._jobs.attempt, self._reveal) if has_folder else None,
         }
 
@@ -110,10 +141,42 @@ class ModelChooser(QWidget):
         if accepted:
             self._jobs.attempt(self.rename, name)
 
+    def _ask_delete(self) -> None:
+        question = f"Delete {self._session.model} and its results for good? Labels and reviews are kept."
+        box = QMessageBox(QMessageBox.Icon.Question, "Delete", question, parent=self)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setStandardButtons(QMessageBox.StandardButton.Yes | QMessageBox.StandardButton.No)
+        box.setDefaultButton(QMessageBox.StandardButton.No)
+        if box.exec() == QMessageBox.StandardButton.Yes:
+            self._jobs.attempt(self.delete)
+
     def _reveal(self) -> None:
         reveal(self._session.library.model_folder(self._session.require_model()))
 
     def _refresh(self) -> None:
         self.combo.clear()
-        self.combo.addItems(self._session.library.result_names)
-        self.combo.setCurrentIndex(self.combo.findText(self._session.model or ""))
+        library = self._session.library
+        for at, name in enumerate(library.result_names):
+            try:
+                _, _, trained_on, details = about_model(library.model_folder(name))
+            except InputError as error:
+                trained_on = "results only"
+                details = explain(error)
+            self.combo.addItem(f"{name} · {trained_on}", name)
+            self.combo.setItemData(at, tip(f"{name}\n{details}"), Qt.ItemDataRole.ToolTipRole)
+        self.combo.setCurrentIndex(self.combo.findData(self._session.model))
+        self.combo.setToolTip(
+            self.combo.currentData(Qt.ItemDataRole.ToolTipRole) or tip("The study's models.")
+        )
+        self.combo.view().setMinimumWidth(min(self.combo.view().sizeHintForColumn(0) + 20, 600))
+        self.warning.setText("")
+        self._check_folds()
+
+    def _check_folds(self) -> None:
+        if self._session.study and (results := self._session.results) is not None:
+            self._check.run(lambda _: results.training(results.own_model or "").split_patients, self._warn)
+        else:
+            self._check.cancel()
+
+    def _warn(self, split: int) -> None:
+        self.warning.setText(SPLIT.format(counted(split, "patient")) if split else "")

@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import (
+    WARNING_STYLE,
     Menu,
     Text,
     button,
@@ -26,13 +26,14 @@ from napari_msdamil.gui.common.folders import holds_results
 from napari_msdamil.gui.common.library import about_model, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.session import Session
-from napari_msdamil.storage.cases.folder import CaseFolder
+from napari_msdamil.storage.cases.history import Step
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.study import open_study
 
 MOST_RECENT = 10
 ABOUT = "A study is one folder that keeps your cases, models, results and reviews, as you make them."
+READ_ONLY = "This study is read-only. You can look at it and export, but nothing that you change is saved."
 
 
 class StudyChooser(QWidget):
@@ -48,7 +49,9 @@ class StudyChooser(QWidget):
         self.locate_button = button("Locate slides…", "Choose a folder that holds them.", self._ask_locate)
         self._missing_row = row(self.missing, self.locate_button)
         self._missing_row.layout().setStretch(0, 1)
-        stack(self, row("Study", self.button, header=True), self._missing_row)
+        self.read_only = Text()
+        self.read_only.setStyleSheet(WARNING_STYLE)
+        stack(self, row("Study", self.button, header=True), self.read_only, self._missing_row)
         self._missing_row.hide()
         self.search = QuietJobs(self, jobs.error.setText)
         session.cohort_opened.connect(self._describe)
@@ -65,15 +68,15 @@ class StudyChooser(QWidget):
             self._choose_model_of(results)
         else:
             raise InputError(f"{folder} is neither a study nor a folder of results.")
-        if (cohort := self._session.require_cohort()).is_format_1:
-            self._jobs.run(partial(_migrate, cohort), lambda _: self._session.cases_edited())
+        if self._session.cohort.is_format_1:
+            self._jobs.run(self._session.cohort.migrate, lambda _: self._session.cases_edited())
 
     def start(self, folder: Path) -> None:
         self._require_idle()
         self._session.open(open_study(folder))
 
     def locate(self, folder: Path) -> None:
-        self._jobs.run(partial(self._session.require_cohort().locate, folder), self._located)
+        self._jobs.run(partial(self._session.cohort.locate, folder), self._located)
 
     def _choose_model_of(self, results: ResultsFolder) -> None:
         library = self._session.library
@@ -86,16 +89,33 @@ class StudyChooser(QWidget):
     def _menu(self) -> Menu:
         cohort = self._session.cohort
         attempt = self._jobs.attempt
+        step = None if self._session.blind else cohort.last_step()
         return {
             "New study…": self._ask_new,
             "Open…": self._ask_open,
             "Recent": {
                 str(each): partial(attempt, self.open, each) for each in recent("results")[:MOST_RECENT]
             },
-            "Locate slides…": self._ask_locate if cohort else None,
-            "Show its folder": partial(attempt, reveal, cohort.path) if cohort else None,
-            "Close": partial(attempt, self._close) if cohort else None,
+            self._undo_title(step): step and partial(attempt, self._undo, step),
+            "Locate slides…": self._ask_locate,
+            "Show its folder": partial(attempt, reveal, cohort.path),
+            "Close": None if cohort is self._session.default else partial(attempt, self._close),
         }
+
+    def _undo_title(self, step: Step | None) -> str:
+        if step is None:
+            return "Undo"
+        count = len(step.edits[-1].cases)
+        slides = (
+            counted(count, "slide") if count > 1 else self._session.cohort.records[step.key].case.slide.name
+        )
+        return self.fontMetrics().elidedText(
+            f"Undo, in {slides}: {step.text}", Qt.TextElideMode.ElideRight, 500
+        )
+
+    def _undo(self, step: Step) -> None:
+        self._session.cohort.undo(step, everywhere=True)
+        self._session.catch_up()
 
     def _ask_new(self) -> None:
         if name := QFileDialog.getSaveFileName(self, "Name the new study's folder", "study")[0]:
@@ -111,7 +131,7 @@ class StudyChooser(QWidget):
 
     def _close(self) -> None:
         self._require_idle()
-        self._session.open(None)
+        self._session.open(self._session.default)
 
     def _located(self, missing: list[Case]) -> None:
         self._session.open(self._session.cohort)
@@ -122,23 +142,18 @@ class StudyChooser(QWidget):
 
     def _describe(self) -> None:
         cohort = self._session.cohort
-        name = cohort.path.name if cohort else "None: start or open one"
-        name += " (results only)" * bool(cohort and not self._session.study)
+        name = "Default, in your data folder" if cohort is self._session.default else cohort.path.name
+        name += " (results only)" * (not self._session.study)
+        self.read_only.setText(READ_ONLY * cohort.is_read_only)
         self.button.setText(
             self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, 260).replace("&", "&&")
         )
-        self.button.setToolTip(tip(f"{cohort.path}\n{ABOUT}" if cohort else ABOUT))
-        self._jobs.say("")
+        self.button.setToolTip(tip(f"{cohort.path}\n{ABOUT}"))
 
     def _look_for_missing(self) -> None:
         cohort = self._session.cohort
-        self.search.run(lambda _: cohort.missing if cohort else [], self._show_missing)
+        self.search.run(lambda _: cohort.missing, self._show_missing)
 
     def _show_missing(self, missing: list[Case]) -> None:
         self.missing.setText(f"Files are missing for {counted(len(missing), 'case')}.")
         self._missing_row.setVisible(bool(missing))
-
-
-def _migrate(cohort: CaseFolder, progress: Progress) -> None:
-    with suppress(PermissionError):  # it can still be looked at
-        cohort.migrate(progress)

@@ -9,7 +9,7 @@ from napari.layers import Labels
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QTimer
 
-from napari_msdamil.core.errors import explain
+from napari_msdamil.core.errors import InputError, explain
 
 ERASER = 0
 
@@ -35,7 +35,7 @@ def on_edit(layer: Labels, keep: Callable[[Labels], object]) -> None:
             try:
                 keep(layer)
                 kept = now
-            except OSError as error:
+            except (InputError, OSError) as error:
                 show_error(f"Your painting could not be saved. {explain(error)}")
 
     for event in (layer.events.paint, layer.events.set_data):

@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.geojson import annotation
 from napari_msdamil.gui.layers.slides import OWNER, ROLE, add_slide, find_map, layer_name, remove_layers
 from napari_msdamil.gui.session import OpenCase, Session
+from napari_msdamil.slides.annotations.images import is_image
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.regions import read_annotations
 
@@ -98,6 +99,8 @@ class RegionLayer(QObject):
 
 def _editable(shown: OpenCase) -> list[np.ndarray] | None:
     """Return the outlines of a case's regions, or None if they have holes or classes, which shapes lack."""
+    if shown.case.roi and is_image(shown.case.roi):
+        return None
     regions = read_annotations(shown.case.roi, shown.slide) if shown.case.roi else []
     if any(each.name or each.polygon.interiors for each in regions):
         return None

@@ -69,6 +69,7 @@ class PredictWidget(Tab):
     def _start(self) -> None:
         session = self.session
         name = session.require_model()
+        results = session.require_results()
         slide = session.require_slide()
         self._region_layer.store()
         shown = session.require_case()
@@ -78,30 +79,25 @@ class PredictWidget(Tab):
         importing = session.importing
         if features := self.features.line_edit.value.strip():
             importing["features"] = features
-        results = session.results if session.study else None
         options = {"with_mask": self.with_mask.isChecked(), "focus": session.screen.box}
         options["device"] = self.device.value.strip() or "auto"
 
         def predict(progress: Progress) -> Result:
             model = work.load(folder, encoder, importing, progress)
             progress = work.sketching(progress, session.display)
-            if results is None:
-                result = work.predict_loose(model, slide, case, progress, **options)
-            else:
-                result = work.predict_into(model, results, case, progress, **options)
+            result = work.predict_into(model, results, case, progress, **options)
             return work.drawn(result, session.display)
 
         if session.display.wanted.kind in (NOTHING, MASK):
             session.display.set(wanted=View())
         self._running = shown, name
-        done = partial(self._done, shown, name, results.path_of(case) if results is not None else None)
+        done = partial(self._done, shown, name, results.path_of(case))
         room = make_room(self.viewer, session.display, slide, 1)  # slower later, with every core at work
         self.jobs.run(predict, done, self._on_event, before=room)
 
-    def _done(self, shown: OpenCase, model: str, folder: Path | None, result: Result) -> Turns:
+    def _done(self, shown: OpenCase, model: str, folder: Path, result: Result) -> Turns:
         session = self.session
-        if folder:
-            session.entry_changed.emit(shown.case)
+        session.entry_changed.emit(shown.case)
         if self._running == (session.shown, session.model):
             yield from make_room(self.viewer, session.display, shown.slide, len(result.attention))
         if model == session.model:
@@ -133,10 +129,7 @@ class PredictWidget(Tab):
         """Also takes away a provisional answer and its map, left by Cancel or an error."""
         if self._running:
             self._running = None
-            if self.session.study:
-                self.session.load_result()
-            else:  # a result that is not saved stays on screen
-                self.session.result_changed.emit()
+            self.session.load_result()
 
     def _show_scores(self) -> None:
         shown = self.session.shown

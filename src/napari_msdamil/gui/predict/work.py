@@ -12,7 +12,6 @@ from napari_msdamil.exports.drawing.overlay import Overlay, heat_overlay
 from napari_msdamil.exports.drawing.views import View, views_of
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.layers.display import Display
-from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 
@@ -63,17 +62,6 @@ def drawn(result: Result, display: Display) -> Result:
             if view.scale:
                 display.drawn(view, result)
     return result
-
-
-def predict_loose(model: "Model", slide: Slide, case: Case, progress: Progress, **options: Any) -> Result:
-    from napari_msdamil.segmentation.imported import read_mask
-    from napari_msdamil.tissues.regions import read_regions
-    from napari_msdamil.workflows.predict.slide import predict
-
-    regions = read_regions(case.roi, slide, progress) if case.roi else None
-    wants_mask = options["with_mask"] or model.settings.recipe.near_tumor
-    mask = read_mask(case.mask, slide, progress) if case.mask and wants_mask else None
-    return predict(model, slide, regions=regions, mask=mask, progress=progress, **options)
 
 
 def predict_into(

@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor, QImage
 
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.tcga import shortened
+from napari_msdamil.core.keys import digest
 from napari_msdamil.exports.wording import patient_headline, readings, short_answer
 from napari_msdamil.gui.common.controls import counted, tip
 from napari_msdamil.gui.common.previews import Previews
@@ -22,7 +23,7 @@ TITLES = (
     ("%", "Confidence: the probability of the predicted class."),
     ("!", "Unfamiliar: the slide is unlike those that the model was trained on."),
     ("IHC", "Spearman's correlation of the finest attention with the first marker's DAB."),
-    ("✓", "Your verdict on this prediction."),
+    ("✓", "Your verdict on this prediction, over those of the other readers."),
     ("Ink/blur", "The share of pen ink on the slide, over the share of its tissue that is badly blurred."),
 )
 WIDTHS = (98, 96, 36, 16, 38, 20, 54)
@@ -31,15 +32,11 @@ PIXELS = 2 * SIDE
 """A thumbnail has enough for a screen of twice the density."""
 PREDICTION, CONFIDENCE, UNFAMILIAR, ARTEFACTS = 1, 2, 3, 6
 WRONG, WARNING = QColor(230, 60, 45, 110), QColor(242, 194, 48, 150)
+MARKS = {True: "✓", False: "✗"}
 BAND = QColor(128, 128, 128, 60)
 BY_PATIENT = "By patient"
-ORDERS: dict[str, Callable[[Entry], Any]] = {
-    "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
-    "Doubt first": lambda each: (not each.result, not _unfamiliar(each), each.confidence or 0),
-    "Unreviewed first": lambda each: (not each.result, each.agrees is not None),
-    "By name": lambda each: each.case.name.casefold(),
-    BY_PATIENT: lambda each: (patient_key(each.case), each.case.name.casefold()),
-}
+SHUFFLED = "Shuffled"
+"""For reading blind, since a table's own order often follows its labels."""
 
 
 class Worklist(RowModel):
@@ -57,20 +54,37 @@ class Worklist(RowModel):
         self.places: dict[str, int] = {}
         """Each case's row, by its key."""
         self.grouped = False
+        self.reader = ""
+        self.blind = False
+        self.orders: dict[str, Callable[[Entry], Any]] = {
+            "Errors first": lambda each: (not each.wrong, each.error is None, -(each.error or 0)),
+            "Doubt first": lambda each: (not each.result, not _unfamiliar(each), each.confidence or 0),
+            "Unreviewed first": lambda each: (is_read(each, self.reader), not each.result),
+            "By name": lambda each: each.case.name.casefold(),
+            BY_PATIENT: lambda each: (patient_key(each.case), each.case.name.casefold()),
+            SHUFFLED: lambda each: digest(each.case.key),
+        }
         self._patients: dict[str, tuple[int, list[int]]] = {}
         self.modelReset.connect(self._find_places)
         self.layoutChanged.connect(self._find_places)
 
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if self.blind and section == PREDICTION:
+            return "Your label" if role == Role.DisplayRole else None
+        return super().headerData(section, orientation, role)
+
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
         entry = self.rows[index.row()]
         column = index.column()
+        if self.blind and role != Role.DecorationRole:
+            return self._value(entry, column) if role == Role.DisplayRole else None
         if role == Role.DisplayRole and column == 0 and self.grouped:
             names = map(shortened, (entry.case.patient or "–", entry.case.slide.stem))
             return f"{' · '.join(names)}\n{self.patient_answer(entry)}"
         if role == Role.DisplayRole and column == ARTEFACTS:
             return "\n".join(f"{share:.0%}" for share in _artefacts(entry).values())
         if role == Role.DisplayRole:
-            return _text(_value(entry, column), column)
+            return _text(self._value(entry, column), column)
         if role == Role.DecorationRole and column == 0:
             return self.thumbnails.get(entry.case.slide) or self._blank
         if role == Role.BackgroundRole and column == PREDICTION and entry.wrong:
@@ -95,7 +109,9 @@ class Worklist(RowModel):
         if column >= 0:
             self.grouped = False
             backwards = order == Qt.SortOrder.DescendingOrder
-            self.order_by(lambda each: (((v := _value(each, column)) is None) != backwards, v), backwards)
+            self.order_by(
+                lambda each: (((v := self._value(each, column)) is None) != backwards, v), backwards
+            )
 
     def order_by(self, key: Callable[[Entry], Any], backwards: bool = False) -> None:
         self.layoutAboutToBeChanged.emit()
@@ -105,6 +121,12 @@ class Worklist(RowModel):
         for old in self.persistentIndexList():
             self.changePersistentIndex(old, self.index(places[old.row()], old.column()))
         self.layoutChanged.emit()
+
+    def _value(self, entry: Entry, column: int) -> Any:
+        """Return what a cell shows, and is sorted by."""
+        if not self.blind:
+            return _value(entry, column, self.reader)
+        return entry.review_by(self.reader).corrected if column else shortened(entry.case.slide.stem)
 
     def _patient(self, entry: Entry) -> tuple[int, list[int]]:
         """Return the patient's place among the patients, and their rows."""
@@ -117,7 +139,16 @@ class Worklist(RowModel):
             self._patients.setdefault(patient_key(entry.case), (len(self._patients), []))[1].append(row)
 
 
-def summary(entries: list[Entry], *, advise: bool = True) -> str:
+def is_read(entry: Entry, reader: str) -> bool:
+    return bool(entry.reviews) and (reader in entry.verdicts or reader in entry.opinions)
+
+
+def blind_summary(entries: list[Entry], reader: str) -> str:
+    labelled = sum(bool(each.reviews and each.review_by(reader).corrected) for each in entries)
+    return f"{counted(len(entries), 'slide')}, {labelled:,} labelled by you."
+
+
+def summary(entries: list[Entry], reader: str = "", *, advise: bool = True) -> str:
     """Count what there is to review, and perhaps say what to do next."""
     if not entries:
         return "Add slides in Train, or open a study or a folder of results."
@@ -127,7 +158,8 @@ def summary(entries: list[Entry], *, advise: bool = True) -> str:
         "not predicted yet": waiting,
         "unlike the label": sum(each.wrong for each in entries),
         "failed": len(entries) - len(results) - waiting,
-        "reviewed": sum(each.agrees is not None for each in entries),
+        "reviewed by you": sum(is_read(each, reader) for each in entries),
+        "in dispute": sum(bool(each.reviews) and each.is_disputed and not each.settled for each in entries),
         "corrected": sum(bool(each.corrected) for each in entries),
     }
     parts = [counted(len(entries), "slide"), *(f"{n:,} {name}" for name, n in counts.items() if n)]
@@ -162,8 +194,13 @@ def _artefacts(entry: Entry) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share is not None}
 
 
-def _value(entry: Entry, column: int) -> Any:
-    """Return what a cell shows, and is sorted by."""
+def _marks(entry: Entry, reader: str) -> str | None:
+    others = "".join(MARKS[agrees] for name, agrees in entry.verdicts.items() if name != reader)
+    own = MARKS[entry.verdicts[reader]] if reader in entry.verdicts else ""
+    return f"{own or '–'}\n{others}" if others else own or None
+
+
+def _value(entry: Entry, column: int, reader: str) -> Any:
     result = entry.result
     case = entry.case
     answer = short_answer(result) if result else "…" if entry.status == WAITING else "failed"
@@ -173,7 +210,7 @@ def _value(entry: Entry, column: int) -> Any:
         entry.confidence,
         "!" if _unfamiliar(entry) else None,
         next((value for value in entry.ihc.values() if value is not None), None),
-        {True: "✓", False: "✗", None: None}[entry.agrees],
+        _marks(entry, reader),
         max(_artefacts(entry).values(), default=None),
     )[column]
 
@@ -196,4 +233,4 @@ def _details(entry: Entry, of_patient: str) -> str:
     lines += [f"All of the patient's slides: {of_patient}"] * bool(of_patient)
     lines += [f"{name}: {share:.1%}" for name, share in _artefacts(entry).items()]
     lines += [f"Spearman with {marker}: {each:.2f}" for marker, each in entry.ihc.items() if each is not None]
-    return "\n".join([*lines, entry.review.note if entry.review else ""]).strip()
+    return "\n".join([*lines, entry.notes]).strip()

@@ -1,24 +1,25 @@
-"""The open case's prediction, and the reader's verdict, correction and note. Each change is saved at once."""
+"""The open case's prediction, and the reader's own verdict, label and note. Each change is saved at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from textwrap import shorten
 
 from qtpy.QtCore import QSignalBlocker, QTimer
 from qtpy.QtGui import QHideEvent, QWheelEvent
-from qtpy.QtWidgets import QLineEdit, QTextEdit, QWidget
+from qtpy.QtWidgets import QTextEdit, QWidget
 
 from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.wording import headline, warnings_of
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, combo, row, stack, tip
-from napari_msdamil.gui.common.library import memorise, recall
+from napari_msdamil.gui.common.history import HistoryDialog
 from napari_msdamil.gui.session import Session
-from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.results.entry import Entry
+from napari_msdamil.storage.results.entry import VERDICTS, Entry, with_reviews
 from napari_msdamil.storage.results.review import Review
 
 AGREE_KEY, DISAGREE_KEY = "Y", "N"
-TYPING_MS = 200
+TYPING_MS = 500
+LONGEST_NOTE = 100
 CHECKED = "QPushButton:checked {{ background: {}; color: white }}"
 
 
@@ -26,8 +27,9 @@ class VerdictPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._cohort: CaseFolder | None = None
+        self._cohort = session.cohort
         self.entry: Entry | None = None
+        self._reader = session.reader
         self._seen = ""
         self.headline = Text()
         self.about = Text()
@@ -44,7 +46,7 @@ class VerdictPanel(QWidget):
         for each, colour in ((self.agree, "#1b7f69"), (self.disagree, "#c0392b")):
             each.setCheckable(True)
             each.setStyleSheet(CHECKED.format(colour))
-        self.label = combo("Choose or type the right label. The original is kept beside it.")
+        self.label = combo("Choose or type the label that you give this slide. The table's own is kept.")
         self.label.setEditable(True)
         self.label.setInsertPolicy(self.label.InsertPolicy.NoInsert)
         self.label.setCompleter(None)
@@ -52,12 +54,11 @@ class VerdictPanel(QWidget):
         self.note = QTextEdit(placeholderText="Note", acceptRichText=False, tabChangesFocus=True)
         self.note.setToolTip(tip("Your note on this slide. It is saved as you type."))
         self.note.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 16)
-        self.reviewer = QLineEdit(str(recall("reviewer", dict).get("name", "")), placeholderText="Your name")
-        self.reviewer.setToolTip(tip("Optional. It is saved with each review that you change from now on."))
-        self.reviewer.setFixedWidth(90)
-        self.reviewer.editingFinished.connect(lambda: memorise("reviewer", {"name": self.reviewer.text()}))
-        choices = row(self.agree, self.disagree, "Label", self.label)
-        stack(self, self.headline, self.about, choices, row(self.note, self.reviewer), self.error)
+        self.history_button = button(
+            "History…", "Who changed what in this case, with Undo.", self._show_history
+        )
+        choices = row(self.agree, self.disagree, "Your label", self.label)
+        stack(self, self.headline, self.about, choices, row(self.note, self.history_button), self.error)
         self.label.activated.connect(self._correct)
         self.label.lineEdit().editingFinished.connect(self._correct)
         for entered in (self.label.activated, self.label.lineEdit().returnPressed):
@@ -66,20 +67,36 @@ class VerdictPanel(QWidget):
         self.note.textChanged.connect(lambda: self._typing.isActive() or self._typing.start())
         self.hide()
 
-    def show_entry(self, entry: Entry | None) -> None:
+    @property
+    def review(self) -> Review:
+        """The reader's own."""
+        return self.entry.review_by(self._reader) if self.entry else Review()
+
+    def show_entry(self, entry: Entry | None, classes: Sequence[str] = ()) -> None:
+        """`classes` are the labels to offer."""
         self.finish()
-        self.entry = entry if entry and entry.result else None
+        self.entry = entry
         self._cohort = self._session.cohort
+        self._reader = self._session.reader
         self.error.setText("")
         with QSignalBlocker(self.label):
             self.label.clear()
-            if entry and entry.result:
-                self.label.addItems(
-                    list(dict.fromkeys(filter(None, [entry.case.label, *entry.result.task.classes])))
-                )
+            self.label.addItems(classes)
         self._show()
+        self._show_label()
         self._show_note()
-        self.setVisible(self.entry is not None)
+        self.setVisible(entry is not None)
+
+    def renew(self, entry: Entry) -> None:
+        """Show a later state of the open case, without taking away what is being typed."""
+        if self.entry and self.entry.case.key == entry.case.key:
+            is_typing_label = self.label.currentText() != (self.review.corrected or "")
+            self.entry = replace(entry, result=self.entry.result)
+            self._show()
+            if not is_typing_label:
+                self._show_label()
+            if self.note.toPlainText() == self._seen:
+                self._show_note()
 
     def finish(self) -> bool:
         """Save what is typed and not yet entered. Returns whether the note is safe."""
@@ -92,36 +109,46 @@ class VerdictPanel(QWidget):
         super().hideEvent(event)
 
     def _show(self) -> None:
-        if not ((entry := self.entry) and entry.result):
+        if not (entry := self.entry):
             return
-        self.headline.setText(headline(entry.result))
-        self.about.setText(" ".join(_remarks(entry)))
-        self.agree.setChecked(entry.agrees is True)
-        self.disagree.setChecked(entry.agrees is False)
-        self.label.setCurrentIndex(self.label.findText(entry.label or ""))
-        self.label.setEditText(entry.label or "")
+        blind = self._session.blind
+        result = entry.result
+        self.headline.setText(headline(result) if result else "")
+        self.about.setText("" if blind else "\n".join(_remarks(entry, self._reader)).strip())
+        for each, agrees in ((self.agree, True), (self.disagree, False)):
+            each.setVisible(result is not None)
+            each.setChecked(entry.verdicts.get(self._reader) is agrees)
+        self.history_button.setVisible(not blind)
+        self.label.lineEdit().setPlaceholderText("" if blind else entry.label or "")
+
+    def _show_label(self) -> None:
+        self.label.setCurrentIndex(self.label.findText(self.review.corrected or ""))
+        self.label.setEditText(self.review.corrected or "")
+
+    def _show_history(self) -> None:
+        if self.entry and self.finish():
+            HistoryDialog(self._session, self.entry.case, self).show()
 
     def _show_note(self) -> None:
-        self._seen = self.entry.review.note if self.entry and self.entry.review else ""
+        self._seen = self.review.note
         if self._seen != self.note.toPlainText():
             with QSignalBlocker(self.note):
                 self.note.setPlainText(self._seen)
 
     def _judge(self, agrees: bool) -> None:
         if self.entry and (result := self.entry.result):
-            verdict = None if self.entry.agrees is agrees else agrees
+            verdict = None if self.review.verdict_on(result) is agrees else agrees
             self._save(lambda review: review.with_verdict(result, verdict))
-            self.agree.setChecked(self.entry.agrees is True)
-            self.disagree.setChecked(self.entry.agrees is False)
+            self._show()
 
     def _correct(self) -> None:
         typed = tidy(self.label.currentText())
-        if self.entry is None or folded(typed) == folded(self.entry.label or ""):
+        if self.entry is None or folded(typed) == folded(self.review.corrected or ""):
             return
         spellings = {folded(name): name for name in map(self.label.itemText, range(self.label.count()))}
-        original = folded(typed) in ("", folded(self.entry.case.label or ""))
-        corrected = None if original else spellings.get(folded(typed), typed)
-        self._save(lambda review: replace(review, corrected=corrected))
+        label = spellings.get(folded(typed), typed) or None
+        self._save(lambda review: replace(review, corrected=label, blind=self._session.blind))
+        self._show_label()
 
     def _write_note(self) -> None:
         note = self.note.toPlainText()
@@ -129,34 +156,44 @@ class VerdictPanel(QWidget):
             self._show_note()
 
     def _save(self, change: Callable[[Review], Review]) -> bool:
-        if not ((entry := self.entry) and self._cohort):
+        if not (entry := self.entry):
             return False
         try:
-            review = self._cohort.change_review(entry.case, change, tidy(self.reviewer.text()))
+            self._cohort.change_review(entry.case, change, self._reader)
         except (InputError, OSError) as error:
             self.error.setText(f"Not saved. {explain(error)}")
             return False
-        self.entry = replace(entry, review=review)
+        self.entry = with_reviews(entry, self._cohort.record(entry.case))
         self.error.setText("")
         self._show()
-        self._session.entry_changed.emit(entry.case)
+        if self._cohort is self._session.cohort:
+            self._session.catch_up()
         return True
 
 
-def _remarks(entry: Entry) -> list[str]:
+def _remarks(entry: Entry, reader: str) -> list[str]:
+    """Return a line on the case, and one for each other reader."""
     remarks = warnings_of(entry.result) if entry.result else []
     if entry.result and entry.result.out_of_fold:
         remarks.append("Out-of-fold: scored without training on this patient.")
     if entry.corrected:
-        remarks.append(f"Corrected from {entry.case.label or 'no label'}.")
+        remarks.append(f"Corrected from {entry.case.label or 'no label'} to {entry.corrected}.")
         if entry.result and entry.result.task.target(entry.reviewed) is None:
             remarks.append(
                 "The model has no such class." if entry.result.task.classes else "That is no number."
             )
-    if entry.earlier_verdict:
-        remarks.append(f"The reviewer {entry.earlier_verdict}.")
-    elif entry.agrees is not None and entry.label and entry.agrees == entry.wrong:
+    if entry.earlier_verdict and entry.review:
+        remarks.append(f"{entry.review.name} {entry.earlier_verdict}.")
+    elif entry.is_disputed and not entry.settled:
+        remarks.append("In dispute: set the final label under Readers.")
+    elif entry.label and entry.verdicts.get(reader) == entry.wrong:
         remarks.append("If the label is wrong, correct it.")
-    if entry.review and entry.review.reviewer:
-        remarks.append(f"Reviewed by {entry.review.reviewer}.")
-    return remarks
+    others = [_said(entry, each) for each in entry.reviews if each.reviewer != reader]
+    return [" ".join(remarks), *filter(None, others)]
+
+
+def _said(entry: Entry, review: Review) -> str:
+    verdict = VERDICTS[entry.verdicts.get(review.reviewer)]
+    note = shorten(review.note, LONGEST_NOTE, placeholder="…")
+    parts = [verdict and f"{verdict}s", review.corrected, note and f"“{note}”"]
+    return f"{review.name}: {', '.join(filter(None, parts))}" if any(parts) else ""

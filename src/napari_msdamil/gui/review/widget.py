@@ -1,5 +1,6 @@
 """The Review tab: step through a cohort's results, judge them, correct labels, retrain and export."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.review import work
-from napari_msdamil.gui.review.rows import summary
+from napari_msdamil.gui.review.readers import ReaderRow, ReadersDialog
+from napari_msdamil.gui.review.rows import blind_summary, summary
 from napari_msdamil.gui.review.verdict import VerdictPanel
 from napari_msdamil.gui.review.worklist import WorklistPanel
 from napari_msdamil.gui.session import Session
@@ -24,6 +26,7 @@ from napari_msdamil.storage.results.folder import ResultsFolder
 
 NEXT_KEY, PREVIOUS_KEY = "J", "K"
 PAUSE_MS = 20
+MOST_OFFERED = 30
 REPLACE = "This folder holds the results of another model. Replace them? Your reviews are kept."
 
 
@@ -57,19 +60,22 @@ class ReviewWidget(Tab):
         self.tabs.addTab(self.inspector, "Inspect")
         self.tabs.setTabToolTip(0, tip("Every case, with the chosen model's answer."))
         self.tabs.setTabToolTip(1, tip("The open case's maps, hot spots and drawn regions."))
-        self.add(self.tabs, self.verdict, row(self._steppers, self.jobs.locked[1]))
+        self.readers = ReaderRow(session, self.verdict.finish, self._compare_readers)
+        self.add(self.readers, self.tabs, self.verdict, row(self._steppers, self.jobs.locked[1]))
         self.column.setStretchFactor(self.tabs, 1)
         self.reader = QuietJobs(self, self.jobs.error.setText)
-        self._is_outdated = False
+        self._is_outdated = True
+        self._wants_order = True
         self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._open_current)
         self.worklist.chosen.connect(self._pause.start)  # a held key skips the cases that it passes
         self.worklist.changed.connect(self._update)
         self.jobs.finished.connect(self._update)
-        session.cases_changed.connect(self._reload)
+        session.cases_changed.connect(self._reload_in_place)
+        session.reader_changed.connect(self._change_reader)
         session.model_changed.connect(self._reload)
         session.entry_changed.connect(self._renew)
         session.result_changed.connect(self._follow_session)
-        self._update()
+        self._change_reader()
 
     def predict_all(self) -> None:
         self.jobs.attempt(self._predict_all)
@@ -77,37 +83,60 @@ class ReviewWidget(Tab):
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
         if self._is_outdated:
-            self._reload()
+            self._reload_in_place()
 
     def _reload(self) -> None:
+        self._wants_order = True
+        self._reload_in_place()
+
+    def _reload_in_place(self) -> None:
         self._is_outdated = not self.isVisible()
         if not self._is_outdated:
             self.reader.run(partial(work.entries, self.session.cohort, self.session.results), self._show)
 
     def _show(self, entries: list[Entry]) -> None:
-        self.worklist.show_entries(entries)
+        self.worklist.show_entries(entries, in_place=not self._wants_order)
+        self._wants_order = False
         self._follow_session()
 
     def _renew(self, case: Case) -> None:
         if self.reader.busy:
-            self._reload()
-        if (results := self.session.results) is not None:
-            self.worklist.put(results.entry(case))
+            self._reload_in_place()
+        entry = work.entry(self.session.cohort, self.session.results, case)
+        self.worklist.put(entry)
+        self.verdict.renew(entry)
+
+    def _change_reader(self) -> None:
+        blind = self.session.blind
+        self.tabs.setTabVisible(1, not blind)
+        self.jobs.locked[1].setVisible(not blind)
+        with QSignalBlocker(self.worklist):
+            self.worklist.read_as(self.session.reader, blind)
+        self._follow_session()
+        self._update()
+
+    def _compare_readers(self) -> None:
+        self.verdict.finish()
+        ReadersDialog(self.session, self.worklist, self).show()
 
     def _follow_session(self) -> None:
-        if not self.jobs.attempt(lambda: self.verdict.show_entry(self._entry_on_screen())):
+        if not self.jobs.attempt(self._show_verdict):
             self.verdict.show_entry(None)
         if not self._pause.isActive():
             with QSignalBlocker(self.worklist):
                 self.worklist.select(self.session.shown.case.key if self.session.shown else "")
 
-    def _entry_on_screen(self) -> Entry | None:
+    def _show_verdict(self) -> None:
         """A verdict is only ever on a stored result that the reader can see."""
-        shown = self.session.shown
-        results = self.session.results
-        if shown and shown.case.key and results is not None and shown.folder == results.path_of(shown.case):
-            return results.entry(shown.case)
-        return None
+        if not ((shown := self.session.shown) and shown.case.key):
+            return self.verdict.show_entry(None)
+        entry = work.entry(self.session.cohort, self.session.results, shown.case)
+        labels = {each.label for each in (*self.worklist.model.rows, entry) if each.label}
+        classes = entry.result.task.classes if entry.result else ()
+        offered = sorted({*classes, *(labels if len(labels) <= MOST_OFFERED else ())})
+        self.verdict.show_entry(
+            entry if shown.folder == entry.folder else replace(entry, result=None), offered
+        )
 
     def _open_current(self) -> None:
         """A note that could not be saved keeps its case open."""
@@ -116,13 +145,13 @@ class ReviewWidget(Tab):
                 self.jobs.say("")
             if not self.jobs.attempt(self.session.show_case, entry.case):
                 self.verdict.show_entry(None)
-            elif not entry.result and entry.status != WAITING:
+            elif not (entry.result or entry.status == WAITING or self.session.blind):
                 self.jobs.error.setText(f"{entry.case.slide.name} has no result: {entry.status}")
 
     def _require_results(self) -> ResultsFolder:
-        if (results := self.session.results) is None or not self.session.cases:
+        if not self.session.cases:
             raise InputError("Add slides in Train first.")
-        return results
+        return self.session.require_results()
 
     def _predict_all(self) -> None:
         if self.jobs.busy:
@@ -161,8 +190,13 @@ class ReviewWidget(Tab):
 
     def _update(self) -> None:
         entries = self.worklist.model.rows
-        self.predict_button.setEnabled(bool(entries))
-        self.worklist.counts.setText(summary(entries, advise=not self.jobs.busy))
+        self.predict_button.setEnabled(bool(entries) and not self.session.blind)
+        reader = self.session.reader
+        advise = bool(self.session.model) and not self.jobs.busy
+        counts = (
+            blind_summary(entries, reader) if self.session.blind else summary(entries, reader, advise=advise)
+        )
+        self.worklist.counts.setText(counts)
         self._steppers.setEnabled(bool(entries))
         self.retrain_button.setEnabled(any(entry.corrected for entry in entries))
         self.export_button.setEnabled(any(entry.result for entry in entries))

@@ -7,23 +7,33 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import RecentModels, recall
+from napari_msdamil.gui.common.library import recall
 from napari_msdamil.gui.predict.work import load
 from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.results.entry import Entry
+from napari_msdamil.storage.results.entry import Entry, unscored_entries, with_reviews
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.study import Study
 
 
-def entries(cohort: CaseFolder | None, results: ResultsFolder | None, progress: Progress) -> list[Entry]:
+def entries(cohort: CaseFolder, results: ResultsFolder | None, progress: Progress) -> list[Entry]:
     """Before a study has a model, its cases wait for one."""
     if results is not None:
         return results.entries(progress)
-    return [Entry(case, Path(case.key)) for case in cohort.cases] if cohort else []
+    return unscored_entries(cohort)
+
+
+def entry(cohort: CaseFolder, results: ResultsFolder | None, case: Case) -> Entry:
+    """Return one of `entries`."""
+    record = cohort.record(case)
+    return (
+        with_reviews(Entry(record.case, Path(case.key)), record)
+        if results is None
+        else results.entry(record.case)
+    )
 
 
 def predict_all(
-    library: Study | RecentModels,
+    library: Study,
     name: str,
     results: ResultsFolder,
     overwrite: bool,
@@ -52,7 +62,7 @@ def predict_all(
 
 
 def retrain(
-    library: Study | RecentModels,
+    library: Study,
     name: str,
     results: ResultsFolder,
     importing: dict[str, Any],

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QHeaderView, QWidget
 
 from napari_msdamil.gui.common.controls import Text, combo, stack
 from napari_msdamil.gui.common.table import TableView
-from napari_msdamil.gui.review.rows import BY_PATIENT, ORDERS, SIDE, WIDTHS, Worklist
+from napari_msdamil.gui.review.rows import BY_PATIENT, PREDICTION, SHUFFLED, SIDE, WIDTHS, Worklist
 from napari_msdamil.storage.results.entry import Entry
 
 COUNT_MS = 200
@@ -36,7 +36,7 @@ class WorklistPanel(QWidget):
             "Doubt: unfamiliar slides first, then the least confidence. "
             "By patient: a patient's slides together, with the answer for the patient."
         )
-        self.order.addItems(list(ORDERS))
+        self.order.addItems([name for name in self.model.orders if name != SHUFFLED])
         stack(self, self.table, self.counts)
         self._count = QTimer(self, singleShot=True, interval=COUNT_MS, timeout=self.changed.emit)
         self.order.activated.connect(self._sort)
@@ -50,10 +50,9 @@ class WorklistPanel(QWidget):
         return self.model.rows[selected[0].row()] if selected else None
 
     def step(self, by: int) -> None:
-        """Select the next case that has a result, going forwards or backwards."""
-        start = self.model.places[entry.case.key] + by if (entry := self.current) else 0
-        rows = range(start, len(self.model.rows) if by > 0 else -1, by)
-        if (row := next((row for row in rows if self.model.rows[row].result), None)) is not None:
+        """Select the next case, going forwards or backwards."""
+        row = self.model.places[entry.case.key] + by if (entry := self.current) else 0
+        if 0 <= row < len(self.model.rows):
             self.table.selectRow(row)
 
     def select(self, key: str) -> None:
@@ -62,16 +61,34 @@ class WorklistPanel(QWidget):
         else:
             self.table.clearSelection()
 
-    def show_entries(self, entries: list[Entry]) -> None:
-        """Show these rows in the chosen order."""
-        self.model.grouped = self.order.currentText() == BY_PATIENT
-        self.model.fill(sorted(entries, key=ORDERS[self.order.currentText()]))
-        self.table.setColumnHidden(IHC, not any(each.case.ihc or each.ihc for each in entries))
+    def show_entries(self, entries: list[Entry], *, in_place: bool = False) -> None:
+        """Show these rows in the chosen order or, `in_place`, where the same cases stand now."""
+        places = self.model.places
+        if in_place and places.keys() == {each.case.key for each in entries}:
+            self.model.fill(sorted(entries, key=lambda each: places[each.case.key]))
+        else:
+            self.model.grouped = self._order == BY_PATIENT
+            self.model.fill(sorted(entries, key=self.model.orders[self._order]))
+        has_ihc = any(each.case.ihc or each.ihc for each in entries)
+        for column in range(1, len(WIDTHS)):
+            is_hidden = column != PREDICTION if self.model.blind else column == IHC and not has_ihc
+            self.table.setColumnHidden(column, is_hidden)
         self.changed.emit()
+
+    def read_as(self, reader: str, blind: bool) -> None:
+        self.model.reader = reader
+        self.model.blind = blind
+        self.order.setEnabled(not blind)
+        self.model.headerDataChanged.emit(Qt.Orientation.Horizontal, 0, len(WIDTHS) - 1)
+        self.show_entries(self.model.rows)
+
+    @property
+    def _order(self) -> str:
+        return SHUFFLED if self.model.blind else self.order.currentText()
 
     def put(self, entry: Entry) -> None:
         self.model.put(entry)
-        if entry.ihc:
+        if entry.ihc and not self.model.blind:
             self.table.showColumn(IHC)
         if not self._count.isActive():
             self._count.start()
@@ -79,6 +96,6 @@ class WorklistPanel(QWidget):
     def _sort(self) -> None:
         self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.model.grouped = self.order.currentText() == BY_PATIENT
-        self.model.order_by(ORDERS[self.order.currentText()])
+        self.model.order_by(self.model.orders[self._order])
         self.table.clearSelection()
         self.table.scrollToTop()

@@ -11,7 +11,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
-from napari_msdamil.gui.segment.store import drop_drafts_in, painted, replace_strokes
+from napari_msdamil.gui.segment.store import painted, replace_strokes
 from napari_msdamil.gui.session import Session
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 
@@ -42,7 +42,7 @@ class SegmenterFiles(QWidget):
             "Reset", "Go back to the starter, without strokes.", lambda: self.load(None)
         )
         stack(self, self.state, row(self.save_button, self.load_button, self.reset_button))
-        self.use(self.segmenter)
+        self._restore()
         session.cohort_opened.connect(self._restore)
 
     def use(self, segmenter: Segmenter) -> None:
@@ -53,11 +53,12 @@ class SegmenterFiles(QWidget):
         self.state.setText(f"Segmenter: {self._name}{strokes}{' (not saved)' * unsaved}.")
 
     def keep(self, segmenter: Segmenter) -> None:
-        """Use a segmenter, and make it the study's if one is open."""
-        if (study := self._session.study) and segmenter.lessons:
+        """Use a segmenter, and make it the study's."""
+        study = self._session.library
+        if segmenter.lessons and not study.is_read_only:
             segmenter.save(study.segmenter_path, overwrite=True)
             self._adopt(segmenter, "the study's")
-        elif study:
+        elif not study.is_read_only:
             study.segmenter_path.unlink(missing_ok=True)
         self.use(segmenter)
 
@@ -79,7 +80,6 @@ class SegmenterFiles(QWidget):
         def done(refined: Segmenter) -> None:
             self.keep(refined)
             self._adopt(refined, path.name)
-            drop_drafts_in(refined)
             self._jobs.say(f"Saved {path}. Choose it as the segmenter in Train, or pass it as --segmenter.")
 
         self._jobs.run(work, done)
@@ -98,19 +98,16 @@ class SegmenterFiles(QWidget):
             return
         self._jobs.cancel()
         self._jobs.say("")
-        drop_drafts_in(self.segmenter)
         replace_strokes(self._session, loaded)
         self._adopt(loaded, path.name if path else "the starter")
         self.keep(loaded)
         self.replaced.emit()
 
     def _restore(self) -> None:
-        """Go on with the study's segmenter. One that was refined before there was a study stays in use."""
-        study = self._session.study
-        if study and study.segmenter_path.exists():
-            self._jobs.attempt(lambda: self._adopt(load_segmenter(study.segmenter_path), "the study's"))
-        elif self._name == "the study's":
-            self._adopt(load_segmenter(), "the starter")
+        """Go on with the study's segmenter, or else with the starter."""
+        self._adopt(load_segmenter(), "the starter")
+        if (path := self._session.library.segmenter_path).exists():
+            self._jobs.attempt(lambda: self._adopt(load_segmenter(path), "the study's"))
 
     def _adopt(self, segmenter: Segmenter, name: str) -> None:
         self._saved = segmenter

@@ -11,8 +11,9 @@ from napari_msdamil.exports.colours import MASK_NAMES
 from napari_msdamil.gui.common.controls import button, row, stack
 from napari_msdamil.gui.layers.painting import ERASER, hand_brush, on_edit
 from napari_msdamil.gui.layers.slides import find_map, mask_colormap, show_map
-from napari_msdamil.gui.segment.store import keep_strokes, kept_strokes
+from napari_msdamil.gui.segment.store import SEEN, keep_strokes, kept_strokes
 from napari_msdamil.gui.session import Session
+from napari_msdamil.segmentation.masks import painted_cells
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 
@@ -48,5 +49,6 @@ def take_brush(session: Session, segmenter: Segmenter, label: int) -> None:
 
 def show_strokes(session: Session, slide: Slide, strokes: Map) -> Labels:
     layer = show_map(session.viewer, strokes, slide, STROKES, colormap=mask_colormap(), opacity=1.0)
-    on_edit(layer, lambda edited: keep_strokes(session, slide, edited.data))
+    layer.metadata[SEEN] = painted_cells(strokes.values)
+    on_edit(layer, partial(keep_strokes, session, slide))
     return layer

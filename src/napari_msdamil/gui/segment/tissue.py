@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import Signal
@@ -13,8 +14,10 @@ from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.painting import ERASER, hand_brush, on_edit
 from napari_msdamil.gui.layers.slides import find_map, show_map
+from napari_msdamil.gui.segment.store import SEEN
 from napari_msdamil.gui.session import Session
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.cases.tissue import paint_tissue
 from napari_msdamil.workflows.tissue import reset_tissue, tissue
 
 TISSUE, COLOUR, BRUSH_SCREEN_PIXELS = "tissue", "#2fb8ff", 40
@@ -59,6 +62,7 @@ class TissuePanel(QWidget):
             return
         colours = DirectLabelColormap(color_dict={None: COLOUR, 0: "transparent"})
         layer = show_map(self._viewer, mask, slide, TISSUE, colormap=colours, opacity=0.35)
+        layer.metadata[SEEN] = layer.data.copy()
         on_edit(layer, partial(self._save, slide))
         self._present(layer, label)
 
@@ -69,8 +73,19 @@ class TissuePanel(QWidget):
 
     def _save(self, slide: Slide, layer: Labels) -> None:
         """The layer outlives this panel, so the mask is saved before any of the panel is touched."""
-        now = self._session.slide  # it may have joined a study since
-        (now if now and now.fingerprint == slide.fingerprint else slide).correction.save(layer.data)
+        if np.array_equal(layer.data, layer.metadata[SEEN]):
+            return
+        cohort = self._session.cohort
+        cohort.require_writable()
+        merged = paint_tissue(
+            slide.correction, layer.data, layer.metadata[SEEN], lambda: tissue(slide).values
+        )
+        layer.metadata[SEEN] = merged.astype(layer.data.dtype)
+        if not np.array_equal(merged, layer.data):  # another window has painted too
+            layer.data[...] = merged
+            layer.refresh()
+        if case := cohort.case_of(slide):
+            cohort.note_tissue(case)
         with suppress(RuntimeError):
             self.changed.emit()
 

@@ -26,7 +26,7 @@ from napari_msdamil.gui.layers.slides import (
 )
 from napari_msdamil.gui.segment.files import SegmenterFiles
 from napari_msdamil.gui.segment.legend import AreaLegend
-from napari_msdamil.gui.segment.store import kept_strokes, painted
+from napari_msdamil.gui.segment.store import keep_strokes, kept_strokes, painted
 from napari_msdamil.gui.segment.strokes import STROKES, Brushes, show_strokes, take_brush
 from napari_msdamil.gui.segment.tissue import TissuePanel
 from napari_msdamil.gui.session import Session
@@ -82,6 +82,7 @@ class SegmentWidget(Tab):
             event.connect(self._measure)
         self._measure()
         session.slide_changed.connect(self._slide_changed)
+        session.entry_changed.connect(self._follow_strokes, max_args=0)
         self.files.replaced.connect(self._replace_strokes)
 
     def import_mask(self, path: Path) -> None:
@@ -120,6 +121,11 @@ class SegmentWidget(Tab):
             strokes = kept_strokes(self.session, slide) or self.files.segmenter.strokes(slide)
             if strokes.values.any():
                 show_strokes(self.session, slide, strokes)
+
+    def _follow_strokes(self) -> None:
+        """Another window may have painted, or a stroke may have been undone."""
+        if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:
+            self.jobs.attempt(keep_strokes, self.session, slide, layer)
 
     def _replace_strokes(self) -> None:
         if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:

@@ -10,7 +10,6 @@ from qtpy.QtGui import QColor
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import tidy
 from napari_msdamil.cohort.tcga import shortened
-from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.common.controls import tip
 from napari_msdamil.gui.common.previews import Previews
@@ -48,8 +47,10 @@ class CaseModel(RowModel):
         """Rows keep their place, and with it the selection, unless cases have come or gone."""
         cohort = self._session.cohort
         try:
-            cases = {case.key: case for case in cohort.corrected_cases} if cohort else {}
-        except InputError as error:  # a damaged review, without which a wrong label would be trained on
+            cases = {case.key: case for case in cohort.corrected_cases}
+        except (
+            InputError
+        ) as error:  # a damaged file of edits, without which a wrong label would be trained on
             cases = {}
             self.refused.emit(explain(error))
         if cases and cases.keys() == {case.key for case in self.rows}:
@@ -92,19 +93,11 @@ class CaseModel(RowModel):
         return True
 
     def put(self, rows: Iterable[int], **values: Any) -> None:
-        """A new label also withdraws a correction from Review, which would otherwise hide it."""
-        cohort = self._session.require_cohort()
-        edited = {self.rows[row].key for row in rows}
-        values |= {"guessed": False} if "label" in values else {}
-        cohort.update([_edited(case, values) for case in cohort.cases if case.key in edited])
-        for case in self.rows if "label" in values else ():
-            if case.corrected and case.key in edited:
-                reviewer = cohort.review(case).reviewer
-                cohort.change_review(case, lambda review: replace(review, corrected=None), reviewer)
+        self._session.cohort.update([replace(self.rows[row], **values) for row in rows])
         self._session.cases_edited()
 
     def remove(self, rows: Iterable[int]) -> None:
-        self._session.require_cohort().remove([self.rows[row] for row in rows])
+        self._session.cohort.remove([self.rows[row] for row in rows])
         self._session.cases_edited()
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
@@ -113,13 +106,6 @@ class CaseModel(RowModel):
             self.fill(
                 sorted(self.rows, key=lambda case: _text(case, FIELDS[column]).casefold(), reverse=reverse)
             )
-
-
-def _edited(case: Case, values: dict[str, Any]) -> Case:
-    """An edit also goes into the column that the field came from, so it outlasts choosing another."""
-    sources = {field: case.roles.get(field) for field in values if field in READERS}
-    cells = {header: values[field] or "" for field, header in sources.items() if header}
-    return replace(case, columns={**case.columns, **cells}, **values)
 
 
 def _text(case: Case, field: str) -> str:

@@ -18,14 +18,18 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, counted, menu_button, row, stack
+from napari_msdamil.gui.common.history import HistoryDialog
+from napari_msdamil.gui.common.library import dated
 from napari_msdamil.gui.common.sources import TABLE_FILES, slide_sources
 from napari_msdamil.gui.common.table import TableView
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.case_model import EDITABLE, TITLES, CaseModel
-from napari_msdamil.gui.train.columns import ColumnsPanel, as_chosen
+from napari_msdamil.gui.train.columns import ColumnsPanel
 from napari_msdamil.gui.train.histogram import Histogram
 from napari_msdamil.gui.train.saving import save_table
+from napari_msdamil.storage.cases.tables import as_chosen
+from napari_msdamil.storage.study import open_study
 
 MOST_CLASSES_LISTED = 8
 
@@ -55,6 +59,7 @@ class CohortPanel(QWidget):
             "Clear regions": lambda: self.jobs.attempt(
                 partial(self.model.put, self.selected_rows(), roi=None)
             ),
+            "History…": self._show_history,
             "Remove": lambda: self.jobs.attempt(self.model.remove, self.selected_rows()),
         }
         self.add_button = menu_button("Add slides", "A folder's subfolders become the labels.", sources)
@@ -81,6 +86,7 @@ class CohortPanel(QWidget):
         self.table.selectionModel().selectionChanged.connect(self._update)
         self.model.modelReset.connect(self._update)
         self.model.dataChanged.connect(self._update)
+        session.entry_changed.connect(self._follow_reviews, max_args=0)
         self._update()
 
     def selected_rows(self) -> list[int]:
@@ -98,7 +104,7 @@ class CohortPanel(QWidget):
             raise InputError("Add slides first.")
         self.columns.require_answers()
         keys = {case.key for case in self.chosen()}
-        return [case for case in self._session.require_cohort().corrected_cases if case.key in keys]
+        return [case for case in self._session.cohort.corrected_cases if case.key in keys]
 
     def add(self, paths: Sequence[PathLike]) -> None:
         """Add slides, folders of slides and cohort tables."""
@@ -113,27 +119,38 @@ class CohortPanel(QWidget):
         super().showEvent(event)
         self.model.reload()  # for the labels that were corrected meanwhile
 
+    def _follow_reviews(self) -> None:
+        if self.isVisible():
+            self.model.reload()
+
     def _store(self, cases: list[Case]) -> None:
+        """A cohort gets a study of its own, apart from the slides that were opened one by one."""
         notes = self.jobs.message.text()
-        is_new = self._session.cohort is None
-        cohort = self._session.require_cohort()
-        cases = as_chosen(cases, cohort.cases)
-        self.jobs.run(partial(cohort.add, cases), partial(self._added, cohort.cases))
+        earlier: list[Case] = []
+        if is_new := self._session.cohort is self._session.default:
+            places = {case.slide.resolve() for case in cases}
+            earlier = [case for case in self._session.cases if case.slide in places]
+            self._session.open(open_study(dated(self._session.default.path / "studies", "study")))
+        cohort = self._session.cohort
+        cases = as_chosen(cases, cohort.cases, always=True)
+
+        def add(progress: Progress) -> None:
+            cohort.add(earlier, progress)
+            cohort.add(cases, progress)
+
+        self.jobs.run(add, lambda _: self._session.cases_edited())
         self.jobs.say(notes)
         if is_new:
             self.jobs.note("A new study now keeps your work. To find it, choose Study > Show its folder.")
-
-    def _added(self, before: list[Case], added: list[Case]) -> None:
-        self._session.cases_edited()
-        labels = {case.key: case.label for case in before if case.label}
-        if changed := sum(labels.get(case.key, case.label) != case.label for case in added):
-            self.jobs.note(f"The new table changed the label of {counted(changed, 'slide')}.")
 
     def _add_loose(self) -> None:
         if cases := [each.case for each in self._session.loose.values()]:
             self._store(cases)
         else:
             self.jobs.say("No other slide is open.")
+
+    def _show_history(self) -> None:
+        HistoryDialog(self._session, self.model.rows[self.selected_rows()[0]], self).show()
 
     def _fill(self, field: str) -> None:
         rows = self.selected_rows()

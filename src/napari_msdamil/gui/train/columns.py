@@ -7,13 +7,10 @@ from functools import partial
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.clinical import join_clinical
 from napari_msdamil.cohort.columns import AmbiguousColumns
 from napari_msdamil.cohort.roles import NONE, assign, assign_role, columns_taken, headers_of, sources_of
-from napari_msdamil.cohort.values import READERS
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Menu, Text, combo, menu_button, page, row, stack
 from napari_msdamil.gui.common.sources import TABLE_FILES
 from napari_msdamil.gui.common.worker import JobPanel
@@ -47,23 +44,23 @@ class ColumnsPanel(QWidget):
     def choose(self, role: str, header: str) -> None:
         def store() -> None:
             cases = [_with_typed(case, role) for case in self._session.cases]
-            self._store(assign_role(cases, role, header))
+            self._session.cohort.update(assign_role(cases, role, header))
+            self._stored()
 
         self._jobs.say("")
         if not self._jobs.attempt(store):
             self._update()
 
     def add_clinical(self, path: PathLike) -> None:
-        self._jobs.run(partial(_joined, self._session.cases, path), self._store)
+        self._jobs.run(partial(self._session.cohort.add_clinical, path), lambda _: self._stored())
 
     def require_answers(self) -> None:
         if self.doubt:
             raise InputError(f"{self.doubt.reason} Choose the column first.")
 
-    def _store(self, cases: list[Case]) -> None:
-        self._session.require_cohort().update(cases)
+    def _stored(self) -> None:
         self._session.cases_edited()
-        if not self.doubt and (taken := columns_taken(cases)):
+        if not self.doubt and (taken := columns_taken(self._session.cases)):
             self._jobs.note(taken)
 
     def _ask_for_table(self) -> None:
@@ -100,26 +97,6 @@ class ColumnsPanel(QWidget):
         self.doubt = _doubt(cases)
         self.question.setText(self.doubt.reason + ADVICE.get(self.doubt.role, "") if self.doubt else "")
         self._asking.setVisible(bool(self.doubt))
-
-
-def as_chosen(new: Sequence[Case], known: Sequence[Case]) -> list[Case]:
-    """Give new cases the columns that were chosen for the known ones, where they have those."""
-    cases = list(new)
-    for role in READERS:
-        if len(taken := sources_of(known, role)) == 1:
-            having = [at for at, case in enumerate(cases) if taken[0] in case.columns]
-            chosen = assign_role([cases[at] for at in having], role, taken[0]) if having else []
-            for at, case in zip(having, chosen, strict=True):
-                cases[at] = case
-    return cases
-
-
-def _joined(cases: list[Case], path: PathLike, progress: Progress) -> list[Case]:
-    """A corrected table may be added again, so its values replace those of the same columns."""
-    patients = sources_of(cases, "patient")
-    chosen = patients[0] if len(patients) == 1 else None
-    joined = join_clinical(cases, path, chosen, progress, replaces=True)
-    return assign(as_chosen(joined, joined), ask=False)
 
 
 def _doubt(cases: Sequence[Case]) -> AmbiguousColumns | None:

@@ -25,8 +25,9 @@ from napari_msdamil.gui.train.held_out import HeldOut
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.storage.study import Study
 
-Work = Callable[[list[Case], Settings, train_work.Library, Progress], Any]
+Work = Callable[[list[Case], Settings, Study, Progress], Any]
 REPORT = "report.html"
 GOING_ON = "The draft is saved and ready to use. The full model is on its way."
 STOPPED = "The draft is kept. Press Train to go on to the full model."

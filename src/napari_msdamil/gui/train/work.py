@@ -1,6 +1,5 @@
 """What the Train tab runs in its worker. The workflows, and torch with them, are imported there."""
 
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import data_folder
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import RecentModels, about_model
+from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.study import Study
 
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
 
 MOST_FAILURES = 20
-Library = Study | RecentModels
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Draft:
     name: str
 
 
-def estimate(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> str:
+def estimate(cases: list[Case], settings: Settings, library: Study, progress: Progress) -> str:
     load_torch(progress)
     from napari_msdamil.encoding.device import describe_device
     from napari_msdamil.workflows.train.dataset import checked
@@ -39,13 +36,13 @@ def estimate(cases: list[Case], settings: Settings, library: Library, progress: 
     return str(cost) if settings.scheduler else f"{cost} {describe_device(settings.device)}"
 
 
-def train(cases: list[Case], settings: Settings, library: Library, progress: Progress) -> tuple[str, str]:
+def train(cases: list[Case], settings: Settings, library: Study, progress: Progress) -> tuple[str, str]:
     """Return the new model's name, and why any slides were left out. A `Draft` may be emitted on the way."""
     load_torch(progress)
     from napari_msdamil.encoding.device import describe_device
     from napari_msdamil.workflows.train.model import train
 
-    _check_writable(library)
+    library.require_writable()  # now, and not after hours of training
     if not settings.scheduler:
         progress.emit(Note(describe_device(settings.device)))
 
@@ -56,7 +53,7 @@ def train(cases: list[Case], settings: Settings, library: Library, progress: Pro
     return _added(model, library), "\n".join(model.failures[:MOST_FAILURES])
 
 
-def _added(model: "Model", library: Library) -> str:
+def _added(model: "Model", library: Study) -> str:
     """Return the model's name. Going on after a stop at the draft makes that draft again."""
     for name in library.models if model.settings.draft else ():
         with suppress(InputError):
@@ -66,12 +63,12 @@ def _added(model: "Model", library: Library) -> str:
 
 
 def evaluate(
-    cases: list[Case], settings: Settings, library: Library, progress: Progress, **options: Any
+    cases: list[Case], settings: Settings, library: Study, progress: Progress, **options: Any
 ) -> tuple[Path, str]:
     load_torch(progress)
     from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
-    _check_writable(library)
+    library.require_writable()  # now, and not after hours of training
     done = evaluate(cases, library.new_evaluation(), settings, progress=progress, **options)
     return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
 
@@ -88,10 +85,3 @@ def _in_brief(figures: dict[str, Any]) -> str:
         for name, where, patients, unscored, *cells in table.rows
     ]
     return "\n".join(["On held-out patients, with 95% intervals:", *lines, *figures["notes"]])
-
-
-def _check_writable(library: Library) -> None:
-    """Fail now, and not after hours of training."""
-    folder = library.path if isinstance(library, Study) else data_folder()
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()

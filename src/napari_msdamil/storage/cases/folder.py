@@ -1,256 +1,261 @@
 """`CaseFolder`: the owner of a folder's cases, with their reviews and tissue corrections."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock
+import numpy as np
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import folded, unify
-from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.progress import Progress
-from napari_msdamil.slides.corrections import Correction
-from napari_msdamil.slides.identity import file_state, is_former
+from napari_msdamil.cohort.names import folded, tidy, unify
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.cases import migration
-from napari_msdamil.storage.cases.identify import identified, sought
-from napari_msdamil.storage.cases.matching import enter, merged, moved
-from napari_msdamil.storage.cases.records import FILE, TISSUE, Record, read_records, with_files, write_records
-from napari_msdamil.storage.cases.tissue import with_tissue
-from napari_msdamil.storage.results.result import CORRECTION, SUFFIX, load_scores, result_keys
-from napari_msdamil.storage.results.review import Review, read_review, review_path, reviews_in, write_review
+from napari_msdamil.storage.cases import identify, tables
+from napari_msdamil.storage.cases.files import CaseFiles
+from napari_msdamil.storage.cases.journal import EDIT, REVIEW, TABLE, Fields, field
+from napari_msdamil.storage.cases.records import (
+    Record,
+    as_read,
+    changes_to,
+    edited,
+    fields_of,
+    found_fields,
+    is_file,
+    with_files,
+)
+from napari_msdamil.storage.cases.strokes import NO_CELLS, stroke_edit, stroke_keys, strokes_on
+from napari_msdamil.storage.layout import REGIONS
+from napari_msdamil.storage.results.result import result_key
+from napari_msdamil.storage.results.review import Review, as_correction, joining_edit, review_edit, reviews_of
 
-SECONDS_FOR_REVIEW = 5
 
+class CaseFolder(CaseFiles):
+    """A case has a lasting key, and stays with its image. Each method writes only the fields it changes."""
 
-class CaseFolder:
-    """A slide is known by its content. Each change is applied, under a lock, to what is on disk then.
-
-    Reading changes nothing, so a folder of format 1 is migrated by the first write.
-    """
-
-    follows_tissue = True
-    """Whether a tissue correction that the user makes elsewhere replaces the folder's."""
-
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).resolve()
-        self.corrections = self.path / TISSUE
-        self._read: tuple[str, tuple[list[Record], int]] = ("", ([], 0))
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.path,)
-
-    @property
-    def cases(self) -> list[Case]:
-        """The cases in the order in which they came, with their labels as given and not as reviewed."""
-        return [record.case for record in self.records if record.listed]
-
-    @property
-    def records(self) -> list[Record]:
-        return self._with_strays(self._stored()[0])
-
-    @property
-    def is_format_1(self) -> bool:
-        return self._stored()[1] == 1
-
-    def case_of(self, slide: Slide) -> Case | None:
-        """Return the case of an open slide, wherever its file lies."""
-        alike = [case for case in self.cases if slide.is_known_as(case.fingerprint)]
-        place = slide.path.resolve()
-        return min(alike, key=lambda case: case.slide != place, default=None)
+    # Editing
 
     def add(
         self, cases: Iterable[Case], progress: Progress | None = None, *, fill: bool = False
     ) -> list[Case]:
-        """Record the cases, and return them as they are then known.
+        """Record the cases, and return them as they are then known. `progress` hears what has changed.
 
-        A slide that is known already, from any place, keeps its row and what its new case does not state.
-        With `fill` it keeps all that it has, and the new case only fills the gaps.
+        A known slide keeps its key. Of its fields, those change that the case states otherwise than the last
+        table did. With `fill` it keeps all that it has, and the case only fills the gaps.
         """
         progress = progress or Progress()
-        given = identified([self._as_stored(case) for case in cases], self.records, progress)
-        with self._changing() as records:
-            known = {record.case.fingerprint for record in records}
-            self._migrate(
-                records, [each.case.slide for each in given if each.case.fingerprint not in known], progress
-            )
-            indices = enter(given, records, fill, progress)
-            for index, new in zip(indices, given, strict=True):
-                records[index] = self._with_tissue(records[index], new.case.corrections, progress)
-            return [records[index].case for index in indices]
+        cases = list(cases)
+        own = [case for case in cases if self.gave(case)]
+        self._write(EDIT, {case.key: {"listed": True} for case in own if not self.record(case).listed})
+        self.update(own)
+        keys = iter(self._enter([case for case in cases if not self.gave(case)], fill, progress))
+        keys_in_order = [case.key if self.gave(case) else next(keys) for case in cases]
+        self._complete(dict(zip(keys_in_order, cases, strict=True)), progress)
+        records = self.records
+        return [records[key].case for key in keys_in_order]
 
     def update(self, cases: Iterable[Case]) -> None:
-        """Store edits of cases that came from `cases`. No slide is opened, so this is quick."""
-        edited = {case.key: self._as_stored(case) for case in cases}
-        with self._changing() as records:
-            for index, record in enumerate(records):
-                if record.listed and (edit := edited.get(record.case.key)):
-                    own = record.case
-                    edit = replace(edit, fingerprint=own.fingerprint, corrections=own.corrections)
-                    records[index] = replace(record, case=merged(own, moved(edit, own.slide)))
+        """Store what the caller has changed in cases that came from here. Other people's edits stay."""
+        records = self.records
+        edits = {}
+        for case in cases:
+            record = records.get(case.key) or self.record(case)
+            changes = changes_to(case, case.as_read or vars(record.case))
+            edit = {name: self._kept(name, value) for name, value in changes.items() if name != "slide"}
+            if "label" in edit:
+                edit |= {name: None for name in tables.OF_LABEL if name in record.fields}
+            edits[case.key] = tables.with_corrections(tables.with_cells(edit, record.case), record)
+        self._write(EDIT, edits)
 
-    def identify(self, fingerprints: Mapping[str, str]) -> None:
-        """Record, by key, the fingerprints of slides that have no file, and are known by their features."""
-        with self._changing() as records:
-            for index, record in enumerate(records):
-                if record.listed and (fingerprint := fingerprints.get(record.case.key)):
-                    records[index] = replace(record, case=replace(record.case, fingerprint=fingerprint))
+    def add_clinical(self, path: PathLike, progress: Progress | None = None) -> None:
+        """Join a table that has a row for each patient. Its new values replace those of the same columns."""
+        self._write(TABLE, self._clinical_edits(path, None, progress or Progress()))
 
     def remove(self, cases: Iterable[Case]) -> None:
         """Take cases off the list. Nothing is deleted: a slide that is added again has all that it had."""
-        keys = {case.key for case in cases}
-        with self._changing() as records:
-            records[:] = [replace(each, listed=False) if each.case.key in keys else each for each in records]
+        records = self.records
+        self._write(EDIT, {case.key: {"listed": None} for case in cases if case.key in records})
 
-    @property
-    def missing(self) -> list[Case]:
-        """The cases whose slide (or file of features), or one of whose IHC sections, is not where it was."""
-        files = ((case, (case.features or case.slide, *case.ihc.values())) for case in self.cases)
-        return [case for case, own in files if not all(map(Path.exists, own))]
+    def set_regions(self, case: Case, geojson: str | None) -> Case:
+        """Store what was drawn on a case's slide as its `roi`, or that nothing is. Returns the case then."""
+        self.require_writable()
+        roi = None if geojson is None else self._copied(geojson.encode(), f"{case.slide.stem}.geojson")
+        self._write(EDIT, {self.record(case).case.key: {"roi": roi}})
+        return self.record(case).case
 
-    def locate(self, folder: PathLike, progress: Progress | None = None) -> list[Case]:
-        """Look for the missing slides by their content, anywhere below `folder`. Returns `missing`."""
-        progress = progress or Progress()
-        places = sought([each for each in self.records if each.listed], Path(folder), progress)
-        with self._changing() as records:
-            for index, record in enumerate(records):
-                case = record.case
-                sections = {marker: places.get(file, file) for marker, file in case.ihc.items()}
-                case = replace(moved(case, places.get(case.slide, case.slide)), ihc=sections)
-                records[index] = replace(record, case=case)
-            self._migrate(records, [], progress)
-        if unread := [case for case in self.cases if not case.fingerprint]:
-            self.add(unread, progress)
-        return self.missing
+    def save_strokes(self, slide: Slide, cells: np.ndarray, seen: np.ndarray | None = None) -> None:
+        """Store a case's `strokes`. Given those that the painter had `seen`, store only the difference."""
+        if (case := self.case_of(slide)) is None:
+            raise InputError(f"{slide.path} is not among the slides of {self.path}. Add it first.")
+        stored = self.strokes(slide)
+        if stored is None or seen is None:
+            seen = NO_CELLS if stored is None else stored
+        self._write(EDIT, {case.key: stroke_edit(next(stroke_keys(slide)), np.asarray(cells), seen)})
 
-    def migrate(self, progress: Progress | None = None) -> None:
-        """Bring what is of format 1 up to date, as far as its slides can be found."""
-        if self.is_format_1 or any(is_former(case.fingerprint) for case in self.cases):
-            with self._changing() as records:
-                self._migrate(records, [], progress or Progress())
+    def strokes(self, slide: Slide) -> np.ndarray | None:
+        """Return the row, column and class of each cell that was painted on a slide."""
+        alike = (each for each in self.records.values() if slide.is_known_as(each.case.fingerprint))
+        return strokes_on(slide, list(alike), self.path)
 
-    def open_slide(self, case: Case) -> Slide:
-        """Open a case's slide, at its µm/px and with this folder's correction of its tissue."""
-        if not case.slide.exists():
-            raise SlideError(
-                f"{case.slide} is missing. If it has moved, locate it or add it from its new place."
-            )
-        return case.open_slide()
+    def note_tissue(self, case: Case) -> None:
+        """Put a correction of the tissue, which has a file of its own, into the case's history."""
+        self._write(EDIT, {case.key: {"tissue": True}})
 
-    @property
-    def reviews(self) -> dict[str, Review]:
-        """Each reviewed slide's review, by its fingerprint."""
-        reviews = reviews_in(self.path)
-        records = self._stored()[0]
-        superseded = {each.former for each in records} - {each.case.fingerprint for each in records}
-        return {key: review for key, review in reviews.items() if key not in superseded}
+    def with_clinical(self, path: PathLike, patient: str | None, progress: Progress) -> list[Case]:
+        """Return the cases as `add_clinical` would leave them, without storing that."""
+        records = self.records
+        edits = self._clinical_edits(path, patient, progress)
+        return [edited(records[key], edit) for key, edit in edits.items()]
 
-    def review(self, case: Case) -> Review:
-        """Return the case's review as it is on disk now, or an empty one."""
-        case = self._current(case)
-        path = review_path(self.path, case.fingerprint)
-        review = read_review(path) if path.exists() else Review(case.slide.name, case.fingerprint, case.label)
-        return review.about(case)
+    # Reviews
+
+    def reviews(self, case: Case) -> tuple[Review, ...]:
+        """Return each reader's review of the case, the latest last."""
+        return reviews_of(self.record(case), case)
+
+    def review(self, case: Case, reviewer: str | None = None) -> Review:
+        """Return a reader's review, or without a name the latest one. It may be empty."""
+        name = reviewer and tidy(reviewer)
+        own = [each for each in self.reviews(case) if name in (None, each.reviewer)]
+        return own[-1] if own else Review(name or "", case.label)
 
     def change_review(self, case: Case, change: Callable[[Review], Review], reviewer: str = "") -> Review:
-        """Apply `change` to the review as it is on disk now, so that no window undoes the work of another."""
-        now = datetime.now().astimezone().isoformat(timespec="seconds")
-        return self._revise(case, lambda review: replace(change(review), time=now, reviewer=reviewer))
+        """Apply `change` to this reader's review as it is now. Those of other readers stay."""
+        with self._journal.lock:
+            old = self.review(case, reviewer)
+            self._write(
+                REVIEW, {case.key: review_edit(self.record(case), case, old, change(old))}, old.reviewer
+            )
+            return self.review(case, reviewer)
 
-    def join_review(self, case: Case, other: Review) -> Review:
-        """Add what was said of the slide in another folder."""
-        return self._revise(case, lambda review: review.joined(other.about(case)))
+    def join_reviews(self, case: Case, other: Record) -> None:
+        """Add what readers said of the slide in another folder."""
+        self._write(REVIEW, {case.key: joining_edit(self.record(case), other)})
+
+    def set_final_label(self, case: Case, label: str | None) -> None:
+        """Settle a case: from now on this label counts, or with None the given one. Each reader's stays."""
+        column = self.record(case).column_for(case)
+        edit = {
+            field("final", column): as_correction(tidy(label or ""), case),
+            field("settled", column): True,
+        }
+        self._write(REVIEW, {case.key: edit})
 
     @property
     def corrected_cases(self) -> list[Case]:
         """The cases to train and evaluate on: a label that was corrected in review replaces the given one."""
-        return self.reviewed(self.cases)
-
-    def reviewed(self, cases: Iterable[Case]) -> list[Case]:
-        """Return some of the cases as `corrected_cases` has them."""
-        reviews = self.reviews
-        return unify([with_review(case, reviews.get(case.fingerprint)) for case in cases])
-
-    def results_of(self, case: Case) -> list[Path]:
-        """Return the folders of the case's results."""
-        return list(filter(Path.exists, [self.path / f"{case.key}{SUFFIX}"]))
-
-    def _revise(self, case: Case, change: Callable[[Review], Review]) -> Review:
-        path = review_path(self.path, self._current(case).fingerprint)
-        with FileLock(path.with_name(".lock"), timeout=SECONDS_FOR_REVIEW):
-            write_review(path, review := change(self.review(case)))
-        return review
-
-    def _as_stored(self, case: Case) -> Case:
-        return with_files(case, Path.resolve)
-
-    def _stored(self) -> tuple[list[Record], int]:
-        """Return the records in cases.json and its format. It is read again only when it has changed."""
-        if (state := file_state(self.path / FILE)) != self._read[0]:
-            self._read = state, self._from_file()
-        return self._read[1]
-
-    def _from_file(self) -> tuple[list[Record], int]:
-        if not (self.path / FILE).exists():
-            return [], 0
-        records, version = read_records(self.path)
-        return (migration.with_fingerprints(self.path, records) if version == 1 else records), version
-
-    def _with_strays(self, records: list[Record]) -> list[Record]:
-        """A result that was saved or copied into the folder is a case too."""
-        strays = []
-        for key in sorted(set(result_keys(self.path)) - {record.case.key for record in records}):
-            with suppress(InputError):
-                result = load_scores(self.path / f"{key}{SUFFIX}")
-                case = Case(Path(result.slide), mpp=result.mpp, key=key, fingerprint=result.fingerprint)
-                strays.append(Record(case))
-        return records + strays
-
-    @contextmanager
-    def _changing(self) -> Iterator[list[Record]]:
-        with FileLock(self.path / f".{FILE}.lock"):
-            stored, version = self._from_file() if self.is_format_1 else self._stored()
-            records = self._with_strays(stored)
-            for stray in records[len(stored) :]:
-                self._keep_correction_of(stray.case)
-            yield records
-            if version == 1:
-                migration.before_replacing(self.path, [record.case for record in stored])
-            write_records(self.path, records)
-
-    def _keep_correction_of(self, stray: Case) -> None:
-        used = self.path / f"{stray.key}{SUFFIX}" / CORRECTION
-        if used.is_file() and not used.is_symlink():
-            Correction(self.corrections, stray.fingerprint).write(used.read_bytes())
-
-    def _migrate(self, records: list[Record], elsewhere: Sequence[Path], progress: Progress) -> None:
-        migration.migrate(self.path, records, elsewhere, self.results_of, progress)
-        records[:] = [
-            each if each.tissue_time else self._with_tissue(each, None, progress) for each in records
+        cases = self.cases
+        reviewed = self.reviewed(cases)
+        return [
+            new if new is old else as_read(new, self.path) for old, new in zip(cases, reviewed, strict=True)
         ]
 
-    def _current(self, case: Case) -> Case:
-        """A case that was read before its migration has the former fingerprint."""
-        if not case.fingerprint:
-            raise InputError(f"{case.slide} could not be read, so it cannot be reviewed.")
-        alike = (each for each in self.cases if each.key == case.key) if is_former(case.fingerprint) else ()
-        return next(iter(alike), case)
+    def reviewed(self, cases: Iterable[Case]) -> list[Case]:
+        """Return some of the cases as `corrected_cases` has them, each for its own column of labels."""
+        records = self.records
+        return unify([with_correction(case, records.get(case.key)) for case in cases])
 
-    def _with_tissue(self, record: Record, source: Path | None, progress: Progress) -> Record:
-        return with_tissue(record, self.corrections, source, self.follows_tissue, progress)
+    # The steps of adding
 
-
-def with_review(case: Case, review: Review | None) -> Case:
-    label = review.about(case).corrected if review else None
-    if label and folded(label) != folded(case.label or ""):
-        return replace(
-            case, label=label, corrected=True, original=case.original if case.corrected else case.label
+    def _enter(self, cases: Sequence[Case], fill: bool, progress: Progress) -> list[str]:
+        """Give each case the key that it has here, or a new one, and write what it changes."""
+        if not cases:
+            return []
+        cases = [self._as_stored(case) for case in tables.as_chosen(cases, self.cases)]
+        seen = identify.identified([case.slide for case in cases], list(self.records.values()), progress)
+        seen = [each or _known_elsewhere(case) for case, each in zip(cases, seen, strict=True)]
+        given = [
+            replace(case, fingerprint=each.get("fingerprint", ""))
+            for case, each in zip(cases, seen, strict=True)
+        ]
+        known = {record.case.fingerprint for record in self.records.values()}
+        self.migrate(progress, [case.slide for case in given if case.fingerprint not in known])
+        places = {
+            case.slide: case.fingerprint for case, each in zip(given, seen, strict=True) if "size" in each
+        }
+        self.follow_files(
+            [c for c in self.cases if places.get(c.slide, c.fingerprint) != c.fingerprint], progress
         )
+        records = self.records
+        matches = identify.match(given, list(records.values()))
+        taken = set(records)
+        edits: dict[str, Fields] = {}
+        found: dict[str, Fields] = {}
+        for index, case in enumerate(given):
+            if record := matches.get(index):
+                key = record.case.key
+                edits[key] = self._edit_of(record, case, fill) | ({} if record.listed else {"listed": True})
+                stays = (fill or "size" not in seen[index]) and record.case.slide.exists()
+                found[key] = {} if stays else seen[index] | {"slide": case.slide, "displaced": None}
+            else:
+                edits[_free_key(case, taken)] = fields_of(vars(case)) | seen[index] | {"listed": True}
+        keys = list(edits)
+        for key, record in records.items():
+            if record.listed and key not in edits and record.case.slide in places:
+                progress.emit(
+                    Note(f"{record.case.slide} holds another image than before, which is a new case.")
+                )
+                edits[key] = {"listed": None}
+        self._move(found, progress)
+        self._write(TABLE, edits)
+        now = self.records
+        kept = [] if fill else tables.kept(given, [now[key].case for key in keys])
+        for text in (*tables.told(edits, records), *kept):
+            progress.emit(Note(text))
+        return keys
+
+    def _clinical_edits(self, path: PathLike, patient: str | None, progress: Progress) -> dict[str, Fields]:
+        records = self.records
+        edits = tables.clinical_edits(
+            [each for each in records.values() if each.listed], path, patient, progress
+        )
+        for text in tables.told(edits, records):
+            progress.emit(Note(text))
+        return edits
+
+    def _edit_of(self, record: Record, case: Case, fill: bool) -> Fields:
+        if fill:
+            return tables.filling_edit(case, record)
+        given = [edit for edit in record.edits if edit.kind == TABLE]
+        earlier = found_fields(self._journal, given, record.case.key)
+        return tables.with_corrections(tables.table_edit(case, record, earlier), record)
+
+    def _as_stored(self, case: Case) -> Case:
+        stored = with_files(case, Path.resolve)
+        name = "" if case.name == str(case.slide) == str(stored.slide) else case.name
+        return replace(stored, name=name, roi=self._kept("roi", case.roi), mask=self._kept("mask", case.mask))
+
+    def _kept(self, name: str, value: Any) -> Any:
+        """Return a field's value as it is stored."""
+        return Path(value).resolve() if value and is_file(name) else value
+
+    def _copied(self, content: bytes, name: str) -> Path:
+        path = self.path / REGIONS / f"{digest(np.frombuffer(content, np.uint8))[:8]}-{name}"
+        if not path.exists():
+            with atomic_file(path) as draft:
+                draft.write_bytes(content)
+        return path
+
+
+def with_correction(case: Case, record: Record | None) -> Case:
+    label = record.correction_for(case) if record else None
+    if label and folded(label) != folded(case.label or ""):
+        original = case.original if case.corrected else case.label
+        return replace(case, label=label, corrected=True, original=original)
     return case
+
+
+def _known_elsewhere(case: Case) -> Fields:
+    """A case from another folder brings its fingerprint along, even if its slide is not here."""
+    return {"fingerprint": case.fingerprint} if case.fingerprint and not case.slide.exists() else {}
+
+
+def _free_key(case: Case, taken: set[str]) -> str:
+    wanted = case.key or result_key(case.slide)
+    key = next(key for key in chain([wanted], (f"{wanted}-{n}" for n in count(2))) if key not in taken)
+    taken.add(key)
+    return key

@@ -22,18 +22,26 @@ def gather(
     *,
     need_slides: bool = True,
 ) -> list[Case]:
-    """As `cohort.inputs.gather`. A study gives its cases with their corrected labels and tissue."""
+    """As `cohort.inputs.gather`. A study gives its cases with their corrected labels and tissue.
+
+    The `choices` and `mpp` count for this run, and change nothing in the study.
+    """
     given = list(map(Path, paths))
     others = [path for path in given if not is_study(path)]
     cases = []
     for path in filter(is_study, given):
-        study = StudyCases(path)
-        if not (own := study.cases):
-            raise InputError(f"The study {path} has no slides yet.")
-        own = [case if case.mpp else replace(case, mpp=mpp) for case in own]
-        if choices and choices != Choices():
-            own = inputs.with_choices(own, choices, progress or Progress(), ask=False)
-        cases += study.reviewed(own)
+        cases += _of_study(StudyCases(path), mpp, choices or Choices(), progress or Progress())
     known = {case.slide for case in cases}
     rest = inputs.gather(others, mpp, choices, progress, need_slides=need_slides) if others else []
     return cases + [case for case in rest if not known or case.slide.resolve() not in known]
+
+
+def _of_study(study: StudyCases, mpp: float | None, choices: Choices, progress: Progress) -> list[Case]:
+    study.follow_files(progress=progress)
+    if not (cases := study.cases):
+        raise InputError(f"The study {study.path} has no slides yet.")
+    if choices.clinical is not None:
+        cases = study.with_clinical(choices.clinical, choices.patient, progress)
+    if (columns := replace(choices, clinical=None)) != Choices():
+        cases = inputs.with_choices(cases, columns, progress, ask=False)
+    return study.reviewed(replace(case, mpp=mpp) if mpp and not case.mpp else case for case in cases)

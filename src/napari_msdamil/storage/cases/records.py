@@ -1,99 +1,169 @@
-"""`Record`: a case as a folder keeps it, and the file cases.json."""
+"""`Record`: a case as its edits leave it, and how a `Case` maps to the fields of an edit."""
 
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.files import atomic_file
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.cohort.columns import candidates
+from napari_msdamil.cohort.names import folded
+from napari_msdamil.core.keys import digest
+from napari_msdamil.storage.cases.journal import Edit, Fields, Journal, field, fields_after, fields_of_kind
+from napari_msdamil.storage.layout import TISSUE
 from napari_msdamil.storage.places import found_path, found_slide, stored_path
-from napari_msdamil.storage.results.result import result_key
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
-FILE = "cases.json"
-TISSUE = "tissue"
-BLANK = vars(Case(Path())) | {"slide": None, "name": ""}
-FILES = tuple(each.name for each in fields(Case) if each.type in (Path, Path | None))
-"""The fields of a case that name one file."""
+FILES = ("slide", "roi", "mask", "features")
+VALUES = (*FILES, "name", "label", "patient", "site", "mpp", "event", "split", "original")
+FLAGS = ("guessed", "corrected")
+MAPPINGS = {"column": "columns", "role": "roles", "ihc": "ihc"}
+"""Each item of these attributes is a field of its own, so two people can edit two cells of a row."""
+IHC = field("ihc", "")
+_CASE = TypeAdapter(Case)
 
 
 @dataclass(frozen=True)
 class Record:
-    """A case that is not `listed` was removed, or its file was replaced. Its facts wait for its return.
+    """`fields` has the case's own, and these.
 
-    `version` is the state of the slide's file when its fingerprint was taken, `sections` has the fingerprint
-    of each marker's slide, and `former` the slide's fingerprint in format 1. `tissue_time` is when the folder
-    last took the slide's tissue correction over. Until it first has, the user's data folder counts.
+    `listed` is gone if the case was removed, and `displaced` says that its file holds another image.
+    `version` and `size` are
+    the state of the slide's file when its fingerprint was taken. `former` is its fingerprint in format 1,
+    `section` that of each marker's slide, and each `alias` that of one of its files of features.
+    `tissue_time` is when the folder last took its tissue correction over. Until then the user's own counts.
+    `final` is, for each column, the label as corrected in review.
     """
 
     case: Case
-    listed: bool = True
-    version: str = ""
-    sections: dict[str, str] = field(default_factory=dict)
-    former: str = ""
-    tissue_time: float = 0.0
+    fields: Fields
+    edits: Sequence[Edit]
+
+    @property
+    def listed(self) -> bool:
+        return "listed" in self.fields
+
+    @property
+    def identities(self) -> set[str]:
+        """Everything by which a model's record of its training may know the case."""
+        known = {self.case.fingerprint, self.fields.get("former", ""), digest("case", self.case.key)}
+        return {*known, *fields_of_kind(self.fields, "alias")} - {""}
+
+    def is_like(self, other: "Record | None") -> bool:
+        """Whether the two differ at most in reviews, strokes and what was seen of their files."""
+        if other is None or (self.listed, "displaced" in self.fields) != (
+            other.listed,
+            "displaced" in other.fields,
+        ):
+            return False
+        return not changes_to(self.case, vars(other.case))
+
+    def column_for(self, case: Case) -> str:
+        """Return the column that reviews of this case are about, when it has the label of `case`."""
+        header = case.roles.get("label", "")
+        own = self.case.roles.get("label", "")
+        if "label" not in case.roles or (not own and candidates("label", [header])):
+            header = own  # one of the two came without a table
+        return folded(header)
+
+    def correction_for(self, case: Case) -> str | None:
+        """A table that was edited after the review is the later edit, and wins."""
+        header = case.roles.get("label", "")
+        cell = case.columns.get(header, "")
+        if cell and cell != self.case.columns.get(header, cell):
+            return None
+        return self.fields.get(field("final", self.column_for(case)))
 
 
-_CASES = TypeAdapter(list[Case])
-_RECORDS = TypeAdapter(list[Record])
+def read_record(journal: Journal, key: str) -> Record | None:
+    """Return None for a case whose first edit has not arrived yet from another computer."""
+    edits = tuple(journal.edits[key])
+    fields = found_fields(journal, edits, key)
+    if "slide" not in fields:
+        return None
+    for name in (key, fields.get("fingerprint", "none")):  # these become the names of files
+        if name.startswith(".") or os.path.basename(name) != name:  # noqa: PTH119, it is faster
+            raise ValueError(f"{name!r} cannot be the name of a file")
+    corrections = journal.folder / TISSUE if "tissue_time" in fields else None
+    return Record(as_read(case_of(key, fields, corrections), journal.folder), fields, edits)
 
 
-def read_records(folder: Path) -> tuple[list[Record], int]:
-    """Return the records in a folder's cases.json, and its format."""
-    with reading(path := folder / FILE, "list of cases", " Remove it, and add the slides again."):
-        facts = read_json(path)
-        check_format(facts["format"], path, RESULTS_FORMAT)
-        if facts["format"] == 1:
-            cases = _CASES.validate_python(facts["cases"])
-            return [Record(replace(case, key=result_key(case.slide))) for case in cases], 1
-        find = partial(found_path, folder=folder, written_in=facts["folder"])
-        corrections = folder / TISSUE
-        for row in facts["cases"]:
-            _check_names(row["case"])
-            slide = found_slide(row["case"].pop("slide"), folder, facts["folder"])
-            row["case"] = _with_files(row["case"], find) | {"slide": slide}
-            row["case"]["corrections"] = corrections if row.get("tissue_time") else None
-        return _RECORDS.validate_python(facts["cases"]), facts["format"]
+def found_fields(journal: Journal, edits: Sequence[Edit], key: str) -> Fields:
+    """As `fields_after`, with each file's place on this computer."""
+    fields = fields_after(edits, key)
+    for name in filter(is_file, fields):
+        written_in = next(edit.folder for edit in reversed(edits) if name in edit.cases[key])
+        find = found_slide if name == "slide" else found_path
+        place = find(fields[name], journal.folder, written_in)
+        if len(journal.folders) > 1 and not place.exists():  # it moved along at first, and later stayed
+            others = (found_path(fields[name], journal.folder, each) for each in journal.folders)
+            place = next(filter(Path.exists, others), place)
+        fields[name] = place
+    return fields
 
 
-def write_records(folder: Path, records: Sequence[Record]) -> None:
-    """Write one record to a line, with only the values that it has."""
-    store = partial(stored_path, folder=folder)
+def stored_fields(fields: Fields, folder: Path) -> Fields:
+    """The reverse of `found_fields`."""
+    return {
+        name: stored_path(value, folder) if isinstance(value, Path) else value
+        for name, value in fields.items()
+    }
 
-    def line(record: Record) -> str:
-        case = {name: value for name, value in vars(record.case).items() if value != BLANK[name]}
-        case.pop("corrections", None)
-        if case["name"] == str(record.case.slide):
-            del case["name"]
-        rest = {name: value for name, value in vars(record).items() if value or name == "listed"}
-        return json.dumps(rest | {"case": _with_files(case, store)}, default=dict)
 
-    head = f'"format": {RESULTS_FORMAT}, "folder": {json.dumps(str(folder))}'
-    rows = ",\n".join(map(line, records))
-    with atomic_file(folder / FILE) as draft:
-        draft.write_text(f'{{{head}, "cases": [\n{rows}\n]}}\n', encoding="utf-8")
+def is_file(name: str) -> bool:
+    return name in FILES or name.startswith(IHC)
+
+
+def lacks_column(name: str) -> bool:
+    """Whether this is a reviewed label of a case whose own label came from no column."""
+    return name.endswith("\t") and name.startswith(("final", "settled", "opinion", "blind"))
+
+
+def case_of(key: str, fields: Fields, corrections: Path | None = None) -> Case:
+    facts: dict[str, Any] = {"key": key, "corrections": corrections, "columns": {}, "roles": {}, "ihc": {}}
+    for name, value in fields.items():
+        kind, is_item, item = name.partition("\t")
+        if is_item and kind in MAPPINGS and value is not None:
+            facts[MAPPINGS[kind]][item] = value
+        elif value is not None and (name in VALUES or name in FLAGS or name == "fingerprint"):
+            facts[name] = value
+    return _CASE.validate_python(facts)
+
+
+def fields_of(facts: Mapping[str, Any]) -> Fields:
+    """Return the fields of a case, given as its `vars`. A name that is only its path is none."""
+    fields = {name: facts[name] for name in VALUES} | {name: facts[name] or None for name in FLAGS}
+    for kind, attribute in MAPPINGS.items():
+        fields |= {field(kind, item): value for item, value in facts[attribute].items()}
+    if facts["name"] == str(facts["slide"]):
+        fields["name"] = None
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_read(case: Case, folder: Path) -> Case:
+    """Mark a new `Case` object as what `folder` gave out."""
+    object.__setattr__(case, "as_read", vars(case) | {"as_read": None, "folder": folder})
+    return case
+
+
+def edited(record: Record, changes: Fields) -> Case:
+    """Return a record's case with these changes, which are not stored."""
+    if not changes:
+        return record.case
+    case = case_of(record.case.key, record.fields | changes, record.case.corrections)
+    return replace(case, as_read=record.case.as_read)
+
+
+def changes_to(case: Case, base: Mapping[str, Any]) -> Fields:
+    """Return the fields in which a case differs from the `vars` of another."""
+    old = fields_of(base)
+    new = fields_of(vars(case))
+    return {name: new.get(name) for name in old | new if new.get(name) != old.get(name)}
 
 
 def with_files(case: Case, change: Callable[[Path], Path]) -> Case:
     """Return the case with `change` applied to each file that it names."""
-    return replace(case, **_with_files(vars(case), change))
-
-
-def _check_names(case: Mapping[str, Any]) -> None:
-    """These become the names of files, so they must not lead out of the folder."""
-    for name in (case["key"], case.get("fingerprint", "none")):
-        if not name or name.startswith(".") or os.path.basename(name) != name:  # noqa: PTH119, it is faster
-            raise ValueError(f"{name!r} cannot be the name of a file")
-
-
-def _with_files(case: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    files = {name: change(case[name]) for name in FILES if case.get(name)}
-    sections = {marker: change(file) for marker, file in case.get("ihc", {}).items()}
-    return {**case, **files, "ihc": sections}
+    files: dict[str, Any] = {name: change(Path(file)) for name in FILES if (file := getattr(case, name))}
+    return replace(case, ihc={marker: change(Path(file)) for marker, file in case.ihc.items()}, **files)

@@ -1,28 +1,36 @@
 """`ResultsFolder`: the owner of a folder of results. Its tables are views of what it holds."""
 
-from collections.abc import Iterable, Iterator
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from functools import cache, lru_cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
-from napari_msdamil.core.files import PathLike, recover
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.files import PathLike, atomic_file, patiently, recover
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.core.untrusted import read_json
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.corrections import Correction
-from napari_msdamil.slides.identity import is_former
+from napari_msdamil.slides.identity import LENGTH, file_state
 from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.cases.migration import listed_failures
+from napari_msdamil.storage.cases.legacy import listed_failures
+from napari_msdamil.storage.cases.records import Record
 from napari_msdamil.storage.cases.study import cases_in
-from napari_msdamil.storage.layout import RESULTS, is_study
+from napari_msdamil.storage.cases.training import Training
+from napari_msdamil.storage.layout import MODEL_FILE, MODELS, RESULTS, is_study
 from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.results.agreement import load_agreements
-from napari_msdamil.storage.results.entry import WAITING, Entry, patient_table, prediction_table
+from napari_msdamil.storage.results.entry import WAITING, Entry, patient_table, prediction_table, with_reviews
 from napari_msdamil.storage.results.failures import failure_of, failures_in, note_failure
 from napari_msdamil.storage.results.result import (
     SUFFIX,
@@ -31,8 +39,12 @@ from napari_msdamil.storage.results.result import (
     load_result,
     load_scores,
     result_keys,
+    results_in,
 )
 from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, model_name, write_table
+
+TRAINING = "training"
+KEPT = ("fold", "known_as")
 
 
 class ResultsFolder:
@@ -62,32 +74,84 @@ class ResultsFolder:
 
     def entries(self, progress: Progress | None = None) -> list[Entry]:
         """Return each case with its score, its review and its agreement with IHC. No map is read."""
-        reviews = self.cohort.reviews
-        return [
-            replace(entry, review=reviews[key].about(entry.case))
-            if (key := entry.case.fingerprint) in reviews
-            else entry
-            for entry in self._scores(progress or Progress())
-        ]
+        progress = progress or Progress()
+        if not self.path.is_dir() and self.cohort.path == self.path:
+            raise InputError(f"{self.path}: there is no such folder of results.")
+        records = self.cohort.records
+        cases = [record.case for record in records.values() if record.listed]
+        present = set(result_keys(self.path))
+        cases += [Case(self.path / f"{key}{SUFFIX}", key=key) for key in sorted(present - records.keys())]
+        failures = self.failures()
+        score = partial(self._score, own=self.own_model, training=cache(self.training))
+        progress.start("Reading results", len(cases))
+        entries = []
+        figures: dict[str, dict[str, Any]] = {}
+        for case in cases:
+            entry = score(case, case.key in present, failures.get(case.key))
+            if result := entry.result:  # one copy of a model's figures serves all its results
+                result.held_out = figures.setdefault(result.model, result.held_out)
+            entries.append(with_reviews(entry, records.get(case.key)))
+            progress.advance()
+        return entries
 
     def entry(self, case: Case) -> Entry:
         """Return one case's entry as it is on disk now."""
-        recover(self.path_of(case))
-        entry = self._score(case, self.path_of(case).exists(), self.failure_of(case))
-        review = self.cohort.review(entry.case) if case.fingerprint else None
-        return replace(entry, review=review if review and review.time else None)
+        recover(path := self.path_of(case))
+        training = partial(self.training, patient=case)
+        entry = self._score(case, path.exists(), self.failure_of(case), self.own_model, training)
+        return with_reviews(entry, self.cohort.records.get(case.key))
 
     def load(self, case: Case) -> Result:
         """Return the case's result with its maps. It opens the slide where the case now has it."""
-        return _placed(load_result(self.path_of(case)), case)
+        result = _placed(load_result(self.path_of(case)), case)
+        return self.training(result.model, case).checked(result, case)
+
+    def training(self, model: str, patient: Case | None = None) -> Training:
+        """Return how the cases, or those of one case's patient, stand to the model with this fingerprint."""
+        facts = self._model_facts()
+        if facts.get("fingerprint") != model:
+            facts = _training_in(self.path / TRAINING / f"{digest(model)}.json")
+        records: Iterable[Record] = self.cohort.records.values()
+        if patient:
+            own = patient_key(patient)
+            records = [
+                each for each in records if patient_key(each.case) == own or each.case.key == patient.key
+            ]
+        return Training(facts.get("training", {}), records)
+
+    @property
+    def own_model(self) -> str | None:
+        """In a study, the fingerprint of the model of the same name. Only its results count."""
+        return self._model_facts().get("fingerprint")
+
+    def prepare_for(self, model: str, training: Mapping[str, Mapping[str, Any]]) -> None:
+        """Keep a model's folds beside its results, by which they are checked when patient IDs change."""
+        if not (path := self.path / TRAINING / f"{digest(model)}.json").exists():
+            folds = {
+                slide: {name: item[name] for name in KEPT if name in item} for slide, item in training.items()
+            }
+            with atomic_file(path) as draft:
+                draft.write_text(json.dumps({"training": folds}))
+
+    def set_others_aside(self, model: str, progress: Progress) -> None:
+        """In a study, move aside the results of an earlier model that had this one's folder."""
+        if (own := self.own_model) is None:
+            return
+        if own != model:
+            raise InputError(f"{self.path} is for the study's model of that name. Choose another folder.")
+        if self.models() - {own}:
+            names = (self.path.with_name(f"{self.path.name}-earlier-{number}") for number in count(1))
+            (aside := next(each for each in names if not each.exists())).mkdir()
+            others = [each for each in results_in(self.path) if _model_of(each) not in ("", own)]
+            for each in filter(Path.exists, (self.path / PREDICTIONS, self.path / PATIENTS, *others)):
+                patiently(each.rename, aside / each.name)
+            if (self.path / TRAINING).is_dir():
+                shutil.copytree(self.path / TRAINING, aside / TRAINING)
+            progress.emit(Note(f"The results of an earlier model of this name are now in {aside}."))
 
     def models(self) -> set[str]:
         """Return the fingerprints of the models whose results are here."""
-        models = set()
-        for key in result_keys(self.path):
-            with suppress(InputError):
-                models.add(load_scores(self.path / f"{key}{SUFFIX}", follow=False).model)
-        return models - {""}
+        return set(map(_model_of, results_in(self.path))) - {""}
 
     def failure_of(self, case: Case) -> str | None:
         return self.failures().get(case.key) if self.cohort.is_format_1 else failure_of(self.path, case.key)
@@ -127,9 +191,12 @@ class ResultsFolder:
         return sole_writer(self.path, progress or Progress())
 
     def add(self, cases: Iterable[Case], progress: Progress | None = None) -> list[Case]:
-        """Record the cases, and return them as they are then known: see `CaseFolder.add`."""
+        """Return the cases that a run works on. Those that are not from `cohort` are added to it."""
         self.path.mkdir(parents=True, exist_ok=True)
-        return self.cohort.add(cases, progress)
+        cases = list(cases)
+        added = iter(self.cohort.add([case for case in cases if not self.cohort.gave(case)], progress))
+        own = iter(self.cohort.current([case for case in cases if self.cohort.gave(case)], progress))
+        return [next(own if self.cohort.gave(case) else added) for case in cases]
 
     def earlier(self, case: Case, *, overwrite: bool = False) -> Result | None:
         """Return the result that a run would replace.
@@ -166,29 +233,21 @@ class ResultsFolder:
         write_table(patient_table(entries, task), self.path / PATIENTS)
 
     def _attempted(self) -> list[Entry]:
-        return [each for each in self._scores(Progress()) if each.status != WAITING]
+        return [each for each in self.entries() if each.status != WAITING]
 
-    def _scores(self, progress: Progress) -> list[Entry]:
-        if not self.path.is_dir() and self.cohort.path == self.path:
-            raise InputError(f"{self.path}: there is no such folder of results.")
-        records = self.cohort.records
-        cases = [record.case for record in records if record.listed]
-        present = set(result_keys(self.path))
-        unknown = sorted(present - {record.case.key for record in records})
-        cases += [Case(self.path / f"{key}{SUFFIX}", key=key) for key in unknown]
-        failures = self.failures()
-        progress.start("Reading results", len(cases))
-        entries = []
-        figures: dict[str, dict[str, Any]] = {}
-        for case in cases:
-            entries.append(self._score(case, case.key in present, failures.get(case.key)))
-            if result := entries[-1].result:  # one copy of a model's figures serves all its results
-                result.held_out = figures.setdefault(result.model, result.held_out)
-            progress.advance()
-        return entries
+    def _model_facts(self) -> dict[str, Any]:
+        in_study = self.cohort.path != self.path
+        return _training_in(self.cohort.path / MODELS / self.path.name / MODEL_FILE) if in_study else {}
 
-    def _score(self, case: Case, is_present: bool, failure: str | None) -> Entry:
-        """A result from segmenting alone counts as none, as does that of a file that was replaced."""
+    def _score(
+        self,
+        case: Case,
+        is_present: bool,
+        failure: str | None,
+        own: str | None,
+        training: Callable[[str], Training],
+    ) -> Entry:
+        """A result from segmenting alone counts as none, as does that of another image or model."""
         folder = self.path_of(case)
         if failure or not is_present:
             return Entry(case, folder, status=failure or WAITING)
@@ -196,10 +255,29 @@ class ResultsFolder:
             result = _placed(load_scores(folder, follow=False), case)
         except InputError as error:
             return Entry(case, folder, status=str(error))
-        is_stale = case.fingerprint not in ("", result.fingerprint) and not is_former(case.fingerprint)
-        if is_stale or not result.probabilities:
+        images = {each for each in (case.fingerprint, result.fingerprint) if len(each) == LENGTH}
+        if len(images) > 1 or own not in (None, result.model) or not result.probabilities:
             return Entry(case, folder)
+        result = training(result.model).checked(result, case)
         return Entry(result.task.labelled(case), folder, result, OK, ihc=load_agreements(folder))
+
+
+def _model_of(result: Path) -> str:
+    with suppress(InputError):
+        return load_scores(result, follow=False).model
+    return ""
+
+
+def _training_in(path: Path) -> dict[str, Any]:
+    return _read_training(path, file_state(path))
+
+
+@lru_cache(maxsize=8)
+def _read_training(path: Path, state: str) -> dict[str, Any]:
+    """Return the `training` and any `fingerprint` in a file. A model's damage is reported when it is used."""
+    with suppress(OSError, ValueError):
+        return {name: each for name, each in read_json(path).items() if name in ("training", "fingerprint")}
+    return {}
 
 
 def _placed(result: Result, case: Case) -> Result:

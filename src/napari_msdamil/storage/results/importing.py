@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError, SlideError
@@ -11,10 +12,9 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.core.untrusted import check_folder
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide
-from napari_msdamil.storage.cases.matching import moved
 from napari_msdamil.storage.results.alignment import PREFIX, copy_alignments
 from napari_msdamil.storage.results.entry import Entry
-from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.results.folder import TRAINING, ResultsFolder
 from napari_msdamil.storage.results.result import change_fingerprint, is_result
 
 
@@ -29,7 +29,7 @@ def may_copy(source: ResultsFolder, target: ResultsFolder) -> bool:
 
 
 def copy_results(source: ResultsFolder, target: ResultsFolder, progress: Progress) -> None:
-    """The facts that the study has of a slide stay, and two reviews of it are joined."""
+    """The facts that the study has of a slide stay, and each reader's two reviews of it are joined."""
     entries = [entry for entry in source.entries() if entry.case.slide != entry.folder]
     failures = source.failures()
     by_name = {case.slide.name: case for case in target.cohort.cases}
@@ -38,11 +38,14 @@ def copy_results(source: ResultsFolder, target: ResultsFolder, progress: Progres
         cases = target.cohort.add(given, progress, fill=True)
         for (entry, case), _ in progress.parts("Copying results", list(zip(entries, cases, strict=True))):
             try:
-                _copy(entry, case, target)
+                _copy(entry, case, source, target)
             except InputError as error:
                 progress.emit(Note(f"Not copied: {error}"))
             if reason := failures.get(entry.case.key):
                 target.note(case, Failure(reason))
+        if (source.path / TRAINING).is_dir():
+            check_folder(source.path / TRAINING)
+            shutil.copytree(source.path / TRAINING, target.path / TRAINING, dirs_exist_ok=True)
         target.write_predictions()
 
 
@@ -51,18 +54,17 @@ def _found(case: Case, namesake: Case | None) -> Case:
     if namesake and is_former(case.fingerprint) and not case.slide.exists():
         with suppress(SlideError):
             if namesake.open_slide().is_known_as(case.fingerprint):
-                return moved(case, namesake.slide)
+                return replace(case, slide=namesake.slide)
     return case
 
 
-def _copy(entry: Entry, case: Case, target: ResultsFolder) -> None:
+def _copy(entry: Entry, case: Case, source: ResultsFolder, target: ResultsFolder) -> None:
     slide: Slide | None = None
     if entry.case.fingerprint not in ("", case.fingerprint):
         slide = case.open_slide()
         if not slide.is_known_as(entry.case.fingerprint):
             raise InputError(f"{case.slide} has changed since its result was made.")
-    if review := entry.review:
-        target.cohort.join_review(case, review)
+    target.cohort.join_reviews(case, source.cohort.record(entry.case))
     if not is_result(entry.folder):
         return
     check_folder(entry.folder)

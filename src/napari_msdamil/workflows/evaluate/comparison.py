@@ -12,6 +12,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.evaluation.experiment import AREA
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
@@ -25,6 +26,7 @@ from napari_msdamil.evaluation.metrics.summary import (
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.tasks import Task
+from napari_msdamil.storage.cases.training import Training
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -33,6 +35,9 @@ from napari_msdamil.workflows.evaluate.baseline import area_answers_by_fold
 
 SEED = 0
 BASELINE_FOLDS = 5
+INTERNAL = "Within the training cohort."
+EXTERNAL = "Outside the training cohort."
+UNCHECKED = "Not known to be held out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,8 @@ class ModelComparison:
     """`figures` has each model's metrics, and those of tissue area alone, as metrics.json has them.
 
     `differences[a, b]` has a's less b's. `answers` has each model's answer for each of `cases`.
+    These are the patients of the models' folds. `external` compares the models on the patients outside their
+    training cohort. A study that has only such patients has them here, as `group` says.
     """
 
     cases: list[Case]
@@ -48,6 +55,8 @@ class ModelComparison:
     figures: dict[str, dict[str, Any]]
     differences: dict[tuple[str, str], dict[str, Any]]
     notes: list[str]
+    group: str = INTERNAL
+    external: "ModelComparison | None" = None
 
     @property
     def metrics(self) -> list[str]:
@@ -62,7 +71,8 @@ class ModelComparison:
 
     @property
     def heading(self) -> str:
-        return heading(next(iter(self.figures.values())))
+        counts = heading(next(iter(self.figures.values())))
+        return f"{self.group} {counts.replace('held-out ', '') if self.group == UNCHECKED else counts}"
 
     def table(self) -> Table:
         rows = [
@@ -102,7 +112,8 @@ class ModelComparison:
         ]
         title = "Paired differences. An interval that holds 0 shows no difference."
         pairs = Table(title, "", ["Model", "Minus", TITLES[self.metrics[0]], "Slides that differ"], rows)
-        return "\n\n".join([self.table().text(), *([pairs.text()] if rows else []), *self.notes])
+        own = [self.table().text(), *([pairs.text()] if rows else []), *self.notes]
+        return "\n\n".join([*own, *([self.external.summary()] if self.external else [])])
 
     def _read(self, name: str, at: int) -> tuple[Task, np.ndarray]:
         *probabilities, cutoff = self.answers[name][at].tolist()
@@ -115,12 +126,13 @@ def compare_models(
 ) -> ModelComparison:
     """Compare a study's models on the same patients, with paired differences and the tissue-area baseline.
 
-    A slide counts if every model has an answer for it from networks that never saw its patient.
+    A slide counts if every model has an answer for it from networks that never saw its patient, by
+    today's IDs. Patients of the folds and patients outside the training cohort are never pooled.
 
     Args:
         study: A study, or its folder.
         models: The models' names; by default all, the newest first. Those that predict something else than
-            the first are left out.
+            the first are left out, and by default so are those whose folds share patients.
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
@@ -135,71 +147,119 @@ def compare_models(
     if others := [each.name for each in entrants if not first.task.asks_the_same(each.task)]:
         notes.append(f"Left out, as they do not ask what {first.name} does: {', '.join(others)}.")
     entrants = [each for each in entrants if each.name not in others]
-    tasks = {each.name: each.task for each in entrants}
+    for each in entrants:
+        if count := each.training.split_patients:
+            notes.append(
+                f"By today's IDs, patients in several folds of {each.name}: {count}. Train it again."
+            )
+    sound = [each for each in entrants if not each.training.split_patients]
+    entrants = sound if sound and not models else entrants
     if drafts := [each.name for each in entrants if each.facts.resolved().draft]:
         notes.append(f"Drafts, trained and scored on a small sample of each slide: {', '.join(drafts)}.")
 
     reviewed = study.reviewed(map(first.task.labelled, study.cases))
     labelled = [case for case in reviewed if first.task.target(case) is not None]
     answers = {each.name: each.answers(labelled, progress) for each in entrants}
-    common = np.all([scored(each) for each in answers.values()], axis=0)
-    if not common.any():
-        raise InputError(f"No labelled slide has a held-out answer of each of {', '.join(tasks)}.")
+    if not (answering := [each for each in entrants if scored(answers[each.name]).any()]):
+        raise InputError(
+            " ".join([f"No labelled slide has a held-out answer of {', '.join(answers)}.", *notes])
+        )
+    if silent := [each.name for each in entrants if each not in answering]:
+        notes.append(f"Left out, as they have no held-out answer: {', '.join(silent)}.")
+    common = np.all([scored(answers[each.name]) for each in answering], axis=0)
+    inside = np.array([[bool(each.training.folds_of(case)) for case in labelled] for each in answering])
+    groups = {INTERNAL: common & inside.all(axis=0), EXTERNAL: common & ~inside.any(axis=0)}
     if lacking := np.count_nonzero(~common):
         notes.append(f"Labelled slides that lack some model's held-out answer, left out for all: {lacking}.")
-    cases = list(compress(labelled, common))
-    answers = {name: each[common] for name, each in answers.items()}
-
-    try:
-        answers[AREA] = _baseline(first.task, cases, _areas(entrants, cases, progress))
-        tasks[AREA] = first.task
-    except InputError as error:
-        notes.append(f"There is no row for tissue area alone. {error}")
-    return _measured(cases, tasks, answers, notes, progress)
+    if mixed := np.count_nonzero(common & inside.any(axis=0) & ~inside.all(axis=0)):
+        notes.append(f"Slides in the training cohort of only some of the models, left out for all: {mixed}.")
+    compared = [
+        _compared(
+            answering,
+            list(compress(labelled, rows)),
+            {n: a[rows] for n, a in answers.items()},
+            group,
+            progress,
+        )
+        for group, rows in groups.items()
+        if rows.any()
+    ]
+    if not compared:
+        names = ", ".join(each.name for each in answering)
+        raise InputError(" ".join([f"No labelled slide has a held-out answer of each of {names}.", *notes]))
+    main, *external = compared
+    return replace(main, notes=notes + main.notes, external=next(iter(external), None))
 
 
 @dataclass(frozen=True, eq=False)
 class _Entrant:
-    """A model without its networks. `training` is by the fingerprints that the study's slides have now."""
+    """A model without its networks."""
 
     name: str
     facts: ModelFacts
     task: Task
-    training: dict[str, dict[str, Any]]
+    training: Training
     results: ResultsFolder
 
     @classmethod
     def read(cls, study: Study, name: str) -> Self:
-        present = {record.former: record.case.fingerprint for record in study.records}
         with opened_facts(study.model_folder(name)) as facts:
-            training = {present.get(key, key): each for key, each in facts.training.items()}
+            training = Training(facts.training, study.records.values())
             return cls(name, facts, facts.read_task(), training, study.results(name))
 
     def answers(self, cases: Sequence[Case], progress: Progress) -> np.ndarray:
         """A training slide has the answer of the fold that tested it, and any other that of its result."""
         answers = np.full((len(cases), len(self.task.outputs) + 1), np.nan)
+        has_others = any(case.key not in self.training.items for case in cases)
+        results = (
+            {each.case.key: each.result for each in self.results.entries(progress)} if has_others else {}
+        )
+        has_features = is_imported(self.facts.encoder["name"])
         for at, case in enumerate(cases):
-            progress.advance(0)
-            record = self.training.get(case.fingerprint)
-            result = None if record else self.results.entry(case).result
-            if record and "all" in record["probabilities"]:
-                task = self.task.of_fold(self.facts.cutoffs, record["fold"])
-                answers[at] = task.answer(record["probabilities"]["all"])
-            elif result and result.model == self.facts.fingerprint and not result.trained_on:
-                answers[at] = result.answer
+            if item := self.training.items.get(case.key):
+                if "all" in item["probabilities"] and len(self.training.folds_of(case)) == 1:
+                    task = self.task.of_fold(self.facts.cutoffs, item["fold"])
+                    answers[at] = task.answer(item["probabilities"]["all"])
+            elif (result := results.get(case.key)) and not result.trained_on:
+                is_unknown = has_features and self.training.may_have_seen(result)
+                answers[at] = np.nan if is_unknown else result.answer
         return answers
+
+
+def _compared(
+    entrants: Sequence[_Entrant],
+    cases: list[Case],
+    answers: dict[str, np.ndarray],
+    group: str,
+    progress: Progress,
+) -> ModelComparison:
+    tasks = {each.name: each.task for each in entrants}
+    answers = {name: answers[name] for name in tasks}
+    notes = []
+    if group == EXTERNAL and (unplaced := [each.name for each in entrants if each.training.unplaced]):
+        group = UNCHECKED
+        notes.append(
+            f"This study lacks training slides of {', '.join(unplaced)}, so it cannot tell whether these "
+            "patients were among them. To check, add the training table."
+        )
+    try:
+        answers[AREA] = _baseline(entrants[0].task, cases, _areas(entrants, cases, progress))
+        tasks[AREA] = entrants[0].task
+    except InputError as error:
+        notes.append(f"There is no row for tissue area alone. {error}")
+    return replace(_measured(cases, tasks, answers, notes, progress), group=group)
 
 
 def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progress) -> np.ndarray:
     """Only the slides whose area no model has recorded are opened, which needs torch."""
-    known = {key: item["area"] for each in entrants for key, item in each.training.items() if "area" in item}
+    items = (pair for each in entrants for pair in each.training.items.items())
+    known = {key: item["area"] for key, item in items if "area" in item}
     settings = entrants[0].facts.resolved()
-    unknown = [case for case in cases if case.fingerprint not in known]
-    for case, share in progress.parts("Measuring tissue", unknown):
+    for case, share in progress.parts("Measuring tissue", [case for case in cases if case.key not in known]):
         from napari_msdamil.workflows.survey import survey_case
 
-        known[case.fingerprint] = survey_case(settings, case, share).area
-    return np.array([known[case.fingerprint] for case in cases])
+        known[case.key] = survey_case(settings, case, share).area
+    return np.array([known[case.key] for case in cases])
 
 
 def _baseline(task: Task, cases: Sequence[Case], areas: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.storage.cases.training import Training, seen
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
@@ -22,7 +22,7 @@ from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, reading, tell_if_unused, with_their_files
-from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_in, held_out_model, seen
+from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_model, training_of
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.sources.pixels import CORRECTED
@@ -78,9 +78,9 @@ def predict_many(
     """
     progress = progress or Progress()
     model = reading(model, features, patch_side)
-    given = with_their_files(as_cases(inputs, settings=model.settings), model.settings)
+    given = with_their_files(as_cases(inputs, None, progress, model.settings), model.settings)
     tell_if_unused(given, model, progress)
-    folder = ResultsFolder(out)
+    folder = out if isinstance(out, ResultsFolder) else ResultsFolder(out)
     model.backbone()
 
     def finished(case: Case, outcome: Result | Failure) -> None:
@@ -88,24 +88,19 @@ def predict_many(
         progress.emit(Finished(case, folder.path_of(case), outcome))
 
     with folder.writing(progress):
+        folder.set_others_aside(model.fingerprint, progress)
         if not overwrite and folder.holds_others(model.fingerprint, model.task):
             raise InputError(f"{out} holds other predictions. Choose another folder, or pass --overwrite.")
         cases = folder.add(given, progress)
-        folds = held_out_in(model, cases, folder.cohort.records, progress)
+        training = training_of(model, cases, folder.cohort, progress)
+        folder.prepare_for(model.fingerprint, model.training)
         absent = {case.key for case in given if case.key and not (case.features or case.slide).exists()}
         with scheduled(scheduler, device, len(cases), progress) as scheduler:
             focus = None if scheduler else focus
-            job = _Job(model, folder, folds, absent, with_mask, out_of_fold, overwrite, focus, device)
+            job = _Job(model, folder, training, absent, with_mask, out_of_fold, overwrite, focus, device)
             outcomes = each_slide(
                 "Predicting", cases, job, progress, scheduler, out=folder.path, finished=finished
             )
-        scored = [
-            (case, each) for case, each in zip(cases, outcomes, strict=True) if isinstance(each, Result)
-        ]
-        if unread := {
-            case.key: each.fingerprint for case, each in scored if each.fingerprint != case.fingerprint
-        }:
-            folder.cohort.identify(unread)
         folder.write_predictions(model.fingerprint, model.task)
     rows = prediction_rows(distinctly_named(cases), outcomes, model.task)
     return rows.assign(model=model_name(model.fingerprint))
@@ -117,7 +112,7 @@ class _Job:
 
     model: Model
     folder: ResultsFolder
-    folds: dict[str, set[int]]
+    training: Training
     absent: set[str]
     with_mask: bool
     out_of_fold: bool
@@ -138,7 +133,7 @@ class _Job:
             return slim(standing)
         if self.with_mask and case.mask and mask is None:
             mask = read_mask(case.mask, source.slide, progress)
-        folds = self.folds.get(patient_key(case), set())
+        folds = self.training.folds_of(case)
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
         given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
         if old and (old.model, old.inputs) == (model.fingerprint, digest(source.content_key, given)):
@@ -154,7 +149,9 @@ class _Job:
             progress=progress,
         )
         if folds:
-            result = held_out(result, model, folds, source) if unseen else seen(result)
+            result = (
+                held_out(result, model, folds, self.training.items.get(case.key)) if unseen else seen(result)
+            )
         try:
             self.folder.save(
                 case, replace(self._with_mask_of(old, result), inputs=digest(source.content_key, given))

@@ -1,44 +1,47 @@
 """Answers for a model's own training patients, from the networks that never saw them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
-from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.slides.identity import is_former
-from napari_msdamil.storage.cases.records import Record
+from napari_msdamil.storage.cases.folder import CaseFolder
+from napari_msdamil.storage.cases.training import OUT_OF_FOLD, STORED, Training, marks_of, seen
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.workflows.sources.base import PatchSource
-
-OUT_OF_FOLD = "The model was trained on this patient, so this is the answer of fold {}, which never saw them."
-STORED = (
-    "The model was trained on this patient. The probabilities are those that fold {} gave in training, "
-    "but the maps come from the networks that were kept, which have seen the patient."
-)
-SEEN = "The model was trained on this patient, so the score says nothing about new patients."
+from napari_msdamil.workflows.survey import open_source
 
 
-def held_out_in(
-    model: Model, cases: Sequence[Case], records: Sequence[Record], progress: Progress
-) -> dict[str, set[int]]:
-    """Return, by `patient_key`, the folds that held out any of these patients' slides among `records`."""
-    patients = set(map(patient_key, cases))
-    theirs = [record for record in records if patient_key(record.case) in patients]
-    has_former = any(map(is_former, model.training))
-    folds = defaultdict(set)
-    for record, _ in progress.stages_only().parts("Finding training patients", theirs):
-        training = model.training.get(record.case.fingerprint) or model.training.get(record.former)
-        if has_former and not training and record.listed:
-            with suppress(SlideError):  # predicting reports it
-                training = record.case.open_slide().look_up(model.training)
-        if training:
-            folds[patient_key(record.case)].add(training["fold"])
-    return dict(folds)
+def training_of(model: Model, cases: Sequence[Case], cohort: CaseFolder, progress: Progress) -> Training:
+    """Find these patients' slides among the model's. The `cases` count with the patients that they state.
+
+    A model of imported features, or of format 1, may know a slide by a fingerprint that the folder has not
+    seen yet, so their files are looked at.
+    """
+    given = {case.key: case for case in cases}
+    if is_imported(model.settings.encoder) or any(map(is_former, model.training)):
+        marks = {mark: mark for slide, item in model.training.items() for mark in marks_of(slide, item)}
+        patients = set(map(patient_key, cases))
+        records = cohort.records
+        theirs = [given.get(key, record.case) for key, record in records.items()]
+        theirs = [case for case in theirs if patient_key(case) in patients]
+        found = {}
+        for case, _ in progress.stages_only().parts("Finding training patients", theirs):
+            with suppress(InputError):  # predicting reports it
+                source = open_source(case, model.settings)
+                known = {source.look_up(marks) or "", *source.fingerprints} & marks.keys()
+                found[case.key] = known - records[case.key].identities
+        cohort.identify(found)
+    return Training(
+        model.training,
+        (replace(each, case=given.get(key, each.case)) for key, each in cohort.records.items()),
+    )
 
 
 def held_out_model(model: Model, folds: set[int]) -> Model:
@@ -46,15 +49,13 @@ def held_out_model(model: Model, folds: set[int]) -> Model:
     return model.fold_models[min(*folds, len(model.folds) - 1)] if len(folds) == 1 else model
 
 
-def seen(result: Result) -> Result:
-    """Flag the answer of networks that were trained on the slide's patient."""
-    return result if result.trained_on else replace(result, trained_on=True, notes=[*result.notes, SEEN])
+def held_out(result: Result, model: Model, folds: set[int], item: Mapping[str, Any] | None) -> Result:
+    """Say how `result`, which is `held_out_model(model, folds)`'s, stands to the training of `model`.
 
-
-def held_out(result: Result, model: Model, folds: set[int], source: PatchSource) -> Result:
-    """Say how `result`, which is `held_out_model(model, folds)`'s, stands to the training of `model`."""
+    `item` is the slide's own in `model.training`.
+    """
     result = replace(result, model=model.fingerprint)
-    stored = (source.look_up(model.training) or {}).get("probabilities", {})
+    stored = item["probabilities"] if item else {}
     if len(folds) > 1 or (min(folds) >= len(model.folds) and not stored):
         return seen(result)
     note = OUT_OF_FOLD

@@ -1,7 +1,6 @@
 """Using a folder's reviews: corrected labels for a cohort, and training again with them."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +12,12 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.identity import is_former
-from napari_msdamil.storage.cases.folder import with_review
+from napari_msdamil.storage.cases.folder import with_correction
+from napari_msdamil.storage.cases.identify import match
+from napari_msdamil.storage.cases.journal import fields_of_kind
+from napari_msdamil.storage.cases.records import with_files
 from napari_msdamil.storage.cases.study import cases_in
+from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.review.folds import with_earlier_folds
@@ -37,27 +40,38 @@ def apply_reviews(
     progress = progress or Progress()
     cases = list(as_cases(cohort))
     folder = cases_in(results)
-    reviews = {key: review for key, review in folder.reviews.items() if review.corrected}
+    folder.follow_files()
+    records = [each for each in folder.records.values() if fields_of_kind(each.fields, "final")]
+    reviewed = {each.case.fingerprint or each.case.key: each for each in records}
     tissues = {path.stem for path in folder.corrections.glob("*.png")}
-    wanted = {key: key for key in (*reviews, *tissues)}
+    wanted = {key: key for key in (*reviewed, *tissues)}
     unmet = set(wanted)
+    placed = [replace(with_files(case, Path.resolve), fingerprint="") for case in cases]
+    by_name = match(placed, records)  # for those that have only features
     names = {case.slide.name for case in folder.cases if case.fingerprint in wanted}
     likely_first = sorted(range(len(cases)), key=lambda at: cases[at].slide.name not in names)
     for at, _ in progress.parts("Finding corrected slides", likely_first):
-        if (key := cases[at].fingerprint) not in wanted and unmet:
-            key = _looked_up(cases[at], wanted) or ""
-        unmet.discard(key)
-        if key in tissues:
-            cases[at] = replace(cases[at], corrections=folder.corrections)
-        cases[at] = with_review(cases[at], reviews.get(key))
-    for key in sorted(unmet & set(reviews)):
-        progress.emit(Note(f"The corrected slide {reviews[key].slide} is not in the cohort, or has changed."))
+        case = cases[at]
+        if (key := case.fingerprint) not in wanted and unmet:
+            key = _looked_up(case, wanted) or ""
+        record = reviewed.get(key)
+        if folder.gave(case):
+            record = folder.record(case)
+        elif at in by_name and not (by_name[at].case.fingerprint and case.slide.exists()):
+            record = by_name[at]
+        unmet -= {key, record.case.fingerprint or record.case.key} if record else {key}
+        case = replace(case, corrections=folder.corrections) if key in tissues else case
+        cases[at] = with_correction(case, record)
+    for key in sorted(unmet & set(reviewed)):
+        name = reviewed[key].case.slide.name
+        progress.emit(Note(f"The corrected slide {name} is not in the cohort, or has changed."))
     return unify(cases)
 
 
 def _on_folds_of(model: Model, cases: list[Case], settings: Settings, progress: Progress) -> list[Case]:
     """Return the cases with the splits that they had, unless the corrections leave those nothing to learn."""
-    kept = with_earlier_folds(cases, [_looked_up(case, model.training) for case in cases])
+    items = {mark: item for slide, item in model.training.items() for mark in marks_of(slide, item)}
+    kept = with_earlier_folds(cases, [items.get(case.identity) or _looked_up(case, items) for case in cases])
     labelled, task = checked(kept, replace(settings, one_slide_per_patient=True))
     try:
         task.folds(labelled, settings.folds, settings.seed)
@@ -94,9 +108,7 @@ def retrain(
     progress = progress or Progress()
     if cohort is None and Path(results).is_dir():
         folder = cases_in(results)
-        with suppress(PermissionError):  # takes over what the user has corrected since, and migrates
-            folder.add(folder.cases, progress)
-        cohort = folder.cases
+        cohort = folder.current(folder.cases, progress)
     before = load_model(model, options.get("encoder"))
     cases = apply_reviews([before.task.labelled(case) for case in as_cases(cohort or [])], results, progress)
     if not any(case.corrected for case in cases):
@@ -105,7 +117,8 @@ def retrain(
     if not {"folds", "seed", "split", "task"} & set(options):
         cases = _on_folds_of(before, cases, settings, progress)
     made = train(cases, settings, progress=progress, **options)
-    absent = set(before.training) - set(made.training)
+    present = {mark for slide, item in made.training.items() for mark in marks_of(slide, item)}
+    absent = {slide for slide, item in before.training.items() if present.isdisjoint(marks_of(slide, item))}
     if former := {key: key for key in absent if is_former(key)}:
         absent -= {_looked_up(case, former) for case in cases}
     if absent:
