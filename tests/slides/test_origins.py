@@ -84,3 +84,7 @@ def test_every_source_finds_the_same_tissue(tmp_path_factory, corner, tissue):
     for path in outline_files(folder, in_canvas, tissue[::-1].tolist(), slide.shape):
         for read in (msd.read_regions, msd.read_mask):
             np.testing.assert_allclose(box_of(read(path, slide)), truth, atol=0.01, err_msg=path.name)
+    geometry = {"type": "Polygon", "coordinates": [square(*in_canvas)]}
+    contour = {"type": "Feature", "geometry": geometry, "properties": {"tissue_id": 0}}
+    (path := folder / "trident.geojson").write_text(json.dumps([contour]))
+    np.testing.assert_allclose(box_of(msd.read_regions(path, slide)), truth, atol=0.01)

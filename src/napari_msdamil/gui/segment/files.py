@@ -7,6 +7,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import delete
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.job import load_torch
@@ -59,7 +60,7 @@ class SegmenterFiles(QWidget):
             segmenter.save(study.segmenter_path, overwrite=True)
             self._adopt(segmenter, "the study's")
         elif not study.is_read_only:
-            study.segmenter_path.unlink(missing_ok=True)
+            delete(study.segmenter_path)
         self.use(segmenter)
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:

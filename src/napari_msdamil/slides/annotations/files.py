@@ -53,7 +53,7 @@ def _outlines(path: Path) -> tuple[str, list[Annotation]]:
         _, content = unpacked(path, SUFFIXES, MOST_BYTES)
         if content[:100].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
             return xml_annotations(ElementTree.fromstring(content))
-        return "QuPath", list(geojson_annotations(json.loads(content)))
+        return geojson_annotations(json.loads(content))
     except DefusedXmlException as error:
         raise SlideError(f"{path}: it defines XML entities, which are never expanded.") from error
     except FAULTS as error:

@@ -1,4 +1,4 @@
-"""GeoJSON, as QuPath writes it."""
+"""GeoJSON, as QuPath and TRIDENT write it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,16 +12,20 @@ TILES = ("tile", "PathTileObject")
 Feature = dict[str, Any]
 
 
-def geojson_annotations(root: Any) -> Iterator[Annotation]:
-    """Detected cells are no outlines. Tiles are, if they and no annotation have the classes."""
+def geojson_annotations(root: Any) -> tuple[str, list[Annotation]]:
+    """Return the program that wrote the file, and its outlines. TRIDENT's have only a number of their tissue.
+
+    Detected cells are no outlines. Tiles are, unless some annotation has a class.
+    """
     features = list(_features(root))
     drawn = [each for each in features if _kind(each) not in DETECTIONS + TILES]
     if not any(map(_class_name, drawn)):
         drawn += [each for each in features if _kind(each) in TILES]
     if features and not drawn:
         raise ValueError("it holds only detections; export the annotations")
-    for feature in drawn:
-        yield from _outlines(feature.get("geometry") or [], _class_name(feature))
+    is_trident = all(list(each.get("properties") or {}) == ["tissue_id"] for each in drawn)
+    outlines = [own for each in drawn for own in _outlines(each.get("geometry") or [], _class_name(each))]
+    return "TRIDENT" if is_trident else "QuPath", outlines
 
 
 def _features(node: Any) -> Iterator[Feature]:
