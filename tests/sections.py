@@ -1,9 +1,13 @@
 """Synthetic IHC sections with a known warp, for tests and benchmarks."""
 
+import math
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from skimage.color import hed_from_rgb, rgb_from_hed
 
 from napari_msdamil.core.maps import STROMA, TUMOR, Map, blank_map
@@ -104,3 +108,42 @@ def marker_result(pair):
     attention = pair.marker.resample(blank_map(slide.extent, 64), average=True)
     mask = Map(np.where(pair.marker.values, TUMOR, STROMA).astype(np.uint8), pair.marker.cell)
     return Result.of(slide, attention={0.5: attention}, mask=mask)
+
+
+def nuclei_field(seed, side=200.0, mpp=0.5, positive=0.3, radius=4.0, counterstain=0.35, cover=0.3):
+    """A synthetic IHC field of `side` µm. Return its pixels, the nuclei's (y, x) in µm, and their DAB.
+
+    The nuclei are grainy ellipses that may touch, on uneven cytoplasm. `positive` may be a function of (y, x).
+    """
+    rng = np.random.default_rng(seed)
+    shape = (round(side / mpp),) * 2
+    wanted = round(cover * side**2 / (np.pi * radius**2))
+    places = rng.uniform(radius, side - radius, (4 * wanted, 2))
+    radii = radius * rng.lognormal(0, 0.18, len(places))
+    kept = np.ones(len(places), bool)
+    for one, other in sorted(KDTree(places).query_pairs(4 * radius)):
+        if kept[one] and math.dist(places[one], places[other]) < 0.95 * (radii[one] + radii[other]):
+            kept[other] = False
+    places, radii = places[kept][:wanted], radii[kept][:wanted]
+    share = positive(*places.T) if callable(positive) else positive
+    dab = (rng.random(len(places)) < share) * rng.uniform(0.3, 1.3, len(places))
+    blue, brown = np.zeros((2, *shape), np.float32)
+    for place, size, amount in zip(places, radii, dab, strict=True):
+        axes = 2 * size / mpp * rng.uniform(1, 1.3) ** np.array([1, -1])
+        ellipse = (place[::-1] / mpp - 0.5).tolist(), axes.tolist(), rng.uniform(0, 180)
+        cv2.ellipse(blue, ellipse, counterstain * rng.uniform(0.6, 1.3), -1)
+        cv2.ellipse(brown, ellipse, amount, -1)
+    grain = (1 + 0.3 * smooth_field(rng, shape, 0.8 / mpp)).clip(0.1)
+    cytoplasm = 0.06 + counterstain * 0.06 * smooth_field(rng, shape, 2 / mpp)
+    blue = (blue * grain + cytoplasm).clip(0)
+    density = blue[..., None] * rgb_from_hed[0] + (brown * grain)[..., None] * rgb_from_hed[2]
+    light = cv2.GaussianBlur(GLASS * 10**-density, (0, 0), 0.4 / mpp) + rng.normal(0, 1.5, density.shape)
+    return light.round().clip(0, 255).astype(np.uint8), places, dab
+
+
+def paired_nuclei(found, marked, reach=4.0):
+    """Return the rows of the most one-to-one pairs of points that lie within `reach` of each other."""
+    distances = cdist(found, marked)
+    rows, columns = linear_sum_assignment(np.where(distances <= reach, distances, 1e6))
+    near = distances[rows, columns] <= reach
+    return rows[near], columns[near]

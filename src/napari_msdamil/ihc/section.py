@@ -18,9 +18,10 @@ from napari_msdamil.tissues.glass import glass_colour
 LONGEST = 2048
 CHANNELS = np.array([0.7, 0.2, 0.1])
 """Hematoxylin, which both sections have, absorbs red far more than eosin and DAB do."""
-MOST_PARTS = 3
+MOST_PARTS = 12
 SPECK = 0.01
-"""A piece below this share of the largest does not widen the view."""
+"""A piece below this share of the largest does not widen the view, and is not aligned by itself."""
+MARGIN = 0.04
 
 
 class Section:
@@ -63,14 +64,33 @@ class Section:
         """Return this section with the same density in all of its tissue."""
         return self._seen_as(self.tissue.astype(np.float32))
 
-    def parts(self) -> list["Section"]:
-        """Return the largest groups of tissue, if several lie apart, as a specimen and its control do."""
-        gap = max(self.solid.shape) // 25 | 1
+    def parts(self, *, grouped: bool = False) -> list["Section"]:
+        """Return the largest pieces, each alone on its glass, if there are several.
+
+        If `grouped`, pieces that lie close stay together, as a specimen's do beside its control.
+        """
+        gap = max(self.solid.shape) // 25 | 1 if grouped else 1
         groups = ndimage.label(cv2.dilate(self.solid.view(np.uint8), np.ones((gap, gap), np.uint8)))[0]
         areas = np.bincount(groups[self.solid])[1:]
-        windows = ndimage.find_objects(groups)
         largest = [index for index in np.argsort(-areas)[:MOST_PARTS] if areas[index] >= SPECK * areas.max()]
-        return [self._cropped(*windows[index]) for index in largest] if len(largest) > 1 else []
+        return [self._alone(groups == index + 1) for index in largest] if len(largest) > 1 else []
+
+    def points(self) -> np.ndarray:
+        """Return the level-0 (x, y) of some hundred places all over the tissue."""
+        places = np.argwhere(self.solid)
+        return (places[:: len(places) // 500 + 1, ::-1] + 0.5) * self.step + self.box[:2] - 0.5
+
+    def point_in_each(self, where: np.ndarray) -> np.ndarray:
+        """Return a level-0 (x, y) in each piece that `where` marks, specks aside."""
+        numbers, firsts = np.unique(self.pieces * where, return_index=True)
+        areas = np.bincount(self.pieces.ravel())
+        firsts = firsts[(numbers > 0) & (areas[numbers] >= SPECK * areas[1:].max())]
+        places = np.column_stack(np.unravel_index(firsts, where.shape))
+        return (places[:, ::-1] + 0.5) * self.step + self.box[:2] - 0.5
+
+    def mask_of(self, part: "Section") -> np.ndarray:
+        """Return where one of the `parts` lies."""
+        return np.isin(self.pieces, np.unique(part.pieces[part.solid]))
 
     def axes(self, step: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the level-0 x and y of the middles of pixels of `step` that cover the box."""
@@ -106,12 +126,18 @@ class Section:
         other._shrunk = {}
         return other
 
-    def _cropped(self, rows: slice, columns: slice) -> "Section":
-        other = self._seen_as(self.density[rows, columns])
-        for name in ("pixels", "tissue", "solid", "pieces"):
-            setattr(other, name, getattr(self, name)[rows, columns])
-        left, top = self.box[0] + columns.start * self.step, self.box[1] + rows.start * self.step
-        other.box = left, top, other.solid.shape[1] * self.step, other.solid.shape[0] * self.step
+    def _alone(self, group: np.ndarray) -> "Section":
+        left, top, width, height = cv2.boundingRect(group.view(np.uint8))
+        margin = round(MARGIN * max(width, height))
+        rows = slice(max(top - margin, 0), top + height + margin)
+        columns = slice(max(left - margin, 0), left + width + margin)
+        others = ndimage.binary_dilation((self.solid & ~group)[rows, columns], iterations=2)
+        other = self._seen_as(np.where(others, self.density.min(), self.density[rows, columns]))
+        for name in ("tissue", "solid", "pieces"):
+            setattr(other, name, getattr(self, name)[rows, columns] * group[rows, columns])
+        other.pixels = self.pixels[rows, columns]
+        x, y = self.box[0] + columns.start * self.step, self.box[1] + rows.start * self.step
+        other.box = x, y, other.solid.shape[1] * self.step, other.solid.shape[0] * self.step
         return other
 
     def _read(self, box: Bounds) -> None:
@@ -127,7 +153,7 @@ class Section:
         stats = cv2.connectedComponentsWithStats(_closed(self.tissue).view(np.uint8))[2][1:]
         pieces = stats[stats[:, cv2.CC_STAT_AREA] >= SPECK * stats[:, cv2.CC_STAT_AREA].max()]
         low, high = pieces[:, :2].min(axis=0), (pieces[:, :2] + pieces[:, 2:4]).max(axis=0)
-        margin = 0.04 * (high - low).max()
+        margin = MARGIN * (high - low).max()
         low = np.maximum((low - margin) * self.step, 0)
         high = np.minimum((high + margin) * self.step, self.slide.shape[::-1])
         return (low[0], low[1], high[0] - low[0], high[1] - low[1])

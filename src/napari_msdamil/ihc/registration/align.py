@@ -1,10 +1,13 @@
 """Alignment of an IHC section to its H&E: search, affine fit, spline, check, and dense flow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
+
 from napari_msdamil.core.errors import SlideError
+from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.ihc.registration.evidence import check_warp
 from napari_msdamil.ihc.registration.flow import follow_flow
@@ -14,10 +17,17 @@ from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.ihc.section import Section
 
 GUESSES = 6
+AFFINE = (64, 64, 96, 96, 128)
+"""Each round's image side. The outlines alone can put a first guess further off than one round reaches."""
 COARSE = ((128, 10.0), (128, 10.0), (192, 3.0))
 FINE = ((256, 0.5), (256, 0.5), (384, 0.5))
-"""Each round's image side and stiffness."""
+"""Each round's image side and bending penalty."""
 COARSE_CHECK, FINE_CHECK = 192, 512
+PIECES_TO_START_FROM = 2
+OWNER_STRIDE = 4
+
+Scale = float | Sequence[int]
+"""IHC pixels per H&E pixel or, where that is unknown, the steps of `scales_around` to try."""
 
 
 class AlignmentError(SlideError):
@@ -25,36 +35,86 @@ class AlignmentError(SlideError):
 
 
 def align(he: Section, ihc: Section, progress: Progress) -> Warp:
-    """Return the first alignment that passes the check."""
-    counterstain = ihc.without_dab()
-    searches = _searches(he, ihc, counterstain)
-    for search, _ in progress.parts("Aligning", searches):
-        warp = polish(he, [ihc, counterstain], first_guesses(*search, GUESSES))
-        if warp is not None:
-            progress.advance(len(searches))
-            return warp
+    """Return the first alignment that passes the check, with a fit of its own for each separate piece."""
+    stated: list[Scale] = [he.slide.mpp / ihc.slide.mpp] if he.slide.mpp and ihc.slide.mpp else []
+    pieces = he.parts()
+    views = [ihc, ihc.without_dab()]
+    attempts = [*product([*stated, NEAR_SCALES], [he, *pieces[:PIECES_TO_START_FROM]]), (FAR_SCALES, he)]
+    for (scale, part), _ in progress.parts("Aligning", attempts):
+        others = views[1].parts(grouped=part is he)
+        if warp := _search(part, views, others, scale):
+            progress.advance(len(attempts))
+            return _piece_by_piece(he, pieces, views, (part, warp), progress) if pieces else warp
     raise AlignmentError(
         f"{ihc.slide.path}: no trustworthy alignment to {he.slide.path.name} was found, so there is no "
         "score. The tissue may be unrelated, or cut too far away. If it is the same, give landmark pairs."
     )
 
 
-def _searches(he: Section, ihc: Section, counterstain: Section) -> list[tuple[Section, Section, list[float]]]:
-    """Return what to search, and at which scales, the likeliest first.
+def _search(he: Section, views: Sequence[Section], parts: Sequence[Section], scale: Scale) -> Warp | None:
+    """Look for the H&E in each of the IHC's `parts`, which leaves out control tissue, and in all of it.
 
-    Strong DAB can outshine the structure or hide the counterstain, so the IHC is seen without it and with.
-    Tissue with little structure is found by its shape. Control tissue and further levels of the block
-    are left out by searching with each part of a slide alone.
+    Strong DAB can outshine the structure or hide the counterstain, so `views` has the IHC with it and
+    without. Tissue with little structure is found by its shape.
     """
-    whole = [(he, counterstain), (he.as_shape(), ihc.as_shape()), (he, ihc)]
-    parts = [(he, part) for part in counterstain.parts()]
-    parts += [(part, other) for part in he.parts()[:1] for other in counterstain.parts() or [counterstain]]
-    searches = []
-    if he.slide.mpp and ihc.slide.mpp:
-        searches += [(*view, [he.slide.mpp / ihc.slide.mpp]) for view in whole + parts]
-    for views, steps in ((whole + parts, NEAR_SCALES), (whole, FAR_SCALES)):
-        searches += [(*view, scales_around(*view, steps)) for view in views]
-    return searches
+    ihc, counterstain = views
+
+    def guesses(pairs: Iterable[tuple[Section, Section]], count: int) -> list[Warp]:
+        return [
+            guess
+            for pair in pairs
+            for guess in first_guesses(
+                *pair, [scale] if isinstance(scale, float) else scales_around(*pair, scale), count
+            )
+        ]
+
+    if warp := polish(he, views, guesses(product([he], parts), GUESSES // 2)):
+        return warp
+    whole = (he, counterstain), (he.as_shape(), ihc.as_shape()), (he, ihc)
+    return next(filter(None, (polish(he, views, guesses([pair], GUESSES)) for pair in whole)), None)
+
+
+def _piece_by_piece(
+    he: Section,
+    pieces: Sequence[Section],
+    views: Sequence[Section],
+    first: tuple[Section, Warp],
+    progress: Progress,
+) -> Warp:
+    """`first` is the whole H&E or one piece, with its fit. Each piece starts there, or else is searched for.
+
+    A piece that is too small to pass the check alone keeps the fit of the whole, if there is one.
+    """
+    fitted, start = first
+    warps = [start]
+    kept = ~np.isin(he.pieces, he.pieces_at(start.lost)) if fitted is he else he.mask_of(fitted)
+    owners = (he.solid & kept).astype(np.uint8)
+    free = views[1].parts()
+    for piece, _ in progress.parts("Aligning the pieces", sorted(pieces, key=lambda each: each is not fitted)):
+        warp = start
+        if piece is not fitted:
+            found = polish(piece, views, [start]) or _search(piece, views, free, start.scale)
+            if found is None:
+                continue
+            warps.append(warp := found)
+            owners[he.mask_of(piece)] = len(warps)
+        # Two levels of a block match each other too, so the next one first tries those that are left.
+        taken = np.bincount(views[1].pieces_at(warp.map_points(piece.points())), minlength=2)[1:].argmax() + 1
+        free = [each for each in free if taken not in each.pieces]
+    areas = np.bincount(owners.ravel(), minlength=len(warps) + 1)[1:]
+    order = np.argsort(-areas)[: np.count_nonzero(areas)]
+    numbers = np.zeros(len(warps) + 1, np.uint8)
+    numbers[order + 1] = np.arange(len(order)) + 1
+    main, *others = (warps[index] for index in order)
+    cells = numbers[owners[::OWNER_STRIDE, ::OWNER_STRIDE]]
+    return replace(
+        main,
+        pieces=tuple(others),
+        owners=Map(cells, OWNER_STRIDE * he.step, (he.box[1], he.box[0])) if others else None,
+        error=max(each.error for each in (main, *others)),
+        matched=float(np.average([each.matched for each in warps], weights=areas)),
+        lost=he.point_in_each(he.solid & (owners == 0)),
+    )
 
 
 def polish(he: Section, views: Sequence[Section], guesses: Sequence[Warp]) -> Warp | None:
@@ -65,6 +125,8 @@ def polish(he: Section, views: Sequence[Section], guesses: Sequence[Warp]) -> Wa
         (*refine(he, ihc, refine(he, ihc, guess, 96)[0], 128), ihc) for guess, ihc in product(guesses, views)
     ]
     warp, _, ihc = max(tried, key=lambda each: each[1])
+    for side in AFFINE:
+        warp = refine(he, ihc, warp, side)[0]
     passed = []
     for rounds, check in ((COARSE, COARSE_CHECK), (FINE, FINE_CHECK)):
         for side, stiff in rounds:
@@ -74,4 +136,5 @@ def polish(he: Section, views: Sequence[Section], guesses: Sequence[Warp]) -> Wa
     if not passed:
         return None
     best = min(passed, key=lambda each: each.error)
-    return replace(follow_flow(he, ihc, warp), error=best.error, matched=best.share, lost=best.lost)
+    warp = follow_flow(he, ihc, follow_flow(he, ihc, warp))
+    return replace(warp, error=best.error, matched=best.share, lost=best.lost)

@@ -44,9 +44,13 @@ def _unfolded(warp: Warp) -> Warp | None:
 
 
 def _flow(fixed: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """Dense inverse search (Kroeger et al., ECCV 2016)."""
+    """Dense inverse search (Kroeger et al., ECCV 2016). The mean of both directions has less noise."""
     search = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     search.setFinestScale(0)
     search.setPatchSize(PATCH)
     search.setPatchStride(PATCH // 3)
-    return search.calc(*((128 + 40 * each).clip(0, 255).astype(np.uint8) for each in (fixed, moved)), None)
+    images = [(128 + 40 * each).clip(0, 255).astype(np.uint8) for each in (fixed, moved)]
+    there = search.calc(*images, None)
+    back = search.calc(*images[::-1], None)
+    reached = np.dstack(np.indices(fixed.shape, np.float32)[::-1]) + there
+    return (there - cv2.remap(back, reached, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)) / 2

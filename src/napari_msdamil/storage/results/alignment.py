@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide, open_slide
 from napari_msdamil.storage.layout import ALIGNMENTS, study_around
 from napari_msdamil.storage.places import followed
+from napari_msdamil.storage.results.maps import read_map, write_map
 from napari_msdamil.storage.results.result import load_scores
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 PREFIX = "alignment-"
+NUMBERS = ("affine", "corner", "spacing", "error", "matched", "lost", "landmarks")
 
 
 def save_alignment(folder: PathLike, aligned: Aligned, marker: str) -> None:
@@ -34,10 +37,14 @@ def save_alignment(folder: PathLike, aligned: Aligned, marker: str) -> None:
     place = home / f"{PREFIX}{aligned.ihc.fingerprint}"
     facts = {"format": RESULTS_FORMAT, "marker": marker, "ihc": str(aligned.ihc.path.resolve())}
     facts["written_in"] = str(place)
-    facts |= {name: np.asarray(value).tolist() for name, value in vars(warp).items() if name != "bend"}
+    facts |= _numbers(warp) | {"pieces": [_numbers(piece) for piece in warp.pieces]}
     with atomic_folder(place) as draft:
         zarr.open_group(draft, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
         write_array(draft / "bend", warp.bend, ())
+        for index, piece in enumerate(warp.pieces):
+            write_array(draft / f"bend{index}", piece.bend, ())
+        if warp.owners:
+            write_map(draft / "owners", warp.owners)
     if earlier != place:
         remove(earlier)
 
@@ -48,17 +55,27 @@ def load_alignment(folder: PathLike, he: Slide, ihc: Slide) -> Warp | None:
     if not place.is_dir():
         return None
     with _opened(place) as facts:
-        warp = Warp(
-            np.reshape(facts["affine"], (2, 3)),
-            read_array(place / "bend")[0],
-            tuple(facts["corner"]),
-            float(facts["spacing"]),
-            float(facts["error"]),
-            float(facts["matched"]),
-            np.reshape(facts["lost"], (-1, 2)),
-            np.reshape(facts["landmarks"], (-1, 2, 2)),
-        )
+        warp = _warp(facts, place / "bend")
+        if pieces := [_warp(each, place / f"bend{i}") for i, each in enumerate(facts.get("pieces", ()))]:
+            warp = replace(warp, pieces=tuple(pieces), owners=read_map(place / "owners"))
         return warp if he.is_known_as(facts["he"]) else None
+
+
+def _numbers(warp: Warp) -> dict[str, Any]:
+    return {name: np.asarray(getattr(warp, name)).tolist() for name in NUMBERS}
+
+
+def _warp(facts: dict[str, Any], bend: Path) -> Warp:
+    return Warp(
+        np.reshape(facts["affine"], (2, 3)),
+        read_array(bend)[0],
+        tuple(facts["corner"]),
+        float(facts["spacing"]),
+        float(facts["error"]),
+        float(facts["matched"]),
+        np.reshape(facts["lost"], (-1, 2)),
+        np.reshape(facts["landmarks"], (-1, 2, 2)),
+    )
 
 
 def best_alignment(
