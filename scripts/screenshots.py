@@ -54,7 +54,7 @@ def main(demo: Path) -> None:
     for name, start in (
         ("Predict", lambda widget: widget.predict_button.click()),
         ("Segment", lambda widget: widget.segment_button.click()),
-        ("Compare", lambda widget: widget.stains.choose(next((unseen / "ihc").glob("*.tif")))),
+        ("IHC", lambda widget: widget.stains.choose(next((unseen / "ihc").glob("*.tif")))),
     ):
         start(widget := dock(viewer, name))
         finish(widget.jobs)

@@ -113,7 +113,7 @@ def marker_result(pair):
 def nuclei_field(seed, side=200.0, mpp=0.5, positive=0.3, radius=4.0, counterstain=0.35, cover=0.3):
     """A synthetic IHC field of `side` µm. Return its pixels, the nuclei's (y, x) in µm, and their DAB.
 
-    The nuclei are grainy ellipses that may touch, on uneven cytoplasm. `positive` may be a function of (y, x).
+    The nuclei are grainy ellipses that may touch, on uneven cytoplasm. `positive` may depend on y and x.
     """
     rng = np.random.default_rng(seed)
     shape = (round(side / mpp),) * 2
@@ -147,3 +147,28 @@ def paired_nuclei(found, marked, reach=4.0):
     rows, columns = linear_sum_assignment(np.where(distances <= reach, distances, 1e6))
     near = distances[rows, columns] <= reach
     return rows[near], columns[near]
+
+
+def write_counted_pair(folder):
+    """Write an H&E and its turned IHC with a control beside it, at 1 µm/px. Return them and the true nuclei.
+
+    60% of the nuclei are positive in the H&E's left half, which `result` calls tumor, and 10% in its right.
+    The result attends most to the left edge.
+    """
+    pixels, places, dab = nuclei_field(0, 1100, 1.0, lambda y, x: np.where(x < 550, 0.6, 0.1))
+    he = cv2.resize(tissue(0), (1100, 900), interpolation=cv2.INTER_NEAREST)
+    solid = he[..., 0] < GLASS
+    ihc = np.where(solid[..., None], pixels[:900], np.uint8(GLASS))
+    ihc = beside(np.rot90(ihc), nuclei_field(1, 300, 1.0, positive=1)[0])
+    on_tissue = Map(solid, 1.0).at(*places.T)
+    slide = open_slide(write_slide(folder / "he.tif", he, 1.0))
+    x = np.broadcast_to(np.arange(22) * 50.0, (18, 22))
+    attention = Map(np.where(solid[25::50, 25::50], -x / 100, np.nan), 50.0)
+    mask = Map(np.where(x < 550, TUMOR, STROMA).astype(np.uint8), 50.0)
+    return SimpleNamespace(
+        he=slide.path,
+        ihc=write_slide(folder / "Ki67.tif", ihc, 1.0, compression="zlib"),
+        result=Result.of(slide, attention={1.0: attention}, mask=mask),
+        places=places[on_tissue],
+        positive=dab[on_tissue] > 0,
+    )

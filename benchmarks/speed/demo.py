@@ -22,7 +22,7 @@ def with_window(out):
 
         from napari_msdamil.gui.workspace import workspace_of
 
-        jobs = workspace_of(napari.current_viewer()).compare.jobs
+        jobs = workspace_of(napari.current_viewer()).ihc.jobs
         loop = QEventLoop()
         timer = QTimer(interval=100, timeout=lambda: jobs.busy or loop.quit())
         timer.start()

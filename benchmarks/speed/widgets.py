@@ -158,7 +158,7 @@ def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
     FIGURES["Predict in the API"] = {"seconds": round(watch.seconds, 2), "widget over API": round(ratio, 2)}
     segment = dock(viewer, "Segment")
     job("Segment", segment.segment_button.click, segment.jobs, 2)
-    compare = dock(viewer, "Compare")
+    compare = dock(viewer, "IHC")
     job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
 
 

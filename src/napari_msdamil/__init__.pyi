@@ -17,6 +17,7 @@ from .storage.results.result import Result, load_result
 from .storage.study import Study, open_study
 from .tissues.regions import read_regions, regions_map
 from .workflows.adapt import adapt
+from .workflows.compare.nuclei import count_nuclei
 from .workflows.compare.pair import compare, register
 from .workflows.embed import embed
 from .workflows.evaluate.comparison import compare_models
@@ -29,6 +30,7 @@ from .workflows.predict.provisional import Provisional
 from .workflows.predict.region import predict_region
 from .workflows.predict.slide import predict
 from .workflows.review.corrections import apply_reviews, retrain
+from .workflows.review.readers import compare_readers
 from .workflows.segment.slide import segment
 from .workflows.segment.strokes import refine
 from .workflows.tissue import correct_tissue, reset_tissue, tissue
@@ -55,7 +57,9 @@ __all__ = [
     "apply_reviews",
     "compare",
     "compare_models",
+    "compare_readers",
     "correct_tissue",
+    "count_nuclei",
     "embed",
     "evaluate",
     "explain",

@@ -15,9 +15,9 @@ contributions:
     - id: napari-msdamil.segment
       title: Segment tumor and stroma
       python_name: napari_msdamil.gui.workspace:Segment
-    - id: napari-msdamil.compare
+    - id: napari-msdamil.ihc
       title: Compare with IHC
-      python_name: napari_msdamil.gui.workspace:Compare
+      python_name: napari_msdamil.gui.workspace:IHC
     - id: napari-msdamil.review
       title: Review a cohort's results
       python_name: napari_msdamil.gui.workspace:Review
@@ -38,7 +38,7 @@ contributions:
     - {command: napari-msdamil.train, display_name: Train, tabify: true}
     - {command: napari-msdamil.predict, display_name: Predict, tabify: true}
     - {command: napari-msdamil.segment, display_name: Segment, tabify: true}
-    - {command: napari-msdamil.compare, display_name: Compare, tabify: true}
+    - {command: napari-msdamil.ihc, display_name: IHC, tabify: true}
     - {command: napari-msdamil.review, display_name: Review, tabify: true}
   sample_data:
     - {key: slide, command: napari-msdamil.sample_slide, display_name: Synthetic slide}

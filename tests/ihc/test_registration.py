@@ -5,6 +5,7 @@ from sections import GLASS, beside, restained, tissue, turned, write_pair
 import napari_msdamil as msd
 from napari_msdamil.ihc.registration.align import AlignmentError
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.storage.results.alignment import load_alignment, save_alignment
 
 
 def miss(warp, points, targets):
@@ -53,6 +54,51 @@ def test_a_piece_that_does_not_match_is_not_scored(tmp_path):
     scored = np.isfinite(found.tissue.values).any(axis=0)
     assert len(found.aligned.warp.lost) == 1
     assert 350 * 4 < found.tissue.centres()[1][scored].max() < 440 * 4
+
+
+def test_pieces_that_moved_apart_are_aligned_and_stored_one_by_one(pair, tmp_path):
+    he = write_slide(tmp_path / "he.tif", beside(tissue(0), tissue(1)), 4.0)
+    first, move_first = turned(restained(tissue(0), 0), 100)
+    second, move_second = turned(restained(tissue(1), 0), 200, mirror=True)
+    ihc = write_slide(tmp_path / "ihc.tif", beside(second, first), 4.0)
+    found = msd.compare(he, ihc)
+    save_alignment(tmp_path, found.aligned, "CD3")
+    warp = load_alignment(tmp_path, found.aligned.he, found.aligned.ihc)
+    shift = np.array([second.shape[1] + second.shape[1] // 8, 0])
+    right = pair.points + np.array([495, 0])
+    for points, targets in (
+        (pair.points, move_first(pair.points) + shift),
+        (right, move_second(pair.points)),
+    ):
+        assert miss(warp, points, targets) < 1
+        assert np.abs(warp.map_back(targets) - points).max() < 3
+    assert not len(warp.lost)
+
+
+def test_two_levels_on_each_glass_are_matched_one_to_one(pair, tmp_path):
+    he = write_slide(tmp_path / "he.tif", beside(tissue(0), tissue(0)), 4.0)
+    level = restained(tissue(0), 0)
+    warp = msd.register(he, write_slide(tmp_path / "ihc.tif", np.vstack([level, level]), 4.0))
+    shifts = [
+        np.median(warp.map_points(pair.points + np.array([x, 0])) - pair.points, axis=0) for x in (0, 495)
+    ]
+    np.testing.assert_allclose(sorted(shifts, key=sum), [(0, 0), (0, 360)], atol=1)
+
+
+def test_real_sparse_ki67_aligns_with_a_margin_and_is_scored_at_high_power(data, tmp_path):
+    folder = data / "serial_sections"
+    slides, points = [], []
+    for name in ("HE", "Ki67"):
+        pixels = np.pad(
+            msd.open_slide(folder / f"{name}.jpg").levels[0],
+            ((32, 32), (32, 32), (0, 0)),
+            constant_values=248,
+        )
+        slides.append(write_slide(tmp_path / f"{name}.tif", np.asarray(pixels), 0.5, compression="zlib"))
+        points.append(np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1) + 32)
+    found = msd.compare(*slides)
+    assert miss(found.aligned.warp, *points) < 0.009 * np.hypot(892, 661)
+    assert not found.agreements["nuclear density"].note
 
 
 def test_empty_glass_is_named(pair, tmp_path):

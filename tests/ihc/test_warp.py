@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,40 @@ def test_points_that_cross_over_give_no_fold(seed):
     points = rng.uniform(0, 300, (60, 2))
     warp = fit_bent(points, points + rng.normal(0, 40, points.shape), np.ones(60), BOX, 0.001)
     assert warp.areas(10).min() > 0
+
+
+def wavy(seed):
+    rng = np.random.default_rng(seed)
+    turn = rng.uniform(0, 7)
+    linear = (
+        1.7
+        * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        * (rng.choice([-1, 1]), 1.1)
+    )
+    return Warp(
+        np.column_stack([linear, rng.normal(0, 99, 2)]), rng.normal(0, 12, (12, 15, 2)), (-30, -30), 30
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_points_map_back_to_where_they_came_from(seed):
+    points = np.random.default_rng(seed).uniform(-50, 450, (500, 2))
+    warp = wavy(seed)
+    assert np.abs(warp.map_back(warp.map_points(points)) - points).max() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_unbent_view_keeps_shapes_in_micrometres_matches_its_centre_and_turns_smoothly(seed):
+    he, ihc = SimpleNamespace(spacing=(0.5, 0.5)), SimpleNamespace(spacing=(0.27, 0.3))
+    aligned = Aligned(he, ihc, wavy(seed))
+    turns = []
+    for centre in np.linspace((50, 50), (60, 70), 20):
+        warp, middle = aligned.unbent(centre).warp, aligned.he_pixels(centre)
+        turns.append(np.diag([0.3, 0.27]) @ warp.affine[:, :2] / 0.5)
+        np.testing.assert_allclose(turns[-1] @ turns[-1].T, np.eye(2), atol=1e-9)
+        np.testing.assert_allclose(warp.map_points(middle), aligned.warp.map_points(middle))
+        assert warp.mirrored == aligned.warp.mirrored and not warp.bend.any()
+    assert np.abs(np.diff(turns, axis=0)).max() < 0.005
 
 
 def test_the_aligned_slide_is_lazy_and_exact_at_every_level(tmp_path):

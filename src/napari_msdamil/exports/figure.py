@@ -18,9 +18,11 @@ from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.core.maps import Box
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
+from napari_msdamil.exports.drawing.sections import SectionPane
 from napari_msdamil.exports.drawing.views import NOTHING, View, views_of
 from napari_msdamil.exports.drawing.window import Window, scale_bar
 from napari_msdamil.ihc.agreement.comparison import BASELINE, Comparison
+from napari_msdamil.ihc.counting.fields import NUCLEAR
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
@@ -64,15 +66,24 @@ def comparison_panes(
         pairs = comparisons.items()
         return "\n".join(f"{prefix}{marker}: ρ = {each.agreements[name].spearman}" for marker, each in pairs)
 
-    panes = [Pane(View(NOTHING).title, caption=scores(BASELINE, f"{BASELINE} and "))]
+    warnings = next(iter(comparisons.values())).warnings
+    panes = [Pane(View(NOTHING).title, caption="\n".join([scores(BASELINE, f"{BASELINE} and "), *warnings]))]
     if result and result.attention:
         panes += [
             replace(Pane.of(result, view, style), caption=scores(view.role)) for view in views_of(result)
         ]
     return panes + [
-        Pane(marker, section=each.aligned, caption=f"aligned; DAB positive from OD {each.threshold:.2f}")
+        SectionPane(marker, section=each.aligned, caption=_caption(each))
         for marker, each in comparisons.items()
     ]
+
+
+def _caption(comparison: Comparison) -> str:
+    lines = [f"true shape; DAB positive from OD {comparison.threshold:.2f}"]
+    if count := comparison.count:
+        what = "nuclei" if count.fields.kind == NUCLEAR else "area"
+        lines.append(f"positive {what}, %: {count.shares['all'].percent:.1f}")
+    return "\n".join(lines)
 
 
 def draw_figure(slide: Slide, panes: Sequence[Pane], box: Box) -> Figure:
@@ -105,7 +116,7 @@ def draw_figure(slide: Slide, panes: Sequence[Pane], box: Box) -> Figure:
             )
             _scale_bar(picture, *scale_bar(right - left, slide), window.step)
             below = axes(x + 0.15 * column, y + height + 0.07, 0.7 * column - GAP, 0.08)
-            _legend(below, pane.overlay)
+            _legend(below, pane.legend)
             caption: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": 7, "parse_math": False}
             below.annotate(pane.caption, (0.5, 0), (0, -14), "axes fraction", "offset points", **caption)
     return figure

@@ -52,8 +52,8 @@ def launch_demo(case: Case, model: Path, result: Path) -> None:
     session.choose_model(session.library.add_model(model))
     stored = load_result(result)
     session.show_result(stored, session.opened(stored.open_slide(case.slide), case).slide, result)
-    workspace.show_tab("Compare")
-    workspace.compare.compare()
+    workspace.show_tab("IHC")
+    workspace.ihc.compare()
     napari.run()
 
 

@@ -35,7 +35,7 @@ TABS = {
     "Train": "Choose slides and labels, and train or evaluate a model.",
     "Predict": "Score the slide, and read its maps.",
     "Segment": "Find and correct the tissue, tumor and stroma.",
-    "Compare": "Align an IHC section, and see whether the maps lie where the marker is.",
+    "IHC": "Align an IHC section, count its marker, and see whether the maps lie where it is.",
     "Review": "Step through the cases, judge them and correct their labels.",
 }
 
@@ -56,7 +56,7 @@ class Workspace(QWidget):
         self.train = TrainWidget(session)
         self.predict = PredictWidget(session, self.layers.regions)
         self.segment = SegmentWidget(session)
-        self.compare = CompareWidget(session)
+        self.ihc = CompareWidget(session)
         self.review = ReviewWidget(session)
         self.tabs = QTabWidget()
         for name, tooltip in TABS.items():
@@ -191,7 +191,7 @@ class Predict(_MenuEntry): ...
 class Segment(_MenuEntry): ...
 
 
-class Compare(_MenuEntry): ...
+class IHC(_MenuEntry): ...
 
 
 class Review(_MenuEntry): ...

@@ -32,7 +32,10 @@ class Section:
             raise SlideError(f"{slide.path}: it is not a brightfield colour image, so it cannot be aligned.")
         self.slide = slide
         self._read((0, 0, slide.shape[1], slide.shape[0]))
-        self.glass = glass_colour(self.pixels)
+        # A single field may show no glass, and then its brightest pixels stand in.
+        self.glass = np.minimum(
+            glass_colour(self.pixels), np.percentile(self.pixels[::4, ::4], 99.9, axis=(0, 1))
+        )
         self.tissue = stained(self.pixels, self.glass)
         if self.tissue.sum() < 100:
             raise SlideError(f"{slide.path}: no tissue was found on it.")

@@ -10,11 +10,18 @@ PALE_GAIN = 1.7
 COUNTERSTAIN = 0.65 * hdx_from_rgb[:, 0]
 """Takes an IHC image's absorbance to the red light that its hematoxylin absorbs."""
 BLACK, FLAT, BLUEST = 0.5, 0.05, 0.8
-"""Carbon is this dense, and absorbs red and green alike. Over hematoxylin, blue may be at this share."""
+"""Carbon is this dense, and absorbs red and green alike. A pixel that absorbs less blue than this share of
+its red looks blue, and is hematoxylin."""
 BROWN = 0.1
 """A brown pixel absorbs red by this share less than blue."""
-PIGMENT_WINDOW, FEWEST_BLACK = 27, 4
-"""Carbon lies in clusters: so many more pixels are black than brown in a window, which spans 108 µm."""
+PIGMENT_WINDOW, PIGMENT_REACH, LEAST_BLACK = 108, 36, 64
+"""In µm and µm². Carbon lies in clusters: in a window, so much more is black than brown."""
+OPAQUE = 0.9
+"""No counterstain absorbs this much blue. DAB that dense scatters light, and its colour says little."""
+REDNESS = np.array([-0.633, 0.713, -0.302], np.float32)
+"""The direction of absorbance that no mixture of hematoxylin and DAB has, and that eosin and Fast Red do."""
+RED = 0.15
+"""A pixel is red if this share of its absorbance lies in that direction."""
 
 
 def absorbance(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
@@ -30,12 +37,28 @@ def stained(pixels: np.ndarray, glass: np.ndarray) -> np.ndarray:
     return tissue_in(cv2.LUT(pixels, deeper.round().astype(np.uint8)[None]))
 
 
-def dab(density: np.ndarray) -> np.ndarray:
-    """Return DAB's optical density in an IHC image, by Ruifrok and Johnston's colour deconvolution."""
-    return np.where(_carbon(density), 0, density @ hdx_from_rgb[:, 1].astype(np.float32))
+def dab(density: np.ndarray, pixel: float) -> np.ndarray:
+    """Return DAB's optical density in an IHC image with pixels of `pixel` µm.
+
+    What is blue, red or carbon has none. Deconvolution alone finds some in every dark blue nucleus.
+    """
+    red, _, blue = cv2.split(density)
+    amount = unmixed_dab(density) * (blue >= BLUEST * red)
+    amount = np.maximum(amount, blue * (blue > OPAQUE))
+    return np.where(_carbon(density, pixel) | is_red(density), 0, amount)
 
 
-def _carbon(density: np.ndarray) -> np.ndarray:
+def unmixed_dab(density: np.ndarray) -> np.ndarray:
+    """Ruifrok and Johnston's colour deconvolution, which takes every colour for hematoxylin and DAB."""
+    return cv2.transform(density, hdx_from_rgb[None, :, 1])
+
+
+def is_red(density: np.ndarray) -> np.ndarray:
+    length = np.sqrt(cv2.transform(density**2, np.ones((1, 3))))
+    return (cv2.transform(density, REDNESS[None]) > RED * length) & (density[..., 2] <= OPAQUE)
+
+
+def _carbon(density: np.ndarray, pixel: float) -> np.ndarray:
     """Return black pigment and the grey pixels around it, which deconvolution takes for both stains at once.
 
     Grey alone says nothing, since DAB over hematoxylin is grey too. Dense DAB is black, but has a brown rim.
@@ -43,8 +66,11 @@ def _carbon(density: np.ndarray) -> np.ndarray:
     red, green, blue = cv2.split(density)
     brown = (blue - red > BROWN * blue) & (blue > 0.3)
     black = (blue > BLACK) & (np.abs(green - red) < FLAT * red) & (blue > BLUEST * red) & ~brown
-    excess = cv2.boxFilter(black.astype(np.float32) - brown, -1, (PIGMENT_WINDOW,) * 2, normalize=False)
-    near = cv2.dilate((excess >= FEWEST_BLACK).view(np.uint8), np.ones((9, 9), np.uint8)) > 0
+    window, reach = (round(side / pixel) | 1 for side in (PIGMENT_WINDOW, PIGMENT_REACH))
+    excess = cv2.boxFilter(black.astype(np.float32) - brown, -1, (window, window), normalize=False)
+    near = (
+        cv2.dilate((excess * pixel**2 >= LEAST_BLACK).view(np.uint8), np.ones((reach, reach), np.uint8)) > 0
+    )
     return near & ~brown
 
 

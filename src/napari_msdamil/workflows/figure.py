@@ -13,6 +13,7 @@ from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.exports.drawing.overlay import FINE, LOOKS, Style
 from napari_msdamil.exports.drawing.panes import Pane
+from napari_msdamil.exports.drawing.sections import SectionPane
 from napari_msdamil.exports.drawing.views import (
     ATTENTION,
     EVIDENCE,
@@ -118,10 +119,10 @@ def _views(result: Result, name: str | None) -> dict[str, list[View]]:
 
 
 def _sections(folder: Path, slide: Slide, progress: Progress) -> list[Pane]:
-    panes = []
+    panes: list[Pane] = []
     for marker, path in aligned_sections(folder).items():
         if not path.exists():
             progress.emit(Note(f"The section {path} is missing, so {marker} is left out."))
         elif warp := load_alignment(folder, slide, ihc := open_slide(path)):
-            panes.append(Pane(marker, section=Aligned(slide, ihc, warp)))
+            panes.append(SectionPane(marker, section=Aligned(slide, ihc, warp)))
     return panes

@@ -68,11 +68,18 @@ def overlay_of(result: Result, view: View, style: Style) -> Overlay:
 
 
 def mask_overlay(mask: Map) -> Overlay:
-    stops = {value / 255: colour for value, colour in ({0: "#0000"} | colours.MASK_COLOURS).items()}
-    keys = {name: colours.MASK_COLOURS[value] for value, name in colours.MASK_NAMES.items()}
-    return Overlay(
-        View(MASK).title, mask, _table(*stops.items()), (0.0, 255.0), colours.MASK_OPACITY, keys=keys
-    )
+    classes = {value: (name, colours.MASK_COLOURS[value]) for value, name in colours.MASK_NAMES.items()}
+    return labels_overlay(View(MASK).title, mask, classes, colours.MASK_OPACITY)
+
+
+def labels_overlay(
+    title: str, labels: Map, classes: Mapping[int, tuple[str, str]], opacity: float = 0.8
+) -> Overlay:
+    """`classes` has the name and colour of each value that is drawn. The highest goes on up to 255."""
+    table = np.zeros((256, 4), np.uint8)
+    for value, (_, colour) in sorted(classes.items()):
+        table[value:] = getcolor(colour, "RGBA")
+    return Overlay(title, labels, table, (0.0, 255.0), opacity, keys=dict(classes.values()))
 
 
 def heat_overlay(

@@ -1,4 +1,4 @@
-"""`Pane`: the tissue with one map over it, or an IHC section, as pixels."""
+"""`Pane`: the tissue with one map over it, as pixels."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,7 +10,6 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Overlay, Style, overlay_of
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
-from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 
@@ -22,12 +21,11 @@ SOFTNESS, LEAST_AREA = 5.0, 400.0
 
 @dataclass(frozen=True, eq=False)
 class Pane:
-    """It shows the plain H&E unless it has an `overlay` or a `section`."""
+    """It shows the plain H&E unless it has an `overlay`."""
 
     title: str
     view: View = field(default_factory=lambda: View(NOTHING))
     overlay: Overlay | None = None
-    section: Aligned | None = None
     caption: str = ""
 
     @classmethod
@@ -36,16 +34,26 @@ class Pane:
         title = overlay.title if overlay else view.title
         return cls(title + " (draft)" * (result.draft and view.kind not in (NOTHING, MASK)), view, overlay)
 
+    @property
+    def legend(self) -> Overlay | None:
+        return self.overlay
+
+    def shown_at(self, yx: np.ndarray, window: Window) -> np.ndarray:
+        """Return where in the window this pane shows a point of the H&E. Both are (y, x) in µm."""
+        return yx
+
+    def pointed_at(self, yx: np.ndarray, window: Window) -> np.ndarray:
+        """The reverse of `shown_at`."""
+        return yx
+
     def pixels(self, slide: Slide, window: Window, tissue: np.ndarray) -> np.ndarray:
         """Return RGB. `tissue` is the slide in this window, which all panes share."""
-        if self.section:
-            return window.read(slide, self.section.read_for_viewing)
         if (overlay := self.overlay) is None:
             return tissue
         fill = overlay.rgba(window.sample(overlay.heat))
         if not (overlay.levels and at_cell_level(window.box, slide)):
-            return _blend(tissue, fill, overlay.opacity)
-        return _blend(_blend(tissue, fill, FAINT * overlay.opacity), outlines(overlay, window), 1)
+            return blend(tissue, fill, overlay.opacity)
+        return blend(blend(tissue, fill, FAINT * overlay.opacity), outlines(overlay, window), 1)
 
 
 def outlines(overlay: Overlay, window: Window, width: int = 0) -> np.ndarray:
@@ -76,6 +84,6 @@ def _softened(heat: Map, window: Window) -> Map:
     return Map(cv2.GaussianBlur(np.nan_to_num(around.sample(heat)), (0, 0), sigma), heat.cell, around.origin)
 
 
-def _blend(under: np.ndarray, rgba: np.ndarray, opacity: float) -> np.ndarray:
+def blend(under: np.ndarray, rgba: np.ndarray, opacity: float) -> np.ndarray:
     alpha = rgba[..., 3] * np.float32(opacity / 255)
     return cv2.blendLinear(under, np.ascontiguousarray(rgba[..., :3]), 1 - alpha, alpha)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from napari import Viewer
-from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPen, QWheelEvent
 from qtpy.QtWidgets import QWidget
 
@@ -17,10 +17,14 @@ from napari_msdamil.slides.slide import Slide
 GAP = 3
 ARM = 9
 ZOOM_A_NOTCH = 1.2
+CLICK_SLACK = 4
+"""Screen pixels that the mouse may move in a click. Any further, and it pans."""
 
 
 class LinkedPanes(QWidget):
     """It covers the canvas. napari's own grid would need a copy of the slide's layer for every pane."""
+
+    clicked = Signal(int, object, object)
 
     def __init__(self, canvas: QWidget, viewer: Viewer) -> None:
         super().__init__(canvas)
@@ -29,8 +33,8 @@ class LinkedPanes(QWidget):
         self._slide: Slide | None = None
         self.panes: Sequence[Pane] = ()
         self._drawn: tuple[Window, list[QImage]] | None = None
-        self._pointer: QPointF | None = None
-        self._dragged = QPointF()
+        self._pointer: np.ndarray | None = None  # the place on the H&E
+        self._pressed = self._dragged = QPointF()
         self.setMouseTracking(True)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
@@ -94,30 +98,49 @@ class LinkedPanes(QWidget):
             for pane, picture, place in zip(self.panes, self._drawn[1], self.places, strict=True):
                 painter.setClipRect(place)
                 painter.drawImage(place, picture)
-                size = legend_size(pane.title, pane.overlay, place.width() - 2 * MARGIN)
+                size = legend_size(pane.title, pane.legend, place.width() - 2 * MARGIN)
                 draw_legend(
-                    painter, QRectF(place.topLeft() + QPointF(MARGIN, MARGIN), size), pane.title, pane.overlay
+                    painter, QRectF(place.topLeft() + QPointF(MARGIN, MARGIN), size), pane.title, pane.legend
                 )
                 draw_scale_bar(painter, place, self.zoom, self._slide)
-                if self._pointer is not None:
-                    _draw_cross(painter, place.center() + self._pointer)
+            for place, cross in zip(self.places, self.crosses, strict=False):
+                painter.setClipRect(place)
+                _draw_cross(painter, cross)
+
+    @property
+    def crosses(self) -> list[QPointF]:
+        """Where each pane shows the tissue that the mouse points at."""
+        if self._pointer is None:
+            return []
+        window = self.pane_window
+        offsets = (
+            (pane.shown_at(self._pointer, window) - self._camera.center[-2:]) * self.zoom
+            for pane in self.panes
+        )
+        return [place.center() + QPointF(x, y) for place, (y, x) in zip(self.places, offsets, strict=True)]
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._dragged = event.position()
+        self._pressed = self._dragged = event.position()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        moved = (event.position() - self._pressed).manhattanLength()
+        if event.button() == Qt.MouseButton.LeftButton and moved <= CLICK_SLACK:
+            self.clicked.emit(*self._under(event.position()), self.pane_window)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if event.buttons():
             self._shift((self._dragged - event.position()) / self.zoom)
             self._dragged = event.position()
-        self._pointer = self._from_middle(event.position())
-        y, x = self._camera.center[-2:]
-        self._viewer.cursor.position = y + self._pointer.y() / self.zoom, x + self._pointer.x() / self.zoom
+        index, point = self._under(event.position())
+        self._pointer = self.panes[index].pointed_at(point, self.pane_window)
+        self._viewer.cursor.position = tuple(self._pointer)
         self.update()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         """The point under the mouse stays where it is."""
         factor = ZOOM_A_NOTCH ** (event.angleDelta().y() / 120)
-        self._shift(self._from_middle(event.position()) / self.zoom * (1 - 1 / factor))
+        y, x = (self._under(event.position())[1] - self._camera.center[-2:]) * (1 - 1 / factor)
+        self._shift(QPointF(x, y))
         self._camera.zoom *= factor
 
     def leaveEvent(self, _: object) -> None:
@@ -128,8 +151,13 @@ class LinkedPanes(QWidget):
         y, x = self._camera.center[-2:]
         self._camera.center = y + by.y(), x + by.x()
 
-    def _from_middle(self, point: QPointF) -> QPointF:
-        return min((point - place.center() for place in self.places), key=QPointF.manhattanLength)
+    def _under(self, point: QPointF) -> tuple[int, np.ndarray]:
+        """Return the nearest pane's index, and the (y, x) in its window."""
+        offsets = [point - place.center() for place in self.places]
+        offset = min(offsets, key=QPointF.manhattanLength)
+        return offsets.index(offset), self._camera.center[-2:] + np.array(
+            [offset.y(), offset.x()]
+        ) / self.zoom
 
     def _fit(self, width: float, height: float) -> float:
         rows, columns = self._slide.shape if self._slide else (1, 1)

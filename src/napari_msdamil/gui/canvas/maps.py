@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QOpenGLWidget, QWidget
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Overlay
 from napari_msdamil.exports.drawing.panes import Pane, outlines
-from napari_msdamil.exports.drawing.views import MASK, View
+from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
 from napari_msdamil.gui.canvas.hide_key import HideKey
 from napari_msdamil.gui.canvas.hover import HoverText
@@ -46,6 +46,7 @@ class CanvasMaps(QObject):
         for part in (self.linked, self.legend, self.overview, self.hover, self.key):
             self.destroyed.connect(part.deleteLater)
         self._canvas.installEventFilter(self)
+        self.linked.clicked.connect(session.display.clicked.emit)
         self.key.changed.connect(self._hide_or_show)
         viewer.scene.camera.events.connect(self._moved)
         events = viewer.layers.events
@@ -69,8 +70,9 @@ class CanvasMaps(QObject):
                 if layer.metadata.get(layers.ROLE) != OUTLINES and name in layer.events:
                     layer.events[name].connect(self._changed)
         active = self._viewer.layers.selection.active
-        if self._session.display.panes != ONE and active is not None and active.mode != "pan_zoom":
-            self._session.display.set(panes=ONE)  # the user has taken up a tool, and needs the canvas
+        display = self._session.display
+        if (display.panes != ONE or display.beside) and active is not None and active.mode != "pan_zoom":
+            display.set(panes=ONE, beside="")  # the user has taken up a tool, and needs the canvas
         on_view = map_on_view(self._viewer, slide) if slide else None
         self._overlay = None if on_view is None else overlay_on(on_view)
         self.hover.show_view(View() if on_view is None else on_view.metadata.get(layers.VIEW, View()))
@@ -82,13 +84,17 @@ class CanvasMaps(QObject):
     def _panes(self) -> list[Pane]:
         display = self._session.display
         shown = self._session.shown
+        if display.pair:
+            return list(display.pair)
         if display.panes == ONE or not (shown and shown.result and shown.result.attention):
-            return []
+            overlay = None if self.key.held else self._overlay
+            he = Pane(overlay.title if overlay else View(NOTHING).title, overlay=overlay)
+            return [he, display.sections[display.beside]] if display.beside in display.sections else []
         has_mask = layers.find_map(self._viewer, shown.slide, MASK) is not None
         views = display.pane_views(shown.result, has_mask=has_mask)
         panes = [pane_of(self._viewer, display, shown.result, shown.slide, view) for view in views]
         panes = [replace(pane, overlay=None) for pane in panes] if self.key.held else panes
-        return panes + [Pane(marker, section=each) for marker, each in display.sections.items()]
+        return panes + list(display.sections.values())
 
     def _moved(self) -> None:
         self._session.screen.follow()

@@ -1,1 +1,1 @@
-"""The Compare widget."""
+"""The IHC tab."""

@@ -1,10 +1,9 @@
-"""The parts of the Compare widget: the choice of stain, the view, and the table of scores."""
+"""The parts of the IHC tab: the choice of stain, the view, and the table of scores."""
 
 from pathlib import Path
 
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import (
-    QCheckBox,
     QFileDialog,
     QHeaderView,
     QSlider,
@@ -14,10 +13,11 @@ from qtpy.QtWidgets import (
 )
 
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.gui.common.controls import Text, button, combo, row, stack, tip
+from napari_msdamil.gui.common.controls import button, combo, row, stack, tip
 from napari_msdamil.gui.common.sources import SLIDE_FILES
-from napari_msdamil.gui.compare.panes import DAB, DISAGREEMENT, IHC, LEGEND, Panes
-from napari_msdamil.gui.layers.display import ONE, SCALES, Display
+from napari_msdamil.gui.compare.layers import SectionLayers
+from napari_msdamil.gui.compare.marks import MARKS
+from napari_msdamil.gui.layers.display import ONE, SCALES
 from napari_msdamil.gui.session import Session
 from napari_msdamil.ihc.agreement.comparison import BASELINE
 from napari_msdamil.ihc.agreement.measures import Agreement
@@ -77,86 +77,105 @@ class StainChooser(QWidget):
 
 
 class PaneControls(QWidget):
-    def __init__(self, panes: Panes, display: Display) -> None:
+    """How the section that `marker` names stands to the H&E."""
+
+    def __init__(self, session: Session, layers: SectionLayers) -> None:
         super().__init__()
-        self._display = display
-        self._panes = panes
+        self._viewer = session.viewer
+        self._display = session.display
+        self._layers = layers
+        self._marker = ""
         self.mode = combo(
-            "Two panes with one camera, the IHC over the H&E, or the IHC beside the map of each scale."
+            "Two panes that move together, the IHC over the H&E, or the IHC beside the map of each scale."
         )
         self.mode.addItems(["Side by side", "Overlay", "Beside each scale"])
         self.mode.currentIndexChanged.connect(self._mode_chosen)
-        display.changed.connect(self._follow)
+        self._display.changed.connect(self._follow)
         self.flip_button = button(f"Flip ({FLIP_KEY})", "Flip between the H&E and the IHC.", self.flip)
         self.flip_button.setShortcut(FLIP_KEY)
         self.opacity = QSlider(Qt.Orientation.Horizontal, maximum=100, value=50)
         self.opacity.setToolTip(tip("How much of the IHC shows over the H&E."))
-        self.dab = QCheckBox("DAB-positive")
-        self.disagreement = QCheckBox("Disagreement")
-        self.dab.setToolTip(tip("Mark in green what counts as DAB-positive."))
-        self.disagreement.setToolTip(
-            tip("Mark the squares where the map selected in the table and DAB differ.")
+        self.opacity.valueChanged.connect(self._opacity_moved)
+        self.mark = combo(
+            "Mark on the IHC what counts as DAB-positive, or where it differs from the map selected below."
         )
-        self._legend = Text()
+        self.mark.addItems(MARKS)
         self._opacity_row = row("IHC opacity", self.opacity)
-        boxes = row("Show", self.dab, self.disagreement)
-        stack(self, row("View", self.mode, self.flip_button), self._opacity_row, boxes, self._legend)
-        for signal in (self.mode.currentIndexChanged, self.opacity.valueChanged):
-            signal.connect(self.apply)
-        for box in (self.dab, self.disagreement):
-            box.toggled.connect(self.apply)
+        stack(self, row("View", self.mode, self.flip_button), self._opacity_row, row("Mark", self.mark))
         self._opacity_row.hide()
+        self._opacity_moved()
+
+    def show_marker(self, marker: str) -> None:
+        self._marker = marker
+        self._mode_chosen()
 
     def flip(self) -> None:
         shown = self.mode.currentIndex() == OVERLAY and self.opacity.value() > 50
         self.opacity.setValue(0 if shown else 100)
         self.mode.setCurrentIndex(OVERLAY)
 
-    def _mode_chosen(self, mode: int) -> None:
-        if (mode == LINKED) != (self._display.panes != ONE):
-            self._display.set(panes=SCALES if mode == LINKED else ONE)
+    def _opacity_moved(self) -> None:
+        self._layers.set_opacity(self.opacity.value() / 100)
+
+    def _mode_chosen(self) -> None:
+        mode = self.mode.currentIndex()
+        self._opacity_row.setVisible(mode == OVERLAY)
+        if not self._marker:
+            return self._display.set(beside="")
+        if mode != OVERLAY and (active := self._viewer.layers.selection.active) is not None:
+            active.mode = "pan_zoom"  # a drawing tool would ask for the canvas again
+        panes = self._display.panes if self._display.panes != ONE else SCALES
+        self._display.set(panes=panes if mode == LINKED else ONE, beside=self._marker * (mode != OVERLAY))
 
     def _follow(self) -> None:
-        if (self.mode.currentIndex() == LINKED) != (self._display.panes != ONE):
-            self.mode.setCurrentIndex(SIDE_BY_SIDE if self._display.panes == ONE else LINKED)
-
-    def apply(self) -> None:
-        overlay = self.mode.currentIndex() == OVERLAY
-        self._opacity_row.setVisible(overlay)
-        self._legend.setText(LEGEND * self.disagreement.isChecked())
-        if (ihc := self._panes.layer(IHC)) is not None:
-            ihc.opacity = self.opacity.value() / 100 if overlay else 1.0
-        for role, box in ((DAB, self.dab), (DISAGREEMENT, self.disagreement)):
-            self._panes.set_visible(role, box.isChecked())
-        self._panes.set_side_by_side(not overlay)
+        if self._marker:
+            single = SIDE_BY_SIDE if self._display.beside else OVERLAY
+            self.mode.setCurrentIndex(single if self._display.panes == ONE else LINKED)
 
 
-class ScoreTable(QTableWidget):
-    """A row for each map. The selected one has its disagreement shown."""
+class FigureTable(QTableWidget):
+    """A table that cannot be edited, and is as high as its rows."""
 
-    def __init__(self) -> None:
-        super().__init__(0, 4)
-        self.setHorizontalHeaderLabels(["", "Spearman", "AUC", "Dice"])
-        self.setToolTip(tip("Agreement with DAB, and its 95% interval from a spatial block bootstrap."))
+    def __init__(self, tooltip: str) -> None:
+        super().__init__()
+        self.setToolTip(tip(tooltip))
         self.setEditTriggers(self.EditTrigger.NoEditTriggers)
-        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
-        self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().lineSpacing() + 8)
+        self.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().lineSpacing() + 6)
+
+    def put(self, headings: list[str], rows: list[list[str]]) -> None:
+        self.setColumnCount(len(headings))
+        self.setHorizontalHeaderLabels(headings)
+        self.setRowCount(len(rows))
+        for index, texts in enumerate(rows):
+            for column, text in enumerate(texts):
+                item = QTableWidgetItem(text)
+                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+                self.setItem(index, column, item)
+        height = self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 4
+        scrolls = (
+            self.horizontalHeader().sectionResizeMode(0) != QHeaderView.ResizeMode.Stretch
+            and len(headings) > 2
+        )
+        self.setFixedHeight(height + self.horizontalScrollBar().sizeHint().height() * scrolls)
+
+
+class ScoreTable(FigureTable):
+    """A row for each map. The selected one is on view."""
+
+    def __init__(self) -> None:
+        super().__init__("Agreement with DAB, and its 95% interval from a spatial block bootstrap.")
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
 
     def fill(self, agreements: dict[str, Agreement]) -> None:
         selected = min(max(self.currentRow(), 0), len(agreements) - 1)
-        self.setRowCount(len(agreements))
-        for index, (name, agreement) in enumerate(agreements.items()):
-            figures = (
-                str(each).replace(" (", "\n").rstrip(")")
-                for each in (agreement.spearman, agreement.auc, agreement.dice)
-            )
-            for column, text in enumerate(["nuclei (baseline)" if name == BASELINE else name, *figures]):
-                item = QTableWidgetItem(text)
-                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-                self.setItem(index, column, item)
+        rows = [
+            ["nuclei (baseline)" if name == BASELINE else name]
+            + [str(figure).replace(" (", "\n").rstrip(")") for figure in (each.spearman, each.auc, each.dice)]
+            for name, each in agreements.items()
+        ]
+        self.put(["", "Spearman", "AUC", "Dice"], rows)
         self.selectRow(selected)
-        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 4)

@@ -1,8 +1,9 @@
-"""What the Compare widget knows of one H&E slide, and what it saves."""
+"""What the IHC tab knows of one H&E slide, and what it saves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from napari import Viewer
@@ -15,11 +16,13 @@ from napari_msdamil.exports.drawing.overlay import Style
 from napari_msdamil.gui.layers.slides import MASK, find_map, map_of
 from napari_msdamil.gui.session import OpenCase
 from napari_msdamil.ihc.agreement.comparison import Comparison
+from napari_msdamil.ihc.agreement.marker import THRESHOLD
+from napari_msdamil.ihc.counting.shares import Count
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.results.agreement import save_agreement
-from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table
+from napari_msdamil.storage.results.agreement import StoredAgreement, agreements_in, save_agreement
+from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table, count_cells
 from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.results.result import Result, result_path
 from napari_msdamil.storage.results.tables import write_table
@@ -28,7 +31,10 @@ from napari_msdamil.workflows.compare.pair import compare
 
 @dataclass
 class Compared:
-    """`warps` has every alignment so far by IHC file, and `comparisons` those with `result` by marker."""
+    """`warps` has every alignment so far by IHC file, and `comparisons` those with `result` by marker.
+
+    `kinds` says how each marker is to be counted, and `counts` has what was counted of it.
+    """
 
     shown: OpenCase
     warps: dict[Path, Warp]
@@ -36,13 +42,31 @@ class Compared:
     """The study's folder for this slide's alignments, which needs no result."""
     result: Result | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    counts: dict[str, Count] = field(default_factory=dict)
 
     def drop_stale(self) -> bool:
         """Forget the scores if the slide has a new result, and return whether there were any."""
         stale = self.result is not self.shown.result and bool(self.comparisons)
         if stale:
             self.comparisons.clear()
+            self.counts.clear()
         return stale
+
+    def recall(self, marker: str) -> float:
+        """Take up the kind of marker that was stored, and return its threshold."""
+        stored = self._stored(self.alignments).get(marker)
+        stored = self._stored(self.shown.folder).get(marker, stored)
+        row = stored.rows[0] if stored and stored.rows else {}
+        self.kinds.setdefault(marker, row.get("kind", ""))
+        return float(row.get("dab_threshold", THRESHOLD))
+
+    def count_cells(self) -> dict[str, dict[str, Any]]:
+        """Return the figures of each marker: as counted now, or else as they were stored."""
+        stored = self._stored(self.shown.folder or self.alignments)
+        cells = {marker: each.counts for marker, each in stored.items() if marker not in self.comparisons}
+        cells |= {marker: count_cells(count) for marker, count in self.counts.items()}
+        return {marker: cells[marker] for marker in sorted(cells) if cells[marker]}
 
     def job(
         self, viewer: Viewer, path: Path, threshold: float, landmarks: np.ndarray | None
@@ -78,15 +102,15 @@ class Compared:
         self.warps[comparison.aligned.ihc.path] = comparison.aligned.warp
         self.comparisons[marker] = comparison
 
-    def save_alignments(self) -> None:
-        self._save_in(self.alignments, self.shown.folder)
+    def save_alignment(self, marker: str) -> None:
+        for folder in filter(None, (self.alignments, self.shown.folder)):
+            save_alignment(folder, self.comparisons[marker].aligned, marker)
 
-    def _save_in(self, alignments: Path | None, result: Path | None) -> None:
-        for marker, comparison in self.comparisons.items():
-            if folder := alignments or result:
-                save_alignment(folder, comparison.aligned, marker)
-            if result and self.result is self.shown.result:
-                save_agreement(result, marker, comparison)
+    def save_scores(self, marker: str) -> None:
+        """They go with the result or, if the case has none, with its alignments."""
+        folder = self.shown.folder if self.result else self.alignments
+        if folder and self.result is self.shown.result:
+            save_agreement(folder, marker, self._to_store(marker))
 
     def save_result(self, out: PathLike) -> Path:
         """Save the slide's result in a folder of results, with its alignments."""
@@ -97,18 +121,37 @@ class Compared:
                 raise InputError(f"{folder} already exists. Choose another folder.")
             (shown.result or Result.of(shown.slide)).save(folder)
         shown.folder = shown.folder or folder
-        self._save_in(None, folder)
+        for marker, comparison in self.comparisons.items():
+            save_alignment(folder, comparison.aligned, marker)
+            save_agreement(folder, marker, self._to_store(marker))
         return folder
 
     def save_figure(self, path: PathLike, style: Style) -> None:
         from napari_msdamil.exports.figure import save_comparison
 
-        save_comparison(path, self.comparisons, self.result, style)
+        save_comparison(path, self._counted(), self.result, style)
 
     def save_table(self, path: PathLike) -> None:
         case = self.shown.case
-        rows = [row for each in self.comparisons.items() for row in agreement_rows(case, *each)]
+        rows = [row for each in self._counted().items() for row in agreement_rows(case, *each)]
         write_table(agreement_table(rows), path)
+
+    def _counted(self) -> dict[str, Comparison]:
+        return {
+            marker: replace(each, count=self.counts.get(marker)) for marker, each in self.comparisons.items()
+        }
+
+    def _to_store(self, marker: str) -> Comparison:
+        """A shape that was only drawn on screen is not kept, so neither are its figures."""
+        count = self.counts.get(marker)
+        if count and "lasso" in count.regions:
+            count = replace(
+                count, regions={name: each for name, each in count.regions.items() if name != "lasso"}
+            )
+        return replace(self.comparisons[marker], count=count)
+
+    def _stored(self, folder: Path | None) -> dict[str, StoredAgreement]:
+        return agreements_in(folder) if folder else {}
 
     def _mask_on_screen(self, viewer: Viewer) -> Map | None:
         layer = find_map(viewer, self.shown.slide, MASK)

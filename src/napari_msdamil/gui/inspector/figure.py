@@ -11,7 +11,6 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import refuse_existing
 from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds, views_of
 from napari_msdamil.exports.drawing.window import scored_box
 from napari_msdamil.gui.common.controls import combo, row, stack
@@ -60,9 +59,8 @@ class FigureDialog(QDialog):
         slide = self._slide
         views = [view for view, box in self.views.items() if box.isChecked()]
         panes = [pane_of(session.viewer, session.display, self._result, slide, view) for view in views]
-        sections = session.display.sections.items()
         panes += [
-            Pane(marker, section=each) for marker, each in sections if self.sections[marker].isChecked()
+            pane for marker, pane in session.display.sections.items() if self.sections[marker].isChecked()
         ]
         if not panes:
             raise InputError("Tick at least one picture for the figure.")

@@ -9,10 +9,9 @@ from napari.utils.colormaps import Colormap
 from psygnal import Signal
 
 from napari_msdamil.exports.drawing.overlay import LOOKS, Overlay, Style, overlay_of
-from napari_msdamil.exports.drawing.panes import FAINT
+from napari_msdamil.exports.drawing.panes import FAINT, Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, kinds_of, main_kinds, views_of
 from napari_msdamil.gui.common.library import memorise, recall
-from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.storage.results.result import Result
 
 ONE, SCALES, KINDS = "One map", "Each scale", "Each kind"
@@ -28,20 +27,27 @@ REMEMBERED = {
 class Display:
     """`wanted` is the user's choice, which lasts from case to case, and `panes` what stands side by side.
 
-    The view is `close` at cell level. `sections` are the slide's aligned IHC by marker. `refined` has, for a
-    result from the cache, a copy with the detail that has been filled in for the screen.
+    The view is `close` at cell level. `refined` has, for a result from the cache, a copy with the detail that
+    has been filled in for the screen.
+
+    `sections` are the slide's IHC by marker, and `beside` names the one that stands beside the one map.
+    A `pair` of panes takes the place of all others, for landmarks to be `clicked` in it.
     """
 
     wanted: View = field(default_factory=View)
     style: Style = field(default_factory=Style)
     panes: str = ONE
     close: bool = False
-    sections: dict[str, Aligned] = field(default_factory=dict)
+    sections: dict[str, Pane] = field(default_factory=dict)
+    beside: str = ""
+    pair: tuple[Pane, ...] = ()
     refined: WeakKeyDictionary[Result, Result] = field(default_factory=WeakKeyDictionary)
     _drawn: WeakKeyDictionary[Result, dict[View, tuple[Style, Overlay]]] = field(
         default_factory=WeakKeyDictionary
     )
     changed = Signal()
+    clicked = Signal(int, object, object)
+    """A linked pane's index, the (y, x) in µm that was clicked in it, and its `Window`."""
 
     def set(self, **values: Any) -> None:
         """Change any fields, or any of the style's."""

@@ -22,9 +22,13 @@ class Statistic:
     high: float = math.nan
 
     def __str__(self) -> str:
+        return f"{self:.2f}"
+
+    def __format__(self, spec: str) -> str:
         if math.isnan(self.value):
             return "–"
-        return f"{self.value:.2f}" + ("" if math.isnan(self.low) else f" ({self.low:.2f} to {self.high:.2f})")
+        value, low, high = (format(each, spec or ".2f") for each in (self.value, self.low, self.high))
+        return value if math.isnan(self.low) else f"{value} ({low} to {high})"
 
 
 class BlockBootstrap:

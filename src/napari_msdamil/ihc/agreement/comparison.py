@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from napari_msdamil.ihc.agreement.marker import (
     THRESHOLD,
     THRESHOLDS,
     dab_level,
+    found_tissue,
     measure_dab,
     measure_nuclei,
     unit_spacing,
@@ -21,6 +23,9 @@ from napari_msdamil.ihc.agreement.measures import Agreement, agree
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.ihc.section import Section
+
+if TYPE_CHECKING:
+    from napari_msdamil.ihc.counting.shares import Count
 
 MASK, BASELINE = "tumor mask", "nuclear density"
 ERRORS_PER_CELL = 2
@@ -38,9 +43,16 @@ class Comparison:
 
     `tissue` is NaN outside the shared tissue. `agreements` has each map's figures at `threshold`.
     The heatmaps are `coarse` if their result came from the cache, and so lacks the detail within patches.
+    `warnings` are the reasons to distrust that result.
+
+    `section` is the IHC at low power, and `shared` the H&E's tissue that was found on it. `count` has the
+    marker's figures in all of that and in each of `regions`, if it was counted, and `uncounted` says why it
+    could not be.
     """
 
     aligned: Aligned
+    section: Section
+    shared: Map
     dab: Map
     tissue: Map
     maps: dict[str, Map]
@@ -48,6 +60,10 @@ class Comparison:
     seed: int = 0
     coarse: bool = False
     agreements: dict[str, Agreement] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    regions: dict[str, Map] = field(default_factory=dict)
+    count: "Count | None" = None
+    uncounted: str = ""
 
     @property
     def unit(self) -> str:
@@ -69,7 +85,9 @@ class Comparison:
 
     def scored(self, threshold: float, progress: Progress | None = None) -> "Comparison":
         """Return this comparison with its figures at a DAB threshold."""
-        other = replace(self, threshold=check_threshold(threshold), agreements={})
+        threshold = check_threshold(threshold)
+        count = self.count and replace(self.count, threshold=threshold)
+        other = replace(self, threshold=threshold, agreements={}, count=count)
         shares = other.positive()
         for name, _ in (progress or Progress()).parts("Scoring", list(self.maps)):
             other.agreements[name] = agree(self.maps[name], shares, 0.5 if name == MASK else None, self.seed)
@@ -119,7 +137,7 @@ def gather_maps(
     shared = np.minimum(tissue.values, share(nuclei, np.isfinite(nuclei.values))) >= LEAST_TISSUE
     shared &= np.isfinite([each.values for each in maps.values()]).all(axis=0)
     tissue.values[~shared] = np.nan
-    return Comparison(Aligned(he.slide, ihc.slide, warp), dab, tissue, maps)
+    return Comparison(Aligned(he.slide, ihc.slide, warp), ihc, found_tissue(he, warp), dab, tissue, maps)
 
 
 def _cells(area: Map, heatmaps: Mapping[str, Map], error: float) -> Map:

@@ -9,7 +9,8 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.ihc.agreement.bootstrap import BlockBootstrap, Statistic
 
 FEWEST_CELLS, FEWEST_POSITIVE = 20, 5
-LEAST_SHARE = 0.01
+LEAST_SHARE, ONE_NUCLEUS = 0.01, 30.0
+"""A positive cell has at least this share stained, or this many µm²."""
 UNKNOWN = Statistic()
 MAP_ONLY, DAB_ONLY = 1, 2
 """The values of a map of disagreement."""
@@ -34,7 +35,8 @@ def positive_share(dab: Map) -> float:
     One fixed share would leave no cell positive for a sparse marker, or none negative for a diffuse one.
     """
     known = dab.values[np.isfinite(dab.values)]
-    return max(LEAST_SHARE, float(np.percentile(known, 99)) / 2) if len(known) else math.nan
+    least = min(LEAST_SHARE, ONE_NUCLEUS / dab.cell**2)
+    return max(least, float(np.percentile(known, 99)) / 2) if len(known) else math.nan
 
 
 def agree(scores: Map, dab: Map, threshold: float | None = None, seed: int = 0) -> Agreement:

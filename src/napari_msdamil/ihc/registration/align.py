@@ -87,20 +87,22 @@ def _piece_by_piece(
     """
     fitted, start = first
     warps = [start]
-    kept = ~np.isin(he.pieces, he.pieces_at(start.lost)) if fitted is he else he.mask_of(fitted)
+    kept = ~np.isin(he.pieces, he.pieces_at(start.lost)) & (fitted is he)
     owners = (he.solid & kept).astype(np.uint8)
     free = views[1].parts()
-    for piece, _ in progress.parts("Aligning the pieces", sorted(pieces, key=lambda each: each is not fitted)):
-        warp = start
-        if piece is not fitted:
-            found = polish(piece, views, [start]) or _search(piece, views, free, start.scale)
-            if found is None:
-                continue
-            warps.append(warp := found)
+    near = [
+        start if piece is fitted else polish(piece, views, [start])
+        for piece, _ in progress.parts("Aligning the pieces", pieces)
+    ]
+    lost_last = sorted(zip(pieces, near, strict=True), key=lambda each: each[1] is None)
+    for (piece, warp), _ in progress.parts("Finding pieces that moved", lost_last):
+        if warp := warp or _search(piece, views, free, start.scale):
+            warps.append(warp)
             owners[he.mask_of(piece)] = len(warps)
-        # Two levels of a block match each other too, so the next one first tries those that are left.
-        taken = np.bincount(views[1].pieces_at(warp.map_points(piece.points())), minlength=2)[1:].argmax() + 1
-        free = [each for each in free if taken not in each.pieces]
+            # Two levels of a block match each other too, so the next one first tries those that are left.
+            under = views[1].pieces_at(warp.map_points(piece.points()))
+            taken = np.bincount(under, minlength=2)[1:].argmax() + 1
+            free = [each for each in free if taken not in each.pieces]
     areas = np.bincount(owners.ravel(), minlength=len(warps) + 1)[1:]
     order = np.argsort(-areas)[: np.count_nonzero(areas)]
     numbers = np.zeros(len(warps) + 1, np.uint8)

@@ -52,5 +52,5 @@ def _flow(fixed: np.ndarray, moved: np.ndarray) -> np.ndarray:
     images = [(128 + 40 * each).clip(0, 255).astype(np.uint8) for each in (fixed, moved)]
     there = search.calc(*images, None)
     back = search.calc(*images[::-1], None)
-    reached = np.dstack(np.indices(fixed.shape, np.float32)[::-1]) + there
+    reached = np.indices(fixed.shape, np.float32)[::-1].transpose(1, 2, 0) + there
     return (there - cv2.remap(back, reached, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)) / 2

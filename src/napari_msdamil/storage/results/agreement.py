@@ -1,4 +1,4 @@
-"""How a result's attention agrees with each marker. It lies in the result's folder, and goes with it."""
+"""Each marker's counts and its agreement with attention, in the result's folder or beside the alignments."""
 
 import json
 import math
@@ -19,6 +19,14 @@ class StoredAgreement(BaseModel):
 
     spearman: float | None
     rows: list[dict[str, Any]] = []
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        """The `COUNT_COLUMNS` that were measured, with their `dab_threshold`. Empty if uncounted."""
+        from napari_msdamil.storage.results.agreement_table import COUNT_COLUMNS
+
+        row = self.rows[0] if self.rows and "kind" in self.rows[0] else {}
+        return {name: row[name] for name in ("dab_threshold", *COUNT_COLUMNS) if name in row}
 
 
 SCHEMA = TypeAdapter(dict[str, StoredAgreement | float | None])

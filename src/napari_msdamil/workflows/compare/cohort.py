@@ -1,11 +1,12 @@
 """Comparing every IHC section of some cases, into a folder of results, figures and one table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,11 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.exports.drawing.overlay import Style
 from napari_msdamil.exports.figure import save_comparison
+from napari_msdamil.exports.nuclei import write_nuclei
 from napari_msdamil.ihc.agreement.comparison import Comparison, check_threshold
 from napari_msdamil.ihc.agreement.marker import THRESHOLD
+from napari_msdamil.ihc.counting.fields import NUCLEAR
+from napari_msdamil.ihc.counting.sampling import count_marker, fields_of
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
 from napari_msdamil.storage.results.agreement import agreements_in, save_agreement
@@ -34,6 +38,7 @@ from napari_msdamil.storage.results.result import (
     results_in,
 )
 from napari_msdamil.storage.results.tables import distinctly_named, write_table
+from napari_msdamil.tissues.regions import read_regions
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.compare.pair import compare
 
@@ -44,7 +49,8 @@ TABLE = "agreement.csv"
 class CompareJob:
     """Compares a case of `out`, by its result in `results`, which is only read, or else in `out`.
 
-    With `segment`, a case that has no tumor mask gets the starter segmenter's.
+    With `segment`, a case that has no tumor mask gets the starter segmenter's. The markers in `kinds` are
+    counted, and with `qupath` their nuclei are written out.
     """
 
     out: Path
@@ -55,11 +61,14 @@ class CompareJob:
     device: str = "auto"
     seed: int = 0
     overwrite: bool = False
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    qupath: bool = False
 
     def __call__(self, case: Case, progress: Progress) -> list[dict[str, Any]]:
         try:
             he, source, result = self._open(case)
             mask = self._mask(case, he, result, progress)
+            regions = read_regions(case.roi, he, progress) if case.roi and self.kinds else None
         except InputError as error:  # one damaged result or mask must not stop the other cases
             raise SlideError(str(error)) from error
         folder = self._folder.path_of(case)
@@ -67,16 +76,20 @@ class CompareJob:
         if not is_there:  # else an interrupted run may have drawn the figure
             for path in (folder, figure_path(folder)):
                 refuse_existing(path, overwrite=self.overwrite)
-        outcomes = {
-            marker: self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
-            for marker, share in progress.parts("Stains", list(case.ihc))
-        }
+        outcomes: dict[str, Comparison | Failure] = {}
+        for marker, share in progress.parts("Stains", list(case.ihc)):
+            outcome = self._compare(he, case.ihc[marker], result, mask, [source, folder], share)
+            if isinstance(outcome, Comparison) and marker in self.kinds:
+                outcome = _counted(outcome, self.kinds[marker], regions, share)
+            outcomes[marker] = outcome
         if done := {marker: each for marker, each in outcomes.items() if isinstance(each, Comparison)}:
             if not is_there:
                 self._folder.save(case, result)
             for marker, comparison in done.items():
                 save_alignment(folder, comparison.aligned, marker)
                 save_agreement(folder, marker, comparison)
+                if self.qupath and comparison.count and self.kinds[marker] == NUCLEAR:
+                    write_nuclei(folder.with_suffix(f".{quote(marker, safe=' ')}.geojson"), comparison.count)
             save_comparison(figure_path(folder), done, result, Style())
         return [row for marker, each in outcomes.items() for row in agreement_rows(case, marker, each)]
 
@@ -145,6 +158,16 @@ class CompareJob:
         except SlideError as error:
             progress.emit(Note(str(error)))
             return Failure(str(error))
+
+
+def _counted(comparison: Comparison, kind: str, regions: Map | None, progress: Progress) -> Comparison:
+    """A section that cannot be counted keeps its scores."""
+    if regions:
+        comparison = replace(comparison, regions=comparison.regions | {"drawn": regions})
+    try:
+        return replace(comparison, count=count_marker(comparison, fields_of(comparison, kind), progress))
+    except SlideError as error:
+        return replace(comparison, uncounted=str(error))
 
 
 def compare_cohort(cases: Sequence[Case], job: CompareJob, progress: Progress | None = None) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Aligning an IHC section to its H&E, and measuring how attention agrees with the marker."""
+"""Aligning an IHC section to its H&E, measuring how attention agrees with the marker, and counting it."""
 
 from dataclasses import replace
 
@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.maps import Map
+from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.views import views_of
+from napari_msdamil.exports.wording import warnings_of
 from napari_msdamil.ihc.agreement.comparison import ENOUGH_CELLS, Comparison, check_threshold, gather_maps
-from napari_msdamil.ihc.agreement.marker import THRESHOLD
+from napari_msdamil.ihc.agreement.marker import THRESHOLD, check_stain
+from napari_msdamil.ihc.counting.sampling import count_marker, fields_of
 from napari_msdamil.ihc.registration.align import align
 from napari_msdamil.ihc.registration.landmarks import align_by_landmarks
 from napari_msdamil.ihc.registration.warp import Warp
@@ -19,6 +21,9 @@ from napari_msdamil.ihc.section import Section
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide, as_slide
 from napari_msdamil.storage.results.result import Result
+
+MOST_ATTENDED = 0.1
+"""The share of the scored tissue that counts as what the model relied on most."""
 
 
 @despite_damage
@@ -48,12 +53,16 @@ def compare(
     warp: Warp | None = None,
     landmarks: ArrayLike | None = None,
     threshold: float = THRESHOLD,
+    kind: str | None = None,
+    regions: Map | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Comparison:
     """Score the result's fine maps, the tumor mask and nuclear density against the IHC's DAB.
 
     `mask` replaces the result's. The slides are registered, unless `warp` is given and no `landmarks` are.
+    With a `kind` of marker, "nuclear" or "area", it is also counted: in all the tissue, in tumor and stroma,
+    where the model attended most, and in `regions`, a boolean map of the H&E.
     """
     progress, threshold, he = progress or Progress(), check_threshold(threshold), as_slide(he)
     if result is not None:
@@ -64,13 +73,42 @@ def compare(
     if mask is not None:
         he.require_spacing()
     sections = _sections(he, as_slide(ihc), progress)
+    check_stain(sections[1])
     if warp is None or landmarks is not None:
         warp = _align(*sections, landmarks, progress)
     maps = gather_maps(
         *sections, warp, _heatmaps(result) if result and result.attention else {}, mask, progress
     )
-    coarse = bool(result and result.lacks_detail())
-    return replace(maps, seed=seed, coarse=coarse).scored(threshold, progress)
+    comparison = replace(
+        maps,
+        seed=seed,
+        coarse=bool(result and result.lacks_detail()),
+        warnings=tuple(warnings_of(result)) if result else (),
+        regions=_regions(result, mask) | ({"drawn": regions} if regions else {}),
+    ).scored(threshold, progress)
+    if kind is None:
+        return comparison
+    return replace(comparison, count=count_marker(comparison, fields_of(comparison, kind), progress))
+
+
+def _regions(result: Result | None, mask: Map | None) -> dict[str, Map]:
+    compartments = {"tumor": TUMOR, "stroma": STROMA}.items()
+    regions = (
+        {name: replace(mask, values=mask.values == value) for name, value in compartments} if mask else {}
+    )
+    if not (result and result.attention):
+        return regions
+    # A place's weight is that of its patch at each scale, spread over the patch's area.
+    finest = min(result.attention.values(), key=lambda each: each.cell)
+    logits = [
+        each.resample(finest).values - 2 * np.log(each.cell * each.span) for each in result.attention.values()
+    ]
+    weights = np.logaddexp.reduce(np.nan_to_num(logits, nan=-np.inf, neginf=-np.inf))
+    scored = np.isfinite(weights)
+    most = weights >= np.quantile(weights[scored], 1 - MOST_ATTENDED, method="higher")
+    if (rest := scored & ~most).any():
+        regions |= {"attended": replace(finest, values=most), "rest": replace(finest, values=rest)}
+    return regions
 
 
 def _heatmaps(result: Result) -> dict[str, Map]:

@@ -1,0 +1,1 @@
+"""Nuclei and stained area, counted on the IHC section as it was scanned."""
