@@ -1,20 +1,41 @@
-"""The time to open a study of many slides and three models, in a new process and after it has moved.
+"""The time to open a study of many slides, edits and three models, in a new process and after it has moved.
 
+The edits are single ones, from 100 writers. With a display, edits are also timed in a real window.
 The results are copies of one, without its maps, which opening a study does not read.
 """
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from benchmarks.measures import Stopwatch, empty_cache, in_new_process
 
 MODELS = 3
 COLUMNS = 9
+WRITERS = 100
 
 
-def write_study(folder, slides):
+def write_edits(study, count):
+    """Two in three are a reader's, and the rest a typed site. This appends them as a window would."""
+    from napari_msdamil.storage.cases.journal import EDIT, REVIEW, Journal, field
+
+    keys = [case.key for case in study.cases]
+    for writer in range(WRITERS):
+        journal = Journal(study.path)
+        reader = f"reader {writer % 4}"
+        for number in range(writer, count, WRITERS):
+            kind, fields = [
+                (EDIT, {"site": f"site {number % 7}"}),
+                (REVIEW, {field("note", reader): f"note {number}"}),
+                (REVIEW, {field("opinion", reader, "label"): ("pink", "purple")[number % 11 % 2]}),
+            ][number % 3]
+            journal.append(journal.new(kind, reader, {keys[number // 10 % len(keys)]: fields}))
+
+
+def write_study(folder, slides, edits):
     import napari_msdamil as msd
     from benchmarks.generated import tiny_cohort, tiny_encoder
 
@@ -33,8 +54,8 @@ def write_study(folder, slides):
             content["attributes"]["msdamil"] |= {"slide": str(case.slide), "fingerprint": case.fingerprint}
             results.path_of(case).mkdir()
             (results.path_of(case) / "zarr.json").write_text(json.dumps(content, indent=2))
-    for case in cases[::10]:
-        study.change_review(case, lambda review: replace(review, note="seen"))
+    with mock.patch("os.fsync"):  # or the disk would take minutes over what nobody measures
+        write_edits(study, edits)
     return f"Adding {slides:,} tiny slides: {adding}"
 
 
@@ -52,10 +73,49 @@ def open_it(folder, slides):
     with Stopwatch() as editing:
         study.update([replace(study.cases[0], label="other")])
     assert "torch" not in sys.modules
-    return "\n".join([*lines, f"Saving an edit of one case: {editing}"])
+    return "\n".join([*lines, f"Saving an edit of one case: {1000 * editing.seconds:.0f} ms"])
 
 
-def main(slides: int = 5000):
+def in_window(folder):
+    """A stall is the longest time for which the window could not answer, within 2 s of the edit."""
+    from benchmarks.speed.widgets import after, timed
+    from napari_msdamil import open_study
+    from napari_msdamil.gui.common.worker import JobPanel
+    from napari_msdamil.gui.launch import open_viewer
+    from napari_msdamil.gui.workspace import workspace_of
+
+    workspace = workspace_of(open_viewer(Path(folder)))
+    session, verdict, table = workspace.session, workspace.review.verdict, workspace.train.cohort.model
+    other = open_study(folder)
+    lines = []
+
+    def settle():
+        timed(lambda: None, after(1))
+        timed(lambda: None, lambda: not any(each.busy for each in workspace.findChildren(JobPanel)))
+
+    def stall(title, act):
+        settle()
+        figures = timed(act, after(2))
+        lines.append(f"{title}: a stall of {figures['stall_ms']} ms ({figures['gui_cpu_ms']} ms of CPU)")
+
+    session.show_case(session.cases[0])
+    stall("Typing a label in Train", lambda: table.enter([7], "label", "new"))
+    stall("Typing a patient in Train", lambda: table.enter([8], "patient", "new"))
+    workspace.show_tab("Review")
+    stall("A verdict in Review", verdict.agree.click)
+    stall("A label in Review", lambda: (verdict.label.setEditText("purple"), verdict.finish()))
+    stall("A note in Review", lambda: verdict.note.setPlainText("folded"))
+    theirs = other.cases[9]
+    stall("Another window's edit arrives", lambda: other.update([replace(theirs, label="theirs")]))
+    settle()
+    session.viewer.close()
+    return "\n".join(lines)
+
+
+def main(slides: int = 5000, edits: int = 50_000):
     with empty_cache() as folder:
-        print(in_new_process(write_study, folder / "here", slides), flush=True)
-        print(in_new_process(open_it, (folder / "here").rename(folder / "there") / "study", slides))
+        print(in_new_process(write_study, folder / "here", slides, edits), flush=True)
+        study = (folder / "here").rename(folder / "there") / "study"
+        print(in_new_process(open_it, study, slides), flush=True)
+        if sys.platform != "linux" or "DISPLAY" in os.environ:
+            print(in_new_process(in_window, study))

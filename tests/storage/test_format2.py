@@ -3,7 +3,9 @@
 The segmenter's weights are a short repeated pattern, so that the file is small.
 """
 
+import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +66,19 @@ def test_its_alignment_maps_a_point_as_it_did(study):
     case = study.cases[1]
     warp = load_alignment(study.alignments(case), study.open_slide(case), msd.open_slide(case.ihc["CD20"]))
     np.testing.assert_allclose(warp.map_points(np.array([[200.0, 150]])), [[291.6136, 350.2450]], atol=1e-3)
+
+
+def test_the_first_edit_keeps_all_of_it_and_a_conflict_copy_counts_by_its_time(study, tmp_path):
+    folder = shutil.copytree(study.path.parent, tmp_path / "copy") / "study"
+    (real,) = (folder / "reviews").glob("*.json")
+    older = real.read_text().replace("2027-01-04", "2026-01-04").replace('"dotted"', '"stale"')
+    real.with_stem(f"{real.stem}.sync-conflict").write_text(older)
+    listing = (folder / "cases.json").read_bytes()
+    before = (opened := msd.open_study(folder)).corrected_cases
+    assert before[0].label == "dotted" and not (folder / "edits").exists()
+    opened.update([replace(before[1], site="Here")])
+    again = msd.open_study(folder)
+    assert again.corrected_cases == [before[0], replace(before[1], site="Here")]
+    assert again.review(before[0]) == study.review(study.cases[0]) and again.models == study.models
+    assert (folder / "format2/cases.json").read_bytes() == listing
+    assert again.open_slide(before[0]).correction.exists

@@ -97,6 +97,9 @@ def find_class(name: str, classes: Sequence[str]) -> str:
 
 
 def _spellings(names: Iterable[str | None], key: Callable[[str], str] = folded) -> dict[str, str]:
-    counts = Counter(filter(None, (tidy(name or "") for name in names)))
+    counts: Counter[str] = Counter()
+    for name, count in Counter(names).items():
+        if name and tidy(name):
+            counts[tidy(name)] += count
     commonest_first = sorted(counts, key=lambda name: (-counts[name], name))
     return {key(name): name for name in reversed(commonest_first)}

@@ -10,7 +10,7 @@ from napari import Viewer
 from psygnal import Signal
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import tidy
+from napari_msdamil.cohort.names import patient_key, tidy
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.common.library import add_recent, memorise, recall
 from napari_msdamil.gui.layers.display import remembered_display
@@ -59,6 +59,8 @@ class Session:
     entry_changed = Signal(Case)
     """A case's stored result, reviews, strokes or agreement with IHC have changed."""
     reader_changed = Signal()
+    folds_checked = Signal(int)
+    """So many patients, by today's IDs, are in several folds of the chosen model."""
     failed = Signal(str)
 
     def __init__(self, viewer: Viewer) -> None:
@@ -176,7 +178,7 @@ class Session:
             case = record.case if record and record.listed else self.cohort.case_of(shown.slide)
             if case and (case.key, case.slide, case.mpp) == (old.key, old.slide, old.mpp):
                 shown.case = case
-                if shown.result and _patients_differ(earlier, self._records):
+                if shown.result and _slides_of(case, earlier) != _slides_of(case, self._records):
                     self.load_result()  # it may no longer be held out
             elif case and case.slide.exists():
                 self.show_case(case)
@@ -300,5 +302,7 @@ def typed_mpp(slide: Slide) -> float | None:
     return None if slide.spacing == slide.source.spacing else slide.mpp
 
 
-def _patients_differ(old: Mapping[str, Record], new: Mapping[str, Record]) -> bool:
-    return any(each.case.patient != new[key].case.patient for key, each in old.items())
+def _slides_of(case: Case, records: Mapping[str, Record]) -> set[str]:
+    """Return the keys of the cases that have this one's patient."""
+    own = patient_key(records[case.key].case if case.key in records else case)
+    return {key for key, each in records.items() if patient_key(each.case) == own}

@@ -169,14 +169,15 @@ class ModelChooser(QWidget):
             self.combo.currentData(Qt.ItemDataRole.ToolTipRole) or tip("The study's models.")
         )
         self.combo.view().setMinimumWidth(min(self.combo.view().sizeHintForColumn(0) + 20, 600))
-        self.warning.setText("")
+        self._checked(0)
         self._check_folds()
 
     def _check_folds(self) -> None:
         if self._session.study and (results := self._session.results) is not None:
-            self._check.run(lambda _: results.training(results.own_model or "").split_patients, self._warn)
+            self._check.run(lambda _: results.training(results.own_model or "").split_patients, self._checked)
         else:
             self._check.cancel()
 
-    def _warn(self, split: int) -> None:
+    def _checked(self, split: int) -> None:
+        self._session.folds_checked.emit(split)
         self.warning.setText(SPLIT.format(counted(split, "patient")) if split else "")

@@ -109,7 +109,8 @@ class ReviewWidget(Tab):
     def _change_reader(self) -> None:
         blind = self.session.blind
         self.tabs.setTabVisible(1, not blind)
-        self.jobs.locked[1].setVisible(not blind)
+        for part in (*self.jobs.locked, self.worklist.order):
+            part.setVisible(not blind)
         with QSignalBlocker(self.worklist):
             self.worklist.read_as(self.session.reader, blind)
         self._follow_session()
@@ -190,7 +191,7 @@ class ReviewWidget(Tab):
 
     def _update(self) -> None:
         entries = self.worklist.model.rows
-        self.predict_button.setEnabled(bool(entries) and not self.session.blind)
+        self.predict_button.setEnabled(bool(entries))
         reader = self.session.reader
         advise = bool(self.session.model) and not self.jobs.busy
         counts = (

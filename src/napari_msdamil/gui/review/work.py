@@ -17,9 +17,10 @@ from napari_msdamil.storage.study import Study
 
 def entries(cohort: CaseFolder, results: ResultsFolder | None, progress: Progress) -> list[Entry]:
     """Before a study has a model, its cases wait for one."""
-    if results is not None:
-        return results.entries(progress)
-    return unscored_entries(cohort)
+    rows = unscored_entries(cohort) if results is None else results.entries(progress)
+    for each in rows:
+        _ = each.wrong, each.error, each.is_disputed  # worked out here, to spare the GUI's thread
+    return rows
 
 
 def entry(cohort: CaseFolder, results: ResultsFolder | None, case: Case) -> Entry:

@@ -78,7 +78,6 @@ class WorklistPanel(QWidget):
     def read_as(self, reader: str, blind: bool) -> None:
         self.model.reader = reader
         self.model.blind = blind
-        self.order.setEnabled(not blind)
         self.model.headerDataChanged.emit(Qt.Orientation.Horizontal, 0, len(WIDTHS) - 1)
         self.show_entries(self.model.rows)
 

@@ -45,6 +45,7 @@ class TissuePanel(QWidget):
         stack(self, row("Tissue", *buttons), self.state, self.jobs)
         for event in (session.slide_changed, self.changed):
             event.connect(self._describe)
+        session.entry_changed.connect(self._follow, max_args=0)
         self._describe()
 
     def _press(self, label: int | None) -> None:
@@ -80,14 +81,20 @@ class TissuePanel(QWidget):
         merged = paint_tissue(
             slide.correction, layer.data, layer.metadata[SEEN], lambda: tissue(slide).values
         )
-        layer.metadata[SEEN] = merged.astype(layer.data.dtype)
-        if not np.array_equal(merged, layer.data):  # another window has painted too
-            layer.data[...] = merged
-            layer.refresh()
+        _put(layer, merged)
         if case := cohort.case_of(slide):
             cohort.note_tissue(case)
         with suppress(RuntimeError):
             self.changed.emit()
+
+    def _follow(self) -> None:
+        """Show what another window has done to the tissue, unless a stroke is under way here."""
+        slide = self._session.slide
+        layer = find_map(self._viewer, slide, TISSUE) if slide else None
+        if slide and layer is not None and np.array_equal(layer.data, layer.metadata[SEEN]):
+            stored = slide.correction.load(layer.data.shape)
+            _put(layer, tissue(slide).values if stored is None else stored)
+            self._describe()
 
     def _reset(self) -> None:
         slide = self._session.require_slide()
@@ -95,7 +102,9 @@ class TissuePanel(QWidget):
             answer = QMessageBox.question(self, "Tissue", "Delete your corrections of this slide's tissue?")
             if answer != QMessageBox.StandardButton.Yes:
                 return
+            self._session.cohort.require_writable()
             reset_tissue(slide)
+            self._session.cohort.note_tissue(self._session.require_case().case)
             self.changed.emit()
         if (layer := find_map(self._viewer, slide, TISSUE)) is not None:
             self._viewer.layers.remove(layer)
@@ -104,3 +113,10 @@ class TissuePanel(QWidget):
     def _describe(self) -> None:
         slide = self._session.slide
         self.state.setText(CORRECTED if slide and slide.correction.exists else "")
+
+
+def _put(layer: Labels, stored: np.ndarray) -> None:
+    layer.metadata[SEEN] = stored.astype(layer.data.dtype)
+    if not np.array_equal(stored, layer.data):
+        layer.data[...] = stored
+        layer.refresh()

@@ -104,6 +104,7 @@ class CohortPanel(QWidget):
             raise InputError("Add slides first.")
         self.columns.require_answers()
         keys = {case.key for case in self.chosen()}
+        self._session.cohort.follow_files(quick=True)
         return [case for case in self._session.cohort.corrected_cases if case.key in keys]
 
     def add(self, paths: Sequence[PathLike]) -> None:

@@ -27,6 +27,8 @@ class ColumnsPanel(QWidget):
         super().__init__()
         self._session, self._jobs = session, jobs
         self.doubt: AmbiguousColumns | None = None
+        self._kinds: object = None
+        """The columns and roles that are on show. An edit of a cell changes none of this panel."""
         self.label = combo("The column to predict, from the table of slides or the clinical table.")
         self.label.activated.connect(lambda: self.choose("label", self.label.currentText()))
         self.columns_button = menu_button(
@@ -49,6 +51,7 @@ class ColumnsPanel(QWidget):
 
         self._jobs.say("")
         if not self._jobs.attempt(store):
+            self._kinds = None
             self._update()
 
     def add_clinical(self, path: PathLike) -> None:
@@ -83,6 +86,10 @@ class ColumnsPanel(QWidget):
 
     def _update(self) -> None:
         cases = self._session.cases
+        kinds = {(*case.columns, *case.roles.items(), bool(case.label)) for case in cases}
+        if kinds == self._kinds and not self.doubt:
+            return
+        self._kinds = kinds
         headers = headers_of(cases)
         taken = sources_of(cases, "label")
         self.label.clear()

@@ -70,7 +70,8 @@ class TrainWidget(Tab):
         self.report = Path()
         self._next = row(self.review_button, self.predict_button, self.figures.details_button)
         self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
-        progress = page(self.curves, self.outcome, self.figures, self._next, self.report_button)
+        self._if_held_out = page(self.figures)
+        progress = page(self.curves, self.outcome, self._if_held_out, self._next, self.report_button)
         progress.layout().addStretch()
         self.add(self.cohort, *self.jobs.locked, progress)
         self.column.setStretchFactor(self.cohort, 1)
@@ -86,6 +87,7 @@ class TrainWidget(Tab):
             field.changed.connect(self._clear_error)
         session.cohort_opened.connect(self._restore_settings)
         session.model_changed.connect(self._describe_model)
+        session.folds_checked.connect(self._hide_figures)
         self._describe_model()
         self._update()
 
@@ -120,6 +122,10 @@ class TrainWidget(Tab):
         self.figures.clear()
         self._next.hide()
         self.report_button.hide()
+
+    def _hide_figures(self, split_patients: int) -> None:
+        self._if_held_out.setHidden(bool(split_patients))
+        self.figures.details_button.setEnabled(not split_patients)
 
     def _clear_error(self) -> None:
         self.jobs.error.setText("")

@@ -14,6 +14,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.slides.identity import LENGTH
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases import identify, tables
 from napari_msdamil.storage.cases.files import CaseFiles
@@ -50,7 +51,8 @@ class CaseFolder(CaseFiles):
         progress = progress or Progress()
         cases = list(cases)
         own = [case for case in cases if self.gave(case)]
-        self._write(EDIT, {case.key: {"listed": True} for case in own if not self.record(case).listed})
+        records = self.records
+        self._write(EDIT, {case.key: {"listed": True} for case in own if not records[case.key].listed})
         self.update(own)
         keys = iter(self._enter([case for case in cases if not self.gave(case)], fill, progress))
         keys_in_order = [case.key if self.gave(case) else next(keys) for case in cases]
@@ -109,6 +111,8 @@ class CaseFolder(CaseFiles):
         """Return the cases as `add_clinical` would leave them, without storing that."""
         records = self.records
         edits = self._clinical_edits(path, patient, progress)
+        if any(edits.values()):
+            progress.emit(Note(f"{Path(path).name} counts for this run only. The study is not changed."))
         return [edited(records[key], edit) for key, edit in edits.items()]
 
     # Reviews
@@ -167,7 +171,7 @@ class CaseFolder(CaseFiles):
             return []
         cases = [self._as_stored(case) for case in tables.as_chosen(cases, self.cases)]
         seen = identify.identified([case.slide for case in cases], list(self.records.values()), progress)
-        seen = [each or _known_elsewhere(case) for case, each in zip(cases, seen, strict=True)]
+        seen = [_of_its_image(case, each) for case, each in zip(cases, seen, strict=True)]
         given = [
             replace(case, fingerprint=each.get("fingerprint", ""))
             for case, each in zip(cases, seen, strict=True)
@@ -190,7 +194,7 @@ class CaseFolder(CaseFiles):
                 key = record.case.key
                 edits[key] = self._edit_of(record, case, fill) | ({} if record.listed else {"listed": True})
                 stays = (fill or "size" not in seen[index]) and record.case.slide.exists()
-                found[key] = {} if stays else seen[index] | {"slide": case.slide, "displaced": None}
+                found[key] = {} if stays else {"slide": case.slide, "displaced": None} | seen[index]
             else:
                 edits[_free_key(case, taken)] = fields_of(vars(case)) | seen[index] | {"listed": True}
         keys = list(edits)
@@ -242,16 +246,19 @@ class CaseFolder(CaseFiles):
 
 
 def with_correction(case: Case, record: Record | None) -> Case:
-    label = record.correction_for(case) if record else None
+    label = record.correction_for(case) if record and record.is_corrected else None
     if label and folded(label) != folded(case.label or ""):
         original = case.original if case.corrected else case.label
         return replace(case, label=label, corrected=True, original=original)
     return case
 
 
-def _known_elsewhere(case: Case) -> Fields:
-    """A case from another folder brings its fingerprint along, even if its slide is not here."""
-    return {"fingerprint": case.fingerprint} if case.fingerprint and not case.slide.exists() else {}
+def _of_its_image(case: Case, seen: Fields) -> Fields:
+    """A case from another folder stays with its image, even if its file is away or holds another."""
+    is_other = len(case.fingerprint) == LENGTH and seen.get("fingerprint") not in (None, case.fingerprint)
+    if case.slide == case.as_read.get("slide") and is_other:
+        return {"fingerprint": case.fingerprint, "displaced": True}
+    return {"fingerprint": case.fingerprint} if case.fingerprint and not case.slide.exists() else seen
 
 
 def _free_key(case: Case, taken: set[str]) -> str:

@@ -25,7 +25,7 @@ TITLES = {
     "verdict": "verdict",
     "note": "note",
 }
-EVENTS = {"strokes": "painted strokes", "tissue": "corrected the tissue", "settled": "settled the label"}
+EVENTS = {"strokes": "painted strokes", "tissue": "changed the tissue", "settled": "settled the label"}
 DAY = 24 * 3600
 """Windows has no dates before the second day of 1970."""
 PAUSE_SECONDS = 60

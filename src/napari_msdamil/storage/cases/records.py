@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,16 @@ class Record:
     def listed(self) -> bool:
         return "listed" in self.fields
 
-    @property
+    @cached_property
     def identities(self) -> set[str]:
         """Everything by which a model's record of its training may know the case."""
         known = {self.case.fingerprint, self.fields.get("former", ""), digest("case", self.case.key)}
         return {*known, *fields_of_kind(self.fields, "alias")} - {""}
+
+    @cached_property
+    def is_corrected(self) -> bool:
+        """Whether its label has been corrected in review, for any column."""
+        return bool(fields_of_kind(self.fields, "final"))
 
     def is_like(self, other: "Record | None") -> bool:
         """Whether the two differ at most in reviews, strokes and what was seen of their files."""

@@ -80,7 +80,7 @@ class StoredCases:
 
     @property
     def is_format_1(self) -> bool:
-        return bool(self.records) and self._format == 1
+        return (self._format or legacy.stored_format(self.path)) == 1
 
     @property
     def is_read_only(self) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
@@ -47,14 +48,18 @@ class Training:
         """With none, the patient is new. With several, every fold has seen them."""
         return self.folds.get(patient_key(case), set()) | self._own.get(case.key, set())
 
-    @property
+    @cached_property
     def split_patients(self) -> int:
         """How many patients, by today's IDs, were on both sides of a split."""
         return sum(len(folds) > 1 for folds in self.folds.values())
 
     def checked(self, result: Result, case: Case) -> Result:
-        """Return a stored result as it stands now, since patient IDs may have been corrected after it."""
+        """Return a stored result as it stands now, since patient IDs may have been corrected after it.
+
+        If the folds share patients, the model's own figures are not held out either.
+        """
         folds = self.folds_of(case)
+        result = replace(result, held_out={}) if self.split_patients else result
         return seen(result) if folds and folds != {fold_of(result)} else result
 
     def may_have_seen(self, result: Result) -> bool:

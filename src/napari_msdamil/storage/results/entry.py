@@ -67,7 +67,7 @@ class Entry:
         named = len(self.reviews) > 1
         return "\n".join(f"{each.name}: " * named + each.note for each in self.reviews if each.note)
 
-    @property
+    @cached_property
     def is_disputed(self) -> bool:
         """Whether the readers differ among themselves, or one gave a label that is not the case's."""
         differ = len(set(map(folded, self.opinions.values()))) > 1 or len(set(self.verdicts.values())) > 1

@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike, atomic_file, patiently, recover
@@ -58,6 +57,10 @@ class ResultsFolder:
         if is_study(self.path):
             raise InputError(f"{path} is a study. Name one model's results, in its folder {RESULTS}.")
         self.cohort = cohort or cases_in(self.path)
+        self._training: tuple[str, Mapping[str, Record], Training] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.path,)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -97,27 +100,23 @@ class ResultsFolder:
     def entry(self, case: Case) -> Entry:
         """Return one case's entry as it is on disk now."""
         recover(path := self.path_of(case))
-        training = partial(self.training, patient=case)
-        entry = self._score(case, path.exists(), self.failure_of(case), self.own_model, training)
+        entry = self._score(case, path.exists(), self.failure_of(case), self.own_model, self.training)
         return with_reviews(entry, self.cohort.records.get(case.key))
 
     def load(self, case: Case) -> Result:
         """Return the case's result with its maps. It opens the slide where the case now has it."""
         result = _placed(load_result(self.path_of(case)), case)
-        return self.training(result.model, case).checked(result, case)
+        return self.training(result.model).checked(result, case)
 
-    def training(self, model: str, patient: Case | None = None) -> Training:
-        """Return how the cases, or those of one case's patient, stand to the model with this fingerprint."""
-        facts = self._model_facts()
-        if facts.get("fingerprint") != model:
-            facts = _training_in(self.path / TRAINING / f"{digest(model)}.json")
-        records: Iterable[Record] = self.cohort.records.values()
-        if patient:
-            own = patient_key(patient)
-            records = [
-                each for each in records if patient_key(each.case) == own or each.case.key == patient.key
-            ]
-        return Training(facts.get("training", {}), records)
+    def training(self, model: str) -> Training:
+        """Return how the cases stand to the model with this fingerprint."""
+        records = self.cohort.records
+        if self._training is None or self._training[0] != model or self._training[1] is not records:
+            facts = self._model_facts()
+            if facts.get("fingerprint") != model:
+                facts = _training_in(self.path / TRAINING / f"{digest(model)}.json")
+            self._training = model, records, Training(facts.get("training", {}), records.values())
+        return self._training[2]
 
     @property
     def own_model(self) -> str | None:
@@ -132,6 +131,7 @@ class ResultsFolder:
             }
             with atomic_file(path) as draft:
                 draft.write_text(json.dumps({"training": folds}))
+            self._training = None
 
     def set_others_aside(self, model: str, progress: Progress) -> None:
         """In a study, move aside the results of an earlier model that had this one's folder."""
@@ -204,7 +204,7 @@ class ResultsFolder:
         A damaged one counts as none. One of a later release, or past recognition, needs `overwrite`.
         """
         try:
-            return self.load(case)
+            return _placed(load_result(self.path_of(case)), case)
         except InputError as error:
             if isinstance(error, NewerFormat) and not overwrite:
                 raise SlideError(str(error)) from error

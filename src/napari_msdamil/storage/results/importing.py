@@ -12,6 +12,8 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.core.untrusted import check_folder
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.cases.journal import REVIEW
+from napari_msdamil.storage.cases.records import Record
 from napari_msdamil.storage.results.alignment import PREFIX, copy_alignments
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.folder import TRAINING, ResultsFolder
@@ -31,6 +33,7 @@ def may_copy(source: ResultsFolder, target: ResultsFolder) -> bool:
 def copy_results(source: ResultsFolder, target: ResultsFolder, progress: Progress) -> None:
     """The facts that the study has of a slide stay, and each reader's two reviews of it are joined."""
     entries = [entry for entry in source.entries() if entry.case.slide != entry.folder]
+    records = source.cohort.records
     failures = source.failures()
     by_name = {case.slide.name: case for case in target.cohort.cases}
     with target.writing(progress):
@@ -38,7 +41,7 @@ def copy_results(source: ResultsFolder, target: ResultsFolder, progress: Progres
         cases = target.cohort.add(given, progress, fill=True)
         for (entry, case), _ in progress.parts("Copying results", list(zip(entries, cases, strict=True))):
             try:
-                _copy(entry, case, source, target)
+                _copy(entry, case, records.get(entry.case.key), target)
             except InputError as error:
                 progress.emit(Note(f"Not copied: {error}"))
             if reason := failures.get(entry.case.key):
@@ -58,13 +61,14 @@ def _found(case: Case, namesake: Case | None) -> Case:
     return case
 
 
-def _copy(entry: Entry, case: Case, source: ResultsFolder, target: ResultsFolder) -> None:
+def _copy(entry: Entry, case: Case, record: Record | None, target: ResultsFolder) -> None:
     slide: Slide | None = None
     if entry.case.fingerprint not in ("", case.fingerprint):
         slide = case.open_slide()
         if not slide.is_known_as(entry.case.fingerprint):
             raise InputError(f"{case.slide} has changed since its result was made.")
-    target.cohort.join_reviews(case, source.cohort.record(entry.case))
+    if record and any(edit.kind == REVIEW for edit in record.edits):
+        target.cohort.join_reviews(case, record)
     if not is_result(entry.folder):
         return
     check_folder(entry.folder)

@@ -143,7 +143,7 @@ def _review(record: Record, case: Case, reader: str, time: int) -> Review:
     verdicts = fields_of_kind(fields, "verdict", reader)
     return Review(
         reviewer=reader,
-        label=case.label,
+        label=given_label(case),
         corrected=fields.get(field("opinion", reader, column)),
         blind=field("blind", reader, column) in fields,
         note=str(fields.get(field("note", reader), "")),

@@ -242,6 +242,9 @@ def _compared(
             f"This study lacks training slides of {', '.join(unplaced)}, so it cannot tell whether these "
             "patients were among them. To check, add the training table."
         )
+    if group != INTERNAL and (anonymous := sum(not case.patient for case in cases)):
+        group = UNCHECKED
+        notes.append(f"Slides without a patient, who may have been in training: {anonymous}.")
     try:
         answers[AREA] = _baseline(entrants[0].task, cases, _areas(entrants, cases, progress))
         tasks[AREA] = entrants[0].task

@@ -95,6 +95,7 @@ def predict_many(
         training = training_of(model, cases, folder.cohort, progress)
         folder.prepare_for(model.fingerprint, model.training)
         absent = {case.key for case in given if case.key and not (case.features or case.slide).exists()}
+        absent |= {key for key, each in folder.cohort.records.items() if "displaced" in each.fields}
         with scheduled(scheduler, device, len(cases), progress) as scheduler:
             focus = None if scheduler else focus
             job = _Job(model, folder, training, absent, with_mask, out_of_fold, overwrite, focus, device)
@@ -126,11 +127,11 @@ class _Job:
         standing = old if old and old.model == model.fingerprint and not self.overwrite else None
         if standing and case.key in self.absent and not self.folder.failure_of(case):
             progress.emit(Note(f"{case.slide} is missing, so its result stays as it is."))
-            return slim(standing)
+            return slim(self.training.checked(standing, case))
         source, regions, mask = open_case(case, model.settings, progress)
         if standing and _lacks_correction(standing, source):
             progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
-            return slim(standing)
+            return slim(self.training.checked(standing, case))
         if self.with_mask and case.mask and mask is None:
             mask = read_mask(case.mask, source.slide, progress)
         folds = self.training.folds_of(case)

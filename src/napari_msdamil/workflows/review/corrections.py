@@ -14,7 +14,6 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import with_correction
 from napari_msdamil.storage.cases.identify import match
-from napari_msdamil.storage.cases.journal import fields_of_kind
 from napari_msdamil.storage.cases.records import with_files
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.cases.training import marks_of
@@ -41,7 +40,8 @@ def apply_reviews(
     cases = list(as_cases(cohort))
     folder = cases_in(results)
     folder.follow_files()
-    records = [each for each in folder.records.values() if fields_of_kind(each.fields, "final")]
+    known = folder.records
+    records = [each for each in known.values() if each.is_corrected]
     reviewed = {each.case.fingerprint or each.case.key: each for each in records}
     tissues = {path.stem for path in folder.corrections.glob("*.png")}
     wanted = {key: key for key in (*reviewed, *tissues)}
@@ -56,7 +56,7 @@ def apply_reviews(
             key = _looked_up(case, wanted) or ""
         record = reviewed.get(key)
         if folder.gave(case):
-            record = folder.record(case)
+            record = known[case.key]
         elif at in by_name and not (by_name[at].case.fingerprint and case.slide.exists()):
             record = by_name[at]
         unmet -= {key, record.case.fingerprint or record.case.key} if record else {key}
