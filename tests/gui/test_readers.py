@@ -1,4 +1,7 @@
-"""Two real windows on one study."""
+"""Two workspaces on one study. One canvas is hidden, since two in a process disturb each other's OpenGL.
+
+`benchmarks/robustness/writers.py` has two whole windows, in processes of their own.
+"""
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR
 from napari_msdamil.gui.common.table import Role
 from napari_msdamil.gui.layers.slides import find_map
-from napari_msdamil.gui.workspace import workspace_of
+from napari_msdamil.gui.workspace import Workspace
 
 
 @pytest.fixture
@@ -17,7 +20,9 @@ def windows(workspace, make_napari_viewer, toy_model, toy_cohort, tmp_path, qtbo
     study = msd.open_study(tmp_path / "study")
     cases = study.add(toy_cohort[:3])
     msd.predict_many(toy_model, cases[:2], study.results(study.add_model(toy_model, "m")), out_of_fold=True)
-    both = workspace, workspace_of(make_napari_viewer(show=True))
+    qtbot.addWidget(second := Workspace(make_napari_viewer()))
+    second.show()
+    both = workspace, second
     for each, reader in zip(both, ("AB", "CD"), strict=True):
         each.studies.open(study.path)
         each.session.set_reader(reader, blind=False)

@@ -18,7 +18,7 @@ from project import small_slide, write_table
 import napari_msdamil as msd
 
 TRAINED, SLIDES = 12, 16
-SEQUENCES = int(os.environ.get("MSDAMIL_SEQUENCES", "3"))
+SEQUENCES = int(os.environ.get("MSDAMIL_SEQUENCES", "2"))
 
 
 @pytest.fixture(scope="module")

@@ -158,12 +158,13 @@ class Session:
         earlier = self._records
         if (records := self.cohort.records) is earlier:
             return
-        self._records = records
         changed = [each for key, each in records.items() if each is not earlier.get(key)]
         if len(changed) > MOST_ENTRIES or not all(
             each.is_like(earlier.get(each.case.key)) for each in changed
         ):
             self.cases_edited()
+        else:
+            self._records = records
         for record in changed[:MOST_ENTRIES]:
             self.entry_changed.emit(record.case)
 
