@@ -118,3 +118,9 @@ def test_no_window_loses_the_other_s_strokes_tissue_or_label(windows, press, qtb
     one.train.cohort.jobs.say("Of this study.")
     one.studies.start(study.path.with_name("next"))
     assert one.train.cohort.jobs.message.text() == ""
+
+
+def test_a_result_from_elsewhere_stays_when_its_slide_joins_the_default_study(session, toy_model, toy_cohort):
+    result = msd.predict(toy_model, slide := toy_cohort[0].open_slide())
+    session.show_result(result, slide)
+    assert session.require_case().result is result and session.default.cases == [session.shown.case]

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -147,6 +149,23 @@ def test_a_run_writes_no_edit_and_a_deleted_model_leaves_its_results_to_no_other
     }
     study.delete_model("m")
     assert study.add_model(toy_model.fold_models[1], "m") == "m" and not study.results("m").models()
+
+
+def test_a_run_that_waits_with_a_table_brings_back_no_older_value(study, load, toy_model, tmp_path):
+    load(label="diagnosis")
+    results = study.results(study.add_model(toy_model))
+    waiting = threading.Event()
+    progress = msd.Progress(lambda event: "Waiting" in getattr(event, "text", "") and waiting.set())
+    with ThreadPoolExecutor() as pool:
+        with results.writing():
+            run = pool.submit(
+                msd.predict_many, toy_model, tmp_path / "t.csv", results.path, progress=progress
+            )
+            assert waiting.wait(60) and labels(study) == ["benign", "benign"]
+            load(a="x,malignant,p1,", label="diagnosis")
+            study.remove(study.cases[1:])
+        assert run.result().status.tolist() == ["ok", "ok"]
+    assert labels(study) == ["malignant"]
 
 
 def test_a_history_says_who_did_what_and_a_step_can_be_undone(study, load):

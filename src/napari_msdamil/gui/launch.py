@@ -49,8 +49,8 @@ def launch_demo(case: Case, model: Path, result: Path) -> None:
     workspace = _new_workspace()
     session = workspace.session
     session.set_reader(session.reader, blind=False)
-    session.choose_model(session.library.add_model(model))
     stored = load_result(result)
+    session.choose_model(session.library.name_of({stored.model}) or session.library.add_model(model))
     session.show_result(stored, session.opened(stored.open_slide(case.slide), case).slide, result)
     workspace.show_tab("IHC")
     workspace.ihc.compare()

@@ -179,7 +179,11 @@ class Session:
             case = record.case if record and record.listed else self.cohort.case_of(shown.slide)
             if case and (case.key, case.slide, case.mpp) == (old.key, old.slide, old.mpp):
                 shown.case = case
-                if shown.result and _slides_of(case, earlier) != _slides_of(case, self._records):
+                if (
+                    shown.result
+                    and case.key in earlier
+                    and _has_other_slides(case.key, earlier, self._records)
+                ):
                     self.load_result()  # it may no longer be held out
             elif case and case.slide.exists():
                 self.show_case(case)
@@ -303,7 +307,11 @@ def typed_mpp(slide: Slide) -> float | None:
     return None if slide.spacing == slide.source.spacing else slide.mpp
 
 
-def _slides_of(case: Case, records: Mapping[str, Record]) -> set[str]:
-    """Return the keys of the cases that have this one's patient."""
-    own = patient_key(records[case.key].case if case.key in records else case)
-    return {key for key, each in records.items() if patient_key(each.case) == own}
+def _has_other_slides(key: str, old: Mapping[str, Record], new: Mapping[str, Record]) -> bool:
+    """Whether a case's patient now has other cases than before."""
+
+    def theirs(records: Mapping[str, Record]) -> set[str]:
+        own = patient_key(records[key].case)
+        return {each.case.key for each in records.values() if patient_key(each.case) == own}
+
+    return theirs(old) != theirs(new)

@@ -136,7 +136,7 @@ class Study(StudyCases):
 
     def results(self, model: "str | Model") -> ResultsFolder:
         """Return the results of a model, given by its name or as it was loaded."""
-        name = model if isinstance(model, str) else self._name_of({model.fingerprint})
+        name = model if isinstance(model, str) else self.name_of({model.fingerprint})
         if name is None:
             raise InputError(f"This model is not in the study {self.path}. Add it first.")
         return ResultsFolder(self.path / RESULTS / self._folder(name), self)
@@ -153,7 +153,7 @@ class Study(StudyCases):
             raise InputError(f"{folder} is not a folder of results. `msdamil predict` writes one.")
         with self._editing():
             alone = {tidy(source.path.name)} & (set(self.result_names) - set(self.models))
-            fitting = filter(None, (self._name_of(source.models()), *alone))
+            fitting = filter(None, (self.name_of(source.models()), *alone))
             free = (each for each in fitting if may_copy(source, self.results(each)))
             if (name := next(free, None)) is None:
                 name, own = self._unused(source.path.name)
@@ -233,7 +233,8 @@ class Study(StudyCases):
                 break
         return name, own
 
-    def _name_of(self, fingerprints: set[str]) -> str | None:
+    def name_of(self, fingerprints: set[str]) -> str | None:
+        """Return the name of the model that has the only one of these fingerprints."""
         for name in self.models:
             with suppress(OSError, ValueError):
                 if {read_json(self.model_folder(name) / MODEL_FILE).get("fingerprint")} == fingerprints:

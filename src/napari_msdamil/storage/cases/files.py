@@ -30,8 +30,9 @@ class CaseFiles(StoredCases):
     """Whether a tissue correction that the user makes elsewhere replaces the folder's."""
 
     def gave(self, case: Case) -> bool:
-        """Whether the case came from this folder."""
-        return case.as_read.get("folder") == self.path
+        """Whether the case came from this folder, and is still about the same slide."""
+        is_unmoved = (case.as_read.get("folder"), case.as_read.get("slide")) == (self.path, case.slide)
+        return is_unmoved and (case.key in self._records or case.key in self.records)
 
     def current(self, cases: Sequence[Case], progress: Progress | None = None) -> list[Case]:
         """Return cases that came from here as they are now, with what the caller has changed in them.
@@ -75,7 +76,6 @@ class CaseFiles(StoredCases):
         progress = progress or Progress()
         records = self.records
         listed = [each for each in records.values() if each.listed and not is_former(each.case.fingerprint)]
-
         keys = set(records if cases is None else (case.key for case in cases))
         changed = [each for each in listed if each.case.key in keys and identify.has_changed(each, quick)]
         seen = identify.looked_at(changed, progress)
@@ -141,9 +141,8 @@ class CaseFiles(StoredCases):
         for key in given:
             fields = records[key].fields
             for marker, file in fields_of_kind(fields, "ihc").items():
-                if fields.get(field("section file", marker)) != file.name and (
-                    seen := identify.seen_in(file)
-                ):
+                is_new = fields.get(field("section file", marker)) != file.name
+                if is_new and (seen := identify.seen_in(file)):
                     sections.setdefault(key, {})[field("section", marker)] = seen["fingerprint"]
                     sections[key][field("section file", marker)] = file.name
         self._found(sections)

@@ -131,9 +131,8 @@ class CaseFolder(CaseFiles):
         """Apply `change` to this reader's review as it is now. Those of other readers stay."""
         with self._journal.lock:
             old = self.review(case, reviewer)
-            self._write(
-                REVIEW, {case.key: review_edit(self.record(case), case, old, change(old))}, old.reviewer
-            )
+            edit = review_edit(self.record(case), case, old, change(old))
+            self._write(REVIEW, {case.key: edit}, by=old.reviewer)
             return self.review(case, reviewer)
 
     def join_reviews(self, case: Case, other: Record) -> None:
@@ -181,9 +180,8 @@ class CaseFolder(CaseFiles):
         places = {
             case.slide: case.fingerprint for case, each in zip(given, seen, strict=True) if "size" in each
         }
-        self.follow_files(
-            [c for c in self.cases if places.get(c.slide, c.fingerprint) != c.fingerprint], progress
-        )
+        replaced = [each for each in self.cases if places.get(each.slide) not in (None, each.fingerprint)]
+        self.follow_files(replaced, progress)
         records = self.records
         matches = identify.match(given, list(records.values()))
         taken = set(records)
@@ -193,7 +191,8 @@ class CaseFolder(CaseFiles):
             if record := matches.get(index):
                 key = record.case.key
                 edits[key] = self._edit_of(record, case, fill) | ({} if record.listed else {"listed": True})
-                stays = (fill or "size" not in seen[index]) and record.case.slide.exists()
+                is_guess = record.case.fingerprint and not case.fingerprint
+                stays = is_guess or ((fill or "size" not in seen[index]) and record.case.slide.exists())
                 found[key] = {} if stays else {"slide": case.slide, "displaced": None} | seen[index]
             else:
                 edits[_free_key(case, taken)] = fields_of(vars(case)) | seen[index] | {"listed": True}

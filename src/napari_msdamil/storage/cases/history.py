@@ -96,9 +96,13 @@ def undoing(step: Step, edits: Sequence[Edit]) -> Fields:
 def differences(
     before: Fields, edit: Fields, *, replaced_only: bool = False
 ) -> Iterator[tuple[str, str, str]]:
-    """Yield the title, old value and new value of each field that a user would know."""
+    """Yield the title, old value and new value of each field that a user would know.
+
+    A value is told once: by its role and not its cell, and not at all if its column is what changed.
+    """
     roles = fields_of_kind(before | edit, "role")
     said = {field("column", str(header)) for role, header in roles.items() if role in edit}
+    said |= {role for role in fields_of_kind(edit, "role") if field("role", role) in before}
     for name, value in edit.items():
         kind, _, item = name.partition("\t")
         old = before.get(name)

@@ -31,9 +31,9 @@ class Record:
     """`fields` has the case's own, and these.
 
     `listed` is gone if the case was removed, and `displaced` says that its file holds another image.
-    `version` and `size` are
-    the state of the slide's file when its fingerprint was taken. `former` is its fingerprint in format 1,
-    `section` that of each marker's slide, and each `alias` that of one of its files of features.
+    `version` and `size` are the state of the slide's file when its fingerprint was taken. `former` is its
+    fingerprint in format 1, and each `alias` that of one of its files of features. `section` is that of each
+    marker's slide, which then had the name `section file`.
     `tissue_time` is when the folder last took its tissue correction over. Until then the user's own counts.
     `final` is, for each column, the label as corrected in review.
     """

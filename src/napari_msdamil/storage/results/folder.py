@@ -25,6 +25,7 @@ from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.legacy import listed_failures
 from napari_msdamil.storage.cases.records import Record
 from napari_msdamil.storage.cases.study import cases_in
+from napari_msdamil.storage.cases.tables import as_chosen
 from napari_msdamil.storage.cases.training import Training
 from napari_msdamil.storage.layout import MODEL_FILE, MODELS, RESULTS, is_study
 from napari_msdamil.storage.lock import sole_writer
@@ -194,7 +195,10 @@ class ResultsFolder:
         """Return the cases that a run works on. Those that are not from `cohort` are added to it."""
         self.path.mkdir(parents=True, exist_ok=True)
         cases = list(cases)
-        added = iter(self.cohort.add([case for case in cases if not self.cohort.gave(case)], progress))
+        others = [case for case in cases if not self.cohort.gave(case)]
+        if others and self.cohort.path != self.path:  # a run does not change what a study predicts
+            others = as_chosen(others, self.cohort.cases, always=True)
+        added = iter(self.cohort.add(others, progress))
         own = iter(self.cohort.current([case for case in cases if self.cohort.gave(case)], progress))
         return [next(own if self.cohort.gave(case) else added) for case in cases]
 

@@ -87,6 +87,8 @@ def predict_many(
         folder.note(case, outcome if isinstance(outcome, Failure) else None)
         progress.emit(Finished(case, folder.path_of(case), outcome))
 
+    if folder.own_model == model.fingerprint:  # a table is the user's edit of now, not of when a wait ends
+        given = folder.add(given, progress)
     with folder.writing(progress):
         folder.set_others_aside(model.fingerprint, progress)
         if not overwrite and folder.holds_others(model.fingerprint, model.task):
