@@ -115,6 +115,15 @@ def test_a_case_goes_with_its_image(study, toy_model, tmp_path):
     assert not study.open_slide(new).correction.exists and labels(study) == ["y", None]
 
 
+def test_a_case_finds_its_image_in_the_file_of_a_removed_one(study):
+    a, b = study.cases
+    study.remove([b])
+    b.slide.rename(aside := b.slide.with_stem("aside"))
+    a.slide.rename(b.slide)
+    aside.rename(a.slide)
+    assert study.open_slide(a).path == b.slide
+
+
 def test_a_second_encoder_s_features_keep_the_reviews(tmp_path):
     study = msd.open_study(tmp_path / "study")
     for encoder in ("uni", "conch"):

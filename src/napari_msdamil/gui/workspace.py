@@ -84,7 +84,7 @@ class Workspace(QWidget):
 
     def resume(self) -> None:
         """Open the study that was open last, unless the user has come with slides that are not in it."""
-        if (last := recall("window", dict).get("study")) and is_study(last):
+        if is_study(last := recall("window", dict).get("study") or self.session.default.path):
             self.jobs.attempt(self._resume, Path(last))
 
     def take(self, paths: list[Path]) -> None:

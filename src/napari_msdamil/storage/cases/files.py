@@ -74,15 +74,14 @@ class CaseFiles(StoredCases):
         A `quick` look opens only the files whose size has changed.
         """
         progress = progress or Progress()
-        records = self.records
-        listed = [each for each in records.values() if each.listed and not is_former(each.case.fingerprint)]
-        keys = set(records if cases is None else (case.key for case in cases))
-        changed = [each for each in listed if each.case.key in keys and identify.has_changed(each, quick)]
+        known = [each for each in self.records.values() if not is_former(each.case.fingerprint)]
+        keys = {case.key for case in (self.cases if cases is None else cases)}
+        changed = [each for each in known if each.case.key in keys and identify.has_changed(each, quick)]
         seen = identify.looked_at(changed, progress)
         if identify.has_other_image(changed, seen):  # the other side of an exchange may be any case
-            others = [each for each in listed if each.case.slide not in seen and identify.has_changed(each)]
+            others = [each for each in known if each.case.slide not in seen and identify.has_changed(each)]
             seen |= identify.looked_at(others, progress)
-            changed = [each for each in listed if each.case.slide in seen or not each.case.slide.exists()]
+            changed = [each for each in known if each.case.slide in seen or not each.case.slide.exists()]
         self._move(identify.followed(changed, seen), progress)
 
     @property
