@@ -58,6 +58,10 @@ def main(demo: Path) -> None:
     ):
         start(widget := dock(viewer, name))
         finish(widget.jobs)
+        if name == "IHC":
+            widget.counts.kind.setCurrentIndex(2)
+            widget.counts.kind.activated.emit(2)
+            finish(widget.counts.jobs)
         save(viewer, name.lower())
 
     dock(viewer, "Train").review_button.click()

@@ -2,9 +2,11 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
+import cv2
 import numpy as np
 from sections import bent, beside, restained, smooth_field, turned
 
@@ -14,6 +16,7 @@ from napari_msdamil.ihc.registration.align import AlignmentError
 from napari_msdamil.ihc.registration.landmarks import STIFF
 from napari_msdamil.ihc.registration.warp import fit_bent
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.tissues.glass import glass_colour
 
 MARKERS = ("CD31", "Cc10", "Ki67", "proSPC")
 ORGANS = (
@@ -36,27 +39,46 @@ def landmarks_of(name: str) -> np.ndarray:
     return np.loadtxt(DATA / "serial_sections" / f"{name}.csv", delimiter=",", skiprows=1)
 
 
+def registered(he: np.ndarray, ihc: np.ndarray) -> msd.Warp | None:
+    with tempfile.TemporaryDirectory() as folder, suppress(AlignmentError):
+        pair = enumerate((he, ihc))
+        return msd.register(
+            *(write_slide(Path(folder) / f"{i}.tif", each, None, compression="zlib") for i, each in pair)
+        )
+    return None
+
+
 def error(he: np.ndarray, ihc: np.ndarray, points: np.ndarray, targets: np.ndarray, scale: float) -> float:
     """Return the median error in % of the diagonal, before any rescaling or rotation. NaN if refused."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [
-            write_slide(Path(folder) / f"{i}.tif", each, None, compression="zlib")
-            for i, each in enumerate((he, ihc))
-        ]
-        try:
-            warp = msd.register(*paths)
-        except AlignmentError:
-            return np.nan
-    return (
-        100
-        * np.median(np.linalg.norm(warp.map_points(points) - targets, axis=1))
-        / scale
-        / np.hypot(*he.shape[:2])
-    )
+    if (warp := registered(he, ihc)) is None:
+        return np.nan
+    return 100 * np.median(np.linalg.norm(warp.map_points(points) - targets, axis=1)) / scale / diagonal(he)
 
 
 def as_ihc(pixels: np.ndarray, rng: np.random.Generator, counterstain: float = 0.5) -> np.ndarray:
     return restained(pixels, smooth_field(rng, pixels.shape[:2], len(pixels) / 25) > 0.4, counterstain)
+
+
+def diagonal(pixels: np.ndarray) -> float:
+    return np.hypot(*pixels.shape[:2])
+
+
+def on_glass(pixels: np.ndarray, margin: int) -> np.ndarray:
+    return cv2.copyMakeBorder(
+        pixels, *(margin,) * 4, cv2.BORDER_CONSTANT, value=glass_colour(pixels).tolist()
+    )
+
+
+def two_levels(he: np.ndarray, ihc: np.ndarray, points: np.ndarray, targets: np.ndarray) -> float:
+    """Return the error of the worse level, each to either copy, with the IHC's second one upside down."""
+    first, second = on_glass(he, 32), on_glass(ihc, 32)
+    images = np.hstack([first, first]), np.hstack([second, second[::-1, ::-1]])
+    copies = targets + 32, np.subtract(images[1].shape[1::-1], 33) - targets
+    if (warp := registered(*images)) is None:
+        return np.nan
+    mapped = (warp.map_points(points + 32 + (x, 0)) for x in (0, first.shape[1]))
+    misses = [min(np.median(np.linalg.norm(each - copy, axis=1)) for copy in copies) for each in mapped]
+    return 100 * max(misses) / diagonal(he)
 
 
 def real_pairs(rng: np.random.Generator) -> Iterator[tuple[str, list[float]]]:
@@ -64,6 +86,16 @@ def real_pairs(rng: np.random.Generator) -> Iterator[tuple[str, list[float]]]:
     sections = [(pixels_of(DATA / f"serial_sections/{name}.jpg"), landmarks_of(name)) for name in MARKERS]
     yield "a spline through the other landmarks", [landmark_floor(name) for name in MARKERS]
     yield "as scanned", [error(he, ihc, points, targets, 1) for ihc, targets in sections]
+    for margin in (32, 100):
+        framed = [
+            error(on_glass(he, margin), on_glass(ihc, margin), points + margin, targets + margin, 1)
+            for ihc, targets in sections
+        ]
+        yield (
+            f"with {margin} px of glass",
+            [each * diagonal(on_glass(he, margin)) / diagonal(he) for each in framed],
+        )
+    yield "two levels, one turned", [two_levels(he, ihc, points, targets) for ihc, targets in sections]
     control = as_ihc(pixels_of(DATA / CONTROL), rng, 1.0)
     for name, scale in (("2x", 2.0), ("0.5x", 0.5), ("control tissue", 1.0)):
         errors = []

@@ -14,6 +14,7 @@ from sections import bent, marker_result, restained, tissue, turned, write_count
 from napari_msdamil.exports.drawing.views import EVIDENCE, View
 from napari_msdamil.gui.compare.layers import IHC, NUCLEI
 from napari_msdamil.gui.compare.marks import DAB, DISAGREEMENT
+from napari_msdamil.gui.layers.slides import show_mask
 from napari_msdamil.methods.tasks.classification import Classification
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.agreement import agreements_in, load_agreements
@@ -105,6 +106,8 @@ def test_nuclei_are_counted_shown_recoloured_and_kept(
 
     pair = write_counted_pair(tmp_path)
     widget = compared(pair.he, pair.ihc)
+    show_mask(viewer, pair.result.mask, session.slide)
+    press(widget.compare_button, widget.jobs)
     widget.counts.kind.setCurrentIndex(1)
     widget.counts.kind.activated.emit(1)
     settle()
@@ -141,6 +144,9 @@ def test_nuclei_are_counted_shown_recoloured_and_kept(
     press(widget.compare_button, widget.jobs)
     settle()
     assert (widget.threshold, percent("All tissue")) == (0.2, whole)
+    assert "make a mask" in widget.counts.note.text()
+    kept = agreements_in(session.study.alignments(case))["Ki67"].counts
+    assert kept["tumor_percent"] == stored["tumor_percent"] == pytest.approx(60, abs=5)
 
 
 def test_scores_slider_flip_and_saving(viewer, workspace, qtbot, compared, press, tmp_path, monkeypatch):

@@ -75,6 +75,14 @@ def test_pieces_that_moved_apart_are_aligned_and_stored_one_by_one(pair, tmp_pat
     assert not len(warp.lost)
 
 
+def test_a_piece_that_turned_in_its_place_does_not_keep_the_fit_of_the_whole(pair, tmp_path):
+    he = write_slide(tmp_path / "he.tif", beside(tissue(0), tissue(1)), 4.0)
+    ihc = write_slide(tmp_path / "ihc.tif", restained(beside(tissue(0), tissue(1)[::-1, ::-1]), 0), 4.0)
+    warp = msd.register(he, ihc)
+    assert miss(warp, pair.points, pair.points) < 1
+    assert miss(warp, pair.points + np.array([495, 0]), np.array([934, 359]) - pair.points) < 1
+
+
 def test_two_levels_on_each_glass_are_matched_one_to_one(pair, tmp_path):
     he = write_slide(tmp_path / "he.tif", beside(tissue(0), tissue(0)), 4.0)
     level = restained(tissue(0), 0)

@@ -83,6 +83,7 @@ def _caption(comparison: Comparison) -> str:
     if count := comparison.count:
         what = "nuclei" if count.fields.kind == NUCLEAR else "area"
         lines.append(f"positive {what}, %: {count.shares['all'].percent:.1f}")
+        lines += [f"from a random {int(100 * count.done)}% of the section"] * (count.done < 1)
     return "\n".join(lines)
 
 

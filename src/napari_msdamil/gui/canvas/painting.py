@@ -9,7 +9,7 @@ from napari_msdamil.exports.drawing.window import scale_bar
 from napari_msdamil.slides.slide import Slide
 
 PAPER, INK, EDGE = QColor(255, 255, 255, 235), QColor("#1c2430"), QColor("#8a93a0")
-MARGIN, PAD, RAMP = 8, 5, 8
+MARGIN, PAD, RAMP, KEY = 8, 5, 8, 14
 LEAST_WIDTH = 170
 LEFT, RIGHT = (
     Qt.AlignmentFlag.AlignVCenter | each for each in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
@@ -24,9 +24,9 @@ def image_of(pixels: np.ndarray) -> QImage:
 def legend_size(title: str, overlay: Overlay | None, most: float) -> QSizeF:
     metrics = QFontMetricsF(_font())
     lines = 1 if overlay is None else 1 + max(1, len(overlay.keys))
-    width = max(
-        metrics.horizontalAdvance(title) + 2 * PAD + 2, LEAST_WIDTH if overlay and not overlay.keys else 0
-    )
+    keys = [metrics.horizontalAdvance(name) + KEY for name in overlay.keys] if overlay else []
+    text = max([metrics.horizontalAdvance(title), *keys])
+    width = max(text + 2 * PAD + 2, LEAST_WIDTH if overlay and not overlay.keys else 0)
     return QSizeF(
         min(width, most), 2 * PAD + lines * metrics.height() + (RAMP + 4) * bool(overlay and not overlay.keys)
     )
@@ -42,7 +42,7 @@ def draw_legend(painter: QPainter, place: QRectF, title: str, overlay: Overlay |
         return
     for name, colour in overlay.keys.items():
         painter.fillRect(QRectF(line.left(), line.center().y() - 4, 9, 9), QColor(colour))
-        painter.drawText(line.adjusted(14, 0, 0, 0), LEFT, name)
+        painter.drawText(line.adjusted(KEY, 0, 0, 0), LEFT, name)
         line.translate(0, line.height())
     if not overlay.keys:
         ramp = QRectF(line.left(), line.top() + 2, line.width(), RAMP)

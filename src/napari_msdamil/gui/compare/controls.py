@@ -7,14 +7,13 @@ from qtpy.QtWidgets import (
     QFileDialog,
     QHeaderView,
     QSlider,
-    QTableWidget,
-    QTableWidgetItem,
     QWidget,
 )
 
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.common.controls import button, combo, row, stack, tip
 from napari_msdamil.gui.common.sources import SLIDE_FILES
+from napari_msdamil.gui.common.table import TextTable
 from napari_msdamil.gui.compare.layers import SectionLayers
 from napari_msdamil.gui.compare.marks import MARKS
 from napari_msdamil.gui.layers.display import ONE, SCALES
@@ -133,31 +132,17 @@ class PaneControls(QWidget):
             self.mode.setCurrentIndex(single if self._display.panes == ONE else LINKED)
 
 
-class FigureTable(QTableWidget):
-    """A table that cannot be edited, and is as high as its rows."""
+class FigureTable(TextTable):
+    """A table with two lines in a row, which is as high as its rows."""
 
     def __init__(self, tooltip: str) -> None:
-        super().__init__()
-        self.setToolTip(tip(tooltip))
-        self.setEditTriggers(self.EditTrigger.NoEditTriggers)
+        super().__init__(tooltip)
+        self.setWordWrap(True)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().lineSpacing() + 6)
 
-    def put(self, headings: list[str], rows: list[list[str]]) -> None:
-        self.setColumnCount(len(headings))
-        self.setHorizontalHeaderLabels(headings)
-        self.setRowCount(len(rows))
-        for index, texts in enumerate(rows):
-            for column, text in enumerate(texts):
-                item = QTableWidgetItem(text)
-                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-                self.setItem(index, column, item)
+    def fit_rows(self, *, scrolls: bool) -> None:
         height = self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 4
-        scrolls = (
-            self.horizontalHeader().sectionResizeMode(0) != QHeaderView.ResizeMode.Stretch
-            and len(headings) > 2
-        )
         self.setFixedHeight(height + self.horizontalScrollBar().sizeHint().height() * scrolls)
 
 
@@ -166,16 +151,15 @@ class ScoreTable(FigureTable):
 
     def __init__(self) -> None:
         super().__init__("Agreement with DAB, and its 95% interval from a spatial block bootstrap.")
-        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
-        self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
 
-    def fill(self, agreements: dict[str, Agreement]) -> None:
+    def show_scores(self, agreements: dict[str, Agreement]) -> None:
         selected = min(max(self.currentRow(), 0), len(agreements) - 1)
         rows = [
             ["nuclei (baseline)" if name == BASELINE else name]
             + [str(figure).replace(" (", "\n").rstrip(")") for figure in (each.spearman, each.auc, each.dice)]
             for name, each in agreements.items()
         ]
-        self.put(["", "Spearman", "AUC", "Dice"], rows)
+        self.fill(["", "Spearman", "AUC", "Dice"], rows)
+        self.fit_rows(scrolls=False)
         self.selectRow(selected)

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QHeaderView, QWidget
+from qtpy.QtWidgets import QWidget
 
-from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import button, combo, row, stack
+from napari_msdamil.gui.common.controls import Text, button, combo, row, stack
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.compare.controls import FigureTable
 from napari_msdamil.gui.compare.state import Compared
 from napari_msdamil.gui.layers.handover import PROBE
 from napari_msdamil.gui.layers.regions import add_shapes, polygons_in, take_lasso
 from napari_msdamil.gui.layers.slides import ROLE, find_map
-from napari_msdamil.gui.session import Session
+from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.ihc.agreement.comparison import Comparison
 from napari_msdamil.ihc.counting.fields import AREA, NUCLEAR, Fields
 from napari_msdamil.ihc.counting.sampling import count_marker, fields_of
@@ -27,10 +26,11 @@ from napari_msdamil.storage.results.agreement_table import statistic_in
 from napari_msdamil.tissues.regions import read_regions, regions_map
 
 KINDS = {"": "Nothing", NUCLEAR: "Nuclei, for a nuclear marker", AREA: "Stained area, for any other"}
+NO_MASK = "For tumor and stroma, make a mask in the Segment tab and press Compare again."
 
 
 class CountPanel(QWidget):
-    """Keeps the chosen marker's count in the `Compared`. `changed` fires whenever the table has."""
+    """Counts the chosen marker into the `Compared`. `changed` fires whenever the table has."""
 
     changed = Signal()
 
@@ -47,11 +47,12 @@ class CountPanel(QWidget):
         self.kind.activated.connect(self._kind_chosen)
         self.draw_button = button("Draw", "Drag around some tissue to count it by itself.", self._draw)
         self.table = CountTable()
+        self.note = Text()
         self.jobs = JobPanel()
         self.jobs.finished.connect(self.refresh)
         self._tallies = QuietJobs(self, self.jobs.error.setText)
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._tally)
-        stack(self, row("Count", self.kind, self.draw_button), self.jobs, self.table)
+        stack(self, row("Count", self.kind, self.draw_button), self.jobs, self.table, self.note)
         session.viewer.layers.events.inserted.connect(self._watch)
         session.viewer.layers.events.removed.connect(self._watch)
         session.cases_changed.connect(self.refresh)
@@ -104,20 +105,21 @@ class CountPanel(QWidget):
     def _tally(self) -> None:
         if not ((state := self._state) and self._marker in state.comparisons):
             return
-        if self._latest is None:
-            return self._show(None)
         lasso = find_map(self._session.viewer, state.shown.slide, PROBE)
         polygons = [] if lasso is None else polygons_in(lasso)
-        comparison = state.comparisons[self._marker]
-        self._tallies.run(partial(_tallied, self._latest, comparison, state.shown.case, polygons), self._show)
+        counts = state.counts | ({self._marker: self._latest} if self._latest else {})
+        self._tallies.run(
+            partial(_tallied, counts, dict(state.comparisons), state.shown, polygons), self._show
+        )
 
-    def _show(self, count: Count | None) -> None:
+    def _show(self, counts: dict[str, Count]) -> None:
         if state := self._state:
-            if count:
-                state.counts[self._marker] = count
+            state.counts = counts
             if not self.jobs.busy:  # until then, what an earlier count stored stays
-                self.jobs.attempt(state.save_scores, self._marker)
-            self.table.fill(state.count_cells())
+                for marker in {self._marker, *counts}:
+                    self.jobs.attempt(state.save_scores, marker)
+            self.table.show_counts(state.count_cells())
+            self.note.setText(NO_MASK * any("tumor" not in each.regions for each in counts.values()))
             self.changed.emit()
 
     def _draw(self) -> None:
@@ -138,17 +140,21 @@ class CountPanel(QWidget):
 
 
 def _tallied(
-    count: Count, comparison: Comparison, case: Case, polygons: list[np.ndarray], _: Progress
-) -> Count:
-    he = comparison.aligned.he
-    regions = dict(comparison.regions)
-    if case.roi:
-        regions["drawn"] = read_regions(case.roi, he)
-    if polygons:
-        regions["lasso"] = regions_map(polygons, he)
-    count = replace(count, threshold=comparison.threshold, regions=regions)
-    assert count.shares  # worked out here, and not in the window's thread
-    return count
+    counts: Mapping[str, Count],
+    comparisons: Mapping[str, Comparison],
+    shown: OpenCase,
+    polygons: list[np.ndarray],
+    progress: Progress,
+) -> dict[str, Count]:
+    """Return the counts with their `shares` worked out, so that the window need not wait for them."""
+    drawn = {"drawn": read_regions(shown.case.roi, shown.slide)} if counts and shown.case.roi else {}
+    drawn |= {"lasso": regions_map(polygons, shown.slide)} if counts and polygons else {}
+    tallied = {}
+    for marker, count in counts.items():
+        comparison = comparisons[marker]
+        tallied[marker] = replace(count, threshold=comparison.threshold, regions=comparison.regions | drawn)
+        progress.advance(len(tallied[marker].shares))
+    return tallied
 
 
 class CountTable(FigureTable):
@@ -157,21 +163,22 @@ class CountTable(FigureTable):
     def __init__(self) -> None:
         super().__init__("The positive share and the H-score (H), each with its 95% interval.")
         self.setSelectionMode(self.SelectionMode.NoSelection)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.horizontalHeader().setStretchLastSection(True)
         self.hide()
 
-    def fill(self, markers: Mapping[str, Mapping[str, Any]]) -> None:
+    def show_counts(self, markers: Mapping[str, Mapping[str, Any]]) -> None:
         regions = [name for name in REGIONS if any(f"{name}_counted" in cells for cells in markers.values())]
         rows = [[REGIONS[name], *(_figures(cells, name) for cells in markers.values())] for name in regions]
-        self.put(["", *(_heading(*each) for each in markers.items())], rows)
+        self.horizontalHeader().setStretchLastSection(False)  # or filling would undo the stretch
+        self.fill(["", *(_heading(*each) for each in markers.items())], rows)
+        self.horizontalHeader().setStretchLastSection(len(markers) == 1)
+        self.fit_rows(scrolls=len(markers) > 1)
         self.setVisible(bool(markers))
 
 
 def _heading(marker: str, cells: Mapping[str, Any]) -> str:
-    what = f"{cells['all_counted']:,} nuclei" if cells["kind"] == NUCLEAR else "area"
+    what = f"{cells['all_counted']:,} nuclei" if cells["kind"] == NUCLEAR else "the area"
     done = cells["fields_counted"]
-    return f"{marker}, % positive\n{what}" + f", {int(100 * done)}% counted" * (done < 1)
+    return f"{marker}\n% of {what}" + f", {int(100 * done)}% counted" * (done < 1)
 
 
 def _figures(cells: Mapping[str, Any], region: str) -> str:

@@ -84,8 +84,7 @@ class SectionLayers(QObject):
                 self._viewer.layers.move(self._viewer.layers.index(nuclei), len(self._viewer.layers))
         else:
             put_map(layer, picture, he, IHC)
-        if layer.name != (name := f"{pane.title} · {BENT if pane.bent else TRUE_SHAPE}"):
-            layer.name = name
+        _rename(layer, f"{pane.title} · {BENT if pane.bent else TRUE_SHAPE}")
 
     def _draw_nuclei(self, pane: SectionPane, window: Window) -> None:
         nuclei = pane.nuclei_in(window)
@@ -97,6 +96,7 @@ class SectionLayers(QObject):
             layer = self._add(Points(ndim=2, **named | style))
             layer.editable = False
             layer.events.visible.connect(self._toggled)
+        _rename(layer, f"{NUCLEI} · {pane.title}")
         if len(nuclei) or len(layer.data):
             layer.data = nuclei[:, :2]
         if len(nuclei):
@@ -129,3 +129,8 @@ class SectionLayers(QObject):
 
     def _remove(self, *roles: str) -> None:
         remove_layers(self._viewer, [layer for layer in map(self.layer, roles) if layer is not None])
+
+
+def _rename(layer: Layer, name: str) -> None:
+    if layer.name != name:
+        layer.name = name

@@ -15,7 +15,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.overlay import Style
 from napari_msdamil.gui.layers.slides import MASK, find_map, map_of
 from napari_msdamil.gui.session import OpenCase
-from napari_msdamil.ihc.agreement.comparison import Comparison
+from napari_msdamil.ihc.agreement.comparison import BASELINE, Comparison
 from napari_msdamil.ihc.agreement.marker import THRESHOLD
 from napari_msdamil.ihc.counting.shares import Count
 from napari_msdamil.ihc.registration.warp import Warp
@@ -27,6 +27,9 @@ from napari_msdamil.storage.results.alignment import best_alignment, save_alignm
 from napari_msdamil.storage.results.result import Result, result_path
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.workflows.compare.pair import compare
+
+UNSTORED = ("lasso",)
+"""A shape that was only drawn on screen is not kept, so neither are its figures."""
 
 
 @dataclass
@@ -55,15 +58,16 @@ class Compared:
 
     def recall(self, marker: str) -> float:
         """Take up the kind of marker that was stored, and return its threshold."""
-        stored = self._stored(self.alignments).get(marker)
-        stored = self._stored(self.shown.folder).get(marker, stored)
-        row = stored.rows[0] if stored and stored.rows else {}
+        own, shared = (
+            agreements_in(each).get(marker) if each else None for each in (self.shown.folder, self.alignments)
+        )
+        row = (own and own.counts) or next((each.rows[0] for each in (shared, own) if each and each.rows), {})
         self.kinds.setdefault(marker, row.get("kind", ""))
         return float(row.get("dab_threshold", THRESHOLD))
 
     def count_cells(self) -> dict[str, dict[str, Any]]:
         """Return the figures of each marker: as counted now, or else as they were stored."""
-        stored = self._stored(self.shown.folder or self.alignments)
+        stored = self._stored()
         cells = {marker: each.counts for marker, each in stored.items() if marker not in self.comparisons}
         cells |= {marker: count_cells(count) for marker, count in self.counts.items()}
         return {marker: cells[marker] for marker in sorted(cells) if cells[marker]}
@@ -107,10 +111,15 @@ class Compared:
             save_alignment(folder, self.comparisons[marker].aligned, marker)
 
     def save_scores(self, marker: str) -> None:
-        """They go with the result or, if the case has none, with its alignments."""
-        folder = self.shown.folder if self.result else self.alignments
-        if folder and self.result is self.shown.result:
-            save_agreement(folder, marker, self._to_store(marker))
+        """They go with the result. What depends on no model also goes with the alignments."""
+        comparison = self._counted()[marker]
+        if self.result is not self.shown.result:
+            return
+        if self.shown.folder and not _holds_more(self.shown.folder, marker, comparison):
+            save_agreement(self.shown.folder, marker, comparison, UNSTORED)
+        if self.alignments and not _holds_more(self.alignments, marker, comparison):
+            own = replace(comparison, agreements={BASELINE: comparison.agreements[BASELINE]}, warnings=())
+            save_agreement(self.alignments, marker, own, (*UNSTORED, "attended", "rest"))
 
     def save_result(self, out: PathLike) -> Path:
         """Save the slide's result in a folder of results, with its alignments."""
@@ -121,9 +130,9 @@ class Compared:
                 raise InputError(f"{folder} already exists. Choose another folder.")
             (shown.result or Result.of(shown.slide)).save(folder)
         shown.folder = shown.folder or folder
-        for marker, comparison in self.comparisons.items():
+        for marker, comparison in self._counted().items():
             save_alignment(folder, comparison.aligned, marker)
-            save_agreement(folder, marker, self._to_store(marker))
+            save_agreement(folder, marker, comparison, UNSTORED)
         return folder
 
     def save_figure(self, path: PathLike, style: Style) -> None:
@@ -141,18 +150,21 @@ class Compared:
             marker: replace(each, count=self.counts.get(marker)) for marker, each in self.comparisons.items()
         }
 
-    def _to_store(self, marker: str) -> Comparison:
-        """A shape that was only drawn on screen is not kept, so neither are its figures."""
-        count = self.counts.get(marker)
-        if count and "lasso" in count.regions:
-            count = replace(
-                count, regions={name: each for name, each in count.regions.items() if name != "lasso"}
-            )
-        return replace(self.comparisons[marker], count=count)
-
-    def _stored(self, folder: Path | None) -> dict[str, StoredAgreement]:
-        return agreements_in(folder) if folder else {}
+    def _stored(self) -> dict[str, StoredAgreement]:
+        folders = filter(None, (self.alignments, self.shown.folder))
+        return {marker: each for folder in folders for marker, each in agreements_in(folder).items()}
 
     def _mask_on_screen(self, viewer: Viewer) -> Map | None:
         layer = find_map(viewer, self.shown.slide, MASK)
         return None if layer is None else replace(map_of(layer), values=np.array(layer.data))
+
+
+def _holds_more(folder: Path, marker: str, comparison: Comparison) -> bool:
+    """Whether the same count is stored with more fields, or with a mask that this window does not have."""
+    stored = known.counts if (known := agreements_in(folder).get(marker)) else {}
+    count = comparison.count
+    if not count or (stored.get("kind"), stored.get("dab_threshold")) != (count.fields.kind, count.threshold):
+        return False
+    return stored["fields_counted"] > count.done or (
+        "tumor_counted" in stored and "tumor" not in count.regions
+    )

@@ -165,7 +165,7 @@ class CompareWidget(Tab):
         )
         self.summary.setText(" ".join([comparison.describe(), *notes]))
         self.warning.setText("\n".join(comparison.warnings))
-        self.table.fill(comparison.agreements)
+        self.table.show_scores(comparison.agreements)
         self._show_row()
         self.counts.refresh()
         self.hint.hide()
@@ -183,9 +183,8 @@ class CompareWidget(Tab):
                 self.session.entry_changed.emit(self.state.shown.case)
 
     def _selected_map(self, comparison: Comparison) -> str:
-        return list(comparison.agreements)[
-            min(max(self.table.currentRow(), 0), len(comparison.agreements) - 1)
-        ]
+        names = list(comparison.agreements)
+        return names[min(max(self.table.currentRow(), 0), len(names) - 1)]
 
     def _show_row(self) -> None:
         """Put on view what the selected row scores. The baseline has no map, and leaves the model's there."""
@@ -193,10 +192,10 @@ class CompareWidget(Tab):
             name = self._selected_map(comparison)
             result = self.state.result
             views = {view.role: view for view in (views_of(result) if result and result.attention else ())}
-            views[TUMOR_MASK] = View(MASK)
-            wanted = views.get(name, next(iter(views.values())))
-            self.session.display.set(wanted=wanted)
-            show_only(self.viewer, comparison.aligned.he, wanted.role)
+            first = next(iter(views.values()), None)
+            if wanted := (views | {TUMOR_MASK: View(MASK)}).get(name, first):
+                self.session.display.set(wanted=wanted)
+                show_only(self.viewer, comparison.aligned.he, wanted.role)
             self._draw()
 
     def _draw(self) -> None:

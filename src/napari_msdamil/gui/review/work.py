@@ -1,5 +1,6 @@
 """What the Review tab runs in its worker. The workflows, and torch with them, are imported there."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +53,17 @@ def predict_all(
 
     def compare(case: Case, share: Progress) -> None:
         job(case, share)
-        progress.emit(case)
+        progress.emit(next(each for each in results.cohort.cases if each.key == case.key))
 
     model = load(library.model_folder(name), library.encoder_of(name), importing, progress.stages_only())
     options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
     predict_many(model, results.cohort.cases, results, progress=Progress(listen), **options)
     job = CompareJob(results.path, overwrite=True)
-    stained = [each.case for each in results if each.result and each.case.ihc.keys() - each.ihc]
+    stained = [  # a marker that was compared keeps its threshold and its counts
+        replace(each.case, ihc={marker: path for marker, path in each.case.ihc.items() if marker in waiting})
+        for each in results
+        if each.result and (waiting := each.case.ihc.keys() - each.ihc)
+    ]
     each_slide("Comparing with IHC", stained, compare, progress)
 
 

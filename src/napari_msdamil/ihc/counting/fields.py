@@ -1,5 +1,6 @@
 """`Fields`: a section in squares of 250 µm, each measured when it is first needed."""
 
+from contextlib import suppress
 from itertools import product
 
 import cv2
@@ -12,6 +13,7 @@ from napari_msdamil.core.maps import Box
 from napari_msdamil.ihc.counting.nuclei import PIXEL, find_nuclei
 from napari_msdamil.ihc.section import Section
 from napari_msdamil.ihc.stains import absorbance, dab, unscanned
+from napari_msdamil.slides.decoder import DamagedTile
 from napari_msdamil.slides.readers.source import WHITE, Pair
 
 VERSION = 1
@@ -34,16 +36,14 @@ class Fields:
     `places` has the fields with tissue.
     """
 
-    def __init__(self, section: Section, spacing: Pair | None, kind: str) -> None:
+    def __init__(self, section: Section, spacing: Pair, kind: str) -> None:
         path = section.slide.path
         if kind not in KINDS:
             raise InputError(f"The kind of marker must be {NUCLEAR} or {AREA}, not {kind}.")
-        if spacing is None:
-            raise SlideError(f"{path}: counting needs its µm/px, or that of its H&E.")
         if kind == NUCLEAR and max(spacing) > COARSEST:
             raise SlideError(
                 f"{path}: at {max(spacing):.2g} µm/px it is too coarse to show nuclei, which needs 10x "
-                f"(1 µm/px) or finer. Its stained area can still be measured."
+                "(1 µm/px) or finer. Its stained area can still be measured."
             )
         self.section = section
         self.spacing = spacing
@@ -65,7 +65,9 @@ class Fields:
         """Return the objects of the fields that a box touches."""
         top, left, bottom, right = (int(each // FIELD) for each in box)
         touched = set(product(range(top, bottom + 1), range(left, right + 1)))
-        return self.objects(sorted(touched.intersection(self.places)))
+        with suppress(DamagedTile):  # a count records it, and from then on it reads as glass
+            return self.objects(sorted(touched.intersection(self.places)))
+        return self.objects([])
 
     def recall(self, places: list[Place]) -> None:
         """Take these fields from the cache, if they were ever stored together."""

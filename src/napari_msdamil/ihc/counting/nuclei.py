@@ -66,8 +66,13 @@ def _blobs(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _apart(places: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Return which discs to keep: of two that overlap, the earlier."""
     pairs = KDTree(places).query_pairs(2 * CLOSEST * RADII[-1], output_type="ndarray")
-    distances = np.linalg.norm(places[pairs[:, 0]] - places[pairs[:, 1]], axis=1)
+    points = places @ (1, 1j)
+    distances = np.abs(points[pairs[:, 0]] - points[pairs[:, 1]])
+    earlier, later = pairs[distances < CLOSEST * (radii[pairs[:, 0]] + radii[pairs[:, 1]])].T
     kept = np.ones(len(places), bool)
-    for first, second in sorted(pairs[distances < CLOSEST * radii[pairs].sum(axis=1)].tolist()):
-        kept[second] &= not kept[first]
+    while len(earlier):
+        contested = np.bincount(later, minlength=len(places)) > 0
+        kept[later[~contested[earlier]]] = False
+        still = kept[earlier] & kept[later]
+        earlier, later = earlier[still], later[still]
     return kept

@@ -30,8 +30,8 @@ MODERATE, STRONG = 0.4, 0.6
 FEWEST_FIELDS = 5
 HOT_SIDE, HOT_STEP = 1000, 50
 """In µm: the side of the hottest square, and the steps in which it is moved."""
-LEAST_FILLING = 0.25
-"""The hottest square has at least this share of the objects of the fullest, or an edge would always win."""
+LEAST_FILLING = 0.5
+"""The hottest square holds at least this share of the fullest one's tissue, or an edge would always win."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Count(Interim):
 
     def __str__(self) -> str:
         percent = self._share(np.ones(len(self.objects), bool)).percent
-        return f"{percent:.1f}% positive, with {self.done:.0%} of the section counted"
+        return f"Positive, in %: {percent:.1f}, with {self.done:.0%} of the section counted"
 
     @cached_property
     def shares(self) -> dict[str, Share]:
@@ -82,12 +82,15 @@ class Count(Interim):
         shape = np.maximum(bins.max(axis=0) - first + 1, side)
         flat = np.ravel_multi_index(tuple((bins - first).T), shape)
 
-        def in_squares(weights: np.ndarray | None) -> np.ndarray:
-            sums = cv2.integral(np.bincount(flat, weights, shape.prod()).reshape(shape).astype(float))
+        counted, positive = (np.bincount(flat, each, shape.prod()) for each in (None, self.grades > 0))
+
+        def in_squares(values: np.ndarray) -> np.ndarray:
+            sums = cv2.integral(values.reshape(shape).astype(float))
             return sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
 
-        counted = in_squares(None)
-        shares = in_squares(self.grades > 0) / counted.clip(1) * (counted >= LEAST_FILLING * counted.max())
+        filling = in_squares(counted > 0)
+        shares = in_squares(positive) / in_squares(counted).clip(1)
+        shares[filling < LEAST_FILLING * filling.max()] = -1
         top, left = ((first + np.unravel_index(shares.argmax(), shares.shape)) * HOT_STEP).tolist()
         return top, left, top + HOT_SIDE, left + HOT_SIDE
 

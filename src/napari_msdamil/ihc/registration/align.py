@@ -24,6 +24,8 @@ FINE = ((256, 0.5), (256, 0.5), (384, 0.5))
 """Each round's image side and bending penalty."""
 COARSE_CHECK, FINE_CHECK = 192, 512
 PIECES_TO_START_FROM = 2
+WELL_MATCHED = 0.9
+"""If this share of the whole is found, and no piece is lost, the pieces need no fits of their own."""
 OWNER_STRIDE = 4
 
 Scale = float | Sequence[int]
@@ -44,7 +46,9 @@ def align(he: Section, ihc: Section, progress: Progress) -> Warp:
         others = views[1].parts(grouped=part is he)
         if warp := _search(part, views, others, scale):
             progress.advance(len(attempts))
-            return _piece_by_piece(he, pieces, views, (part, warp), progress) if pieces else warp
+            if not pieces or (part is he and _suits_all(warp, pieces, ihc)):
+                return warp
+            return _piece_by_piece(he, pieces, views, (part, warp), progress)
     raise AlignmentError(
         f"{ihc.slide.path}: no trustworthy alignment to {he.slide.path.name} was found, so there is no "
         "score. The tissue may be unrelated, or cut too far away. If it is the same, give landmark pairs."
@@ -74,6 +78,13 @@ def _search(he: Section, views: Sequence[Section], parts: Sequence[Section], sca
     return next(filter(None, (polish(he, views, guesses([pair], GUESSES)) for pair in whole)), None)
 
 
+def _suits_all(warp: Warp, pieces: Sequence[Section], ihc: Section) -> bool:
+    """A piece that the warp puts on glass has no blocks to miss, so `matched` alone cannot tell."""
+    places = (warp.map_points(piece.points())[None] for piece in pieces)
+    on_tissue = (np.mean(ihc.sample(each, ihc.step, "solid") * ihc.covers(each)) for each in places)
+    return bool(min(warp.matched, *on_tissue) >= WELL_MATCHED) and not len(warp.lost)
+
+
 def _piece_by_piece(
     he: Section,
     pieces: Sequence[Section],
@@ -97,8 +108,8 @@ def _piece_by_piece(
     lost_last = sorted(zip(pieces, near, strict=True), key=lambda each: each[1] is None)
     for (piece, warp), _ in progress.parts("Finding pieces that moved", lost_last):
         if warp := warp or _search(piece, views, free, start.scale):
-            warps.append(warp)
-            owners[he.mask_of(piece)] = len(warps)
+            warps += [warp] * (warp is not start)
+            owners[he.mask_of(piece)] = warps.index(warp) + 1
             # Two levels of a block match each other too, so the next one first tries those that are left.
             under = views[1].pieces_at(warp.map_points(piece.points()))
             taken = np.bincount(under, minlength=2)[1:].argmax() + 1

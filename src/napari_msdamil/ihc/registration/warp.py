@@ -19,7 +19,7 @@ KNOTS = 20
 TENSION = 0.02
 LEAST_AREA = 0.3
 """No place may shrink below this share of the area that the affine part gives it. At 0 it would fold."""
-DAMPING, MOST_STEPS, CLOSE_ENOUGH = 0.5, 60, 0.05
+DAMPING, MOST_STEPS, CLOSE_ENOUGH = 0.5, 60, 0.1
 """Inverting takes this share of each step, to converge where the bend stretches, until this many px."""
 
 Bounds = tuple[float, float, float, float]
@@ -92,9 +92,9 @@ class Warp:
         back = np.linalg.inv(self.affine[:, :2]).T
         points = (targets - self.affine[:, 2]) @ back
         moving = np.arange(len(points))
-        for _ in range(MOST_STEPS):
+        for step in range(MOST_STEPS):
             misses = (targets[moving] - self.map_points(points[moving])) @ back
-            points[moving] += DAMPING * misses
+            points[moving] += DAMPING * misses if step else misses
             if not len(moving := moving[np.abs(misses).max(axis=1) > CLOSE_ENOUGH]):
                 break
         return points.reshape(xy.shape)

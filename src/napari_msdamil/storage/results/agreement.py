@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,13 +33,21 @@ class StoredAgreement(BaseModel):
 SCHEMA = TypeAdapter(dict[str, StoredAgreement | float | None])
 
 
-def save_agreement(result: PathLike, marker: str, comparison: "Comparison") -> None:
+def save_agreement(
+    result: PathLike, marker: str, comparison: "Comparison", without: Collection[str] = ()
+) -> None:
+    """The counts of the regions `without` are not stored."""
     from napari_msdamil.ihc.agreement.comparison import BASELINE, MASK
     from napari_msdamil.storage.results.agreement_table import comparison_rows
 
     scored = (each for name, each in comparison.agreements.items() if name not in (MASK, BASELINE))
     value = next((float(each.spearman.value) for each in scored), math.nan)
-    new = StoredAgreement(spearman=value if math.isfinite(value) else None, rows=comparison_rows(comparison))
+    left_out = tuple(f"{region}_" for region in without)
+    rows = [
+        {name: cell for name, cell in row.items() if not name.startswith(left_out)}
+        for row in comparison_rows(comparison)
+    ]
+    new = StoredAgreement(spearman=value if math.isfinite(value) else None, rows=rows)
     known = {name: dict(each) for name, each in (agreements_in(result) | {marker: new}).items()}
     with atomic_file(Path(result) / AGREEMENT) as draft:
         draft.write_text(json.dumps(known, default=lambda number: number.item()), encoding="utf-8")
