@@ -12,7 +12,7 @@ import pytest
 from feature_files import lattice, vectors_at, write_trident
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from project import small_slide, write_table
 
 import napari_msdamil as msd
@@ -49,6 +49,11 @@ class Steps(RuleBasedStateMachine):
         self.patients = [case.patient for case in self.cases]
         shutil.rmtree(self.top / "study/results", ignore_errors=True)
         self.predict(True)
+
+    @initialize(random=st.randoms(use_true_random=True))
+    def correct_a_few_patients(self, random):
+        for _ in range(3):
+            self.correct_a_patient(random.randrange(SLIDES), random.randrange(SLIDES))
 
     @rule(at=st.integers(0, SLIDES - 1), patient=st.integers(0, SLIDES - 1))
     def correct_a_patient(self, at, patient):
@@ -111,8 +116,41 @@ def test_no_held_out_answer_comes_from_networks_that_saw_the_patient(start, monk
         lambda: Steps(start, model, by_fold),
         settings=settings(
             max_examples=SEQUENCES,
-            stateful_step_count=10,
+            stateful_step_count=6,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+def test_from_features_alone_a_first_run_is_out_of_fold_until_two_patients_become_one(start, tmp_path):
+    model = msd.open_study(start / "study").model("m")
+    folds = [
+        model.training[case.fingerprint]["fold"] for case in msd.open_study(start / "study").cases[:TRAINED]
+    ]
+    other = next(at for at, fold in enumerate(folds) if fold != folds[0])
+    table = write_table(
+        tmp_path / "t.csv", "slide,patient", "s0.svs,p0", f"s{other}.svs,q", "s12.svs,p0", "s13.svs,r"
+    )
+    rows = msd.predict_many(model, table, tmp_path / "out", features=start / "f", out_of_fold=True)
+    assert (rows.out_of_fold.tolist(), rows.trained_on.any()) == ([True, True, True, False], False)
+    folder = msd.ResultsFolder(tmp_path / "out")
+    folder.cohort.update([replace(folder.cohort.cases[1], patient="p0")])
+    assert folder.table()[["out_of_fold", "trained_on"]].values.tolist() == [[False, True]] * 3 + [
+        [False, False]
+    ]
+
+
+def test_outside_patients_are_called_held_out_only_where_that_can_be_known(start, tmp_path):
+    whole = msd.open_study(shutil.copytree(start, tmp_path / "copy") / "study")
+    model = whole.model("m")
+    lacking = msd.open_study(tmp_path / "lacking")
+    lacking.add(whole.cases[TRAINED:])
+    lacking.add_model(model, "m")
+    for study in (whole, lacking):
+        msd.predict_many(model, study.cases[-4:], study.results("m"), features=start / "f")
+    compared = msd.compare_models(whole)
+    assert (len(compared.cases), len(compared.external.cases)) == (TRAINED, SLIDES - TRAINED)
+    assert "held-out" in compared.external.heading
+    heading = msd.compare_models(lacking).heading
+    assert heading.startswith("Not known to be held out") and "held-out" not in heading

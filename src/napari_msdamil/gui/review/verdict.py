@@ -65,6 +65,8 @@ class VerdictPanel(QWidget):
             entered.connect(self.label.clearFocus)  # so that the next key is a command, and no label
         self._typing = QTimer(self, singleShot=True, interval=TYPING_MS, timeout=self._write_note)
         self.note.textChanged.connect(lambda: self._typing.isActive() or self._typing.start())
+        self._editors = choices, self.note
+        session.cohort_opened.connect(self._lock_if_read_only)
         self.hide()
 
     @property
@@ -120,6 +122,11 @@ class VerdictPanel(QWidget):
             each.setChecked(entry.verdicts.get(self._reader) is agrees)
         self.history_button.setVisible(not blind)
         self.label.lineEdit().setPlaceholderText("" if blind else entry.label or "")
+
+    def _lock_if_read_only(self) -> None:
+        is_read_only = self._session.cohort.is_read_only
+        for editor in self._editors:
+            editor.setDisabled(is_read_only)
 
     def _show_label(self) -> None:
         self.label.setCurrentIndex(self.label.findText(self.review.corrected or ""))
