@@ -13,9 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import napari_msdamil as msd
-from napari_msdamil.methods.ensemble import Member
-from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.methods.heads.choice import fit_heads
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.training.bags import spread_bag
 from napari_msdamil.methods.training.job import TrainingJob
 
@@ -24,16 +23,12 @@ RATE = 5e-4
 
 
 def ours(train, validation, settings):
-    protocol = protocol_for(settings)
-    task = Classification([str(each) for each in sorted({each.target for each in train})])
-    network = protocol.train(TrainingJob("fold", task, train, validation), None, msd.Progress()).network
-    member = Member("whole", 1.0, [network], settings.alpha, protocol)
+    learning = ClassLearning(len({each.target for each in train}))
+    heads = fit_heads(TrainingJob("fold", learning, train, validation), settings, msd.Progress()).networks
 
     def score(example):
         bag = spread_bag(example, 0, settings.regions)
-        scales = range(len(bag.rows))
-        outputs = [member.outputs(scale, bag.read(scale)).numpy() for scale in scales]
-        return member.placed(outputs, [], [bag.shares(scale) for scale in scales]).probabilities()
+        return np.mean([head.score(bag).probabilities() for head in heads], axis=0)
 
     return score
 

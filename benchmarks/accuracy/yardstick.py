@@ -47,11 +47,13 @@ def main(
     heads: str = ",".join(HEADS),
     seeds: int = 3,
     encoder: str | None = None,
+    head: str = "auto",
     alpha: float | None = None,
     augment: int | None = None,
     normalise: bool | None = None,
 ):
-    settings = msd.Settings(encoder=encoder, alpha=alpha, augment=augment, normalise=normalise).resolved()
+    settings = msd.Settings(encoder=encoder, head=head, alpha=alpha, augment=augment, normalise=normalise)
+    settings = settings.resolved()
     cohorts = Cohorts(work, settings)
     models = {}
     columns = defaultdict(list)

@@ -14,9 +14,9 @@ from benchmarks.generated import random_weights
 from benchmarks.measures import Stopwatch
 from napari_msdamil.encoding.backbones import load_backbone
 from napari_msdamil.encoding.device import choose_device
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example
 from napari_msdamil.methods.training.loop import Training, new_objective, run_epochs
 from napari_msdamil.methods.training.stages import stage_two
@@ -38,8 +38,8 @@ def ours(backbone, scales, epochs=1):
     """Return a network, and its training on one slide."""
     protocol = protocol_for(msd.Settings(preset="paper", epochs=epochs).resolved())
     slides = [Example(0, "a", [[PIXELS] * scales])]
-    training = Training("run", protocol, Classification(["a", "b"]), slides, [], alpha=0.001)
-    return protocol.new_network(lambda: backbone, 0, scales, 2).to(DEVICE), training
+    training = Training("run", protocol, ClassLearning(2), slides, [], alpha=0.001)
+    return protocol.new_network(backbone, scales, 2).to(DEVICE), training
 
 
 def plain_steps(network, adversary=None):

@@ -20,6 +20,7 @@ from napari_msdamil.encoding.imported.patches import placed
 from napari_msdamil.exports.drawing.overlay import Style, overlay_of
 from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.exports.hot_spots import hot_spots
+from napari_msdamil.exports.tables import patch_table
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.patches import SlidePatches
 from napari_msdamil.tissues.scattered import scattered
@@ -237,11 +238,23 @@ def test_another_slides_features_are_refused(model, toy_cohort, folders, tmp_pat
         msd.predict(model, toy_cohort[1].slide, features=[folders[0], folder])
 
 
-def test_overlapping_hot_spots_fall_in_share_with_their_rank(model, toy_cohort, folders):
-    shares = [
-        each.attention for each in hot_spots(msd.predict(model, toy_cohort[1].slide, features=folders), 9)
-    ]
-    assert len(shares) > 3 and shares == sorted(shares, reverse=True)
+def test_overlapping_hot_spots_fall_in_contribution_with_their_rank(model, toy_cohort, folders):
+    result = msd.predict(model, toy_cohort[1].slide, features=folders)
+    sizes = [abs(each.contribution) for each in hot_spots(result, 9)]
+    assert len(sizes) > 3 and sizes == sorted(sizes, reverse=True)
+    p = result.probabilities["dotted"]
+    assert patch_table(result)["contribution_dotted"].sum() == pytest.approx(np.log(p / (1 - p)), abs=1e-4)
+
+
+def test_imported_patches_that_show_erased_tissue_are_left_out(model, folders, tmp_path):
+    slide = write_slide(tmp_path / "s1.tiff", toy_pixels(77, dotted=True), 0.5)
+    before = msd.predict(model, slide, features=folders)
+    tissue = msd.tissue(slide)
+    tissue.values[:3, :3] = False
+    msd.correct_tissue(slide, tissue)
+    after = msd.predict(model, slide, features=folders)
+    assert [len(each) - 1 for each in before.all_outputs[0].grids] == [*map(len, after.all_outputs[0].grids)]
+    assert np.isnan(after.attention[0.5].at(10, 10))
 
 
 def test_retraining_reads_the_features_again(model, toy_cohort, folders, tmp_path):
@@ -261,7 +274,9 @@ def test_part_of_a_slides_features_under_a_second_patient_is_refused(toy_cohort,
         msd.train([*toy_cohort, msd.Case(tmp_path / "copy.svs", "dotted", "another")], features=folder)
 
 
-def test_maps_and_hot_spots_keep_off_the_glass_that_the_patches_cover(model, folders, tmp_path):
+def test_attention_keeps_off_the_glass_that_the_patches_cover_but_contributions_do_not(
+    model, folders, tmp_path
+):
     pixels = toy_pixels(1, dotted=True)
     pixels[:, :330] = pixels[-1, -1]
     slide = write_slide(tmp_path / "s1.tiff", pixels, 0.5)
@@ -270,4 +285,4 @@ def test_maps_and_hot_spots_keep_off_the_glass_that_the_patches_cover(model, fol
     drawn = overlay_of(result, View(scale=0.5), Style()).heat
     assert np.isfinite(result.attention[0.5].at(60, 60))
     assert np.isnan(drawn.at(60, 60)) and np.isfinite(drawn.at(60, 250))
-    assert min(each.place.centre[1] for each in hot_spots(result, 12)) > 160
+    assert np.isfinite(overlay_of(result, View("contribution", "dotted", 0.5), Style()).heat.at(60, 60))

@@ -13,9 +13,9 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.evaluation.metrics.regression import number_metrics
 from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.evaluation.metrics.survival import concordance
+from napari_msdamil.methods.learning import cox_losses
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks import Regression, Survival, suggested_task
-from napari_msdamil.methods.tasks.survival import cox_losses
 
 lifelines = pytest.importorskip("lifelines")
 

@@ -15,7 +15,7 @@ import napari_msdamil as msd
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Style, overlay_of
 from napari_msdamil.exports.drawing.panes import Pane
-from napari_msdamil.exports.drawing.views import EVIDENCE, View
+from napari_msdamil.exports.drawing.views import CONTRIBUTION, EVIDENCE, View
 from napari_msdamil.exports.drawing.window import Window, scored_box
 from napari_msdamil.exports.figure import draw_figure
 from napari_msdamil.exports.hot_spots import hot_spots
@@ -98,23 +98,23 @@ def test_at_cell_level_outlines_leave_the_nuclei_their_colours(slide):
 
 def test_each_scale_can_use_its_own_range(slide):
     attention = {0.5: Map(np.array([[0.0, 1, 2]]), 112), 1.0: Map(np.array([[8.0]]), 224)}
-    result = replace(small_result(slide), attention=attention)
+    result = replace(small_result(slide), attention=attention, members={})
     shared, own = (
         overlay_of(result, View(scale=0.5), Style(look="patches", own_range=each)) for each in (False, True)
     )
     assert (shared.heat.at(50, 150), own.heat.at(50, 150)) == (1 / 8, 1 / 2)
-    assert overlay_of(result, FOR, Style(look="patches", own_range=True)).limits == pytest.approx(
-        (-3, 3), abs=0.11
-    )
+    assert overlay_of(
+        small_result(slide), FOR, Style(look="patches", own_range=True)
+    ).limits == pytest.approx((-3, 3), abs=0.11)
 
 
-def test_a_hot_spot_is_never_glass(slide):
+def test_a_patch_that_moves_the_answer_is_shown_even_if_it_lies_on_glass(slide):
     tissue = Map(np.zeros((56, 84), bool), 8)
     tissue.values[:, :44] = True
-    assert hot_spots(small_result(slide), 1)[0].place.centre == (168, 392)
-    spots = hot_spots(with_tissue(small_result(slide), tissue), 12)
-    assert len(spots) == 6 and max(each.place.centre[1] for each in spots) == 280
-    assert spots[0].caption.startswith("#1 · 20x")
+    result = with_tissue(small_result(slide), tissue)
+    assert hot_spots(result, 1)[0].place.centre == (168, 392)
+    overlay = overlay_of(result, replace(FOR, kind=CONTRIBUTION), Style())
+    assert overlay.heat.at(168, 440) == pytest.approx(1.5) and overlay.limits == (-1.5, 1.5)
 
 
 def test_the_command_writes_what_is_asked_and_replaces_nothing_unasked(slide, tmp_path, run):
@@ -144,5 +144,7 @@ def test_the_report_s_pictures_are_the_figure_s(corner, tmp_path):
         r'<image href="[^,]+,([^"]+)"', (folder / "report.html").read_text(encoding="utf-8")
     )
     window = Window.over(scored_box(slide, result), 900)
-    expected = Pane.of(result, FOR, Style()).pixels(slide, window, window.read(slide))
+    expected = Pane.of(result, replace(FOR, kind=CONTRIBUTION), Style()).pixels(
+        slide, window, window.read(slide)
+    )
     assert np.abs(imread(b64decode(pictures[2])).astype(int) - expected).mean() < 1.5

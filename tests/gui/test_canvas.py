@@ -81,7 +81,12 @@ def test_linked_panes_share_the_camera_and_go_into_a_figure(
     linked = workspace.canvas.linked
     session.display.set(panes=KINDS)
     qtbot.waitUntil(linked.isVisible)
-    assert [pane.view.kind for pane in linked.panes] == ["attention", "evidence", "tumor/stroma"]
+    assert [pane.view.kind for pane in linked.panes] == [
+        "attention",
+        "contribution",
+        "evidence",
+        "tumor/stroma",
+    ]
     session.display.set(panes=SCALES, wanted=View(EVIDENCE, CLASSES[0]))
     qtbot.waitUntil(lambda: [pane.view.scale for pane in linked.panes] == [0.5, 1])
     for x, is_for in ((60, False), (400, True)):

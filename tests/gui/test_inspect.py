@@ -107,11 +107,11 @@ def test_the_next_case_takes_over_the_layers_and_leaves_nothing_of_the_last(
     before = set(viewer.layers)
     session.show_result(small_result(second, "mean"), second)
     assert set(viewer.layers) < before
-    names = ["pink", *(f"evidence for {CLASSES[1]} {scale} µm/px · pink" for scale in (0.5, 1))]
+    names = ["pink", *(f"evidence for {CLASSES[0]} {scale} µm/px · pink" for scale in (0.5, 1))]
     assert [layer.name for layer in viewer.layers] == names
     assert viewer.scene.camera.center[-2:] == pytest.approx((112, 224), abs=1)
     qtbot.waitUntil(lambda: predict.inspector.maps.kinds["evidence"].isChecked())
-    assert predict.inspector.maps.names.currentText() == f"for {CLASSES[1]}"
+    assert predict.inspector.maps.names.currentText() == f"for {CLASSES[0]}"
     assert session.slide is second and "Attention" not in predict.scores.table.text()
     predict.inspector.maps.kinds["nothing"].click()
     picture = viewer.screenshot(flash=False).astype(int)

@@ -4,26 +4,31 @@ import numpy as np
 import pytest
 import torch
 
+from napari_msdamil.methods.calibration import fit_temperature
 from napari_msdamil.methods.ensemble import performance_weights
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, lambda_at
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling import POOLINGS
 from napari_msdamil.methods.pooling.attention import attention
-from napari_msdamil.methods.pooling.base import combine, slide_score
-from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.tasks import Classification
+from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.training.bags import Bag, Example
 from napari_msdamil.methods.training.objective import Objective
-from napari_msdamil.methods.training.stages import fit_temperature
 
-TWO_CLASSES = Classification(["a", "b"])
+TWO_CLASSES = ClassLearning(2)
 TWO_BAGS = torch.tensor([[1, 1, 1, 0, 0], [0, 0, 0, 1, 1]]).bool()
 
 
 def outputs(weights, probabilities):
     return torch.tensor([[a, p, 1 - p] for a, p in zip(weights, probabilities, strict=True)]).double().log()
+
+
+def pooled(pooling, scales, in_bags=False):
+    values = [each.numpy()[None] for each in scales]
+    facts = {"temperatures": [1.0], "weight": 1.0, "pooling": pooling, "in_bags": in_bags}
+    return Outputs(grids=[], values=values, **facts).probabilities()
 
 
 def softmax(logits):
@@ -48,32 +53,31 @@ def test_beta_is_the_gap_to_the_bags_largest_weight():
 def test_the_slide_score_is_the_normalised_geometric_mean():
     # sqrt(0.9 * 0.5) / (sqrt(0.9 * 0.5) + sqrt(0.1 * 0.5)) = 3 / 4
     logits = torch.tensor([[0.9, 0.1], [0.5, 0.5]]).log() + torch.tensor([[3.0], [-1]])
-    assert np.exp(slide_score(logits.numpy())) == pytest.approx([0.75, 0.25])
+    assert pooled("log-mean", [torch.nn.functional.pad(logits, (1, 0))]) == pytest.approx([0.75, 0.25])
 
 
 @pytest.mark.parametrize(("pooling", "value"), [("log-mean", 0.75), ("mean", 0.7), ("attention", 0.838610)])
 def test_pooling_over_two_scales(pooling, value):
     # Attention is 3/4 and 1/4, so the odds are 9 ** 0.75 = 5.19615.
     scales = [outputs([3], [0.9]), outputs([1], [0.5])]
-    assert np.exp(POOLINGS[pooling].pool(scales, in_bags=False))[0] == pytest.approx(value, abs=1e-6)
+    assert pooled(pooling, scales)[0] == pytest.approx(value, abs=1e-6)
 
 
 def test_bags_of_100_dilute_a_focus_and_the_whole_slide_does_not():
     slide = [outputs([1e12] + [1] * 199, [0.9] + [0.5] * 199)]
-    assert np.exp(POOLINGS["attention"].pool(slide, in_bags=False))[0] == pytest.approx(0.9)
-    assert np.exp(POOLINGS["attention"].pool(slide, in_bags=True))[0] == pytest.approx(0.75)
+    assert pooled("attention", slide)[0] == pytest.approx(0.9)
+    assert pooled("attention", slide, in_bags=True)[0] == pytest.approx(0.75)
 
 
 def test_the_three_gradients_of_algorithm_1():
     """Each is compared with finite differences of L_bag, L_d and L'_d, written out in NumPy."""
     torch.manual_seed(1)
-    settings = Settings(preset="paper", precision="fp32").resolved()
     network = Network([torch.nn.Linear(3, 4)], Predictor(4, 5, 2))
     adversary, lam, label, domain = DomainPredictor(4, 6, 3), 0.7, 1, 2
     network.predictor.w.weight.data *= 90
     x = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
     bag = Bag(Example(label, "own", [[x]]), 0, [np.arange(6)])
-    objective = Objective(protocol_for(settings), TWO_CLASSES, adversary, {"own": domain}, lam)
+    objective = Objective(POOLINGS["attention"], TWO_CLASSES, adversary, {"own": domain}, lam=lam)
     objective.losses(network, [bag], [x], np.ones(1))[1].backward()
     groups = {"f": network.extractors[0], "y": network.predictor, "d": adversary}
     values = {g: [p.detach().double().numpy() for p in m.parameters()] for g, m in groups.items()}
@@ -113,7 +117,7 @@ def test_calibration_recovers_a_known_temperature():
     random = np.random.default_rng(0)
     odds = random.normal(0, 2, 5000)
     labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
-    assert fit_temperature(TWO_CLASSES, np.column_stack([0 * odds, 3 * odds]), labels, 5000) == pytest.approx(
+    assert fit_temperature(TWO_CLASSES, np.column_stack([0 * odds, 3 * odds]), labels) == pytest.approx(
         3, rel=0.07
     )
 

@@ -9,18 +9,18 @@ from torch.nn.functional import cross_entropy
 from napari_msdamil import Progress, Settings
 from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.loop import Training, epoch_steps, new_objective, run_epochs
 from napari_msdamil.methods.training.spool import Spool
 
 PAPER = protocol_for(Settings(method="da-mil", preset="paper", epochs=3, precision="fp32").resolved())
-TASK = Classification(["a", "b"])
+LEARNING = ClassLearning(2)
 
 
 def tiny_vgg():
@@ -40,7 +40,7 @@ def slides(regions=60):
 
 
 def test_training_matches_a_plain_loop_of_algorithm_1_step_for_step(monkeypatch):
-    network, run = tiny_network(), Training("run", PAPER, TASK, slides(), [], alpha=0.5)
+    network, run = tiny_network(), Training("run", PAPER, LEARNING, slides(), [], alpha=0.5)
     network.predictor.w.weight.data *= 20
     f, y = copy.deepcopy(network.extractors[0].network), copy.deepcopy(network.predictor)
     d = new_objective(network, run).adversary.layers
@@ -81,8 +81,8 @@ def test_training_matches_a_plain_loop_of_algorithm_1_step_for_step(monkeypatch)
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     whole, stopped, resumed = tiny_network(), tiny_network(), tiny_network()
-    run_epochs(whole, Training("run", PAPER, TASK, slides(), [], 0.5), Progress())
-    run = Training("run", PAPER, TASK, slides(), [], 0.5, tmp_path)
+    run_epochs(whole, Training("run", PAPER, LEARNING, slides(), [], 0.5), Progress())
+    run = Training("run", PAPER, LEARNING, slides(), [], 0.5, tmp_path)
     progress = Progress(lambda event: isinstance(event, Epoch) and event.epoch == 2 and progress.cancel())
     with pytest.raises(Cancelled):
         run_epochs(stopped, run, progress)
@@ -98,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 )
 def test_the_papers_bags(regions, sizes):
     example = PAPER.augmented(Example(0, "a", [[np.zeros((regions, 2, 2, 3))] * 2]))
-    bags = [bag for (bag,) in epoch_steps(Training("run", PAPER, TASK, [example], []), 1)]
+    bags = [bag for (bag,) in epoch_steps(Training("run", PAPER, LEARNING, [example], []), 1)]
     assert [len(bag.rows[0]) for bag in bags] == sizes
     assert len(set(np.concatenate([bag.rows[0] for bag in bags]))) == sum(sizes)
     assert all((bag.rows[0] == bag.rows[1]).all() for bag in bags)

@@ -59,6 +59,6 @@ def test_senseless_facts_are_refused(saved, tmp_path, change):
 
 def test_hot_spots_come_in_order_and_never_overlap(saved):
     first, *rest = hot_spots(saved[0], 20)
-    assert (first.place.centre, first.caption) == ((168, 392), "#1 · 20x · 50.0% · tumor")
-    assert first.evidence == pytest.approx(3)
+    assert (first.place.centre, first.caption) == ((168, 392), "#1 · 20x · 1.5 for <b>$bad$ · tumor")
+    assert (first.attention, first.evidence) == pytest.approx((0.5, 3))
     assert [spot.place.scale for spot in rest] == [0.5] * 7

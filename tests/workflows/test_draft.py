@@ -106,11 +106,15 @@ def test_a_cancel_a_region_and_a_correction_cost_only_the_missing_patches(six, q
     assert cost(regions=msd.Map(np.ones((2, 2), bool), 224)) == 0
 
     mask = msd.tissue(slide)
-    mask.values[:28, :28] = False
     mask.values[:5, 112:118] = True
     msd.correct_tissue(slide, mask)
     assert cost() == 1
 
     mask.values[:, 112:] = True  # so much glass changes the colour that is normalised
     msd.correct_tissue(slide, mask, overwrite=True)
-    assert cost() == 60 - 4
+    assert cost() == 60
+
+    mask.values[:, 112:] = False
+    mask.values[:28, :28] = False  # what is removed must not shape the colour
+    msd.correct_tissue(slide, mask, overwrite=True)
+    assert cost() == 48 - 4

@@ -62,7 +62,8 @@ def test_external_slides_get_the_trained_models_scores(toy_cohort, quick, tmp_pa
     assert rows["p_plain"].tolist() == pytest.approx(expected)
     assert evaluation.metrics["runs"][0]["external"]["auc"]["value"] == 0
     page = evaluation.report.read_text(encoding="utf-8").partition("Worst external errors")[2]
-    assert page.count("image/jpeg") == 6 * (rows["label"] != rows["prediction"]).sum() > 0
+    coarse_patches = 4
+    assert page.count("image/jpeg") == coarse_patches * (rows["label"] != rows["prediction"]).sum() > 0
 
 
 def test_methods_share_folds_and_repeats_do_not(toy_cohort, quick, tmp_path):

@@ -105,5 +105,6 @@ def test_no_scale_is_drawn_as_more_attended_than_its_patches_are():
         msd.Result(slide="a", fingerprint="", mpp=0.5), Classification(["a", "b"]), {"whole": outputs}
     )
     drawn, fine = View().maps(result, fine=True)[1.0].values, result.fine_attention()[1.0].values
-    assert fine.max() > 10
-    np.testing.assert_allclose(drawn, fine - fine.max() + 1, atol=1e-5)
+    peak = np.log(np.e / (np.e + 3))
+    assert fine.max() > peak + 9
+    np.testing.assert_allclose(drawn, fine - fine.max() + peak, atol=1e-5)

@@ -147,9 +147,14 @@ def test_results_of_a_mask_alone_or_without_attention_export_what_they_have(resu
     ).folders
     assert sorted(each.name for each in masked.iterdir()) == ["maps", "mask.geojson", "report.html"]
     assert {each.name for each in (plain / "maps").iterdir()} == {
+        "contribution_0.5.ome.zarr",
+        "contribution_1.ome.zarr",
         "evidence_0.5.ome.zarr",
         "evidence_1.ome.zarr",
         "fine_evidence_0.5.ome.zarr",
         "fine_evidence_1.ome.zarr",
     }
-    assert "attention" not in " ".join(pd.read_csv(plain / "patches.csv").columns)
+    patches = pd.read_csv(plain / "patches.csv")
+    assert "attention" not in " ".join(patches.columns)
+    p = small_result(other, "mean").probabilities[CLASSES[0]]
+    assert patches[f"contribution_{CLASSES[0]}"].sum() == pytest.approx(np.log(p / (1 - p)), abs=1e-4)

@@ -68,7 +68,7 @@ def test_regression_from_the_command_line_to_exports(table, tiny_encoder, run, t
     assert np.nanmax(least.evidence()[0.5].values) < 0 < np.nanmin(most.evidence()[0.5].values)
     (folder,) = msd.export(most, tmp_path / "e").folders
     page = (folder / "report.html").read_text()
-    assert "Evidence for high ki67" in page and "Spearman correlation" in page
+    assert "Contribution for high ki67" in page and "Spearman correlation" in page
 
 
 @pytest.mark.parametrize("method", ["ms-da-mil", "patch", "direct"])

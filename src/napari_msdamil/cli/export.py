@@ -32,9 +32,10 @@ def figure(
     result: Annotated[Path, typer.Argument(metavar="RESULT", help="One slide's result.")],
     out: Annotated[Path, typer.Option(help="The file to write: .pdf, .svg, .png or .tif.")],
     show: Annotated[
-        str | None, typer.Option(help="Some of slide,attention,evidence,mask,ihc. By default all there are.")
+        str | None,
+        typer.Option(help="Some of slide,attention,contribution,evidence,mask,ihc. By default all."),
     ] = None,
-    name: Annotated[str | None, typer.Option("--class", help="The class of the evidence.")] = None,
+    name: Annotated[str | None, typer.Option("--class", help="The class that the maps are for.")] = None,
     box: Annotated[
         tuple[float, float, float, float] | None,
         typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="Only this part of the slide, in µm."),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 TRAINING_ONLY = (
     "draft",
+    "head",
     "task",
     "positive",
     "sensitivity",

@@ -38,8 +38,9 @@ Split = Annotated[
     str | None,
     Option(
         metavar="COLUMN",
-        help="Your own folds: a column of train, val and test, or of numbers; or CLAM's splits_0.csv, or a "
-        "folder of them. none has them made for you.",
+        help="site keeps each site in one fold, and patient only each patient. Or your own folds: a column "
+        "of train, val and test, or of numbers; or CLAM's splits_0.csv, or a folder of them. none ignores "
+        "the table's.",
     ),
 ]
 Seed = Annotated[int, Option(min=0, help=SETTINGS["seed"].description)]

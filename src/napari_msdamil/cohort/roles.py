@@ -24,6 +24,10 @@ from napari_msdamil.core.errors import InputError, listed
 NONE, NO_COLUMN = "none", ""
 """What the user names, and what `Case.roles` then has, where no column is to be used."""
 
+BY_PATIENT, BY_SITE = "(by patient)", "(by site)"
+"""What `Case.roles` has as the split, where the user said what the folds keep together."""
+GROUPINGS = {"patient": BY_PATIENT, "site": BY_SITE}
+
 
 def headers_of(cases: Iterable[Case]) -> list[str]:
     return list(dict.fromkeys(header for case in cases for header in case.columns))
@@ -112,6 +116,8 @@ def _filled(case: Case, role: str, header: str) -> Case:
 
 def _chosen(cases: Sequence[Case], role: str, name: str) -> str:
     headers = headers_of(cases)
+    if role == "split" and (name in GROUPINGS.values() or folded(name) in GROUPINGS):
+        return GROUPINGS.get(folded(name), name)
     if header := named(name, headers):
         return header
     if folded(name) == NONE:

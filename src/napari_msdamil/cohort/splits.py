@@ -9,6 +9,7 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_two_sides
 from napari_msdamil.cohort.names import look_alike, patient_key, without_gaps
+from napari_msdamil.cohort.sites import count_sites, deal_groups, site_groups
 from napari_msdamil.core.errors import InputError, listed
 
 SITE_PARTS = 4
@@ -58,6 +59,33 @@ def site_folds(cases: Sequence[Case], seed: int) -> list[Fold]:
         test = np.array([case.site == site for case in cases])
         folds.append(_fold(cases, test, _validation(cases, test, f"site {site}", seed)))
     return folds
+
+
+def folds_of_sites(cases: Sequence[Case], folds: int, seed: int) -> list[Fold]:
+    """Split labelled cases so that each site stays together, into at most so many folds."""
+    if count_sites(cases) < 2:
+        raise InputError("Splitting by site needs the column site, with 2 or more that share no patient.")
+    patients = owners(cases)
+    sites = site_groups([replace(case, patient=owner) for case, owner in zip(cases, patients, strict=True)])
+    count = min(folds, len(set(sites)))
+    slides = Counter(patients)
+    labels = np.unique([case.label or "" for case in cases], return_inverse=True)[1]
+    part = deal_groups(sites, labels, np.array([1 / slides[each] for each in patients]), count, seed)
+    if count > 3:
+        return [_fold(cases, part == k, part == (k + 1) % count) for k in range(count)]
+    tests = [part == k for k in range(count)]
+    return [
+        _fold(cases, test, _validation(cases, test, f"site {sites[test.argmax()]}", seed)) for test in tests
+    ]
+
+
+def keeps_sites_apart(cases: Sequence[Case], folds: Sequence[Fold]) -> bool:
+    """Whether there are sites, and no fold learns from one that it tests."""
+    sites = np.array(site_groups(cases))
+    learnt = (
+        np.isin(sites[fold.test], sites[np.concatenate([fold.train, fold.validation])]) for fold in folds
+    )
+    return count_sites(cases) > 1 and not any(each.any() for each in learnt)
 
 
 def given_folds(cases: Sequence[Case], seed: int) -> list[Fold]:

@@ -42,6 +42,15 @@ class Map:
         )
         return values
 
+    def touched_by(self, centres: np.ndarray, side: float) -> np.ndarray:
+        """Return which squares of `side` µm around (n, 2) `centres` reach into a cell that is true."""
+        first = np.floor((centres - side / 2 - self.origin) / self.cell + 1e-6).clip(0).astype(int)
+        last = np.ceil((centres + side / 2 - self.origin) / self.cell - 1e-6).clip(0).astype(int)
+        boxes = np.hstack([first, last]).tolist()
+        return np.array(
+            [self.values[top:bottom, left:right].any() for top, left, bottom, right in boxes], bool
+        )
+
     def resample(self, like: "Map", *, average: bool = False) -> "Map":
         """Return this map on the cells of `like`.
 

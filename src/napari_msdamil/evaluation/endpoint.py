@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.cohort.sites import site_groups
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.metrics.patients import Patients, known_mean, scored, with_repeats
 from napari_msdamil.evaluation.metrics.table import Key
@@ -91,7 +92,9 @@ class Endpoint(ABC):
             )
         truth = np.array([target for _, target in entries])
         patient = np.unique([key for key, _ in entries], return_inverse=True)[1]
-        return Patients(patient, truth, self.groups(truth), pooled, cutoffs)
+        sites = site_groups([cases[slides[entry][0]] for entry in entries])
+        site = np.unique(sites, return_inverse=True)[1]
+        return Patients(patient, truth, self.groups(truth), pooled, cutoffs, site)
 
     def measure(self, patients: Patients, weights: np.ndarray | None = None) -> dict[Key, np.ndarray]:
         """Return each metric's mean over the repeats, for each row of `weights`: by default one of ones."""

@@ -32,13 +32,15 @@ class Sample:
     """The internal or the external cases, and their answers.
 
     `answers` has (repeats, slides, n), as an `Endpoint` takes it, under each run's name and under `AREA`.
-    `folds` is (repeats, slides): the fold that tested each internal slide, from 1.
+    `folds` is (repeats, slides): the fold that tested each internal slide, from 1. `new_sites` says
+    whether those folds kept sites apart.
     """
 
     cases: Sequence[Case]
     answers: Mapping[str, np.ndarray]
     mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
     folds: np.ndarray | None = None
+    new_sites: bool | None = None
 
     @property
     def crossed(self) -> bool:
@@ -57,7 +59,10 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """`runs` has the settings of each method at its scales and with its encoder, under a unique name."""
+    """`runs` has the settings of each method at its scales and with its encoder, under a unique name.
+
+    `heads` says, under the same names, which heads and adversary ran.
+    """
 
     endpoint: Endpoint
     seed: int
@@ -65,11 +70,13 @@ class Experiment:
     runs: Mapping[str, Mapping[str, Any]]
     samples: Mapping[str, Sample]
     notes: Sequence[str] = ()
+    heads: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def split(self) -> str:
         """How the internal cases were split: by "site", by "patient", or as "given" in their table."""
-        return "site" if self.by_site else "given" if has_split(self.samples[INTERNAL].cases) else "patient"
+        internal = self.samples[INTERNAL]
+        return "given" if has_split(internal.cases) else "site" if internal.new_sites else "patient"
 
 
 def magnifications(scales: Sequence[float]) -> str:

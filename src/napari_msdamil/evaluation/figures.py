@@ -29,7 +29,7 @@ def figures_of(experiment: Experiment) -> dict[str, Any]:
         "runs": [
             {"name": name, **{key: settings[key] for key in ("method", "scales", "encoder")}}
             | _in_each_sample(experiment, name)
-            | {"settings": dict(settings)}
+            | {"settings": dict(settings), "trained": experiment.heads.get(name, "")}
             for name, settings in experiment.runs.items()
         ],
         "area_baseline": {"name": AREA} | baseline,
@@ -54,6 +54,7 @@ def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> 
             answers[:, chosen],
             experiment.seed,
             crossed=sample.crossed,
+            new_sites=sample.new_sites,
         )
 
     everyone = np.arange(len(cases))
@@ -82,6 +83,7 @@ def _differences(experiment: Experiment) -> list[dict[str, Any]]:
             endpoint.patients(each.cases, each.compared(name)),
             experiment.seed,
             crossed=each.crossed,
+            new_sites=bool(each.new_sites),
         )
         for where, each in experiment.samples.items()
         for name in names

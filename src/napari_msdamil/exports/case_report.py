@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_file
-from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure
+from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure, whom
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds
@@ -76,14 +76,14 @@ def _held_out(result: Result) -> str:
     if not (figures := result.held_out):
         return "The model's held-out figures are not known."
     try:
-        text = f"The model has {main_figure(figures)} on {figures['patients']} held-out patients."
+        text = f"The model has {main_figure(figures)} on {whom(figures)}."
         return f"{text} {corrected_text(figures['corrected'])}" if figures.get("corrected") else text
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"The model's figures in the result of {result.slide} are damaged.") from error
 
 
 def _panes(result: Result) -> list[Pane]:
-    maps = [View(each.kind, each.name, result.main_scale) for each in main_kinds(result)]
+    maps = [View(each.kind, each.name, result.main_scale) for each in main_kinds(result)[:2]]
     views = [View(NOTHING), *maps, *([View(MASK)] if result.mask else [])]
     return [Pane.of(result, view, Style()) for view in views]
 

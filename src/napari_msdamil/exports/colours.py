@@ -26,6 +26,14 @@ EVIDENCE_COLOURS = {
     1.0: f"{FOR}ff",
 }
 """RGBA, from against a class to for it."""
+CONTRIBUTION_COLOURS = {
+    0.0: f"{AGAINST}ff",
+    0.35: "#20b8ffa0",
+    0.5: "#90dca000",
+    0.65: "#ffc010a0",
+    1.0: f"{FOR}ff",
+}
+"""The same with both sides equally strong, since they are weighed against each other."""
 EVIDENCE_LIMIT = 5.0
 """The log-odds at which the colours end, the same on every slide."""
 PAPER_COLOURS = "turbo"

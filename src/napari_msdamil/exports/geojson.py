@@ -43,6 +43,7 @@ def hot_spot_features(spots: Sequence[HotSpot], slide: Slide, prediction: str) -
         square = shapely.Point(spot.place.centre).buffer(spot.place.side / 2, cap_style="square")
         figures = {"Rank": spot.rank, "Scale µm/px": spot.place.scale, "Attention": spot.attention}
         figures[f"Evidence for {prediction}"] = spot.evidence
+        figures[f"Contribution for {prediction}"] = spot.contribution
         return annotation(
             square & shapely.box(0, 0, *slide.extent),
             slide,

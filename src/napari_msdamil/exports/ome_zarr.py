@@ -17,7 +17,10 @@ AXES = [{"name": "c", "type": "channel"}, *({"name": n, "type": "space", "unit":
 
 
 def write_maps(folder: Path, result: Result) -> None:
-    """At each scale, write attention and evidence, with a channel for each class, by patch and fine."""
+    """At each scale, write attention and evidence, with a channel for each class, by patch and fine.
+
+    Contributions are by patch alone.
+    """
     evidence = {name: result.evidence(name) for name in result.probabilities if result.all_outputs}
     images = {"mask": {"mask": result.mask}} if result.mask else {}
     for scale, heatmap in result.attention.items():
@@ -25,6 +28,9 @@ def write_maps(folder: Path, result: Result) -> None:
             images[f"attention_{scale:g}"] = {"attention logit": heatmap}
         if evidence:
             images[f"evidence_{scale:g}"] = {name: maps[scale] for name, maps in evidence.items()}
+    for name in [] if result.why_no_contributions else result.probabilities:
+        for scale, each in result.contribution(name).items():
+            images.setdefault(f"contribution_{scale:g}", {})[name] = each
     if result.all_outputs:
         fine = {name: result.fine_evidence(name) for name in result.probabilities}
         for scale, heatmap in result.fine_attention().items():

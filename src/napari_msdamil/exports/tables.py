@@ -1,5 +1,6 @@
 """A result as rows of tables. Places are in µm from the slide's corner."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from napari_msdamil.exports.hot_spots import HotSpot, compartments
+from napari_msdamil.methods.contributions import contributions
 from napari_msdamil.storage.results.result import Result
 
 SPOT_COLUMNS = [
     *("slide", "rank", "scale", "x_um", "y_um", "side_um"),
-    *("attention", "prediction", "evidence", "compartment"),
+    *("attention", "prediction", "evidence", "compartment", "contribution"),
 ]
 
 
@@ -28,8 +30,23 @@ def patch_table(result: Result) -> pd.DataFrame:
         table = table.assign(**{name: maps[scale].at(y, x) for name, maps in columns.items()})
         if result.mask:
             table["compartment"] = compartments(result.mask, np.column_stack([y, x]), side)
+        for name in [] if result.why_no_contributions else result.probabilities:
+            table[f"contribution_{name}"] = _contributions(result, name, scale, np.column_stack([y, x]))
         tables.append(table)
     return pd.concat(tables)
+
+
+def _contributions(result: Result, name: str, scale: float, centres: np.ndarray) -> np.ndarray:
+    """Return those of the patches with these middles. A map would mix patches that overlap."""
+    members = result.all_outputs
+    totals: dict[tuple[float, ...], float] = defaultdict(float)
+    for member, scales in zip(
+        members, contributions(members, result.task.outputs.index(name)).patches, strict=True
+    ):
+        for grid, values in zip(member.grids, scales, strict=True):
+            for centre, value in zip(grid.centres().round(2).tolist(), values, strict=True):
+                totals[grid.scale, *centre] += value
+    return np.array([totals[scale, *centre] for centre in centres.round(2).tolist()])
 
 
 def _centres(result: Result, scale: float) -> np.ndarray:
@@ -46,7 +63,7 @@ def spot_rows(slide: str, result: Result, spots: Sequence[HotSpot]) -> list[tupl
     return [
         (
             *(slide, each.rank, each.place.scale, *each.place.centre[::-1], each.place.side),
-            *(each.attention, result.prediction, each.evidence, each.compartment),
+            *(each.attention, result.prediction, each.evidence, each.compartment, each.contribution),
         )
         for each in spots
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from napari_msdamil.methods.networks.format1 import signed_sqrt
+from napari_msdamil.methods.heads.former import signed_sqrt
 from napari_msdamil.methods.networks.seeding import seeded
 
 Signature = dict[str, np.ndarray]

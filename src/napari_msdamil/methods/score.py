@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from napari_msdamil.cohort.names import find_class
+from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
+from napari_msdamil.methods.contributions import Contributions, contributions
 from napari_msdamil.methods.fine import fine_map
 from napari_msdamil.methods.outputs import Outputs, known_values, mean_maps
-from napari_msdamil.methods.pooling.base import logsumexp
+from napari_msdamil.methods.pooling.base import combine, logsumexp
 from napari_msdamil.methods.tasks import Classification, Task
 
 
@@ -18,8 +21,8 @@ from napari_msdamil.methods.tasks import Classification, Task
 class Score:
     """The answer of a model, or of one of its members.
 
-    `attention` has a map of raw logits for each scale in µm/px; one softmax over all of them gives the
-    weights. Unless the method `attends`, it has the evidence for the predicted class instead.
+    `attention` has a map of logits for each scale in µm/px, and `weights` each patch's weight in the
+    answer. Unless the method `attends`, it has the evidence for the predicted class instead.
     A member's score has its `outputs`. The `task` reads the `probabilities`: for regression and survival they
     only stand for a number, which is in `scores`.
     """
@@ -55,6 +58,11 @@ class Score:
         return self.task.main_output(self.scores) if self.probabilities else ""
 
     @property
+    def heat_output(self) -> str:
+        """The output whose evidence stands in `attention`, unless the method attends."""
+        return self.main_output
+
+    @property
     def shares(self) -> dict[float, float]:
         """Each scale's share of the attention."""
         weights = self.weights.items()
@@ -68,7 +76,12 @@ class Score:
 
     @property
     def weights(self) -> dict[float, Map]:
-        """Each patch's share of the attention."""
+        """Each patch's whole weight in the answer. Without `outputs`, it is the softmax of the attention."""
+        if members := self.all_outputs:
+            all_members = sum(each.weight for each in members)
+            return self._added(
+                [[each.weight / all_members * own for own in each.weights()] for each in members]
+            )
         spread = {
             scale: replace(each, values=each.values - 2 * math.log(each.span))
             for scale, each in self.attention.items()
@@ -99,6 +112,32 @@ class Score:
         index = self._index(name)
         return mean_maps([each.evidence(index) for each in self.all_outputs], of_attention=False)
 
+    @cached_property
+    def why_no_contributions(self) -> str | None:
+        members = self.all_outputs
+        if not members:
+            return (
+                "it has no scores of patches, being from an early version or from features without positions"
+            )
+        if not all(each.scores() for each in members):
+            return f"its pooling, {members[0].pooling}, is no sum over patches"
+        own = combine([each.probabilities() for each in members], [each.weight for each in members])
+        if not np.allclose(own, list(self.probabilities.values()), atol=1e-4):
+            return "its maps come from other networks than its answer"
+        return None
+
+    def contribution(self, name: str | None = None) -> dict[float, Map]:
+        """Return maps of each patch's share of the log-odds for a class: by default the predicted one.
+
+        With the `baseline` they sum to log(p / (1 - p)). Patches that overlap spread theirs over their cells.
+        """
+        added = self._added(self._contributions(name).patches)
+        return {scale: replace(each, values=each.values / each.span**2) for scale, each in added.items()}
+
+    def baseline(self, name: str | None = None) -> float:
+        """Return the part of the log-odds for a class that comes from no patch. With two classes it is 0."""
+        return self._contributions(name).baseline
+
     def fine_evidence(self, name: str | None = None) -> dict[float, Map]:
         """Return the `evidence` in squares of at most 32 px, with NaN off the tissue."""
         if not self.all_outputs:
@@ -117,6 +156,21 @@ class Score:
     def lacks_detail(self, box: Sequence[float] | None = None) -> int:
         """Return how many patches in a box are only interpolated, though the model could refine them."""
         return sum(len(rows) for each in self.all_outputs for rows in each.without_detail(box))
+
+    def _contributions(self, name: str | None) -> Contributions:
+        if reason := self.why_no_contributions:
+            raise InputError(f"This result has no contributions, since {reason}.")
+        return contributions(self.all_outputs, self._index(name))
+
+    def _added(self, members: Sequence[Sequence[np.ndarray]]) -> dict[float, Map]:
+        """Return maps of the sum of values that each member has for its own patches."""
+        maps = {}
+        for at, grid in enumerate(self.all_outputs[0].grids):
+            cells = np.concatenate([each.grids[at].cells for each in self.all_outputs])
+            maps[grid.scale] = replace(grid, cells=cells).add_up(
+                np.concatenate([each[at] for each in members])
+            )
+        return maps
 
     def _index(self, name: str | None) -> int:
         classes = list(self.probabilities)

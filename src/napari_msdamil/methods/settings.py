@@ -74,6 +74,12 @@ class Settings:
         "fast keeps the encoder frozen; paper trains it, on a GPU.",
         choices=("fast", "paper"),
     )
+    head: str = setting(
+        "auto",
+        "Head",
+        "ridge is a linear model, and network the paper's. auto tries both if there are over 300 patients.",
+        choices=("auto", "ridge", "network"),
+    )
     encoder: str | None = setting(
         None, "Encoder", "A name from `msdamil encoders` or timm, hf-hub:REPO, or NAME=WEIGHTS.", parse=str
     )
@@ -105,7 +111,7 @@ class Settings:
     epochs: int | None = setting(
         None,
         "Epochs",
-        "Passes over the slides in each stage. fast keeps the best.",
+        "Passes over the slides in each stage.",
         limits=(1, 10_000),
     )
     folds: int = setting(5, "Folds", "How many parts the patients are split into.", limits=(2, MOST_FOLDS))
@@ -137,7 +143,13 @@ class Settings:
     alpha: tuple[float, ...] | None = setting(
         None, "Adversary α", "The adversary's strength. Of several, validation picks one.", parse=_parse_alpha
     )
-    domain: str = setting("patient", "Domain", "What the adversary hides.", choices=("patient", "site"))
+    domain: str = setting(
+        "auto",
+        "Domain",
+        "What the adversary hides. auto takes the site where there are several, except in preset paper.",
+        choices=("auto", "patient", "site"),
+    )
+    clean_patches: bool = setting(True, "Clean patches only", "Leave out patches with ink or removed tissue.")
     normalise: bool | None = setting(None, "Normalise colour", "Bring each slide's colour to one target.")
     augment: int | None = setting(
         None, "Stain views", "Imitations of other laboratories to encode for each slide.", limits=(0, 16)
@@ -166,6 +178,8 @@ class Settings:
         validate(self)
         if self.trains_encoder and (self.augment or self.stage is not None):
             raise InputError("augment and stage are for a frozen encoder: preset fast, without finetune.")
+        if self.trains_encoder and self.head == "ridge":
+            raise InputError("The head ridge is for a frozen encoder: preset fast, without finetune.")
         if self.trains_encoder and self.draft:
             raise InputError("A draft needs a frozen encoder: preset fast, without finetune.")
 
@@ -185,8 +199,8 @@ class Settings:
     def resolved(self) -> "Resolved":
         """Return these settings with every default written out."""
         paper = self.recipe.paper
-        values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 4}
-        values |= {"alpha": (0.1,), "normalise": True, "augment": 1, "ensemble": True}
+        values: dict[str, Any] = {"encoder": DEFAULT, "scales": paper.scales, "epochs": 8}
+        values |= {"alpha": None, "normalise": True, "augment": 1, "ensemble": True}
         if self.trains_encoder:
             values |= {"encoder": "resnet50.a1_in1k", "epochs": paper.epochs, "alpha": (0.001, 0.0001)}
             values |= {"normalise": False, "augment": 0, "ensemble": False}
@@ -205,12 +219,11 @@ class Settings:
 
 
 class Resolved(Settings):
-    """Settings in which no default is left open."""
+    """Settings in which no default is left open, but for what depends on the cohort: the α and the domain."""
 
     encoder: str
     scales: tuple[float, ...]
     epochs: int
-    alpha: tuple[float, ...]
     normalise: bool
     augment: int
     ensemble: bool

@@ -37,10 +37,8 @@ def _of_ecdedl(about: str, *views: str) -> Method:
 TASK_NAMES = ("classification", "regression", "survival")
 
 METHODS = {
-    "ms-da-mil": Method(
-        "Attention at several scales; learns to ignore stain.", adversary=True, multi_scale=True
-    ),
-    "da-mil": Method("Attention at one scale; learns to ignore stain.", adversary=True),
+    "ms-da-mil": Method("Attention at several scales, with an adversary.", adversary=True, multi_scale=True),
+    "da-mil": Method("Attention at one scale, with an adversary.", adversary=True),
     "attention-mil": Method("Plain attention at one scale."),
     "patch": Method("Every patch takes its slide's label. A baseline.", "log-mean"),
     "direct": _of_ecdedl("The mean score of the patches near tumor.", "whole"),

@@ -43,6 +43,12 @@ class Grid:
         painted[*self.cells.T] = values
         return Map(painted, self.stride)
 
+    def add_up(self, values: np.ndarray) -> Map:
+        """Return a map with the sum of the values of the patches over each cell."""
+        total = np.zeros(self.shape)
+        np.add.at(total, tuple(self.cells.T), values)
+        return Map((total * self.paint(np.ones(len(self))).values).astype(np.float32), self.stride)
+
     def share(self, area: Map) -> np.ndarray:
         """Return how much of each patch's cell lies in the boolean map `area`, from 0 to 1."""
         return area.resample(self.paint(np.zeros(len(self))), average=True).values[*self.cells.T]

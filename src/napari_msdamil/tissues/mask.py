@@ -34,6 +34,15 @@ def found_tissue(slide: Slide) -> Map:
     return without_damage(Map(is_tissue(_contents(slide)), CELL), slide)
 
 
+def removed_tissue(slide: Slide, *, with_ink: bool = True) -> Map | None:
+    """Return what the user took out of the tissue and what was detected as ink, or None if there is none."""
+    contents = _contents(slide)
+    found = is_tissue(contents)
+    kept = slide.correction.load(contents.shape)
+    removed = (found | (with_ink & (contents == INK))) & ~(found if kept is None else kept)
+    return Map(removed, CELL) if removed.any() else None
+
+
 @despite_damage
 def ink_and_blur(slide: Slide) -> dict[str, float | None]:
     """Return the share of ink in all that lies on the glass, and the share of the tissue that is blurred.

@@ -62,9 +62,10 @@ class Patches(ABC):
 
 @dataclass(frozen=True, eq=False)
 class SlidePatches(Patches):
-    """Patches that are cut from a slide's pixels."""
+    """Patches that are cut from a slide's pixels. No variant moves a patch onto the boolean map `removed`."""
 
     slide: Slide
+    removed: Map | None = None
 
     @property
     def path(self) -> Path:
@@ -74,7 +75,10 @@ class SlidePatches(Patches):
     def lattice_key(self) -> str:
         """Changes with anything that changes the pixels of a given cell."""
         lattice = float(self.grid.scale), self.grid.size, float(self.grid.stride)
-        return digest(VERSION, self.slide.pixels_key, *lattice, self.colour, self.keep, self.variant)
+        avoided = [self.removed] if self.variant and self.removed else []
+        return digest(
+            VERSION, self.slide.pixels_key, *lattice, self.colour, self.keep, self.variant, *avoided
+        )
 
     @cached_property
     def key(self) -> str:
@@ -107,6 +111,9 @@ class SlidePatches(Patches):
         random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
         middle = np.add((row, column), 0.5) * self.grid.stride + random.uniform(-0.25, 0.25, 2) * size * scale
         scale *= float(np.exp(random.uniform(-0.3, 0.3)))  # another laboratory's tissue and optics
+        if self.removed and self.removed.touched_by(middle[None], size * scale)[0]:
+            middle = np.add((row, column), 0.5) * self.grid.stride
+            scale = self.grid.scale
         corner = middle - size * scale / 2
         pixels = self.slide.read(tuple(corner), (size, size), scale)
         self._normalise(pixels)

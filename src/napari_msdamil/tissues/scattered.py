@@ -1,6 +1,6 @@
 """Patches that another tool placed. They may overlap, and need lie on no common lattice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,15 +25,19 @@ class Scattered(Grid):
 
     def paint(self, values: np.ndarray) -> Map:
         """Return a map with the mean value of the patches over each cell."""
+        total = self.add_up(values)
+        return replace(total, values=total.values / self.add_up(values * 0 + 1).values)
+
+    def add_up(self, values: np.ndarray) -> Map:
         known = np.isfinite(values) & np.isfinite(self.cells[:, 0])
         top, left = self.cells[known].round().astype(np.intp).T
         span = round(self.side / self.stride)
-        total, count = np.zeros((2, *self.shape))
+        total = np.zeros(self.shape)
+        covered = np.zeros(self.shape, bool)
         for down, across in np.ndindex(span, span):
             np.add.at(total, (top + down, left + across), values[known])
-            np.add.at(count, (top + down, left + across), 1)
-        mean = np.divide(total, count, out=np.full(self.shape, np.nan), where=count > 0)
-        return Map(mean.astype(np.float32), self.stride, self.origin, span)
+            covered[top + down, left + across] = True
+        return Map(np.where(covered, total, np.nan).astype(np.float32), self.stride, self.origin, span)
 
     def share(self, area: Map) -> np.ndarray:
         """It is measured at 64 points. A patch whose place is not known counts as full."""

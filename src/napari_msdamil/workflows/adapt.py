@@ -81,8 +81,8 @@ def adapt(
     logits = np.array([_mean_logits(result.all_outputs) for result in results])
 
     def fit(rows: np.ndarray) -> Fitted:
-        weights = patient_weights(model.task, targets[rows], patients[rows])
-        return recalibration(model.task, logits[rows], targets[rows], weights)
+        weights = patient_weights(model.task.learning, targets[rows], patients[rows])
+        return recalibration(model.task.learning, logits[rows], targets[rows], weights)
 
     def tuned(rows: np.ndarray) -> Task:
         return model.task.tuned(cases, np.where(rows[:, None], refitted, np.nan))
@@ -127,7 +127,7 @@ def _examined(model: Model, device: str, case: Case, progress: Progress) -> tupl
 
 
 def _mean_logits(members: Sequence[Outputs]) -> np.ndarray:
-    return combine([each.logits().mean(axis=0) for each in members], [each.weight for each in members])
+    return combine([each.votes @ each.logits() for each in members], [each.weight for each in members])
 
 
 def _refitted(members: Sequence[Outputs], fitted: Fitted) -> np.ndarray:

@@ -16,6 +16,7 @@ from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.sections import SectionPane
 from napari_msdamil.exports.drawing.views import (
     ATTENTION,
+    CONTRIBUTION,
     EVIDENCE,
     MASK,
     NOTHING,
@@ -34,7 +35,7 @@ from napari_msdamil.storage.results.result import Result, is_result, load_result
 if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
 
-PARTS = ("slide", ATTENTION, EVIDENCE, "mask", "ihc")
+PARTS = ("slide", ATTENTION, CONTRIBUTION, EVIDENCE, "mask", "ihc")
 INTERPOLATED = "The slide's features came from the cache, so its maps are interpolated. --model refines them."
 
 
@@ -58,8 +59,8 @@ def figure(
     Args:
         result: One slide's result, or its folder.
         out: The file, whose ending chooses PNG, PDF, SVG or TIFF.
-        show: Some of slide, attention, evidence, mask and ihc; by default all that the result has.
-        name: The class of the evidence, by default the predicted one.
+        show: Some of slide, attention, contribution, evidence, mask and ihc; by default all there are.
+        name: The class of the contributions and evidence, by default the same as on screen.
         box: Top, left, bottom and right in µm; by default all the tissue that was scored.
         look: fine, patches or paper.
         opacity: How much the strongest values hide the tissue, in percent.

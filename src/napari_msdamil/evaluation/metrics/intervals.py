@@ -1,7 +1,8 @@
-"""95% intervals from a bootstrap of patients."""
+"""95% intervals from a bootstrap of patients, or of sites."""
 
 import numpy as np
 
+from napari_msdamil.cohort.sites import ENOUGH_SITES
 from napari_msdamil.evaluation.endpoint import Endpoint
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.table import METRICS, Figure, Key
@@ -15,13 +16,26 @@ thus counts twice, which doubles the variance where there is nothing to learn. R
 class Bootstrap:
     """Every metric of some patients, and of resamples that depend only on who they are and the seed.
 
-    If the answers are `crossed`, they come from a cross-validation of these patients.
+    If the answers are `crossed`, they come from a cross-validation of these patients. If they come from
+    models that had not seen the site, whole sites are redrawn where there are enough, since sites differ.
     """
 
-    def __init__(self, endpoint: Endpoint, patients: Patients, seed: int, *, crossed: bool = False) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        patients: Patients,
+        seed: int,
+        *,
+        crossed: bool = False,
+        new_sites: bool = False,
+    ) -> None:
+        self.of_sites = new_sites and len(set(patients.site.tolist())) >= ENOUGH_SITES
         self._values = {key: value[0] for key, value in endpoint.measure(patients).items()}
         self._support = {key: endpoint.support(patients, key) for key in self._values}
-        blocks = [endpoint.measure(patients, weights) for weights in patients.resamples(seed)]
+        blocks = [
+            endpoint.measure(patients, weights)
+            for weights in patients.resamples(seed, of_sites=self.of_sites)
+        ]
         self._draws = {key: np.concatenate([block[key] for block in blocks]) for key in self._values}
         for key, value in self._values.items() if crossed else ():
             self._draws[key] = value + CROSSED * (self._draws[key] - value)

@@ -14,7 +14,7 @@ class Patients:
     """One entry for each patient and label: who it is, its target, and its slides' scores taken together.
 
     `scores` is (repeats, entries, n), and `cutoffs` (repeats, entries): that of the fold or model that
-    answered, or NaN. `groups` has a small number for each entry, such as its class.
+    answered, or NaN. `groups` has a small number for each entry, such as its class, and `site` its site.
     """
 
     patient: np.ndarray
@@ -22,20 +22,22 @@ class Patients:
     groups: np.ndarray
     scores: np.ndarray
     cutoffs: np.ndarray
+    site: np.ndarray
 
     @property
     def count(self) -> int:
         return len(set(self.patient.tolist()))
 
-    def resamples(self, seed: int) -> Iterator[np.ndarray]:
+    def resamples(self, seed: int, *, of_sites: bool = False) -> Iterator[np.ndarray]:
         """Yield blocks of bootstrap weights, (resamples, entries).
 
-        Whole patients are drawn, among those in the same groups, so no resample loses a class.
+        Whole patients or sites are drawn, among those with the same groups, so no resample loses a class.
         """
         if not len(self.truth):
             return
-        membership = np.zeros((self.count, self.groups.max() + 1), bool)
-        membership[self.patient, self.groups] = True
+        unit = self.site if of_sites else self.patient
+        membership = np.zeros((unit.max() + 1, self.groups.max() + 1), bool)
+        membership[unit, self.groups] = True
         strata = np.unique(membership, axis=0, return_inverse=True)[1].ravel()
         random = np.random.default_rng(seed)
         block = max(1, WEIGHTS_AT_ONCE // len(self.truth))
@@ -43,7 +45,7 @@ class Patients:
             drawn = np.zeros((min(block, RESAMPLES - start), len(strata)))
             for stratum, size in enumerate(np.bincount(strata)):
                 drawn[:, strata == stratum] = random.multinomial(size, np.full(size, 1 / size), len(drawn))
-            yield drawn[:, self.patient]
+            yield drawn[:, unit]
 
 
 def with_repeats(answers: np.ndarray) -> np.ndarray:

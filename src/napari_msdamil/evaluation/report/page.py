@@ -47,7 +47,8 @@ def summary(figures: Figures) -> str:
             for where in (INTERNAL, EXTERNAL)
             if where in run
         ]
-    return "\n\n".join([*parts, *figures["notes"]])
+    trained = "\n".join(f"{each['name']}. {each['trained']}" for each in figures["runs"])
+    return "\n\n".join([*parts, trained, *figures["notes"]])
 
 
 def _curves(experiment: Experiment, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:

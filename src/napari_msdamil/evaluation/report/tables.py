@@ -32,12 +32,15 @@ def overview(figures: Figures) -> Table:
         [run["name"], where, *_counts(cohort), *(with_interval(cohort[name]) for name in names)]
         for run, where, cohort in _each(figures, baseline=True)
     ]
+    internal = figures["area_baseline"][INTERNAL]
+    over = ", or of hospitals for the internal cohort" * (internal.get("resampled") == "sites")
     note = (
-        "With 95% intervals from a bootstrap of patients. All rows of a cohort rest on the same patients: a "
-        "slide that one method could not score is left out for all. A model has shown little until it beats "
-        "tissue area alone."
+        f"With 95% intervals from a bootstrap of patients{over}. All rows of a cohort rest on the same "
+        "patients: a slide that one method could not score is left out for all. A model has shown little "
+        "until it beats tissue area alone."
     )
-    return Table("Held-out patients", note, ["Method", "Cohort", *_titles(names)], rows)
+    title = "Held-out patients" + " of unseen hospitals" * bool(internal.get("new_sites"))
+    return Table(title, note, ["Method", "Cohort", *_titles(names)], rows)
 
 
 def own_slides(figures: Figures) -> Table:
@@ -80,7 +83,7 @@ def per_site(figures: Figures) -> Table:
     ]
     note = (
         "Each site was scored by a model that had not seen it."
-        if figures["split"] == "site"
+        if figures["area_baseline"][INTERNAL].get("new_sites")
         else "Internal rows come from models that saw other patients of the same site."
     )
     note += " A figure is undefined at a site whose patients are all alike."
@@ -96,7 +99,7 @@ def differences(figures: Figures) -> Table:
         if where in pair
     ]
     note = (
-        "Both sides are scored on the same resamples of patients. An interval that holds 0 shows no "
+        "Both sides are scored on the same resamples. An interval that holds 0 shows no "
         "difference. The intervals are not corrected for the number of comparisons."
     )
     return Table(

@@ -11,7 +11,8 @@ from PIL.ImageColor import getcolor
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports import colours
 from napari_msdamil.exports.drawing.heat import clipped, scale_per_bag, scale_per_slide, strongest
-from napari_msdamil.exports.drawing.views import ATTENTION, MASK, View
+from napari_msdamil.exports.drawing.views import ATTENTION, CONTRIBUTION, MASK, View
+from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.storage.results.result import Result
 
 FINE, PATCHES, PAPER = "fine", "patches", "paper"
@@ -63,6 +64,8 @@ class Overlay:
 def overlay_of(result: Result, view: View, style: Style) -> Overlay:
     if view.kind == MASK and result.mask:
         return mask_overlay(result.mask)
+    if view.kind == CONTRIBUTION:  # whole patches, glass included, so that what is drawn adds up
+        return heat_overlay(view.maps(result, fine=False), view, replace(style, look=PATCHES), None)
     tissue = result.detected_tissue or view.score(result).tissue
     return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, tissue)
 
@@ -94,6 +97,10 @@ def heat_overlay(
     if view.kind == ATTENTION:
         table = _paper_table() if style.look == PAPER else _table(*colours.ATTENTION_COLOURS.items())
         overlay = Overlay(title, heat, table, (0, 1), 1, ("least", "most"), levels=(0.62, 0.85))
+    elif view.kind == CONTRIBUTION:
+        limit = float(f"{np.abs(known_values(maps)).max(initial=1e-9):.2g}")
+        table = _table(*colours.CONTRIBUTION_COLOURS.items())
+        overlay = Overlay(title, heat, table, (-limit, limit), 1, (f"−{limit:g} against", f"for +{limit:g}"))
     else:
         limit = _largest(maps[view.scale]) if style.own_range else colours.EVIDENCE_LIMIT
         table = _table(*colours.EVIDENCE_COLOURS.items())

@@ -3,19 +3,22 @@
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.outputs import known_values
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
 
-ATTENTION, EVIDENCE, MASK, NOTHING = "attention", "evidence", "tumor/stroma", "nothing"
+ATTENTION, CONTRIBUTION, EVIDENCE = "attention", "contribution", "evidence"
+MASK, NOTHING = "tumor/stroma", "nothing"
 _MAPS: WeakKeyDictionary[Score, dict[tuple[str, str, bool], dict[float, Map]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class View:
-    """`name` is the class of evidence; `member` is "" for the model as a whole."""
+    """`name` is the class of evidence or contributions; `member` is "" for the model as a whole."""
 
     kind: str = ATTENTION
     name: str = ""
@@ -47,8 +50,10 @@ class View:
         score = self.score(result)
         known = _MAPS.setdefault(score, {})
         if (key := (self.kind, self.name, fine)) not in known:
-            if self.kind == ATTENTION or not score.all_outputs:
-                known[key] = _levelled_attention(score) if fine else score.attention
+            if self.kind == CONTRIBUTION:
+                known[key] = score.contribution(self.name)
+            elif self.kind == ATTENTION or not score.all_outputs:
+                known[key] = _levelled_attention(score) if fine else _heat(score)
             else:
                 known[key] = (score.fine_evidence if fine else score.evidence)(self.name)
         return known[key]
@@ -58,16 +63,22 @@ class View:
         return self.kind + name + scale * bool(self.scale) + f" ({self.member})" * bool(self.member)
 
 
+def _heat(score: Score) -> dict[float, Map]:
+    """Return the log of each patch's whole weight, or else the one map that a score without outputs has."""
+    if not score.all_outputs:
+        return score.attention
+    return {scale: replace(each, values=np.log(each.values + 1e-30)) for scale, each in score.weights.items()}
+
+
 def _levelled_attention(score: Score) -> dict[float, Map]:
     """Return the fine attention, with no scale's peak above that of its patches.
 
     A square can stand far above its mixed patch, so a scale with little attention could outshine the rest.
     """
     levelled = {}
+    patches = _heat(score)
     for scale, fine in score.fine_attention().items():
-        peak, limit = (
-            known_values({scale: each}).max(initial=-1e9) for each in (fine, score.attention[scale])
-        )
+        peak, limit = (known_values({scale: each}).max(initial=-1e9) for each in (fine, patches[scale]))
         levelled[scale] = replace(fine, values=fine.values - max(peak - limit, 0))
     return levelled
 
@@ -76,9 +87,11 @@ def kinds_of(result: Score) -> list[View]:
     """Return the kinds of heatmap that a result has, its own first."""
     if not result.attention:
         return []
-    own = View() if result.attends else View(EVIDENCE, result.main_output)
-    evidence = [View(EVIDENCE, name) for name in result.probabilities if result.all_outputs]
-    return list(dict.fromkeys([own, *evidence]))
+    if not result.all_outputs:
+        return [View() if result.attends else View(EVIDENCE, result.heat_output)]
+    own = View() if result.attends else View(EVIDENCE, result.task.mapped_output)
+    kinds = [EVIDENCE] if result.why_no_contributions else [CONTRIBUTION, EVIDENCE]
+    return list(dict.fromkeys([own, *(View(kind, name) for kind in kinds for name in result.probabilities)]))
 
 
 def views_of(result: Score, kind: View | None = None) -> list[View]:
@@ -87,6 +100,12 @@ def views_of(result: Score, kind: View | None = None) -> list[View]:
 
 
 def main_kinds(result: Result, name: str = "") -> list[View]:
-    """Return attention, and the evidence for a class or else the predicted one, as far as there are any."""
+    """Return attention, and the contributions and evidence for a class, as far as there are any."""
     kinds = kinds_of(result)
-    return [each for each in (View(), View(EVIDENCE, name or result.main_output)) if each in kinds]
+    name = name or mapped_name(result)
+    return [each for each in (View(), View(CONTRIBUTION, name), View(EVIDENCE, name)) if each in kinds]
+
+
+def mapped_name(result: Score) -> str:
+    """Return the class that maps are for unless another is chosen. It is the same on every slide."""
+    return result.task.mapped_output if result.all_outputs else result.heat_output

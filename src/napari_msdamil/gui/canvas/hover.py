@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import MASK_NAMES
 from napari_msdamil.exports.drawing.overlay import FINE
-from napari_msdamil.exports.drawing.views import EVIDENCE, View, kinds_of
+from napari_msdamil.exports.drawing.views import CONTRIBUTION, EVIDENCE, View, kinds_of, mapped_name
 from napari_msdamil.gui.canvas.painting import MARGIN
 from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.session import Session
@@ -56,14 +56,16 @@ class HoverText(QLabel):
     def _lines(self, slide: Slide, result: Result, point: tuple[float, ...]) -> list[str]:
         display = self._session.display
         member = self._view.member * (self._view.member in result.members)
-        name = self._view.name if self._view.name in result.probabilities else result.main_output
+        name = self._view.name if self._view.name in result.probabilities else mapped_name(result)
         view = View(EVIDENCE, name, member=member)
         if (score := view.score(result)) not in self._weights:
             self._weights[score] = score.weights if result.attends else {}
         evidence = {}
         if View(EVIDENCE, name) in kinds_of(result):
             evidence = view.maps(display.refined.get(result, result), fine=display.style.look == FINE)
-        parts = (("Attention", self._weights[score], _share), (f"For {name}", evidence, "{:+.1f}".format))
+        parts = [("Attention", self._weights[score], _share), (f"For {name}", evidence, "{:+.1f}".format)]
+        if self._view.kind == CONTRIBUTION and self._view.is_in(result):
+            parts.append(("Contribution", self._view.maps(result, fine=False), "{:+.2g}".format))
         lines = [
             f"{title}: " + ", ".join(f"{magnification(scale)} {shown(value)}" for scale, value in values)
             for title, maps, shown in parts

@@ -1,4 +1,4 @@
-"""The most attended regions, each at every scale. A click flies the camera there."""
+"""The hot spots, each at every scale. A click flies the camera there."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from qtpy.QtGui import QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
+from napari_msdamil.exports.hot_spots import HotSpot, hot_spots, sum_text
 from napari_msdamil.gui.canvas.painting import draw_label, image_of
 from napari_msdamil.gui.common.controls import Text, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
@@ -39,7 +39,7 @@ class Gallery(QWidget):
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setMinimumHeight(60)
-        self.list.setToolTip(tip("The most attended regions. Click one to go there."))
+        self.list.setToolTip(tip("The patches that moved the answer most. Click one to go there."))
         self.list.itemClicked.connect(self._fly)
         self.list.itemActivated.connect(self._fly)
         self._flight = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=FLIGHT_MS)
@@ -60,8 +60,8 @@ class Gallery(QWidget):
         self._slide = None
         self.spots = []
 
-    def _filled(self, _: object) -> None:
-        self.hint.setText("This result has no heatmap." * (not self.spots))
+    def _filled(self, total: str) -> None:
+        self.hint.setText(total if self.spots else "This result has no heatmap.")
 
     def _add(self, result: Result, event: tuple[HotSpot, np.ndarray]) -> None:
         spot, pixels = event
@@ -76,6 +76,7 @@ class Gallery(QWidget):
         item = QListWidgetItem(icon, spot.caption)
         scales = ", ".join(map(magnification, sorted(result.attention)))
         weight = "share of the attention" if result.attends else f"evidence for {result.main_output}"
+        weight = weight if spot.contribution is None else "contribution to the log-odds"
         strongest = magnification(spot.place.scale)
         item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {strongest}. Click to go there."))
         self.list.setIconSize(QSize(width // 2, height // 2))
@@ -98,11 +99,12 @@ class Gallery(QWidget):
         self._viewer.scene.camera.zoom = 1 / size
 
 
-def _pictures(slide: Slide, result: Result, progress: Progress) -> None:
-    """Emit each spot with its scales side by side, at twice the size shown, for dense screens."""
+def _pictures(slide: Slide, result: Result, progress: Progress) -> str:
+    """Emit each spot with its scales side by side, at twice the size shown, and return what all add up to."""
     for spot in hot_spots(result, SHOWN):
         views = spot_views(slide, spot.place, result.attention).values()
         side = 2 * min(SIDE, ROW // len(views) - GAP)
         small = [cv2.resize(each, (side, side), interpolation=cv2.INTER_AREA) for each in views]
         gap = np.full((side, 2 * GAP, 3), 255, np.uint8)
         progress.emit((spot, np.hstack([part for each in small for part in (gap, each)][1:])))
+    return sum_text(result)

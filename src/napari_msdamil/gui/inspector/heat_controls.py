@@ -9,7 +9,16 @@ from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QPushButton, QSizePolicy, QSlider, QWidget
 
 from napari_msdamil.exports.drawing.overlay import LOOKS
-from napari_msdamil.exports.drawing.views import ATTENTION, EVIDENCE, MASK, NOTHING, View, kinds_of
+from napari_msdamil.exports.drawing.views import (
+    ATTENTION,
+    CONTRIBUTION,
+    EVIDENCE,
+    MASK,
+    NOTHING,
+    View,
+    kinds_of,
+    mapped_name,
+)
 from napari_msdamil.gui.canvas.hide_key import HIDE_KEY
 from napari_msdamil.gui.common.controls import button, combo, row, stack, tip
 from napari_msdamil.gui.layers.display import KINDS, ONE, SCALES, Display
@@ -17,26 +26,32 @@ from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
 
 BUTTONS = {
-    ATTENTION: ("Attention", "Where the model looked. Every slide has some, so it does not mean disease."),
+    ATTENTION: ("Attention", "Each patch's weight. Every slide has some, so it does not mean disease."),
+    CONTRIBUTION: ("Contribution", "Weight times evidence. These add up to the answer."),
     EVIDENCE: ("Evidence", "How strongly the tissue speaks for or against a class, alike on all slides."),
     MASK: ("Mask", "Tumor and stroma."),
     NOTHING: ("H&&E", f"The slide alone. Holding {HIDE_KEY} shows it for a moment."),
 }
-CHOSEN = "QPushButton:checked { background: #2a6fc9; color: white }"
+CHOSEN = (
+    "QPushButton { padding: 4px 2px; min-width: 0 } QPushButton:checked { background: #2a6fc9; color: white }"
+)
 
 
 class MapChooser(QWidget):
-    """The kind of map, its class, its scale, an ensemble's member, and what stands side by side."""
+    """The kind of map, its class, its scale, an ensemble's member, and what stands side by side.
+
+    The owner places `figure_button`.
+    """
 
     def __init__(self, display: Display, save_figure: Callable[[], object]) -> None:
         super().__init__()
         self._display = display
         self.kinds = {kind: self._toggle(*words, kind=kind) for kind, words in BUTTONS.items()}
-        self.names = combo("The class that the evidence is for.")
+        self.names = combo("The class that the contributions and the evidence are for.")
         self.scales = combo("The magnification of the patches.")
         self.members = combo("The ensemble as a whole, or one of its members.")
         self.panes = combo(
-            "One map, or linked panes: this map at each scale, or attention, evidence and mask. "
+            "One map, or linked panes: this map at each scale, or each kind of map. "
             "An IHC section that you have compared gets a pane too."
         )
         self.panes.addItems([ONE, SCALES, KINDS])
@@ -45,12 +60,12 @@ class MapChooser(QWidget):
         )
         for each in (self.names, self.scales, self.members, self.panes):
             each.setMinimumContentsLength(3)
-        second = row(self.scales, self.members, self.panes, self.figure_button)
-        second.layout().setStretch(0, 2)
-        second.layout().setStretch(2, 3)
-        stack(self, row(*self.kinds.values(), self.names), second)
+        second = row(self.names, self.scales, self.members, self.panes)
+        for index, stretch in enumerate((4, 2, 3, 3)):
+            second.layout().setStretch(index, stretch)
+        stack(self, row(*self.kinds.values()), second)
         self.setStyleSheet(CHOSEN)
-        self.names.activated.connect(lambda: self._choose(kind=EVIDENCE, name=self.names.currentData()))
+        self.names.activated.connect(self._choose_class)
         self.scales.activated.connect(lambda: self._choose(scale=self.scales.currentData()))
         self.members.activated.connect(lambda: self._choose(member=self.members.currentData()))
         self.panes.textActivated.connect(lambda text: display.set(panes=text))
@@ -62,11 +77,11 @@ class MapChooser(QWidget):
             each.setVisible(kind in has)
             each.setChecked(kind == view.kind)
         wanted = self._display.wanted
-        names = [(f"for {each.name}", each.name) for each in kinds if each.name]
+        names = [(f"for {each.name}", each.name) for each in kinds if each.kind == EVIDENCE]
         _fill(
             self.names,
             names,
-            view.name or (wanted.name if View(EVIDENCE, wanted.name) in kinds else result.main_output),
+            view.name or (wanted.name if View(EVIDENCE, wanted.name) in kinds else mapped_name(result)),
         )
         scales = [(magnification(each), each) for each in sorted(result.attention)]
         _fill(self.scales, scales, view.scale or wanted.scale)
@@ -82,6 +97,10 @@ class MapChooser(QWidget):
         made.setCheckable(True)
         made.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         return made
+
+    def _choose_class(self) -> None:
+        kind = CONTRIBUTION if self._display.wanted.kind == CONTRIBUTION else EVIDENCE
+        self._choose(kind=kind, name=self.names.currentData())
 
     def _choose(self, **fields: Any) -> None:
         self._display.set(wanted=replace(self._display.wanted, **fields))

@@ -42,9 +42,12 @@ class Inspector(QWidget):
         self.tabs.addTab(self.gallery, "Hot spots")
         self.tabs.addTab(self.controls, "Heatmap")
         self.tabs.addTab(self.region, "Region")
-        self.tabs.setTabToolTip(0, tip("The patches that weighed most, each at every scale."))
+        self.tabs.setTabToolTip(
+            0, tip("The patches that moved the answer most, for and against, each at every scale.")
+        )
         self.tabs.setTabToolTip(1, tip("Opacity, threshold, look and range."))
         self.tabs.setTabToolTip(2, tip("What the model says of a part of the slide alone."))
+        self.tabs.setCornerWidget(self.maps.figure_button)
         self._body = page(self.outdated, self.maps, self.tabs)
         stack(self, self.hint, self._body).setStretch(1, 1)
         self.layout().addStretch()

@@ -8,7 +8,15 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import AmbiguousColumns
-from napari_msdamil.cohort.roles import NONE, assign, assign_role, columns_taken, headers_of, sources_of
+from napari_msdamil.cohort.roles import (
+    GROUPINGS,
+    NONE,
+    assign,
+    assign_role,
+    columns_taken,
+    headers_of,
+    sources_of,
+)
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.gui.common.controls import Menu, Text, combo, menu_button, page, row, stack
@@ -16,7 +24,7 @@ from napari_msdamil.gui.common.sources import TABLE_FILES
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 
-TITLES = {"patient": "Patient", "site": "Site", "event": "Event, for survival", "split": "Your own split"}
+TITLES = {"patient": "Patient", "site": "Site", "event": "Event, for survival", "split": "Split"}
 ADVICE = {"patient": " Choose the one that stands for a person, and not for a specimen."}
 
 
@@ -75,7 +83,8 @@ class ColumnsPanel(QWidget):
         menu: dict[str, object] = {"Add a clinical table…": self._ask_for_table}
         for role, title in TITLES.items():
             taken = " and ".join(sources_of(cases, role))
-            menu[f"{title}: {taken}" if taken else title] = self._choices(role, [*headers_of(cases), NONE])
+            headers = [*GROUPINGS.values()] * (role == "split") + [*headers_of(cases), NONE]
+            menu[f"{title}: {taken}" if taken else title] = self._choices(role, headers)
         return menu
 
     def _answers(self) -> Menu:

@@ -12,7 +12,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.wording import percent
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.confounding import ALONE
-from napari_msdamil.evaluation.metrics.summary import caveats, describe, heading, summary_rows
+from napari_msdamil.evaluation.metrics.summary import caveats, describe, heading, summary_rows, whom
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.gui.common.controls import Text, button, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
@@ -28,7 +28,8 @@ class HeldOut(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = QLabel(textFormat=Qt.TextFormat.RichText, minimumWidth=1)
+        self.table = QLabel(textFormat=Qt.TextFormat.RichText, minimumWidth=1, wordWrap=True)
+        self.trained = Text()
         self.plots = QLabel(alignment=Qt.AlignmentFlag.AlignHCenter, minimumWidth=1)
         self.warnings = Text()
         self.draft = Text("Draft: it saw only a small sample of each slide.")
@@ -36,7 +37,7 @@ class HeldOut(QWidget):
         self.details = ""
         self.details_button = button("Details", "All of the model's figures and notes.", self._show_details)
         self.reader = QuietJobs(self, self._failed)
-        stack(self, self.draft, self.table, self.plots, self.warnings)
+        stack(self, self.draft, self.table, self.warnings, self.plots, self.trained)
         self.hide()
 
     def show_model(self, folder: Path) -> None:
@@ -51,7 +52,7 @@ class HeldOut(QWidget):
         figures = facts.held_out
         task = facts.read_task()
         notes = [*task.notes(), *facts.notes]
-        self.details = "\n\n".join([describe(figures), *notes])
+        self.details = "\n\n".join([facts.trained_text(), describe(figures), *notes])
         rows = [row for row in summary_rows(figures) if row[0] != TITLES["accuracy"]]
         rows = rows[:MOST_ROWS] + [("Threshold", percent(task.cutoff))] * bool(
             task.classes and task.has_cutoff
@@ -59,9 +60,8 @@ class HeldOut(QWidget):
         cells = "".join(
             f"<tr><td>{escape(title)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>" for title, text in rows
         )
-        self.table.setText(
-            f"<b>On {figures['patients']} held-out patients</b> (95% interval)<table>{cells}</table>"
-        )
+        self.table.setText(f"<b>On {whom(figures)}</b> (95% interval)<table>{cells}</table>")
+        self.trained.setText(facts.trained_text())
         self.table.setToolTip(tip(heading(figures)))
         pixels = QPixmap()
         pixels.loadFromData(picture)
@@ -75,6 +75,7 @@ class HeldOut(QWidget):
 
     def _failed(self, reason: str) -> None:
         self.table.clear()
+        self.trained.setText("")
         self.draft.hide()
         self.plots.hide()
         self.warnings.setText(reason)

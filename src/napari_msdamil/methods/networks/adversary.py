@@ -34,6 +34,6 @@ class DomainPredictor(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, domains))
 
-    def forward(self, h: Tensor, domains: Tensor) -> Tensor:
+    def forward(self, h: Tensor, domains: Tensor, log_priors: Tensor | float = 0.0) -> Tensor:
         """Return each instance's domain loss, (n,)."""
-        return nn.functional.cross_entropy(self.layers(h).float(), domains, reduction="none")
+        return nn.functional.cross_entropy(self.layers(h).float() + log_priors, domains, reduction="none")

@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.readout import Readout
 
 
 class Network(nn.Module):
-    """`temperature` divides the slide's logits, and then any `shift` is added to them."""
+    """`temperature` divides the slide's logits, and then any `shift` is added to them.
 
+    `name` is the kind of head that it is, and `alpha` the strength of the adversary that it was trained with.
+    """
+
+    name: ClassVar[str] = "network"
+    alpha = 0.0
     temperature: Tensor
     shift: Tensor | None
 
@@ -62,6 +68,31 @@ class Network(nn.Module):
         return self.extractors[scale](torch.from_numpy(inputs).to(self.device))
 
     def outputs(self, scale: int, inputs: np.ndarray) -> Tensor:
-        """Return the attention logit and class logits of each instance, on the CPU."""
+        """Return the columns of `Outputs.values` for each instance, on the CPU."""
         with turn_on(self.device), torch.inference_mode(), self.autocast():
             return self.predictor(self.extract(scale, inputs)).cpu()
+
+
+def outputs_of(
+    networks: Sequence[Network],
+    values: Sequence[np.ndarray],
+    shares: Sequence[np.ndarray],
+    pooling: str,
+    *,
+    in_bags: bool,
+) -> Outputs:
+    """Return what some networks gave at each scale, with all that is needed to pool it but its places."""
+    readouts = [readout for network in networks if (readout := network.readout)]
+    shifts = [None if each.shift is None else each.shift.tolist() for each in networks]
+    zeros = next(([0.0] * len(each) for each in shifts if each), None)
+    return Outputs(
+        grids=[],
+        values=values,
+        temperatures=[network.read_temperature() for network in networks],
+        weight=1.0,
+        pooling=pooling,
+        in_bags=in_bags,
+        shifts=[each or zeros for each in shifts] if zeros else [],
+        readouts=readouts,
+        shares=shares if readouts else (),
+    )

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_msdamil.methods.pooling.base import Loss, Pooling, log_softmax, slide_score
-from napari_msdamil.methods.pooling.readout import Readout, pooled_evidence
+from napari_msdamil.methods.pooling.base import Loss, Pooling, log_softmax, logsumexp
+from napari_msdamil.methods.pooling.readout import PatchScores, Readout, attention_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,18 +24,26 @@ class Attention(Pooling):
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         return np.exp(log_softmax(outputs[:, 0])) @ outputs[:, 1:]
 
-    def pool(self, scales: Sequence[np.ndarray], *, in_bags: bool) -> np.ndarray:
-        """The softmax is over the whole slide or, `in_bags`, within each bag of about 100 places."""
-        if not in_bags:
-            return log_softmax(super().pool(scales, in_bags=False))
+    def scores(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout | None
+    ) -> PatchScores:
+        if readout:
+            return readout.scores(scales, shares)
+        outputs = np.concatenate(scales, dtype=np.float64)
+        return PatchScores(attention_weights(outputs[:, 0], np.concatenate(shares)), outputs[:, 1:])
+
+    def scores_in_bags(self, scales: Sequence[np.ndarray]) -> PatchScores:
+        """The softmax is within bags of about 100 places, and the slide's logits are the mean of the bags'.
+
+        That gives the normalised geometric mean of the bags' probabilities.
+        """
         outputs = np.stack(scales, dtype=np.float64)
         bags = random_bags(outputs.shape[1], outputs.shape[1])
-        return slide_score(np.array([self.logits(np.concatenate(outputs[:, bag])) for bag in bags]))
-
-    def read_out(
-        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
-    ) -> np.ndarray:
-        return readout.logits(pooled_evidence(scales, shares), float(sum(each.sum() for each in shares)))
+        weights = np.empty(outputs.shape[:2])
+        for bag in bags:
+            logits = outputs[:, bag, 0]
+            weights[:, bag] = np.exp(logits - logsumexp(logits.ravel())) / len(bags)
+        return PatchScores(weights.ravel(), np.concatenate(outputs)[:, 1:])
 
     def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
         return loss(attention(outputs, member) @ outputs[:, 1:], targets)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_msdamil.methods.pooling.readout import Readout
+from napari_msdamil.methods.pooling.readout import PatchScores, Readout
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,15 +28,18 @@ class Pooling(ABC):
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         """Return a bag's class logits from its patches' outputs, (patches, 1 + classes)."""
 
-    def pool(self, scales: Sequence[np.ndarray], *, in_bags: bool) -> np.ndarray:
-        """Return a slide's logits from each scale's outputs. `in_bags` matters to attention alone."""
-        return self.logits(np.concatenate(scales, dtype=np.float64))
+    def scores(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout | None
+    ) -> PatchScores | None:
+        """Return a slide's logits as a weighted sum over its patches, or None if they are no such sum.
 
-    def read_out(
-        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
-    ) -> np.ndarray:
-        """Return a slide's logits in preset fast, which also knows each patch's share of tissue."""
-        return self.pool(scales, in_bags=False)
+        `scales` has each scale's outputs, and `shares` those patches' shares of tissue.
+        """
+        return None
+
+    def scores_in_bags(self, scales: Sequence[np.ndarray]) -> PatchScores | None:
+        """The same for preset paper, where every patch counts in full."""
+        return self.scores(scales, [np.ones(len(each)) for each in scales], None)
 
     def bag_losses(self, outputs: "Tensor", member: "Tensor", targets: "Tensor", loss: Loss) -> "Tensor":
         """Return L_bag for each row of the boolean `member`, (bags, patches). Each patch takes its label."""
@@ -56,11 +59,6 @@ def logsumexp(values: np.ndarray, axis: int = -1) -> np.ndarray:
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - logsumexp(logits)[..., None]
-
-
-def slide_score(bag_logits: np.ndarray) -> np.ndarray:
-    """Return the log of the normalised geometric mean of the probabilities of (bags, classes) logits."""
-    return log_softmax(bag_logits.mean(axis=0))
 
 
 def combine(probabilities: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_msdamil.methods.pooling.base import Pooling, log_softmax, logsumexp, slide_score
-from napari_msdamil.methods.pooling.readout import Readout
+from napari_msdamil.methods.pooling.base import Pooling, log_softmax
+from napari_msdamil.methods.pooling.readout import PatchScores, Readout
 
 
 class GeometricMean(Pooling):
@@ -14,24 +14,27 @@ class GeometricMean(Pooling):
     name = "log-mean"
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:
-        return slide_score(outputs[:, 1:])
+        return self.scores([outputs], [np.ones(len(outputs))], None).logits
 
-    def read_out(
-        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
-    ) -> np.ndarray:
-        return np.average(np.concatenate(scales, dtype=np.float64)[:, 1:], 0, np.concatenate(shares))
+    def scores(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout | None
+    ) -> PatchScores:
+        tissue = np.concatenate(shares, dtype=np.float64)
+        return PatchScores(tissue / tissue.sum(), np.concatenate(scales, dtype=np.float64)[:, 1:])
 
 
-class Mean(Pooling):
+class Mean(GeometricMean):
     """ECDEDL: the mean of the patches' probabilities."""
 
     name = "mean"
 
-    def logits(self, outputs: np.ndarray) -> np.ndarray:
-        return log_softmax(logsumexp(log_softmax(outputs[:, 1:]), axis=0))
-
-    def read_out(
-        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout
-    ) -> np.ndarray:
-        logs = log_softmax(np.concatenate(scales)[:, 1:]) + np.log(np.concatenate(shares))[:, None]
-        return log_softmax(logsumexp(logs, axis=0))
+    def scores(
+        self, scales: Sequence[np.ndarray], shares: Sequence[np.ndarray], readout: Readout | None
+    ) -> PatchScores:
+        """The logits are the log of the mean, which is shared out by how far each patch is from chance."""
+        patches = super().scores(scales, shares, readout)
+        classes = patches.evidence.shape[1]
+        excess = classes * np.exp(log_softmax(patches.evidence)) - 1
+        mean = np.maximum(patches.weights @ excess, 1e-15 - 1)
+        slope = np.divide(np.log1p(mean), mean, out=np.ones(classes), where=mean != 0)
+        return PatchScores(patches.weights, slope * excess)

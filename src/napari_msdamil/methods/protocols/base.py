@@ -1,13 +1,13 @@
 """`Protocol`: the patches and networks of a method, and how they are trained."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
@@ -16,7 +16,7 @@ from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.base import Pooling
 from napari_msdamil.methods.settings import Resolved
-from napari_msdamil.methods.training.bags import Bag, Example
+from napari_msdamil.methods.training.bags import Bag, chunks
 from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.spool import Instances
 from napari_msdamil.tissues.grid import Grid
@@ -66,12 +66,12 @@ class Protocol(ABC):
     def rows_at_once(self, device: torch.device) -> int: ...
 
     @abstractmethod
-    def new_network(self, backbone: Callable[[], Backbone], width: int, scales: int, outputs: int) -> Network:
-        """Return G_f for each of `scales`, and G_y. `width` is that of the backbone's frozen features."""
+    def blank(self, head: str, backbone: Callable[[], Backbone], width: int, outputs: int) -> Network:
+        """Return a network to load weights into. `width` is that of the backbone's frozen features."""
 
     @abstractmethod
-    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
-        """Return a calibrated network. `blank` makes a new one with one scale."""
+    def train(self, job: TrainingJob, backbone: Backbone, progress: Progress) -> Trained:
+        """Return a fold's calibrated networks."""
 
     @abstractmethod
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
@@ -81,22 +81,12 @@ class Protocol(ABC):
         """Return how many of a cohort's slides each fold trains on."""
         return slides * max(self.settings.folds - 2, 1) / self.settings.folds
 
-
-class Descent(Protocol):
-    """A protocol that trains by gradient descent, in the epochs of `training.loop`."""
-
-    @abstractmethod
-    def augmented(self, example: Example) -> Example: ...
-
-    @abstractmethod
-    def bags(self, examples: Sequence[Example], random: np.random.Generator) -> tuple[list[Bag], int]:
-        """Return an epoch's bags, and how many of them make a step."""
-
-    @abstractmethod
-    def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer: ...
-
-    @abstractmethod
-    def begin_stage_two(
-        self, network: Network, firsts: list[Network], slides: list[Sequence[Example]], progress: Progress
-    ) -> tuple[Network, list[Sequence[Example]]]:
-        """Return what to train after stage 1 gave `firsts`, and its training and validation `slides`."""
+    def bag_outputs(self, network: Network, bag: Bag, progress: Progress) -> list[np.ndarray]:
+        """Return the outputs of a bag's instances at each scale."""
+        scales = bag.example.variants[bag.variant]
+        size = self.rows_at_once(network.device)
+        outputs = []
+        for scale, rows in enumerate(bag.rows):
+            pieces = [network.outputs(scale, scales[scale][some]) for some in chunks(rows, size, progress)]
+            outputs.append(torch.cat(pieces).numpy())
+        return outputs

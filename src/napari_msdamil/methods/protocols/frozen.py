@@ -1,4 +1,4 @@
-"""Preset fast: linear networks on a frozen encoder's cached features."""
+"""Preset fast: a head on a frozen encoder's cached features."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,8 +10,8 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, OnSquares, Order, split, stream_features
-from napari_msdamil.methods.closed_form.stages import train_closed_form
-from napari_msdamil.methods.networks.linear import EvidenceAttention, Probe
+from napari_msdamil.methods.heads.choice import HEADS, candidates, fit_heads
+from napari_msdamil.methods.heads.network.head import NetworkHead
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.protocols.base import Protocol, Scorer
 from napari_msdamil.methods.training.job import Trained, TrainingJob
@@ -24,7 +24,7 @@ BAG = 512
 
 
 class Frozen(Protocol):
-    """Each scale has a grid of its own, and training is in closed form."""
+    """Each scale has a grid of its own."""
 
     slow = False
     in_bags = False
@@ -61,12 +61,15 @@ class Frozen(Protocol):
     def rows_at_once(self, device: torch.device) -> int:
         return 8192
 
-    def new_network(self, backbone: Callable[[], Backbone], width: int, scales: int, outputs: int) -> Network:
-        return Network([Probe(width, outputs) for _ in range(scales)], EvidenceAttention(scales, outputs))
+    def blank(self, head: str, backbone: Callable[[], Backbone], width: int, outputs: int) -> Network:
+        return HEADS[head](width, len(self.settings.scales), outputs)
 
-    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
-        return train_closed_form(job, self.settings, self.pooling, progress)
+    def train(self, job: TrainingJob, backbone: Backbone, progress: Progress) -> Trained:
+        return fit_heads(job, self.settings, progress)
 
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
-        """On a laptop a fold takes 0.3 s, and each patch in it 10 µs."""
-        return np.array([0.3 + 1e-5 * slides * sizes.mean(), 0])
+        """On a laptop a fold's ridge takes 0.5 s and 15 µs a patch, and its network 6 s for each scale."""
+        has_network = NetworkHead.name in candidates(self.settings, round(self.trained_on(slides)))
+        return np.array(
+            [0.5 + 1.5e-5 * slides * sizes.mean() + 6 * has_network * len(self.settings.scales), 0]
+        )

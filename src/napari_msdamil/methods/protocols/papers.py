@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,16 +15,18 @@ from napari_msdamil.encoding.device import choose_device, turn_on
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.encoding.threads import in_threads
+from napari_msdamil.methods.calibration import fit_temperature
 from napari_msdamil.methods.networks.attention import Predictor
 from napari_msdamil.methods.networks.extractors import Tuned
-from napari_msdamil.methods.networks.network import Network
+from napari_msdamil.methods.networks.network import Network, outputs_of
 from napari_msdamil.methods.pooling.attention import BAG
-from napari_msdamil.methods.protocols.base import Descent, Protocol, Scorer
+from napari_msdamil.methods.protocols.base import Protocol, Scorer
 from napari_msdamil.methods.training.bags import Bag, Example, QuarterTurns, chunks, spread_bag
+from napari_msdamil.methods.training.descent import Descent
 from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.methods.training.loop import Training
 from napari_msdamil.methods.training.spool import Instances, Spool
-from napari_msdamil.methods.training.stages import train_network
+from napari_msdamil.methods.training.stages import both_stages
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.patches import Patches
 
@@ -32,7 +35,7 @@ STEP_IN_PASSES = 4.5
 """A training step costs about this many passes through the frozen encoder."""
 
 
-class MsDaMil(Descent):
+class MsDaMil(Protocol, Descent):
     """Concentric patches in bags of 100, one bag a step. A slide with few patches gets quarter turns."""
 
     slow = True
@@ -75,18 +78,44 @@ class MsDaMil(Descent):
     def rows_at_once(self, device: torch.device) -> int:
         return 16 if device.type == "cpu" else 100
 
-    def new_network(self, backbone: Callable[[], Backbone], width: int, scales: int, outputs: int) -> Network:
+    def blank(self, head: str, backbone: Callable[[], Backbone], width: int, outputs: int) -> Network:
+        return self.new_network(backbone(), len(self.settings.scales), outputs)
+
+    def new_network(self, backbone: Backbone, scales: int, outputs: int) -> Network:
+        """Return G_f for each of `scales`, and G_y."""
         settings = self.settings
         extractors = [
-            Tuned(backbone(), settings.patch_size, settings.finetune, whole_bags=self.pooling.attends)
+            Tuned(backbone, settings.patch_size, settings.finetune, whole_bags=self.pooling.attends)
             for _ in range(scales)
         ]
         predictor = Predictor(extractors[0].width, self.reduce_to, outputs)
         return Network(extractors, predictor, mixed_precision=settings.precision == "auto")
 
-    def train(self, job: TrainingJob, blank: Callable[[], Network], progress: Progress) -> Trained:
-        training = Training(job.name, self, job.task, job.train, job.validation, checkpoints=job.checkpoints)
-        return train_network(training, blank, progress)
+    def train(self, job: TrainingJob, backbone: Backbone, progress: Progress) -> Trained:
+        """Return the calibrated network whose α does best on the validation slides."""
+        learning = job.learning
+        train = [*map(self.augmented, job.train)]
+        alphas = (self.settings.alpha or (0.0,))[: None if job.validation else 1]
+        bags = [spread_bag(each, 0, self.settings.regions) for each in job.validation]
+        targets = np.array([each.target for each in job.validation])
+        trials = []
+        for alpha, share in progress.parts(job.name, alphas):
+            name = job.name if len(alphas) == 1 else f"{job.name}, α {alpha:g}"
+            training = Training(name, self, learning, train, job.validation, alpha, job.checkpoints)
+            network = both_stages(training, partial(self.new_network, backbone, 1, learning.outputs), share)
+            network.alpha = alpha
+            if not bags:
+                return Trained([network])
+            logits = np.array([self._logits(network, bag, share) for bag in bags])
+            temperature = fit_temperature(learning, logits, targets)
+            with turn_on(network.device):
+                network.temperature.fill_(temperature)
+            trials.append(Trained([network], *learning.validate(logits, targets)))
+        return max(trials, key=lambda trial: (trial.accuracy, -trial.loss))
+
+    def _logits(self, network: Network, bag: Bag, progress: Progress) -> np.ndarray:
+        values = [each[None] for each in self.bag_outputs(network, bag, progress)]
+        return outputs_of([network], values, [], self.pooling.name, in_bags=True).logits()[0]
 
     def new_optimiser(self, parameters: dict[str, nn.Parameter]) -> torch.optim.Optimizer:
         return torch.optim.SGD(parameters.values(), self.rate, momentum=0.9, fused=True)
@@ -108,7 +137,7 @@ class MsDaMil(Descent):
         return bags, 1
 
     def begin_stage_two(
-        self, network: Network, firsts: list[Network], slides: list[Sequence[Example]], progress: Progress
+        self, network: Network, slides: list[Sequence[Example]], progress: Progress
     ) -> tuple[Network, list[Sequence[Example]]]:
         """The backbones are frozen now, so if their outputs fit on the disk they see each patch only once."""
         train, validation = slides
@@ -125,7 +154,9 @@ class MsDaMil(Descent):
         validation = [extracted(b.example, [*map(b.read, range(len(b.rows)))], keep=True) for b in bags]
         train = [extracted(each, each.variants[0], keep=fits) for each in train]
         head = Network(
-            [_Stored() for _ in firsts], network.predictor, mixed_precision=network.mixed_precision
+            [_Stored() for _ in network.extractors],
+            network.predictor,
+            mixed_precision=network.mixed_precision,
         )
         with turn_on(network.device):
             return head.to(network.device), [train, validation]
@@ -136,7 +167,8 @@ class MsDaMil(Descent):
         trained = self.trained_on(slides) * turned.mean() * (epochs * STEP_IN_PASSES + 1)
         checked = (slides - self.trained_on(slides)) * (sizes + epochs * np.minimum(sizes, BAG) / 2).mean()
         weights = sum(each.numel() for each in backbone.network.parameters())
-        return len(self.settings.scales) * np.array([(trained + checked) * pass_seconds, 8 * weights])
+        runs = len(self.settings.scales) * len(self.settings.alpha or (0.0,))
+        return runs * np.array([(trained + checked) * pass_seconds, 8 * weights])
 
 
 class PatchBaseline(MsDaMil):

@@ -1,23 +1,29 @@
-"""`Task`: all that depends on the kind of thing that is predicted. It imports torch only for its loss."""
+"""`Task`: all that depends on the kind of thing that is predicted."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
-from napari_msdamil.cohort.roles import assign_role
-from napari_msdamil.cohort.splits import Fold, given_folds, has_split, patient_folds, site_folds
+from napari_msdamil.cohort.roles import BY_PATIENT, BY_SITE, assign_role
+from napari_msdamil.cohort.sites import has_enough_sites
+from napari_msdamil.cohort.splits import (
+    Fold,
+    folds_of_sites,
+    given_folds,
+    has_split,
+    patient_folds,
+    site_folds,
+)
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.settings import Settings
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 MOST_STRATA = 10
 
@@ -65,15 +71,16 @@ class Task(Endpoint):
         """Return the cases with their stratum as their label. A number is cut into `most` strata."""
 
     def folds(self, cases: Sequence[Case], count: int, seed: int, *, by_site: bool = False) -> list[Fold]:
-        """Return a fold for each site, or the cases' own split, or else `count` even folds of patients.
+        """Return a fold for each site, or the cases' own split, or else `count` even folds.
 
-        Patients are dealt by their labels before review, so a correction moves nobody if it need not.
+        Those keep each site together if each class has enough, unless the user chose otherwise. Patients are
+        dealt by their labels before review, so a correction moves nobody if it need not.
         """
         if any(case.corrected for case in cases):
             targets = np.array([self.target(case) for case in cases])
             with suppress(InputError):
                 folds = self._dealt([*map(self._before_review, cases)], count, seed, by_site)
-                if all(self.can_learn(targets[fold.train]) for fold in folds):
+                if all(self.learning.can_learn(targets[fold.train]) for fold in folds):
                     return folds
         return self._dealt(cases, count, seed, by_site)
 
@@ -84,6 +91,16 @@ class Task(Endpoint):
     def _dealt(self, cases: Sequence[Case], count: int, seed: int, by_site: bool) -> list[Fold]:
         if by_site or has_split(cases):
             return (site_folds if by_site else given_folds)(self.stratified(cases, 1), seed)
+        grouping = header_of(cases, "split")
+        classes = self.stratified(cases, 1)
+        if grouping == BY_SITE:
+            return folds_of_sites(classes, count, seed)
+        if grouping != BY_PATIENT and has_enough_sites(classes):
+            targets = np.array([self.target(case) for case in cases])
+            with suppress(InputError):
+                folds = folds_of_sites(classes, count, seed)
+                if all(self.learning.can_learn(targets[fold.train]) for fold in folds):
+                    return folds
         strata = min(max(1, len(set(map(patient_key, cases))) // count), MOST_STRATA)
         return patient_folds(self.stratified(cases, strata), count, seed)
 
@@ -97,36 +114,9 @@ class Task(Endpoint):
 
     # Training
 
+    @property
     @abstractmethod
-    def can_learn(self, targets: np.ndarray) -> bool:
-        """Whether training slides with these targets are enough to fit a network."""
-
-    def weights(self, targets: np.ndarray) -> np.ndarray:
-        """Return how much each slide counts, 1 on average."""
-        return np.ones(len(targets))
-
-    @abstractmethod
-    def codes(self, targets: np.ndarray) -> np.ndarray:
-        """Return the numbers, (slides, outputs), that a patch's evidence should resemble."""
-
-    def background(self, targets: np.ndarray, lean: np.ndarray) -> np.ndarray:
-        """Return which slides could be added to any other without changing its target.
-
-        `lean` weighs the outputs by how much attention seeks them.
-        """
-        return np.zeros(len(targets), bool)
-
-    def most_logit(self, patients: int) -> float:
-        """Return by how much two outputs may differ, in a model of so many patients."""
-        return np.inf
-
-    @abstractmethod
-    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        """Return the loss of each row."""
-
-    @abstractmethod
-    def validate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        """Return the accuracy, which is 1 / outputs by chance, and the loss that choose between networks."""
+    def learning(self) -> Learning: ...
 
     @property
     def has_cutoff(self) -> bool:
@@ -147,7 +137,12 @@ class Task(Endpoint):
 
     @abstractmethod
     def main_output(self, scores: np.ndarray) -> str:
-        """Return the output whose evidence is shown first."""
+        """Return the output that the answer is about: the predicted class, or a high number."""
+
+    @property
+    def mapped_output(self) -> str:
+        """The output that maps are drawn for, so that a colour means the same on every slide."""
+        return self.outputs[-1]
 
     @abstractmethod
     def cells(self, scores: np.ndarray) -> dict[str, Any]:

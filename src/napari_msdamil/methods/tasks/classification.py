@@ -1,10 +1,11 @@
 """Predicting one of several classes, each of which counts the same however rare it is."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -18,15 +19,16 @@ from napari_msdamil.evaluation.confounding import area_baseline
 from napari_msdamil.evaluation.metrics import classification as metrics
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.table import Key
-from napari_msdamil.methods.pooling.base import log_softmax
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks.base import Task, header_of
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 MOST_CLASSES = 100
 MOST_CURVES = 8
+
+NO_FINDING = re.compile(
+    r"(0|-|false|no|not?[ _-].*|non.*|neg.*|normal|benign|healthy|control|reactive|other|wild.*|wt|mss|low)"
+)
 
 _folded = lru_cache(maxsize=4096)(folded)
 
@@ -116,32 +118,9 @@ class Classification(Task):
 
     # Training
 
-    def can_learn(self, targets: np.ndarray) -> bool:
-        return len(set(targets)) == len(self.outputs)
-
-    def weights(self, targets: np.ndarray) -> np.ndarray:
-        return len(targets) / len(set(targets)) / np.bincount(targets)[targets]
-
-    def codes(self, targets: np.ndarray) -> np.ndarray:
-        return np.eye(len(self.outputs))[targets]
-
-    def background(self, targets: np.ndarray, lean: np.ndarray) -> np.ndarray:
-        """The class that attention leans away from, such as benign tissue."""
-        return lean[targets] < 0
-
-    def most_logit(self, patients: int) -> float:
-        """Laplace's rule: n right answers out of n justify odds of n + 1 to 1."""
-        return float(np.log(patients + 1))
-
-    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        from torch.nn.functional import cross_entropy
-
-        return cross_entropy(logits, targets, reduction="none")
-
-    def validate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        shares = self.weights(targets) / len(targets)
-        losses = -log_softmax(logits)[np.arange(len(targets)), targets]
-        return float(shares @ (logits.argmax(axis=1) == targets)), float(shares @ losses)
+    @property
+    def learning(self) -> ClassLearning:
+        return ClassLearning(len(self.outputs))
 
     @property
     def has_cutoff(self) -> bool:
@@ -261,6 +240,12 @@ class Classification(Task):
 
     def main_output(self, scores: np.ndarray) -> str:
         return self.prediction(scores)
+
+    @property
+    def mapped_output(self) -> str:
+        """The positive class, or else the first whose name does not say that nothing was found."""
+        findings = (name for name in self.outputs if not NO_FINDING.fullmatch(_folded(name)))
+        return self.positive or next(findings, self.outputs[-1])
 
     def cells(self, scores: np.ndarray) -> dict[str, Any]:
         cells: dict[str, Any] = {"prediction": self.prediction(scores)}

@@ -65,14 +65,14 @@ class Numeric(Task):
 
     def shortage(self, cases: Sequence[Case]) -> str | None:
         enough = len(set(map(patient_key, cases))) >= FEWEST_PATIENTS
-        return None if enough and self.can_learn(np.array([*map(self.target, cases)])) else "slides"
+        return None if enough and self.learning.can_learn(np.array([*map(self.target, cases)])) else "slides"
 
     def most_folds(self, cases: Sequence[Case]) -> int:
         return len(set(map(patient_key, cases))) // 2
 
     def stratified(self, cases: Sequence[Case], most: int) -> list[Case]:
         """Patients are put in the order of their codes, and cut into equal parts."""
-        codes = self.codes(np.array([*map(self.target, cases)]))[:, 1].round(9)
+        codes = self.learning.codes(np.array([*map(self.target, cases)]))[:, 1].round(9)
         patients = dict.fromkeys(key for _, key in sorted(zip(codes, map(patient_key, cases), strict=True)))
         strata = {patient: rank * most // len(patients) for rank, patient in enumerate(patients)}
         names = self.outputs if most == 2 else [f"part {number + 1}" for number in range(most)]
@@ -81,7 +81,7 @@ class Numeric(Task):
     def from_area(self, cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
         """A straight line through the logarithm of the area."""
         known = areas > 0
-        codes = self.codes(np.array([*map(self.target, cases)])[known])
+        codes = self.learning.codes(np.array([*map(self.target, cases)])[known])
         centre = np.log(areas[known]).mean()
         sizes = np.log(areas[known]) - centre
         logits = codes.mean(axis=0) + np.outer(
@@ -103,7 +103,3 @@ class Numeric(Task):
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
     """Return the number that two outputs' probabilities stand for, on a last axis of one."""
     return np.diff(np.log(np.maximum(probabilities, 1e-300)))
-
-
-def as_logits(numbers: np.ndarray) -> np.ndarray:
-    return np.outer(numbers, [-0.5, 0.5])

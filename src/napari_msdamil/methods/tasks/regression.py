@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,14 +13,11 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.evaluation.charts import Chart, Line
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.regression import number_metrics
-from napari_msdamil.evaluation.metrics.survival import concordance
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.methods.learning import NumberLearning
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks.base import Task, header_of
-from napari_msdamil.methods.tasks.numeric import Numeric, as_logits, log_odds
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from napari_msdamil.methods.tasks.numeric import Numeric, log_odds
 
 FAR = 0.5
 """Two numbers disagree if they differ by more than this many of the labels' standard deviations."""
@@ -62,21 +59,9 @@ class Regression(Numeric):
     def target(self, case: Case) -> float | None:
         return number(case.label or "")
 
-    def can_learn(self, targets: np.ndarray) -> bool:
-        return len(set(targets)) > 1
-
-    def codes(self, targets: np.ndarray) -> np.ndarray:
-        return as_logits((targets - self.mean) / self.deviation)
-
-    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        return (logits[:, 1] - logits[:, 0] - (targets - self.mean) / self.deviation) ** 2
-
-    def validate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        """The accuracy is the share of pairs of slides that are put in the right order."""
-        values = logits[:, 1] - logits[:, 0]
-        everyone = np.ones((1, len(targets)))
-        in_order = np.nan_to_num(concordance(-targets, everyone[0], values, everyone)[0], nan=0.5)
-        return float(in_order), float(np.square(values - (targets - self.mean) / self.deviation).mean())
+    @property
+    def learning(self) -> NumberLearning:
+        return NumberLearning(len(self.outputs), self.mean, self.deviation)
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         return np.maximum(self.mean + self.deviation * log_odds(probabilities), -np.inf if self.signed else 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,15 +18,12 @@ from napari_msdamil.evaluation.metrics.survival import (
     concordance,
     kaplan_meier,
     log_rank,
-    martingale_residuals,
 )
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.methods.learning import SurvivalLearning
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks.base import header_of
-from napari_msdamil.methods.tasks.numeric import Numeric, as_logits, log_odds
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from napari_msdamil.methods.tasks.numeric import Numeric, log_odds
 
 FEWEST_EVENTS = 3
 
@@ -87,24 +84,9 @@ class Survival(Numeric):
 
     # Training
 
-    def can_learn(self, targets: np.ndarray) -> bool:
-        return len(targets) > 1 and bool(targets[:, 1].any())
-
-    def codes(self, targets: np.ndarray) -> np.ndarray:
-        """Martingale residuals: where Cox's likelihood pulls each risk, while all are still equal."""
-        return as_logits(martingale_residuals(*targets.T))
-
-    def loss(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        """The rows are one another's risk set, so they must come all at once."""
-        return cox_losses(logits[:, 1] - logits[:, 0], *targets.T)
-
-    def validate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        import torch
-
-        time, event = targets.T
-        in_order = concordance(time, event, logits[:, 1] - logits[:, 0], np.ones((1, len(targets))))[0]
-        loss = self.loss(torch.from_numpy(logits), torch.from_numpy(targets)).mean()
-        return float(np.nan_to_num(in_order, nan=0.5)), float(loss)
+    @property
+    def learning(self) -> SurvivalLearning:
+        return SurvivalLearning(len(self.outputs))
 
     @property
     def has_cutoff(self) -> bool:
@@ -176,27 +158,6 @@ class Survival(Numeric):
 
     def notes(self) -> list[str]:
         return [f"A risk above {self.cutoff or 0:+.2f}, the median of the training patients, counts as high."]
-
-
-def cox_losses(risk: "Tensor", time: "Tensor", event: "Tensor") -> "Tensor":
-    """Return each patient's part of Cox's negative log partial likelihood, with Efron's rule for ties.
-
-    Of d events at one time, the k-th has k/d of their hazard taken out of its risk set.
-    """
-    times, tie = time.unique(return_inverse=True)
-    risk = risk.double() - risk.max().detach()
-    event = event.double()
-
-    def at_each_time(values: "Tensor") -> "Tensor":
-        return values.new_zeros(len(times)).index_add(0, tie, values)
-
-    events = at_each_time(event)
-    order = tie.argsort()
-    earlier = (event[order].cumsum(0) - event[order])[order.argsort()] - (events.cumsum(0) - events)[tie]
-    tied = events.clamp(min=1)[tie]
-    at_risk = at_each_time(risk.exp()).flip(0).cumsum(0).flip(0)[tie]
-    left = at_risk - event * earlier / tied * at_each_time(event * risk.exp())[tie]
-    return event * (at_each_time(event * left.clamp(min=1e-300).log())[tie] / tied - risk)
 
 
 def _is_high(patients: Patients) -> np.ndarray:

@@ -16,6 +16,7 @@ class Example:
     """A training slide. `variants[v][s]` is variant v at scale s, and variant 0 is the slide as it is.
 
     `shares[v][s]` is each of those patches' share of tissue. Without them, every patch is full.
+    `domain` is what the adversary hides within each `stratum`, and inner folds keep each `site` whole.
     """
 
     target: Any
@@ -23,6 +24,13 @@ class Example:
     variants: Sequence[Sequence[Instances]]
     patient: str = ""
     shares: Sequence[Sequence[np.ndarray]] | None = None
+    site: str = ""
+    stratum: int = 0
+
+    def shares_of(self, variant: int, scale: int) -> np.ndarray:
+        if self.shares is None:
+            return np.ones(len(self.variants[variant][scale]), np.float32)
+        return self.shares[variant][scale]
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,7 @@ class Bag:
         return np.stack([ecdedl_augmentation(pixels, random) for pixels in inputs])
 
     def shares(self, scale: int) -> np.ndarray:
-        rows = self.rows[scale]
-        known = self.example.shares
-        return np.ones(len(rows), np.float32) if known is None else known[self.variant][scale][rows]
+        return self.example.shares_of(self.variant, scale)[self.rows[scale]]
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.networks.network import Network
-from napari_msdamil.methods.tasks.base import Task
 from napari_msdamil.methods.training.bags import Example
 
 
@@ -16,7 +16,7 @@ class TrainingJob:
     """`name` also seeds the training, and `checkpoints` is a folder."""
 
     name: str
-    task: Task
+    learning: Learning
     train: Sequence[Example]
     validation: Sequence[Example]
     checkpoints: Path | None = None
@@ -24,13 +24,12 @@ class TrainingJob:
 
 @dataclass(frozen=True)
 class Trained:
-    """A network with its α, and its accuracy and loss on slides that were left out of its fit.
+    """A fold's networks, and their accuracy and loss on slides that were left out of the fit.
 
     `unseen` has the probabilities of each training and validation slide from fits without it, or NaN.
     """
 
-    network: Network
-    alpha: float
+    networks: Sequence[Network]
     accuracy: float = 0.0
     loss: float = 0.0
     unseen: np.ndarray | None = None

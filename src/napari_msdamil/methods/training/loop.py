@@ -1,4 +1,4 @@
-"""The epochs of one stage: the loop that every method trained on pixels shares."""
+"""The epochs of one stage: the loop that preset paper and the network head share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +13,14 @@ from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.device import turn_on
 from napari_msdamil.encoding.threads import in_threads
+from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.networks.adversary import DomainPredictor, lambda_at
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.pooling.attention import BAG
-from napari_msdamil.methods.protocols.base import Descent
-from napari_msdamil.methods.tasks.base import Task
 from napari_msdamil.methods.training.bags import Bag, Example, spread_bag
 from napari_msdamil.methods.training.checkpoint import resume, save_checkpoint
+from napari_msdamil.methods.training.descent import Descent
 from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.objective import Objective, read_bags
 
@@ -30,8 +30,8 @@ class Training:
     """What one network is trained on, and how. `name` also seeds it, and `checkpoints` is a folder."""
 
     name: str
-    protocol: Descent
-    task: Task
+    descent: Descent
+    learning: Learning
     train: Sequence[Example]
     validation: Sequence[Example]
     alpha: float = 0.0
@@ -40,13 +40,13 @@ class Training:
 
 def run_epochs(network: Network, training: Training, progress: Progress) -> None:
     """Train the network in place, against an adversary if α is above 0."""
-    protocol = training.protocol
-    epochs = protocol.settings.epochs
+    descent = training.descent
+    epochs = descent.settings.epochs
     lock = turn_on(network.device)
     with lock:
         objective = new_objective(network, training)
     modules = nn.ModuleList([network, *filter(None, [objective.adversary])])
-    optimiser = protocol.new_optimiser({name: p for name, p in modules.named_parameters() if p.requires_grad})
+    optimiser = descent.new_optimiser({name: p for name, p in modules.named_parameters() if p.requires_grad})
     path = training.checkpoints and training.checkpoints / f"{digest(training.name)}.safetensors"
     with lock:
         losses = resume(path, modules, optimiser) if path else []
@@ -66,8 +66,8 @@ def run_epochs(network: Network, training: Training, progress: Progress) -> None
 
 def epoch_steps(training: Training, epoch: int) -> list[list[Bag]]:
     """Return the bags of each step of one epoch."""
-    random = random_from(training.protocol.settings.seed, training.name, epoch)
-    bags, size = training.protocol.bags(training.train, random)
+    random = random_from(training.descent.settings.seed, training.name, epoch)
+    bags, size = training.descent.bags(training.train, random)
     order = random.permutation(len(bags))
     return [[bags[i] for i in order[start : start + size]] for start in range(0, len(bags), size)]
 
@@ -80,7 +80,7 @@ def run_steps(
     progress: Progress,
 ) -> float:
     """Update the weights once for each step, and return the mean L_bag."""
-    weights = objective.task.weights(np.array([bag.example.target for step in steps for bag in step]))
+    weights = objective.learning.weights(np.array([bag.example.target for step in steps for bag in step]))
     with turn_on(network.device):
         total = torch.zeros((), device=network.device)
     network.train()
@@ -103,14 +103,17 @@ def run_steps(
 
 
 def new_objective(network: Network, training: Training) -> Objective:
+    descent = training.descent
+    plain = Objective(descent.pooling, training.learning)
     if not training.alpha:
-        return Objective(training.protocol, training.task)
-    domains = {
-        name: index for index, name in enumerate(dict.fromkeys(each.domain for each in training.train))
-    }
-    with seeded(training.protocol.settings.seed, training.name):
-        adversary = DomainPredictor(network.predictor.features, 1024, len(domains))
-    return Objective(training.protocol, training.task, adversary.to(network.device), domains)
+        return plain
+    names = dict.fromkeys(each.domain for each in training.train)
+    domains = {name: index for index, name in enumerate(names)}
+    with seeded(descent.settings.seed, training.name):
+        adversary = DomainPredictor(network.predictor.features, descent.adversary_width, len(domains))
+    priors = descent.domain_priors(training.train, domains)
+    log_priors = None if priors is None else torch.from_numpy(priors).to(network.device).log()
+    return replace(plain, adversary=adversary.to(network.device), domains=domains, log_priors=log_priors)
 
 
 @torch.no_grad()
@@ -118,8 +121,8 @@ def _validation_loss(network: Network, training: Training, progress: Progress) -
     """One bag a slide is enough for a curve."""
     if not (bags := [spread_bag(each, 0, BAG) for each in training.validation]):
         return 0.0
-    objective = Objective(training.protocol, training.task)
-    weights = training.task.weights(np.array([each.target for each in training.validation]))
+    objective = Objective(training.descent.pooling, training.learning)
+    weights = training.learning.weights(np.array([each.target for each in training.validation]))
     total = 0.0
     for bag, weight in zip(bags, weights, strict=True):
         inputs = read_bags([bag])

@@ -7,23 +7,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.networks.adversary import DomainPredictor, beta, reverse_gradient
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.pooling.attention import attention
-from napari_msdamil.methods.pooling.base import mean_within
-from napari_msdamil.methods.protocols.base import Protocol
-from napari_msdamil.methods.tasks.base import Task
+from napari_msdamil.methods.pooling.base import Pooling, mean_within
 from napari_msdamil.methods.training.bags import Bag
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Equation 1: L_bag, and λ times the loss of an adversary. `domains` has the index of each of its own."""
+    """Equation 1: L_bag, and λ times the loss of an adversary. `domains` has the index of each of its own.
 
-    protocol: Protocol
-    task: Task
+    With `log_priors`, (strata, domains), the adversary is told each slide's class, and so finds only what
+    tells domains apart within a class. Its β are then divided by their mean, since the paper's are too small
+    to have an effect.
+    """
+
+    pooling: Pooling
+    learning: Learning
     adversary: DomainPredictor | None = None
     domains: Mapping[str, int] = field(default_factory=dict)
+    log_priors: Tensor | None = None
     lam: float = 0.0
 
     def losses(
@@ -44,14 +49,16 @@ class Objective:
         with network.autocast():
             h = torch.cat([network.extract(scale, each) for scale, each in enumerate(inputs)])
             outputs = network.predictor(h)
-        bag_loss = (
-            self.protocol.pooling.bag_losses(outputs, member, targets, self.task.loss) * shares
-        ).mean()
+        bag_loss = (self.pooling.bag_losses(outputs, member, targets, self.learning.loss) * shares).mean()
         if self.adversary is None:
             return bag_loss, bag_loss
         betas = beta(attention(outputs, member), member)
+        priors: Tensor | float = 0.0
+        if self.log_priors is not None:
+            betas = betas / mean_within(member, betas).mean().clamp(min=1e-9)
+            priors = self.log_priors[[bag.example.stratum for bag in bags]][bag_of]
         with network.autocast():
-            domain_losses = self.adversary(reverse_gradient(h, betas), domains[bag_of])
+            domain_losses = self.adversary(reverse_gradient(h, betas), domains[bag_of], priors)
         return bag_loss, bag_loss + self.lam * mean_within(member, domain_losses).mean()
 
 

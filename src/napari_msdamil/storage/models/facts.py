@@ -1,9 +1,9 @@
 """The schema of model.json, which is checked before anything is built from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -11,6 +11,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import recover
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.evaluation.charts import Chart
+from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
 from napari_msdamil.methods.tasks import Task, recorded_task
 from napari_msdamil.methods.tasks.classification import MOST_CLASSES
@@ -20,9 +21,12 @@ FACTS_FILE = "model.json"
 
 
 class MemberFacts(BaseModel):
+    """`alphas` has one for each network, and `heads` each fold's names. Formats 1 and 2 have no `heads`."""
+
     view: str
     weight: float
-    alphas: Annotated[list[float], Field(min_length=1, max_length=MOST_FOLDS)]
+    alphas: Annotated[list[float], Field(min_length=1, max_length=2 * MOST_FOLDS)]
+    heads: list[Annotated[list[Literal["ridge", "network"]], Field(min_length=1, max_length=2)]] = []
 
 
 class ModelFacts(BaseModel, hide_input_in_errors=True):
@@ -55,13 +59,23 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
             "scheduler": None,
             "features": None,
         }
-        return Settings(**self.settings | own).resolved()
+        former: dict[str, Any] = {"clean_patches": False}  # formats 1 and 2 were trained on every patch
+        return Settings(**former | self.settings | own).resolved()
+
+    def heads_of(self, member: MemberFacts) -> Sequence[Sequence[str]]:
+        """Return the names of each fold's heads. Format 2 had the ridge wherever the encoder was frozen."""
+        is_ridge = self.format > 1 and not self.resolved().trains_encoder
+        return member.heads or [["ridge" if is_ridge else "network"]] * len(member.alphas)
+
+    def trained_text(self) -> str:
+        heads = [fold for member in self.members for fold in self.heads_of(member)]
+        return trained_text(self.resolved(), heads, [a for member in self.members for a in member.alphas])
 
     @model_validator(mode="after")
     def _members_match_folds(self) -> Self:
         views = self.resolved().recipe.views
         kept = [(view, count) for view in views if (count := sum(view in fold for fold in self.folds))]
-        if sorted(kept) != sorted((each.view, len(each.alphas)) for each in self.members):
+        if sorted(kept) != sorted((each.view, len(self.heads_of(each))) for each in self.members):
             raise ValueError("its members do not match its method and folds")
         return self
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.metrics.summary import describe
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
-from napari_msdamil.methods.networks.format1 import format1_network
+from napari_msdamil.methods.heads.former import former_head
+from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols import protocol_for
@@ -72,7 +74,7 @@ class Model:
             [getattr(self.settings, name) for name in SCORING],
             self.segmenter and self.segmenter.fingerprint,
         )
-        reading = self.task.reading
+        reading = self.task.reading + ("clean",) * self.settings.clean_patches
         return digest(
             self.classes, self.encoder["hash"], weights, scoring, *reading, *self._arrays().values()
         )
@@ -89,11 +91,10 @@ class Model:
     @cached_property
     def fold_models(self) -> list["Model"]:
         """Each kept fold's networks, as a model of their own."""
-        left = {each.view: zip(each.networks, each.alphas, strict=True) for each in self.members}
+        left = {each.view: iter(each.folds) for each in self.members}
 
         def member(view: str, weight: float) -> Member:
-            network, alpha = next(left[view])
-            return Member(view, weight, [network], [alpha], self.protocol)
+            return Member(view, weight, [next(left[view])], self.protocol)
 
         return [
             replace(
@@ -113,6 +114,12 @@ class Model:
         )
         return self.loaded
 
+    def trained_text(self) -> str:
+        """Say which heads and which adversary ran."""
+        facts = [*map(_member_facts, self.members)]
+        heads = [fold for each in facts for fold in each.heads]
+        return trained_text(self.settings, heads, [alpha for each in facts for alpha in each.alphas])
+
     def summary(self) -> str:
         """Return what the model is and how it did on held-out patients, as plain text."""
         settings = self.settings
@@ -120,9 +127,7 @@ class Model:
         lines = [f"{settings.title} ({settings.preset}) on {self.encoder['name']}"]
         if not is_imported(self.encoder["name"]):  # that name says what is known of its scales
             lines[0] += f" at {scales} µm/px"
-        if settings.recipe.adversary:
-            alphas = sorted({alpha for member in self.members for alpha in member.alphas})
-            lines[0] += ", α " + ", ".join(f"{alpha:g}" for alpha in alphas)
+        lines.append(self.trained_text())
         if len(self.members) > 1:
             lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
         return "\n".join([*lines, describe(self.held_out), *self.task.notes(), *self.notes])
@@ -143,7 +148,7 @@ class Model:
         check_target(folder, overwrite=overwrite)
         settings = replace(self.settings, encoder=self.encoder["name"], segmenter=None, device="auto")
         facts = ModelFacts(
-            members=[MemberFacts(view=m.view, weight=m.weight, alphas=[*m.alphas]) for m in self.members],
+            members=[*map(_member_facts, self.members)],
             settings=settings.recorded(),
             fingerprint=self.fingerprint,
             classes=self.classes,
@@ -203,10 +208,13 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
             **{name: getattr(facts, name) for name in FACTS},
         )
         for member in facts.members:
-            networks = [
-                _network(model, _under(arrays, f"{member.view}.{k}.")) for k in range(len(member.alphas))
-            ]
-            model.members.append(Member(member.view, member.weight, networks, member.alphas, model.protocol))
+            heads = facts.heads_of(member)
+            networks = (
+                _network(model, head, alpha, _under(arrays, f"{member.view}.{index}."))
+                for index, (head, alpha) in enumerate(zip(chain(*heads), member.alphas, strict=True))
+            )
+            folds = [[next(networks) for _ in fold] for fold in heads]
+            model.members.append(Member(member.view, member.weight, folds, model.protocol))
         if model.fingerprint != facts.fingerprint:
             raise ValueError("its weights, classes or settings have changed since it was saved")
         model.summary()
@@ -220,26 +228,31 @@ def settings_of(folder: PathLike, encoder: PathLike | None = None) -> Settings:
         return replace(
             settings,
             task=facts.read_task().name,
+            clean_patches=facts.settings.get("clean_patches", True),
             encoder=str(encoder or recorded_source(facts.encoder["name"], facts.encoder["hash"])),
             segmenter=str(Path(folder) / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
         )
+
+
+def _member_facts(member: Member) -> MemberFacts:
+    alphas = [network.alpha for network in member.networks]
+    heads: list[Any] = [[network.name for network in fold] for fold in member.folds]
+    return MemberFacts(view=member.view, weight=member.weight, alphas=alphas, heads=heads)
 
 
 def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)}
 
 
-def _network(model: Model, state: dict[str, np.ndarray]) -> Network:
-    """Preset fast had other networks in format 1. They are known by their names, also in an adapted model."""
-    is_format1 = "extractors.0.deviation" in state
+def _network(model: Model, head: str, alpha: float, state: dict[str, np.ndarray]) -> Network:
     width = len(state.get("extractors.0.mean", ()))
     if width > MOST_FEATURES:
         raise ValueError(f"it claims more than {MOST_FEATURES:,} features")
-    shape = width, len(model.settings.scales), len(model.classes)
+    outputs = len(model.classes)
     with seeded():
-        network = (
-            format1_network(*shape) if is_format1 else model.protocol.new_network(model.backbone, *shape)
-        )
+        former = former_head(state, width, len(model.settings.scales), outputs)
+        network = former or model.protocol.blank(head, model.backbone, width, outputs)
+    network.alpha = alpha
     if "shift" in state:
         network.recalibrate(1.0, np.zeros(len(model.classes)))
     network.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat, field_validator
 
 from napari_msdamil.core.arrays import read_array, write_array
 from napari_msdamil.core.maps import Map
 from napari_msdamil.methods.fine import detail_shape
 from napari_msdamil.methods.outputs import Outputs
-from napari_msdamil.methods.pooling.readout import Readout
+from napari_msdamil.methods.pooling.readout import Readout, has_penalties
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.scattered import Scattered
 
@@ -29,7 +29,15 @@ class OutputsFacts(BaseModel):
     tissue: bool
     shifts: list[list[FiniteFloat]] = []
     readouts: list[Readout] = []
+    network_weights: list[Positive] = []
     detail: bool = False
+
+    @field_validator("readouts", mode="before")
+    @classmethod
+    def _of_format2(cls, readouts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            {name.replace("large_", "fallback_"): value for name, value in each.items()} for each in readouts
+        ]
 
 
 def write_map(folder: Path, layer: Map) -> None:
@@ -69,11 +77,12 @@ def read_outputs(
     """`maps` are the member's heatmaps, on whose cells its patches lie."""
     grids = []
     values = []
+    columns = 1 + classes + has_penalties(facts.readouts)
     for index, (scale, heatmap) in enumerate(maps.items()):
         cells, patch = read_array(folder / f"{prefix}cells_{index}")
         grids.append(_grid(scale, patch["size"], cells, heatmap))
         values.append(read_array(folder / f"{prefix}outputs_{index}")[0])
-        if values[-1].shape != (len(facts.temperatures), len(cells), 1 + classes):
+        if values[-1].shape != (len(facts.temperatures), len(cells), columns):
             raise ValueError("its outputs do not fit its patches and classes")
     tissue = read_map(folder / f"{prefix}tissue") if facts.tissue else None
     shares = [

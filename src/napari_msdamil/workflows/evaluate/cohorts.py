@@ -8,7 +8,7 @@ import numpy as np
 from napari_msdamil.cohort import leaks
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
-from napari_msdamil.cohort.splits import Fold, reported
+from napari_msdamil.cohort.splits import Fold, keeps_sites_apart, reported
 from napari_msdamil.core.errors import Failure, InputError, listed
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
@@ -54,6 +54,11 @@ class Plan:
             for number, fold in enumerate(folds, 1):
                 numbers[repeat, fold.test] = number
         return numbers
+
+    @property
+    def new_sites(self) -> bool:
+        """Whether each internal slide is scored by networks that have not seen its site."""
+        return all(keeps_sites_apart(self.cohorts[INTERNAL].cases, folds) for folds in self.splits)
 
     def reported(self, where: str) -> np.ndarray:
         """Return the indices of the cases that the figures and predictions are about."""

@@ -19,7 +19,7 @@ from napari_msdamil.cohort.splits import split_note, with_splits
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
+from napari_msdamil.core.files import PathLike, atomic_folder, delete, refuse_existing
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.evaluation.confounding import site_warning
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample
@@ -126,7 +126,9 @@ def evaluate(
         progress.start("Writing the report", 1)
         samples = {where: _sample(where, plan, runs) for where in plan.cohorts}
         described = described_runs(wanted)
-        experiment = Experiment(plan.task, settings.seed, by_site, described, samples, _notes(plan, runs))
+        heads = {name: run.heads[0] for name, run in runs.items()}
+        notes = _notes(plan, runs)
+        experiment = Experiment(plan.task, settings.seed, by_site, described, samples, notes, heads)
         predictions = {where: slide_table(where, plan, runs) for where in samples}
         patients = {where: patient_table(where, plan, runs) for where in samples}
         evaluation = Evaluation(
@@ -166,6 +168,7 @@ def _sample(where: str, plan: Plan, runs: Mapping[str, Run]) -> Sample:
         {name: each[:, shown] for name, each in (answers | {AREA: plan.area_answers(where)}).items()},
         {name: run.mistakes[where] for name, run in runs.items()},
         plan.tested_in()[:, shown] if where == INTERNAL else None,
+        plan.new_sites if where == INTERNAL else None,
     )
 
 
@@ -174,7 +177,7 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
     notes = [
         columns_taken(internal.cases),
         split_note(internal.cases),
-        site_warning(plan.task.stratified(internal.take(internal.usable), 2)),
+        None if plan.new_sites else site_warning(plan.task.stratified(internal.take(internal.usable), 2)),
         *(note for run in runs.values() for note in run.notes),
     ]
     for where, cohort in plan.cohorts.items():
@@ -213,7 +216,7 @@ def _move_in(out: Path) -> None:
     ready = out / READY
     if (ready / REPORT).exists():
         for name in (METRICS, TABLES[EXTERNAL], PATIENT_TABLES[EXTERNAL]):
-            (out / name).unlink(missing_ok=True)
+            delete(out / name)
     for name in (REPORT, FOLDS, *TABLES.values(), *PATIENT_TABLES.values(), METRICS):
         with suppress(FileNotFoundError):
             (ready / name).replace(out / name)

@@ -31,12 +31,16 @@ Outcomes = dict[int, Result | Failure]
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """For each cohort, every repeat's outcome of each case, and the first repeat's worst errors."""
+    """For each cohort, every repeat's outcome of each case, and the first repeat's worst errors.
+
+    `heads` says, for each repeat, which heads and adversary ran.
+    """
 
     settings: Resolved
     outcomes: dict[str, list[list[Result | Failure]]]
     mistakes: dict[str, list[Mistake]]
     notes: list[str]
+    heads: list[str]
 
 
 def list_runs(settings: Settings, methods: Sequence[str], encoders: Sequence[str]) -> dict[str, Resolved]:
@@ -90,13 +94,14 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
         case for where, each in plan.cohorts.items() if where == EXTERNAL for case in each.take(each.usable)
     ]
     dataset = replace(prepare(internal.take(internal.usable), settings, progress, external), task=plan.task)
-    run = Run(settings, {where: [] for where in plan.cohorts}, {}, [])
+    run = Run(settings, {where: [] for where in plan.cohorts}, {}, [], [])
     run.notes.extend(held_out_notes(dataset, settings))
     for repeat, folds in enumerate(plan.splits):
         named = _named(f"Repeat {repeat + 1}", len(plan.splits), progress)
         model, tested = _cross_validate(
             dataset, internal, folds, replace(settings, seed=settings.seed + repeat), named
         )
+        run.heads.append(model.trained_text())
         for view in set(settings.recipe.views) - {member.view for member in model.members}:
             run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
         for where, cohort in plan.cohorts.items():

@@ -113,7 +113,8 @@ def _filled(
     detail = [each.copy() for each in outputs.detail]
 
     def refine(batch: Batch) -> np.ndarray:
-        return member.detail(batch.part, encoder.with_squares(parts[batch.part][batch.rows])[:, 1:])
+        squares = encoder.with_squares(parts[batch.part][batch.rows])[:, 1:]
+        return member.detail(batch.part, squares, detail[batch.part].shape[-1] - 1)
 
     for batch, values in in_threads(refine, batches):
         detail[batch.part][batch.rows] = values

@@ -44,6 +44,10 @@ class Provisional(Score, Interim):
         return f"Provisional{' (draft model)' * self.draft}: {answer}"
 
     @property
+    def heat_output(self) -> str:
+        return self.task.mapped_output
+
+    @property
     def basis(self) -> str:
         return f"from {self.seen:,} of {self.patches:,} patches"
 
@@ -66,7 +70,7 @@ def provisional(blank: Result, task: Task, outputs: Mapping[str, Outputs], score
     known = np.concatenate([is_known(values) for own in outputs.values() for values in own.values])
     return Provisional(
         probabilities=scores_from(blank, task, nearest).probabilities,
-        attention=maps.attention,
+        attention=maps.attention if maps.attends else maps.evidence(task.mapped_output),
         attends=maps.attends,
         task=task,
         slide=blank.slide,

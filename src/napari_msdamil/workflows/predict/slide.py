@@ -135,9 +135,10 @@ def _outputs(
     protocol = protocol_for(tools.settings)
     for network in (network for member in members for network in member.networks):
         network.move_to(protocol.scoring_device())
+    columns = 1 + len(task.outputs) + members[0].placed([], [], []).has_penalties
     outputs = {
         m.view: [
-            np.full((len(m.networks), len(each), 1 + len(task.outputs)), np.nan, np.float32)
+            np.full((len(m.networks), len(each), columns), np.nan, np.float32)
             for each in surveyed.views[m.view]
         ]
         for m in members
@@ -170,7 +171,7 @@ def _outputs(
 
     def refine(batch: Batch, squares: np.ndarray) -> None:
         member, scale = owners[batch.part]
-        detail[member.view][scale][batch.rows] = member.detail(scale, squares)
+        detail[member.view][scale][batch.rows] = member.detail(scale, squares, len(task.outputs))
 
     order = TellingFirst([each.grid for each in parts], focus)
     shown = -np.inf

@@ -20,7 +20,7 @@ from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.detection import CELL
-from napari_msdamil.tissues.mask import cached_tissue
+from napari_msdamil.tissues.mask import cached_tissue, removed_tissue
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.tissues.regions import within
 from napari_msdamil.tissues.scattered import unplaced
@@ -38,6 +38,7 @@ class FeatureSource(PatchSource):
         self._slide = slide or (case.open_slide() if has_slide(case) else None)
         self.path = self._slide.path if self._slide else case.slide
         self._corrections = case.corrections
+        self._is_clean = settings.clean_patches
         given = (case.mpp, case.mpp) if case.mpp else None
         self._spacing = self._slide.spacing if self._slide else given
         reasons = (why_unplaced(file, self._spacing) for file in self.files.values())
@@ -117,14 +118,23 @@ class FeatureSource(PatchSource):
 
     @cached_property
     def _all(self) -> list[Patches]:
-        """All patches, at each scale."""
+        """All patches at each scale, but for those that show tissue which the user removed."""
+        is_corrected = self._is_clean and self._slide and self._slide.correction.exists
+        removed = (
+            removed_tissue(self.slide, with_ink=False) if is_corrected and not self.why_unplaced else None
+        )
         scales: list[Patches] = []
         for scale, file in self.files.items():
             if self.why_unplaced:
                 grid = unplaced(file.count, scale, file.kind.pixels or USUAL_PIXELS)
             else:
                 grid = placed(file, self._spacing, self._slide)
-            scales.append(ImportedPatches(grid, file, np.arange(file.count)))
+            patches = ImportedPatches(grid, file, np.arange(file.count))
+            if removed:
+                patches = patches.take(np.flatnonzero(~removed.touched_by(grid.centres(), grid.side)))
+            if not len(patches):
+                raise SlideError(f"{self.path}: at some scale, every patch shows removed tissue.")
+            scales.append(patches)
         return scales
 
     @cached_property

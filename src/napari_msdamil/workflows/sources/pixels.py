@@ -18,8 +18,8 @@ from napari_msdamil.slides.damage import damage_note, despite_damage, scan, tell
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.detection import CELL
-from napari_msdamil.tissues.grid import grid_over, untouched
-from napari_msdamil.tissues.mask import cached_tissue, found_tissue, ink_and_blur
+from napari_msdamil.tissues.grid import Grid, grid_over, untouched
+from napari_msdamil.tissues.mask import cached_tissue, found_tissue, ink_and_blur, removed_tissue
 from napari_msdamil.tissues.patches import VERSION, Patches, SlidePatches
 from napari_msdamil.tissues.regions import within
 from napari_msdamil.tissues.stain import ALIKE, colour_gap, colour_moments, normalising_map
@@ -29,6 +29,7 @@ T = TypeVar("T")
 MOST_ENLARGED = 1.5
 MUCH_BLUR = 0.25
 CORRECTED = "The tissue mask was corrected by the user."
+CLEAN = "Patches that show ink or removed tissue were left out."
 
 
 class PixelSource(PatchSource):
@@ -62,7 +63,10 @@ class PixelSource(PatchSource):
             scan(slide.decoder, progress)
         tissue = cached_tissue(slide)
         tell_damage(slide.decoder, progress)
+        notes = _notes(slide) + [CLEAN] * bool(self._removed(settings))
         if not (plain := self.patches(tissue, settings)):
+            if CLEAN in notes and tissue.values.any():
+                raise SlideError(f"{slide.path}: at some scale, every patch shows ink or removed tissue.")
             raise SlideError(
                 f"{slide.path}: no tissue was found{' clear of its damaged tiles' * bool(slide.damaged)}."
             )
@@ -75,24 +79,43 @@ class PixelSource(PatchSource):
         views = {"whole": [replace(each, colour=colour) for each in scales]}
         treatment = {"regions": "all tissue" if regions is None else "drawn regions"}
         filled = _well_filled(overview, tissue)
-        return Survey(self, area, moments, overview, filled, views, None, treatment, _notes(slide))
+        return Survey(self, area, moments, overview, filled, views, None, treatment, notes)
 
     def patches(self, area: Map, settings: Resolved, keep: Map | None = None) -> list[Patches]:
         area = area if keep is None else within(area, keep)
         cover = partial(grid_over, area, self.slide.extent, size=settings.patch_size, slivers=keep is None)
-        grids = protocol_for(settings).grids(cover, partial(untouched, slide=self.slide))
-        return [SlidePatches(grid, self.slide, keep=keep) for grid in grids] if all(map(len, grids)) else []
+        removed = self._removed(settings)
+        grids = protocol_for(settings).grids(cover, partial(self._usable, removed))
+        scales: list[Patches] = [SlidePatches(grid, self.slide, removed, keep=keep) for grid in grids]
+        return scales if all(map(len, scales)) else []
 
     def area(self, surveyed: Survey) -> float:
         return np.count_nonzero(surveyed.scored.values) * CELL**2 / 1e6
 
     def _normalising(self, moments: np.ndarray, settings: Resolved) -> np.ndarray:
-        """A correction that hardly changes the tissue's colour keeps the map, and so the cached features."""
-        if self.slide.correction.exists and self.patches(found := found_tissue(self.slide), settings):
-            before = _moments(self.slide, found)
+        """A correction that hardly changes the tissue's colour keeps the map, and so the cached features.
+
+        One that removes tissue does not, since that tissue shaped the map.
+        """
+        slide = self.slide
+        may_keep = slide.correction.exists and not (
+            settings.clean_patches and removed_tissue(slide, with_ink=False)
+        )
+        if may_keep and self.patches(found := found_tissue(slide), settings):
+            before = _moments(slide, found)
             if colour_gap(moments, before) < ALIKE:
                 return normalising_map(before)
         return normalising_map(moments)
+
+    def _usable(self, removed: Map | None, grid: Grid) -> Grid:
+        """A patch is left out whole, since a model could also learn from the hole that blanking leaves."""
+        grid = untouched(grid, self.slide)
+        if removed is None:
+            return grid
+        return grid.take(np.flatnonzero(~removed.touched_by(grid.centres(), grid.size * grid.scale)))
+
+    def _removed(self, settings: Resolved) -> Map | None:
+        return removed_tissue(self.slide) if settings.clean_patches else None
 
 
 def _moments(slide: Slide, tissue: Map) -> np.ndarray:

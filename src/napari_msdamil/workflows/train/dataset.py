@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.leaks import refuse_copies, refuse_unknown_patients
 from napari_msdamil.cohort.names import patient_key, unify
 from napari_msdamil.cohort.roles import headers_of
+from napari_msdamil.cohort.sites import count_sites
 from napari_msdamil.core.errors import Failure, InputError, SlideError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
@@ -123,12 +124,21 @@ def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Tas
         raise InputError(f"No slide has a label. {advice}")
     if not settings.one_slide_per_patient:
         refuse_unknown_patients(cases)
-    if settings.domain == "site" and (siteless := [case.name for case in cases if not case.site]):
-        raise InputError(listed("The domain is the site, and these slides have none:", siteless))
+    if settings.domain == "site" and not any(case.site for case in cases):
+        raise InputError("The domain is the site, and no slide has one. Name its column with --site.")
     return cases, kind.of(cases, settings)
 
 
+def with_domain(settings: Resolved, cases: Sequence[Case]) -> Resolved:
+    """Settle what the adversary hides. Preset paper follows the paper."""
+    if settings.domain != "auto":
+        return settings
+    by_site = settings.recipe.adversary and not settings.trains_encoder and count_sites(cases) > 1
+    return replace(settings, domain="site" if by_site else "patient")
+
+
 def domain_of(case: Case, settings: Settings) -> str:
+    """All slides without a site are one more."""
     return digest(case.site if settings.domain == "site" else patient_key(case))
 
 

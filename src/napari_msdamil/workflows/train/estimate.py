@@ -60,7 +60,7 @@ def estimate_with(tools: Tools, cohort: Sequence[Case], progress: Progress) -> E
     def cost(own: Resolved, patches: float) -> list[float]:
         sizes = np.minimum([len(each.overview) for each in surveys], own.regions)
         fold = protocol_for(own).cost(sizes, len(cohort), tools.backbone, patch[0])
-        view = len(cohort) * patches * patch + own.folds * len(own.alpha) * fold
+        view = len(cohort) * patches * patch + own.folds * fold
         return (len(own.recipe.views) * view).tolist()
 
     full = Estimate(*cost(settings, uncached))

@@ -10,7 +10,15 @@ import numpy as np
 
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.cohort.roles import columns_taken
-from napari_msdamil.cohort.splits import Fold, reported, split_names, split_note, with_splits
+from napari_msdamil.cohort.sites import site_groups
+from napari_msdamil.cohort.splits import (
+    Fold,
+    keeps_sites_apart,
+    reported,
+    split_names,
+    split_note,
+    with_splits,
+)
 from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.files import cache_folder
 from napari_msdamil.core.keys import digest
@@ -27,8 +35,13 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
 from napari_msdamil.workflows.batch.side_by_side import side_by_side
-from napari_msdamil.workflows.train.dataset import Dataset, domain_of
+from napari_msdamil.workflows.train.dataset import Dataset, domain_of, with_domain
 from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, spreads_of
+
+SAME_SITES = (
+    "These patients come from the training cohort. To learn how the model does at another hospital, evaluate "
+    "it by site or on an external cohort."
+)
 
 
 def fit(
@@ -38,9 +51,14 @@ def fit(
 
     `settings` may differ from the dataset's in whatever does not change its patches, such as the seed.
     """
+    settings = with_domain(settings, dataset.cases)
     protocol = protocol_for(settings)
+    by_site = settings.domain == "site" or keeps_sites_apart(dataset.cases, folds)
+    sites = site_groups(dataset.cases) if by_site else [""] * len(dataset.cases)
     checkpoints = _checkpoints(dataset, folds, protocol) if protocol.slow else None
-    jobs = [FoldJob(f"fold {k}", dataset, fold, protocol, checkpoints) for k, fold in enumerate(folds, 1)]
+    jobs = [
+        FoldJob(f"fold {k}", dataset, fold, protocol, checkpoints, sites) for k, fold in enumerate(folds, 1)
+    ]
     kept: dict[int, FoldOutcome] = {}
     cutoffs: dict[int, float] = {}
     results: dict[int, Result] = {}
@@ -106,9 +124,7 @@ def _joined(members: list[Member]) -> list[Member]:
     for view in dict.fromkeys(member.view for member in members):
         own = [member for member in members if member.view == view]
         weight = sum(member.weight for member in own) / sum(member.weight for member in members)
-        joined.append(
-            Member(view, weight, [m.networks[0] for m in own], [m.alphas[0] for m in own], own[0].protocol)
-        )
+        joined.append(Member(view, weight, [each.networks for each in own], own[0].protocol))
     return joined
 
 
@@ -126,16 +142,16 @@ def _model(
     answers = answers_of(task, [results.get(at) for at in shown])
     halves = task.stratified(dataset.cases, 2)
     absent = set(settings.recipe.views) - {member.view for member in members}
+    new_sites = keeps_sites_apart(dataset.cases, folds)
     notes = [
         columns_taken(dataset.cases),
         split_note(dataset.cases),
-        site_warning(halves),
+        None if new_sites else site_warning(halves),
         area_warning(halves, np.array([slide.area for slide in dataset.slides])),
         f"Slides without a label, left out: {dataset.unlabelled}." if dataset.unlabelled else None,
         *(f"There is no {view} member, since a class has no slides with {view}." for view in absent),
         *held_out_notes(dataset, settings),
-        "These patients come from the training cohort. To learn how the model does at another hospital, "
-        "evaluate it by site or on an external cohort.",
+        None if new_sites else SAME_SITES,
     ]
     backbone = dataset.tools.backbone
     treatments = [slide.treatment for slide in dataset.slides]
@@ -146,7 +162,7 @@ def _model(
         encoder={"name": backbone.name, "hash": backbone.hash},
         spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
-        held_out=held_out(task, tested, answers, settings.seed, crossed=len(folds) > 1),
+        held_out=held_out(task, tested, answers, settings.seed, crossed=len(folds) > 1, new_sites=new_sites),
         charts=task.charts(task.patients(tested, answers)),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},

@@ -20,7 +20,6 @@ from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.methods.training.bags import Example, spread_bag
 from napari_msdamil.methods.training.job import Trained, TrainingJob
-from napari_msdamil.methods.training.stages import bag_outputs
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
@@ -42,13 +41,17 @@ class FoldOutcome:
 
 @dataclass(frozen=True, eq=False)
 class FoldJob:
-    """One fold's work. `checkpoints` is where a slow protocol keeps its state."""
+    """One fold's work. `checkpoints` is where a slow protocol keeps its state.
+
+    `sites` has each case's group, which inner folds keep whole. If all are "", they split patients.
+    """
 
     name: str
     dataset: Dataset
     fold: Fold
     protocol: Protocol
     checkpoints: Path | None
+    sites: Sequence[str]
 
     def run(self, progress: Progress) -> FoldOutcome:
         """Only the worst errors keep their maps."""
@@ -64,9 +67,9 @@ class FoldJob:
             if any(member.view in self.dataset.slides[index].inputs for member in members)
         }
         results |= {index: score(index, progress) for index in worst(self.dataset.cases, results)}
-        for member in members:
-            member.networks[0].zero_grad()
-            member.networks[0].move_to(torch.device("cpu"))
+        for network in (network for member in members for network in member.networks):
+            network.zero_grad()
+            network.move_to(torch.device("cpu"))
         return FoldOutcome(members, task, unseen, results)
 
     def _unseen(self, members: list[Member], trained: dict[str, Trained], progress: Progress) -> np.ndarray:
@@ -99,24 +102,21 @@ class FoldJob:
         slide = self.dataset.slides[index]
         (example,) = self._examples([index], member.view)
         bag = spread_bag(example, 0, self.protocol.settings.regions)
-        values = [each[None] for each in bag_outputs(member.networks[0], self.protocol, bag, progress)]
+        networks = [self.protocol.bag_outputs(network, bag, progress) for network in member.networks]
+        values = [np.stack(scale) for scale in zip(*networks, strict=True)]
         return member.placed(values, slide.grids[member.view], slide.shares[member.view][0])
 
     def _trained(self, progress: Progress) -> dict[str, Trained]:
         settings = self.protocol.settings
-        task = self.dataset.task
-        width = self.dataset.slides[0].signature["patches"].shape[1]
-        blank = partial(
-            self.protocol.new_network, lambda: self.dataset.tools.backbone, width, 1, len(task.outputs)
-        )
+        learning = self.dataset.task.learning
         trained = {}
         for view, share in progress.parts(self.name, settings.recipe.views):
             train = self._examples(self.fold.train, view)
-            if task.can_learn(np.array([each.target for each in train])):
+            if learning.can_learn(np.array([each.target for each in train])):
                 name = self.name if view == "whole" else f"{self.name}, {view}"
                 validation = self._examples(self.fold.validation, view)
-                job = TrainingJob(name, task, train, validation, self.checkpoints)
-                trained[view] = self.protocol.train(job, blank, share)
+                job = TrainingJob(name, learning, train, validation, self.checkpoints)
+                trained[view] = self.protocol.train(job, self.dataset.tools.backbone, share)
         if not trained:
             views = ", and some none with ".join(settings.recipe.views)
             raise InputError(
@@ -132,10 +132,7 @@ class FoldJob:
                 [each.accuracy for each in trained.values()], len(self.dataset.task.outputs)
             )
         pairs = zip(trained.items(), weights, strict=True)
-        return [
-            Member(view, weight, [each.network], [each.alpha], self.protocol)
-            for (view, each), weight in pairs
-        ]
+        return [Member(view, weight, [each.networks], self.protocol) for (view, each), weight in pairs]
 
     def _examples(self, indices: Sequence[int] | np.ndarray, view: str) -> list[Example]:
         data = self.dataset
@@ -146,8 +143,9 @@ class FoldJob:
                 slide.inputs[view],
                 patient_key(case),
                 slide.shares[view],
+                site,
             )
-            for case, slide in ((data.cases[i], data.slides[i]) for i in indices)
+            for case, slide, site in ((data.cases[i], data.slides[i], self.sites[i]) for i in indices)
             if view in slide.inputs
         ]
 

@@ -9,19 +9,22 @@ from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import settled
-from napari_msdamil.cohort.splits import has_split
+from napari_msdamil.cohort.roles import BY_PATIENT, BY_SITE
+from napari_msdamil.cohort.sites import count_sites
+from napari_msdamil.cohort.splits import folds_of_sites, has_split
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.methods.tasks.base import header_of
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.train.dataset import Dataset, checked, encoded
 from napari_msdamil.workflows.train.estimate import estimate_with
-from napari_msdamil.workflows.train.fit import fit, with_folds
+from napari_msdamil.workflows.train.fit import SAME_SITES, fit, with_folds
 
 NO_DRAFT = "The slides are so small that a draft would see all their tissue, so this is the full model."
 
@@ -47,7 +50,8 @@ def train(
         cohort: Cases, a cohort table, or a folder with a subfolder for each class.
         settings: How to train. `options` are further fields of it, such as `method` or `folds`.
         clinical: A table with a row for each patient, which is joined to the slides.
-        label: The column to predict. `patient`, `site`, `event` and `split` name the other columns.
+        label: The column to predict. `patient`, `site`, `event` and `split` name the other columns. `split`
+            may also be "patient" or "site": what the folds keep together.
         on_draft: Is given a draft model first, if that comes much sooner than the full one. To stop at the
             draft, pass `draft=True`.
         progress: Hears of the work, and can cancel it.
@@ -58,7 +62,7 @@ def train(
     cases = settled(as_cases(cohort, choices, progress, settings), progress)
     settings = with_imported(settings, cases, progress)
     labelled, task = checked(cases, settings.resolved())
-    if has_split(labelled):
+    if has_split(labelled) or header_of(labelled, "split") == BY_SITE:
         task.folds(labelled, settings.folds, settings.seed)  # refuse a wrong split before the slow part
     tools = Tools.load(settings, progress)
     drafts_first = False
@@ -93,4 +97,23 @@ def _model(dataset: Dataset, progress: Progress) -> Model:
     settings = replace(dataset.tools.settings, features=None, patch_side=None)  # new slides have their own
     task = dataset.task
     folds = task.folds(dataset.cases, min(settings.folds, task.most_folds(dataset.cases)), settings.seed)
-    return fit(dataset, folds, with_folds(settings, folds), progress)[0]
+    model = fit(dataset, folds, with_folds(settings, folds), progress)[0]
+    is_quick = not (settings.draft or protocol_for(settings).slow)
+    is_chosen = has_split(dataset.cases) or header_of(dataset.cases, "split") == BY_PATIENT
+    if is_quick and not is_chosen and not model.held_out["new_sites"] and count_sites(dataset.cases) > 1:
+        _add_left_out_sites(model, dataset, settings, progress)
+    return model
+
+
+def _add_left_out_sites(model: Model, dataset: Dataset, settings: Resolved, progress: Progress) -> None:
+    """With too few sites for the model's own folds, train again without each, for the figures alone."""
+    try:
+        folds = folds_of_sites(dataset.task.stratified(dataset.cases, 1), settings.folds, settings.seed)
+        other = fit(dataset, folds, with_folds(settings, folds), progress.stages_only("Leaving out sites: "))[
+            0
+        ]
+    except InputError as error:
+        model.notes.append(f"There is no figure for unseen hospitals. {error}")
+    else:
+        model.held_out["left_out_sites"] = other.held_out
+        model.notes.remove(SAME_SITES)

@@ -1,4 +1,4 @@
-"""What the training patches of one scale are like, so that attention can keep off those that are not."""
+"""What the training patches of one scale are like, so that attention can avoid those that are not."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,17 @@ import torch
 from sklearn.utils.extmath import randomized_svd
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.methods.closed_form.ridge import Moments, features_of
-from napari_msdamil.methods.networks.linear import RANK, Probe
+from napari_msdamil.methods.heads.ridge.layers import RANK, Probe
+from napari_msdamil.methods.heads.ridge.moments import Moments, features_of
 from napari_msdamil.methods.training.bags import Bag
 
 USUAL = 0.9
-"""This share of the attention in training lies on tissue that is not strange at all."""
+"""This share of the attention in training lies on patches that are no outliers."""
 PIECE = 512
 """So many patches stay in the processor's cache, and leave no large gaps in the heap."""
 
 
-def fit_strangeness(
+def fit_outliers(
     probe: Probe,
     moments: Moments,
     bags: Sequence[Bag],
@@ -25,9 +25,9 @@ def fit_strangeness(
     attention: Sequence[np.ndarray],
     progress: Progress,
 ) -> list[np.ndarray]:
-    """Give the probe its measure of strangeness, and return that of each bag's patches.
+    """Give the probe its Mahalanobis distance, and return the outlier penalties of each bag's patches.
 
-    What is usual goes by each bag's `attention` on its patches, so that a rare disease is not strange itself.
+    What is usual goes by each bag's `attention` on its patches, so that a rare disease is no outlier itself.
     """
     units = 1 / np.sqrt(moments.variances)
     within = moments.within(np.ones(len(bags), bool))
@@ -41,7 +41,7 @@ def fit_strangeness(
         distances.append(np.concatenate([probe.distances(each).numpy() for each in pieces]))
     weights = np.concatenate(attention)
     probe.set(usual=np.quantile(np.concatenate(distances), USUAL, weights=weights, method="inverted_cdf"))
-    return [probe.strangeness(torch.from_numpy(each)).numpy() for each in distances]
+    return [probe.penalties(torch.from_numpy(each)).numpy() for each in distances]
 
 
 def _axes(covariance: np.ndarray, slides: int) -> np.ndarray:

@@ -1,15 +1,10 @@
-"""Stage 1 of preset fast: at one scale, a linear map from features to evidence, against a linear adversary.
-
-With squared losses, equation 1 has a closed form that needs only each slide's pooled features and the scatter
-of patches within slides. So the features are read a few times, one slide at a time.
-"""
+"""The means and scatter of one scale's features, read one slide at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-import scipy.linalg
 import torch
 
 from napari_msdamil.core.progress import Progress
@@ -62,44 +57,3 @@ def moments_of(bags: Sequence[Bag], parts: np.ndarray, scale: int, progress: Pro
     deviation = np.sqrt(np.einsum("pff->f", scatters) / len(bags) + np.var(means, axis=0))
     variance = np.square((deviation + deviation.mean()) / 2) + 1e-9  # a nearly even feature is not blown up
     return Moments(np.array(means), parts, scatters, variance)
-
-
-def fit_ridge(
-    within: np.ndarray,
-    variances: np.ndarray,
-    pooled: np.ndarray,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    adversary: np.ndarray,
-    stiffness: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weights, (features, outputs), and the bias that take the bags' `pooled` features to `codes`.
-
-    `weights` sum to one. Evidence is also asked to vary little `within` a bag, and along `adversary`'s rows.
-    `stiffness` is the penalty on the weights of standardised features, for each 100 of them.
-    """
-    centre = weights @ pooled
-    roots = np.sqrt(weights)[:, None]
-    rows = np.concatenate([roots * (pooled - centre), adversary], dtype=np.float32)
-    penalty = stiffness * len(centre) / 100 * variances
-    system = rows.T @ rows + within + np.diag(penalty)
-    right = rows[: len(pooled)].T @ (roots * (codes - weights @ codes)).astype(np.float32)
-    solution = scipy.linalg.cho_solve(scipy.linalg.cho_factor(system), right)
-    return solution, -centre @ solution
-
-
-def domain_differences(
-    means: np.ndarray, codes: np.ndarray, weights: np.ndarray, domains: np.ndarray
-) -> np.ndarray:
-    """Return each domain's mean features, less what its labels explain, times the root of its weight.
-
-    Evidence that is even along these rows leaves the best linear adversary nothing by which to tell domains
-    apart. The labels are taken out first, since each patient has one, and hiding it would hide the answer.
-    """
-    roots = np.sqrt(weights)[:, None]
-    design = roots * np.column_stack([codes, np.ones(len(codes))])
-    residuals = roots * means - design @ (np.linalg.pinv(design, 1e-6) @ (roots * means))
-    names, index = np.unique(domains, return_inverse=True)
-    sums = np.zeros((len(names), means.shape[1]))
-    np.add.at(sums, index, roots * residuals)
-    return sums / np.sqrt(np.bincount(index, weights))[:, None]

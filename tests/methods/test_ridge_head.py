@@ -1,4 +1,4 @@
-"""Preset fast on synthetic features, in which a class's mark is a shift of every other feature."""
+"""The ridge head on synthetic features, in which a class's mark is a shift of every other feature."""
 
 from functools import cache
 
@@ -8,17 +8,17 @@ from sklearn.linear_model import Ridge
 
 from napari_msdamil import Progress, Settings
 from napari_msdamil.methods.calibration import patient_weights, recalibration
-from napari_msdamil.methods.closed_form.ridge import domain_differences, fit_ridge, moments_of
-from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import differences, fit_spreads
+from napari_msdamil.methods.heads.inner import InnerFolds
+from napari_msdamil.methods.heads.ridge.head import RidgeHead
+from napari_msdamil.methods.heads.ridge.moments import moments_of
+from napari_msdamil.methods.heads.ridge.regression import Regression, domain_differences
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.pooling.readout import Readout
-from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.methods.training.job import TrainingJob
 
-TASK = Classification(["a", "b"])
-PROTOCOL = protocol_for(Settings(method="da-mil", device="cpu").resolved())
+LEARNING = ClassLearning(2)
+SETTINGS = Settings(method="da-mil", device="cpu").resolved()
 
 
 def slide(random, label, marked, patches=50):
@@ -28,10 +28,15 @@ def slide(random, label, marked, patches=50):
     return features
 
 
-def train(slides, labels):
+def inner_folds(slides, labels):
     examples = [Example(y, f"{i}", [[x]]) for i, (x, y) in enumerate(zip(slides, labels, strict=True))]
-    network = PROTOCOL.train(TrainingJob("run", TASK, examples, []), None, Progress()).network
-    return Member("whole", 1.0, [network], [1.0], PROTOCOL)
+    return InnerFolds("run", [spread_bag(each, 0, 5000) for each in examples], LEARNING, 0)
+
+
+def train(slides, labels):
+    head = RidgeHead(64, 1, 2)
+    head.fit(inner_folds(slides, labels), SETTINGS, Progress())
+    return head
 
 
 @cache
@@ -41,13 +46,13 @@ def trained(marked, count=40):
     return train([slide(random, y, marked[y]) for y in labels], labels)
 
 
-def outputs(member, features, shares=None):
-    shares = np.ones(len(features)) if shares is None else shares
-    return member.placed([member.outputs(0, features).numpy()], [], [shares])
+def outputs(head, features, shares=None):
+    example = Example(0, "", [[features]], shares=None if shares is None else [[shares]])
+    return head.score(spread_bag(example, 0, len(features)))
 
 
-def second(member, features, shares=None):
-    return outputs(member, features, shares).probabilities()[1]
+def second(head, features, shares=None):
+    return outputs(head, features, shares).probabilities()[1]
 
 
 @pytest.mark.parametrize("marked", [(0, 3), (3, 0), (10, 10)])
@@ -65,10 +70,10 @@ def test_attention_finds_the_marked_patches_of_unseen_slides(marked):
 def test_more_benign_tissue_does_not_raise_the_score_and_a_small_focus_does():
     random = np.random.default_rng(2)
     labels = np.arange(60) % 2
-    member = train([slide(random, y, y * random.integers(2, 10), 9) for y in labels], labels)
-    benign = {n: np.mean([second(member, slide(random, 0, 0, n)) for _ in range(10)]) for n in (300, 10_000)}
+    head = train([slide(random, y, y * random.integers(2, 10), 9) for y in labels], labels)
+    benign = {n: np.mean([second(head, slide(random, 0, 0, n)) for _ in range(10)]) for n in (300, 10_000)}
     assert benign[10_000] < benign[300] + 0.02 < 0.3
-    assert min(second(member, slide(random, 1, 30, 300)) for _ in range(10)) > 0.5
+    assert min(second(head, slide(random, 1, 30, 300)) for _ in range(10)) > 0.5
 
 
 def test_a_patch_counts_by_its_tissue():
@@ -87,17 +92,17 @@ def test_one_wild_patch_cannot_take_the_attention_of_a_large_slide():
 
 
 def test_tissue_that_training_never_showed_draws_less_attention_than_a_focus_with_the_same_evidence():
-    member = trained((0, 3))
+    head = trained((0, 3))
     random = np.random.default_rng(4)
     focus = slide(random, 1, 5, 200)
-    direction = member.networks[0].extractors[0].weight.numpy()
+    direction = head.extractors[0].weight.numpy()
     noise = random.normal(0, 4, (5, 64))
-    strange = focus.copy()
-    strange[:5] += noise - noise @ direction @ np.linalg.pinv(direction)
-    known, unknown = (outputs(member, each).values[0][0, :5] for each in (focus, strange))
-    np.testing.assert_allclose(unknown[:, 1:], known[:, 1:], atol=1e-3)
+    outlying = focus.copy()
+    outlying[:5] += noise - noise @ direction @ np.linalg.pinv(direction)
+    known, unknown = (outputs(head, each).values[0][0, :5] for each in (focus, outlying))
+    np.testing.assert_allclose(unknown[:, 1:3], known[:, 1:3], atol=1e-3)
     assert (unknown[:, 0] < known[:, 0] - 5).all()
-    assert second(member, strange) < 0.5 < second(member, focus)
+    assert second(head, outlying) < 0.5 < second(head, focus)
 
 
 def test_a_small_cohort_is_never_surer_than_its_size_allows():
@@ -108,43 +113,57 @@ def test_a_small_cohort_is_never_surer_than_its_size_allows():
 def test_three_cases_against_forty_give_a_threshold_between_the_classes():
     random = np.random.default_rng(6)
     labels = np.repeat([0, 1], [40, 3])
-    member = train([slide(random, y, 25 * y) for y in labels], labels)
-    assert all((second(member, slide(random, y, 25 * y)) > 0.5) == y for y in [0, 1] * 20)
+    head = train([slide(random, y, 25 * y) for y in labels], labels)
+    assert all((second(head, slide(random, y, 25 * y)) > 0.5) == y for y in [0, 1] * 20)
 
 
 def test_stage_one_is_a_ridge_on_all_patches():
     random = np.random.default_rng(7)
     labels = np.arange(10) % 2
     slides = [slide(random, y, 20) for y in labels]
-    bags = [spread_bag(Example(y, "", [[x]]), 0, 50) for x, y in zip(slides, labels, strict=True)]
-    moments = moments_of(bags, np.arange(10) % 4, 0, Progress())
-    codes = TASK.codes(labels) - 0.5
-    spread = moments.within(np.ones(10, bool)), moments.variances
-    weights, bias = fit_ridge(*spread, moments.means, codes, np.full(10, 0.1), np.empty((0, 64)), 1.0)
-    deviations = np.sqrt(moments.variances)
-    reference = Ridge(0.64 * 500).fit(np.concatenate(slides) / deviations, codes.repeat(50, axis=0))
-    np.testing.assert_allclose(
-        slides[0] @ weights + bias, reference.predict(slides[0] / deviations), atol=1e-4
+    inner = inner_folds(slides, labels)
+    moments = moments_of(inner.bags, inner.parts, 0, Progress())
+    ridge = Regression.of(inner, moments, np.ones(10, bool)).fit(moments.means, 0.0, 1.0)
+    patches = np.concatenate(slides) / np.sqrt(moments.variances)
+    reference = (
+        Ridge(0.64 * 500).fit(patches, LEARNING.codes(labels).repeat(50, axis=0)).predict(patches) - 0.5
     )
+    reference /= np.sqrt(np.square(reference).sum(axis=1).mean())
+    np.testing.assert_allclose(np.concatenate(slides) @ ridge.weights + ridge.bias, reference, atol=1e-4)
 
 
 def test_the_adversary_sees_what_tells_domains_apart_within_a_class():
     labels = np.array([0, 0, 1, 1])
     means = np.column_stack([10.0 * labels, [1, -1, 1, -1]])
-    rows = domain_differences(means, TASK.codes(labels), np.full(4, 0.25), np.array([*"xyxy"]))
+    rows = domain_differences(means, LEARNING.codes(labels), np.full(4, 0.25), np.array([*"xyxy"]))
     np.testing.assert_allclose(rows, np.sqrt(0.5) * np.array([[0, 1], [0, -1]]), atol=1e-9)
 
 
-def test_a_large_slide_is_read_as_merged_slides_were():
-    readout = Readout(mix=[1, 0], large_mix=[0, 1], large_bias=[0, -1], size=10, limit=None)
-    pooled = np.array([[0.0, 1], [0, 4]])
-    assert [readout.logits(pooled, size)[1] for size in (5, 10, 20, 40, 4000)] == pytest.approx(
-        [1, 1, 2, 3, 3]
-    )
+def test_the_same_tissue_twice_gives_the_same_answer():
+    features = slide(np.random.default_rng(8), 1, 2)
+    once, *more = (second(trained((0, 3)), np.tile(features, (times, 1))) for times in (1, 2, 100))
+    assert 0.05 < once < 0.97 and more == pytest.approx([once, once], abs=1e-6)
 
 
-def test_classes_weigh_alike_and_a_patients_slides_share_one_say():
-    weights = patient_weights(TASK, np.array([0, 0, 0, 1]), np.array([*"ppqr"]))
+def test_the_mean_takes_over_from_attention_by_the_share_of_outliers():
+    readout = Readout(mix=[0, 1], fallback_mix=[2, 0], fallback_bias=[0, -1], limit=None)
+    rows = np.array([[99.0, 0, 8, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
+    logits = []
+    for outliers in (0, 1, 4):
+        rows[4 - outliers :, 3] = 0.1
+        logits.append(readout.scores([rows], [np.ones(4)]).logits[1])
+    assert logits == pytest.approx([8, 0.75 * 8 + 0.25 * 3, 2 * 2 - 1])
+
+
+def test_a_model_of_format_2_reads_a_large_slide_as_it_did():
+    readout = Readout(mix=[1, 0, 0], fallback_mix=[0, 0, 1], fallback_bias=[0, -1], limit=None, size=10)
+    rows = np.array([[99.0, 0, 4], [0, 0, 0], [0, 0, 0], [0, 0, 0]])
+    logits = [readout.scores([rows], [np.full(4, size / 4)]).logits[1] for size in (5, 10, 20, 40, 4000)]
+    assert logits == pytest.approx([1, 1, 2, 3, 3])
+
+
+def test_classes_weigh_alike_and_a_patients_slides_share_one_weight():
+    weights = patient_weights(LEARNING, np.array([0, 0, 0, 1]), np.array([*"ppqr"]))
     assert weights == pytest.approx([0.375, 0.375, 0.75, 1.5])
 
 
@@ -152,7 +171,7 @@ def test_recalibration_recovers_a_known_gain_and_shift():
     random = np.random.default_rng(0)
     odds = random.normal(0, 2, 5000)
     labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
-    fitted = recalibration(TASK, np.column_stack([0 * odds, 2 * odds + 3]), labels, np.ones(5000))
+    fitted = recalibration(LEARNING, np.column_stack([0 * odds, 2 * odds + 3]), labels, np.ones(5000))
     assert [fitted.gains[0], np.diff(fitted.bias)[0]] == pytest.approx([0.5, -1.5], rel=0.07)
 
 

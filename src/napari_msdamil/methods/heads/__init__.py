@@ -1,0 +1,1 @@
+"""Heads: what preset fast fits to frozen features."""
