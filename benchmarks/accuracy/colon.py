@@ -34,7 +34,7 @@ def score(model, table):
     cases = msd.read_cohort(table)
     results = [msd.predict(model, case.slide) for case in cases]
     scores = np.array([list(each.probabilities.values()) for each in results])
-    print(table, describe(held_out(model.task, cases, scores, 0)), sep="\n")
+    print(table, describe(held_out(model.task.endpoint, cases, scores, 0)), sep="\n")
     print(f"Unfamiliar: {sum(each.unfamiliar for each in results)} of {len(cases)}", flush=True)
 
 

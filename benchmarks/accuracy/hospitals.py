@@ -63,7 +63,7 @@ def trained(dataset, seed, **options):
 
 
 def figure(task, cases, probabilities, name="auc"):
-    return float(task.measure(task.patients(cases, np.array(probabilities)))[name, None][0])
+    return float(task.endpoint.measure(task.endpoint.patients(cases, np.array(probabilities)))[name, None][0])
 
 
 def show(name, values):

@@ -9,8 +9,8 @@ import napari_msdamil as msd
 from benchmarks.accuracy._heads import ours
 from benchmarks.accuracy._rows import CARCINOMA, OTHER, Cohorts
 from napari_msdamil.cohort.splits import patient_folds
+from napari_msdamil.evaluation.endpoints.classes import ClassEndpoint
 from napari_msdamil.evaluation.metrics.summary import held_out
-from napari_msdamil.methods.tasks import Classification
 
 
 def folds_of(slides, count, settings):
@@ -44,7 +44,7 @@ def misses_chance(tune, settings, random):
     scores = {index: score(slides[index]) for rows, score in folds for index in rows}
     answers = np.array([scores[index] for index in sorted(scores)])
     aucs = [
-        held_out(Classification(["0", "1"]), cases, answers, 0, crossed=each)["auc"] for each in (True, False)
+        held_out(ClassEndpoint(["0", "1"]), cases, answers, 0, crossed=each)["auc"] for each in (True, False)
     ]
     return [not auc["low"] <= 0.5 <= auc["high"] for auc in aucs]
 

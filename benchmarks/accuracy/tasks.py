@@ -53,7 +53,7 @@ def main(seed: int = 0, augment: int | None = None) -> None:
         model = msd.train(known, task=task, augment=augment)
         results = [msd.predict(model, case.slide) for case in new]
         print(f"{task}, on report.csv")
-        print(describe(held_out(model.task, new, np.array([each.answer for each in results]), 0)))
+        print(describe(held_out(model.task.endpoint, new, np.array([each.answer for each in results]), 0)))
         print(f"  Spearman with the share: {spearmanr([each.scores[0] for each in results], shares)[0]:.3f}")
         print(f"{task}, with shuffled targets, on the folds of tune.csv")
         print(describe(msd.train(shuffled(known, random), task=task, augment=augment).held_out), flush=True)

@@ -58,7 +58,11 @@ def test_the_risk_groups_curves_and_test_equal_lifelines(followed):
     high = 1 / (1 + np.exp(-followed.risk))
     answers = np.c_[1 - high, high, np.full(300, 0.25)]
     groups = [followed[followed.risk < 0.25], followed[followed.risk > 0.25]]
-    curves = [line for line in task.charts(task.patients(cases, answers))[0].lines if line.style == "steps"]
+    curves = [
+        line
+        for line in task.endpoint.charts(task.endpoint.patients(cases, answers))[0].lines
+        if line.style == "steps"
+    ]
     for curve, rows in zip(curves, groups, strict=True):
         theirs = lifelines.KaplanMeierFitter().fit(rows.time, rows.event).survival_function_
         assert curve.x == theirs.index.tolist()
@@ -66,7 +70,9 @@ def test_the_risk_groups_curves_and_test_equal_lifelines(followed):
     test = lifelines.statistics.logrank_test(
         *(rows.time for rows in groups), *(rows.event for rows in groups)
     )
-    assert np.log(held_out(task, cases, answers, 0)["log_rank_p"]) == pytest.approx(np.log(test.p_value))
+    assert np.log(held_out(task.endpoint, cases, answers, 0)["log_rank_p"]) == pytest.approx(
+        np.log(test.p_value)
+    )
 
 
 def test_correlations_and_error_equal_scipys_for_a_resample(followed):

@@ -8,11 +8,11 @@ from sklearn.metrics import roc_auc_score
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.evaluation.confounding import area_baseline
+from napari_msdamil.evaluation.endpoints.classes import ClassEndpoint
 from napari_msdamil.evaluation.experiment import AREA, Experiment, Mistake, Sample
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.report import papers
 from napari_msdamil.evaluation.report.page import render
-from napari_msdamil.methods.tasks import Classification
 
 CLASSES = ["$x^$", "<b>pCR</b>"]
 RUNS = {
@@ -41,7 +41,7 @@ def sample(seed, folds=None):
 def experiment():
     samples = {"internal": sample(0, np.tile(FOLDS + 1, (3, 1))), "external": sample(1)}
     return Experiment(
-        Classification(CLASSES, positive=CLASSES[1]), 0, False, RUNS, samples, ["<script>a note"]
+        ClassEndpoint(CLASSES, positive=CLASSES[1]), 0, False, RUNS, samples, ["<script>a note"]
     )
 
 

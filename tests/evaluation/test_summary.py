@@ -7,17 +7,17 @@ from sklearn import metrics
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.evaluation.confounding import area_warning, site_warning
+from napari_msdamil.evaluation.endpoints.classes import ClassEndpoint
 from napari_msdamil.evaluation.metrics import summary
 from napari_msdamil.evaluation.metrics.classification import class_metrics, threshold_for
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.summary import describe
-from napari_msdamil.methods.tasks import Classification
 
-AB = Classification(["a", "b"])
+AB = ClassEndpoint(["a", "b"])
 
 
 def held_out(cases, answers, **fields):
-    return summary.held_out(Classification(["a", "b"], **fields), cases, answers, 0)
+    return summary.held_out(ClassEndpoint(["a", "b"], **fields), cases, answers, 0)
 
 
 def cohort(labels, patients=None):
@@ -78,7 +78,7 @@ def test_by_the_rule_any_one_positive_slide_makes_a_positive_patient():
 
 def test_each_answer_is_judged_by_its_own_threshold():
     answers = np.c_[two([0.3, 0.3, 0.3, 0.6]), [0.4, 0.2, 0.3, 0.7]]
-    figures = held_out(cohort("aabb"), answers, positive="b", sensitivity=0.9)
+    figures = held_out(cohort("aabb"), answers, positive="b")
     assert figures["confusion"] == [[1, 1], [1, 1]]
     assert (figures["sensitivity"]["value"], figures["specificity"]["value"]) == (0.5, 0.5)
 

@@ -106,7 +106,7 @@ def test_an_interval_over_sites_is_wide_if_whole_sites_go_wrong():
     odds = random.normal(np.arange(12) % 2, 1).repeat(50) + random.normal(0, 0.1, 600)
     answers = 1 / (1 + np.exp(np.outer(odds, [1, -1])))
     of_sites, of_patients = (
-        held_out(TASK, cases, answers, 0, new_sites=each)["auc"] for each in (True, False)
+        held_out(TASK.endpoint, cases, answers, 0, new_sites=each)["auc"] for each in (True, False)
     )
     assert of_sites["value"] == of_patients["value"]
     assert of_sites["high"] - of_sites["low"] > 4 * (of_patients["high"] - of_patients["low"])

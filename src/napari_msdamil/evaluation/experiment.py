@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import has_split
-from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.evaluation.metrics.patients import scored
 from napari_msdamil.slides.spots import magnification
 

@@ -13,7 +13,7 @@ def headline(result: Result) -> str:
     """Return the answer in a few words, such as "carcinoma  93.1%" or "Ki67  23.5"."""
     if result.unfamiliar:
         return f"Not reliable (leans to {short_answer(result)})"
-    return result.task.headline(result.scores)
+    return result.task.wording.headline(result.scores)
 
 
 def short_answer(score: Score) -> str:
@@ -23,12 +23,12 @@ def short_answer(score: Score) -> str:
 
 def readings(score: Score) -> dict[str, str]:
     """Return each class's probability, or the number, as text under its name."""
-    return score.task.readings(score.scores)
+    return score.task.wording.readings(score.scores)
 
 
 def patient_headline(results: Sequence[Result]) -> str:
     """Return the answer for a patient with these slides, by the model's rule."""
-    return results[0].task.headline(patient_scores(results))
+    return results[0].task.wording.headline(patient_scores(results))
 
 
 def scores_text(score: Score) -> str:

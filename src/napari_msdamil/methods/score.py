@@ -45,7 +45,7 @@ class Score:
     @property
     def prediction(self) -> str | float | None:
         """The class, the number or the risk group."""
-        return self.task.prediction(self.scores) if self.probabilities else None
+        return self.task.endpoint.prediction(self.scores) if self.probabilities else None
 
     @property
     def answer(self) -> np.ndarray:
@@ -55,7 +55,7 @@ class Score:
     @property
     def main_output(self) -> str:
         """What the evidence is for, unless another is asked for: the predicted class, or a high number."""
-        return self.task.main_output(self.scores) if self.probabilities else ""
+        return self.task.wording.main_output(self.scores) if self.probabilities else ""
 
     @property
     def heat_output(self) -> str:

@@ -93,7 +93,7 @@ def adapt(
     after = np.array(
         [tuned(patients != own).answer(each) for each, own in zip(refitted, patients, strict=True)]
     )
-    old, new = (held_out(model.task, cases, each, model.settings.seed) for each in (before, after))
+    old, new = (held_out(model.task.endpoint, cases, each, model.settings.seed) for each in (before, after))
     members = copy.deepcopy(model.members)
     fitted = fit(np.ones(len(cases), bool))
     for network in (network for member in members for network in member.networks):
@@ -105,7 +105,7 @@ def adapt(
         members=members,
         spreads=fit_spreads(signatures, patients.tolist()),
         held_out=new,
-        charts=model.task.charts(model.task.patients(cases, after)),
+        charts=model.task.endpoint.charts(model.task.endpoint.patients(cases, after)),
         notes=[_gain_note(old, new)],
         training=model.training | used,
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_msdamil.cohort.sites import ENOUGH_SITES
-from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.table import METRICS, Figure, Key
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.evaluation.metrics.intervals import TAIL
 from napari_msdamil.evaluation.metrics.table import METRICS, Figure, Key, Metric
 

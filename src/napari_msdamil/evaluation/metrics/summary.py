@@ -9,7 +9,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.sites import site_groups
 from napari_msdamil.core.wording import aligned
-from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
 from napari_msdamil.evaluation.metrics.table import HEADLINE, TITLES, Figure

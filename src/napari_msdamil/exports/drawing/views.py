@@ -89,7 +89,7 @@ def kinds_of(result: Score) -> list[View]:
         return []
     if not result.all_outputs:
         return [View() if result.attends else View(EVIDENCE, result.heat_output)]
-    own = View() if result.attends else View(EVIDENCE, result.task.mapped_output)
+    own = View() if result.attends else View(EVIDENCE, result.task.wording.mapped_output)
     kinds = [EVIDENCE] if result.why_no_contributions else [CONTRIBUTION, EVIDENCE]
     return list(dict.fromkeys([own, *(View(kind, name) for kind in kinds for name in result.probabilities)]))
 
@@ -108,4 +108,4 @@ def main_kinds(result: Result, name: str = "") -> list[View]:
 
 def mapped_name(result: Score) -> str:
     """Return the class that maps are for unless another is chosen. It is the same on every slide."""
-    return result.task.mapped_output if result.all_outputs else result.heat_output
+    return result.task.wording.mapped_output if result.all_outputs else result.heat_output

@@ -51,7 +51,7 @@ class HeldOut(QWidget):
         facts, picture = read
         figures = facts.held_out
         task = facts.read_task()
-        notes = [*task.notes(), *facts.notes]
+        notes = [*task.wording.notes(), *facts.notes]
         self.details = "\n\n".join([facts.trained_text(), describe(figures), *notes])
         rows = [row for row in summary_rows(figures) if row[0] != TITLES["accuracy"]]
         rows = rows[:MOST_ROWS] + [("Threshold", percent(task.cutoff))] * bool(

@@ -1,4 +1,4 @@
-"""What a model predicts. A task owns its targets, loss, strata, metrics and wording."""
+"""What a model predicts."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache

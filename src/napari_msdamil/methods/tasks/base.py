@@ -1,10 +1,11 @@
-"""`Task`: all that depends on the kind of thing that is predicted."""
+"""`Task`: the kind of thing that is predicted."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,22 +22,50 @@ from napari_msdamil.cohort.splits import (
     site_folds,
 )
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.evaluation.endpoint import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.methods.tasks.wording import Wording
 
 MOST_STRATA = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(Endpoint):
-    """An endpoint, with how it is learnt and put into words. A model and its results keep its fields.
+class Task(ABC):
+    """What a cohort's labels pose. A model and its results keep its fields.
 
+    Its `learning` trains, its `endpoint` measures, and its `wording` puts answers into words.
+    `outputs` names what a model gives probabilities to, and the `cutoff` parts low scores from high ones.
     `column` and `event_column` are the headers that the labels came from, if they came from a table.
     """
 
+    name: ClassVar[str]
+    outputs: list[str] = field(kw_only=False)
+    cutoff: float | None = None
     column: str = ""
     event_column: str = ""
+
+    @property
+    @abstractmethod
+    def learning(self) -> Learning: ...
+
+    @cached_property
+    @abstractmethod
+    def endpoint(self) -> Endpoint: ...
+
+    @cached_property
+    @abstractmethod
+    def wording(self) -> Wording: ...
+
+    @property
+    def title(self) -> str:
+        return self.endpoint.title
+
+    def target(self, case: Case) -> Any:
+        return self.endpoint.target(case)
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.endpoint.scores(probabilities)
 
     @property
     def classes(self) -> list[str]:
@@ -112,11 +141,7 @@ class Task(Endpoint):
                     (case,) = assign_role([case], role, header)
         return case
 
-    # Training
-
-    @property
-    @abstractmethod
-    def learning(self) -> Learning: ...
+    # The cut-off and the baseline
 
     @property
     def has_cutoff(self) -> bool:
@@ -130,54 +155,7 @@ class Task(Endpoint):
     def from_area(self, cases: Sequence[Case], areas: np.ndarray, new_areas: np.ndarray) -> np.ndarray:
         """Return probabilities for `new_areas` from tissue area alone. An area of NaN gets NaN."""
 
-    # One slide's or one patient's `scores`
-
-    @abstractmethod
-    def prediction(self, scores: np.ndarray) -> str | float: ...
-
-    @abstractmethod
-    def main_output(self, scores: np.ndarray) -> str:
-        """Return the output that the answer is about: the predicted class, or a high number."""
-
-    @property
-    def mapped_output(self) -> str:
-        """The output that maps are drawn for, so that a colour means the same on every slide."""
-        return self.outputs[-1]
-
-    @abstractmethod
-    def cells(self, scores: np.ndarray) -> dict[str, Any]:
-        """Return the answer's cells of predictions.csv, by header."""
-
-    @abstractmethod
-    def headline(self, scores: np.ndarray) -> str: ...
-
-    @abstractmethod
-    def readings(self, scores: np.ndarray) -> dict[str, str]:
-        """Return each score's name and text."""
-
-    def confidence(self, scores: np.ndarray) -> float | None:
-        """Return the probability of the prediction, if it has one."""
-        return None
-
-    @abstractmethod
-    def error(self, scores: np.ndarray, case: Case) -> float | None:
-        """Return how far the answer is from the case's label, for sorting; None if that cannot be told."""
-
-    @abstractmethod
-    def is_wrong(self, scores: np.ndarray, case: Case) -> bool: ...
-
-    def disagrees(self, scores: np.ndarray, other: "Task", theirs: np.ndarray) -> bool:
-        """Whether another model, of the task `other`, says something else."""
-        return self.prediction(scores) != other.prediction(theirs)
-
     # The model
-
-    def label_cells(self, case: Case) -> dict[str, Any]:
-        """Return the label's cells of predictions.csv."""
-        return {"label": case.label}
-
-    def label_text(self, case: Case) -> str:
-        return case.label or ""
 
     def patient_case(self, cases: Sequence[Case]) -> Case:
         """Return a case that stands for one patient's slides. It lists their labels, if they differ."""
@@ -198,10 +176,6 @@ class Task(Endpoint):
         columns = zip((self.column, self.event_column), (other.column, other.event_column), strict=True)
         same_columns = all(ours == theirs for ours, theirs in columns if ours and theirs)
         return same_columns and (self.name, self.outputs) == (other.name, other.outputs)
-
-    def notes(self) -> list[str]:
-        """Return what a model's summary should say of its cut-off."""
-        return []
 
     @property
     def reading(self) -> tuple[Any, ...]:

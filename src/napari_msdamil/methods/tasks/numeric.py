@@ -4,9 +4,8 @@ A number is learnt as the log-odds between two outputs, "low" and "high". So poo
 are the same for every task, and a patch's evidence for "high" is that patch's own standardised number.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -14,20 +13,14 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.values import number
 from napari_msdamil.core.errors import InputError, listed
-from napari_msdamil.evaluation.metrics.table import Key
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks.base import Task
-
-if TYPE_CHECKING:
-    from napari_msdamil.evaluation.metrics.patients import Patients
 
 FEWEST_PATIENTS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
 class Numeric(Task):
-    metric_names: ClassVar[tuple[str, ...]]
-
     def __post_init__(self) -> None:
         if len(self.outputs) != 2:
             raise ValueError("a number has two outputs")
@@ -89,17 +82,3 @@ class Numeric(Task):
         )
         odds = np.exp(logits.clip(-30, 30))
         return odds / odds.sum(axis=1, keepdims=True)
-
-    def arranged(self, values: Mapping[Key, Any]) -> dict[str, Any]:
-        return {name: values.get((name, None)) for name in self.metric_names}
-
-    def details(self, patients: "Patients", unscored: Sequence[Case]) -> dict[str, Any]:
-        return super().details(patients, unscored) | {"patients_per_group": {}}
-
-    def main_output(self, scores: np.ndarray) -> str:
-        return self.outputs[1]
-
-
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    """Return the number that two outputs' probabilities stand for, on a last axis of one."""
-    return np.diff(np.log(np.maximum(probabilities, 1e-300)))

@@ -130,7 +130,7 @@ class Model:
         lines.append(self.trained_text())
         if len(self.members) > 1:
             lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
-        return "\n".join([*lines, describe(self.held_out), *self.task.notes(), *self.notes])
+        return "\n".join([*lines, describe(self.held_out), *self.task.wording.notes(), *self.notes])
 
     def plot(self, path: PathLike) -> None:
         """Draw how the model did on held-out patients, into a PNG, SVG or PDF file."""

@@ -80,16 +80,16 @@ class Entry:
 
     @cached_property
     def confidence(self) -> float | None:
-        return self.result.task.confidence(self.result.scores) if self.result else None
+        return self.result.task.endpoint.confidence(self.result.scores) if self.result else None
 
     @cached_property
     def error(self) -> float | None:
         """How far the answer is from the label: for classes, the probability that goes to the others."""
-        return self.result.task.error(self.result.scores, self.reviewed) if self.result else None
+        return self.result.task.endpoint.error(self.result.scores, self.reviewed) if self.result else None
 
     @cached_property
     def wrong(self) -> bool:
-        return bool(self.result and self.result.task.is_wrong(self.result.scores, self.reviewed))
+        return bool(self.result and self.result.task.endpoint.is_wrong(self.result.scores, self.reviewed))
 
     @property
     def reviewed(self) -> Case:

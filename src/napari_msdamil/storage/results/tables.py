@@ -43,7 +43,7 @@ def model_name(fingerprint: str) -> str:
 def prediction_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], task: Task) -> pd.DataFrame:
     """Return the rows of predictions.csv. The task's columns are there even if no slide has a score."""
     rows = [
-        {"slide": case.name, "patient": case.patient} | task.label_cells(case) | _answer(outcome)
+        {"slide": case.name, "patient": case.patient} | task.wording.label_cells(case) | _answer(outcome)
         for case, outcome in zip(_labelled(cases, task), outcomes, strict=True)
     ]
     columns = [
@@ -69,9 +69,9 @@ def patient_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], ta
         theirs = [case for case, _ in pairs]
         results = [outcome for _, outcome in pairs if isinstance(outcome, Result)]
         row = {"patient": theirs[0].patient or theirs[0].name, "slides": len(pairs), "scored": len(results)}
-        row |= task.label_cells(task.patient_case(theirs))
+        row |= task.wording.label_cells(task.patient_case(theirs))
         if results:
-            row |= results[0].task.cells(patient_scores(results))
+            row |= results[0].task.wording.cells(patient_scores(results))
             row |= {flag: any(getattr(result, flag) for result in results) for flag in FLAGS}
         rows.append(row)
     return pd.DataFrame(rows, columns=["patient", "slides", "scored", *_headers(task, outcomes), *FLAGS])
@@ -80,7 +80,7 @@ def patient_rows(cases: Sequence[Case], outcomes: Sequence[Result | Failure], ta
 def patient_scores(results: Sequence[Result]) -> np.ndarray:
     """Return the scores of a patient with these slides, by the rule of the first one's model."""
     task = results[0].task
-    return task.pooled(
+    return task.endpoint.pooled(
         np.array([each.scores for each in results if each.task.outputs == task.outputs]), task.cutoff
     )
 
@@ -93,9 +93,9 @@ def _headers(task: Task, outcomes: Sequence[Result | Failure]) -> list[str]:
     tasks = {
         tuple(each.outputs): each for each in (task, *(r.task for r in outcomes if isinstance(r, Result)))
     }
-    headers = [*task.label_cells(Case(Path())), "prediction"]
+    headers = [*task.wording.label_cells(Case(Path())), "prediction"]
     for outputs, each in tasks.items():
-        headers += each.cells(each.scores(np.ones(len(outputs)))) if outputs else []
+        headers += each.wording.cells(each.scores(np.ones(len(outputs)))) if outputs else []
     return list(dict.fromkeys(headers))
 
 
@@ -103,7 +103,7 @@ def _answer(outcome: Result | Failure) -> dict[str, Any]:
     if isinstance(outcome, Failure):
         return {"status": outcome.reason}
     return {
-        **outcome.task.cells(outcome.scores),
+        **outcome.task.wording.cells(outcome.scores),
         "status": OK,
         **{flag: bool(getattr(outcome, flag)) for flag in FLAGS},
         "damaged_tiles": outcome.damaged,

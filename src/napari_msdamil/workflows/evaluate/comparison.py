@@ -91,7 +91,7 @@ class ModelComparison:
         gaps = {}
         for at in range(len(self.cases)):
             (task, scores), (their_task, theirs) = self._read(one, at), self._read(other, at)
-            if task.disagrees(scores, their_task, theirs):
+            if task.endpoint.disagrees(scores, their_task.endpoint, theirs):
                 gaps[at] = -np.abs(scores - theirs).max()
         return sorted(gaps, key=gaps.__getitem__)
 
@@ -100,8 +100,10 @@ class ModelComparison:
         rows = []
         for at in self.disagreeing(one, other):
             case = self.cases[at]
-            answers = [task.headline(scores) for task, scores in (self._read(one, at), self._read(other, at))]
-            rows.append([case.name, case.patient, self.tasks[one].label_text(case), *answers])
+            answers = [
+                task.wording.headline(scores) for task, scores in (self._read(one, at), self._read(other, at))
+            ]
+            rows.append([case.name, case.patient, self.tasks[one].wording.label_text(case), *answers])
         return pd.DataFrame(rows, columns=["slide", "patient", "label", one, other])
 
     def summary(self) -> str:
@@ -283,9 +285,13 @@ def _measured(
     figures = {}
     drawn = {}
     for (name, task), _ in progress.parts("Comparing", list(tasks.items())):
-        drawn[name] = Bootstrap(task, task.patients(cases, answers[name]), SEED, crossed=True)
-        figures[name] = held_out(task, cases, answers[name], SEED, crossed=True)
-    differences = {(a, b): tasks[a].arranged(drawn[a].minus(drawn[b])) for a, b in permutations(tasks, 2)}
+        drawn[name] = Bootstrap(
+            task.endpoint, task.endpoint.patients(cases, answers[name]), SEED, crossed=True
+        )
+        figures[name] = held_out(task.endpoint, cases, answers[name], SEED, crossed=True)
+    differences = {
+        (a, b): tasks[a].endpoint.arranged(drawn[a].minus(drawn[b])) for a, b in permutations(tasks, 2)
+    }
     return ModelComparison(
         cases, tasks, answers, figures, differences, notes + caveats(next(iter(figures.values())))
     )

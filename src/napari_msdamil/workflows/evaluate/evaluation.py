@@ -128,7 +128,7 @@ def evaluate(
         described = described_runs(wanted)
         heads = {name: run.heads[0] for name, run in runs.items()}
         notes = _notes(plan, runs)
-        experiment = Experiment(plan.task, settings.seed, by_site, described, samples, notes, heads)
+        experiment = Experiment(plan.task.endpoint, settings.seed, by_site, described, samples, notes, heads)
         predictions = {where: slide_table(where, plan, runs) for where in samples}
         patients = {where: patient_table(where, plan, runs) for where in samples}
         evaluation = Evaluation(

@@ -39,13 +39,13 @@ class Provisional(Score, Interim):
         answer = (
             f"not reliable (leans to {short_answer(self)})"
             if self.unfamiliar
-            else self.task.headline(self.scores)
+            else self.task.wording.headline(self.scores)
         )
         return f"Provisional{' (draft model)' * self.draft}: {answer}"
 
     @property
     def heat_output(self) -> str:
-        return self.task.mapped_output
+        return self.task.wording.mapped_output
 
     @property
     def basis(self) -> str:
@@ -70,7 +70,7 @@ def provisional(blank: Result, task: Task, outputs: Mapping[str, Outputs], score
     known = np.concatenate([is_known(values) for own in outputs.values() for values in own.values])
     return Provisional(
         probabilities=scores_from(blank, task, nearest).probabilities,
-        attention=maps.attention if maps.attends else maps.evidence(task.mapped_output),
+        attention=maps.attention if maps.attends else maps.evidence(task.wording.mapped_output),
         attends=maps.attends,
         task=task,
         slide=blank.slide,

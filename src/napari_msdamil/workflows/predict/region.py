@@ -19,7 +19,7 @@ def scores_from(blank: Result, task: Task, outputs: Mapping[str, Outputs]) -> Re
     """Fill in a result's probabilities and maps from each member's outputs, by view."""
     each = {view: own.probabilities() for view, own in outputs.items()}
     combined = combine(list(each.values()), [own.weight for own in outputs.values()])
-    main = task.outputs.index(task.main_output(task.scores(combined)))
+    main = task.outputs.index(task.wording.main_output(task.scores(combined)))
     members = {
         view: Score(
             probabilities=dict(zip(task.outputs, each[view].tolist(), strict=True)),

@@ -162,8 +162,10 @@ def _model(
         encoder={"name": backbone.name, "hash": backbone.hash},
         spreads=spreads_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
-        held_out=held_out(task, tested, answers, settings.seed, crossed=len(folds) > 1, new_sites=new_sites),
-        charts=task.charts(task.patients(tested, answers)),
+        held_out=held_out(
+            task.endpoint, tested, answers, settings.seed, crossed=len(folds) > 1, new_sites=new_sites
+        ),
+        charts=task.endpoint.charts(task.endpoint.patients(tested, answers)),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
         loaded=backbone,

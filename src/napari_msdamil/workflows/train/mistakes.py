@@ -24,9 +24,9 @@ def slim(result: Result) -> Result:
 def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[int]:
     """Return the indices of the wrong slides that are furthest from their labels."""
     wrong = [
-        (-(each.task.error(each.scores, cases[index]) or 0), index)
+        (-(each.task.endpoint.error(each.scores, cases[index]) or 0), index)
         for index, each in outcomes.items()
-        if isinstance(each, Result) and each.task.is_wrong(each.scores, cases[index])
+        if isinstance(each, Result) and each.task.endpoint.is_wrong(each.scores, cases[index])
     ]
     return [index for _, index in sorted(wrong)[:WORST]]
 
@@ -35,8 +35,8 @@ def mistakes(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) ->
     return [
         Mistake(
             case,
-            result.task.label_text(case),
-            result.task.headline(result.scores),
+            result.task.wording.label_text(case),
+            result.task.wording.headline(result.scores),
             most_attended(case.open_slide(), result.attention) if has_slide(case) else [],
         )
         for case, result in ((cases[index], outcomes[index]) for index in worst(cases, outcomes))

@@ -51,6 +51,24 @@ class Endpoint(ABC):
         """Return the numbers that users read, along the last axis."""
         return probabilities
 
+    @abstractmethod
+    def prediction(self, scores: np.ndarray) -> str | float: ...
+
+    def confidence(self, scores: np.ndarray) -> float | None:
+        """Return the probability of the prediction, if it has one."""
+        return None
+
+    @abstractmethod
+    def error(self, scores: np.ndarray, case: Case) -> float | None:
+        """Return how far the answer is from the case's label, for sorting; None if that cannot be told."""
+
+    @abstractmethod
+    def is_wrong(self, scores: np.ndarray, case: Case) -> bool: ...
+
+    def disagrees(self, scores: np.ndarray, other: "Endpoint", theirs: np.ndarray) -> bool:
+        """Whether another model, of the endpoint `other`, says something else."""
+        return self.prediction(scores) != other.prediction(theirs)
+
     def patient_targets(self, cases: Sequence[Case]) -> list[Any]:
         """Return the target under which each slide counts for its patient."""
         return [self.target(case) for case in cases]

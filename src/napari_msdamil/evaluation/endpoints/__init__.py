@@ -1,0 +1,1 @@
+"""How answers are held against what is known of the patients, for each kind of thing that is predicted."""
