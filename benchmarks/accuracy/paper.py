@@ -1,15 +1,33 @@
-"""Preset `paper` on a few real slides: VGG16, end to end, printing each epoch's loss."""
+"""Preset `paper`, trained on one split of colon/tune.csv, and scored off the grid and elsewhere.
+
+METHOD is ms-da-mil or ts-ensemble. WORK keeps the slides of report.csv that are moved off the grid.
+"""
+
+from pathlib import Path
 
 import napari_msdamil as msd
 from benchmarks import DATA
+from benchmarks.accuracy._rows import off_grid_table
+from benchmarks.accuracy.colon import score
+from napari_msdamil.cohort.splits import patient_folds, with_splits
 from napari_msdamil.core.progress import Note
 from napari_msdamil.methods.training.events import Epoch
 
 
-def main():
+def main(
+    method: str,
+    work: Path,
+    epochs: int | None = None,
+    alpha: float | None = None,
+    regions: int = msd.Settings.regions,
+):
     cases = msd.read_cohort(DATA / "colon" / "tune.csv")
-    few = [case for label in ("carcinoma", "other") for case in [c for c in cases if c.label == label][:4]]
+    cases = with_splits(cases, patient_folds(cases, 5, 0)[:1])
     progress = msd.Progress(
         lambda event: print(event, flush=True) if isinstance(event, Epoch | Note) else None
     )
-    msd.train(few, method="da-mil", preset="paper", folds=2, epochs=4, regions=2, progress=progress)
+    options = {"epochs": epochs, "alpha": alpha, "regions": regions}
+    model = msd.train(cases, method=method, preset="paper", progress=progress, **options)
+    print(model.summary())
+    score(model, off_grid_table(work))
+    score(model, DATA / "colon_elsewhere" / "cohort.csv")

@@ -14,8 +14,8 @@ import napari_msdamil as msd
 from benchmarks.generated import generated_slide, random_weights
 from benchmarks.measures import empty_cache
 from napari_msdamil.encoding.backbones import load_backbone
+from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.methods.training.bags import Example
 from napari_msdamil.methods.training.loop import Training, run_epochs
 
@@ -74,14 +74,12 @@ def paper_bag(work, precision, limit):
     torch.cuda.set_per_process_memory_fraction(min(1.0, limit * 1e9 / torch.cuda.mem_get_info()[1]))
     settings = msd.Settings(method="da-mil", preset="paper", epochs=1, precision=precision).resolved()
     protocol = protocol_for(settings)
-    network = protocol.new_network(
-        lambda: load_backbone(str(work / "vgg16.safetensors"), 224), 0, 1, 2
-    ).cuda()
+    network = protocol.new_network(load_backbone(str(work / "vgg16.safetensors"), 224), 1, 2).cuda()
     pixels = np.random.default_rng(0).integers(0, 256, (1000, 224, 224, 3), np.uint8)
     run = Training(
         "run",
         protocol,
-        Classification(["a", "b"]),
+        ClassLearning(2),
         [Example(i % 2, str(i), [[pixels]]) for i in range(4)],
         [],
         alpha=0.001,
