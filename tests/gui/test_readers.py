@@ -20,7 +20,7 @@ def windows(workspace, make_napari_viewer, toy_model, toy_cohort, tmp_path, qtbo
     study = msd.open_study(tmp_path / "study")
     cases = study.add(toy_cohort[:3])
     msd.predict_many(toy_model, cases[:2], study.results(study.add_model(toy_model, "m")), out_of_fold=True)
-    qtbot.addWidget(second := Workspace(make_napari_viewer()))
+    second = Workspace(make_napari_viewer())
     second.show()
     both = workspace, second
     for each, reader in zip(both, ("AB", "CD"), strict=True):
@@ -29,7 +29,9 @@ def windows(workspace, make_napari_viewer, toy_model, toy_cohort, tmp_path, qtbo
         each.session.show_case(cases[0])
         review = each.show_tab("Review")
         qtbot.waitUntil(lambda review=review: len(review.worklist.model.rows) == 3, timeout=20_000)
-    return both
+    yield both
+    with qtbot.waitSignal(second.destroyed):  # before its viewer, as a docked one is
+        second.deleteLater()
 
 
 def give_label(verdict, label):

@@ -222,6 +222,17 @@ class QuietJobs(JobPanel):
         self.hide()
         self.finished.connect(lambda: self.error.text() and failed(self.error.text()))
 
+    def run(
+        self,
+        work: Callable[[Progress], object],
+        on_done: Handler,
+        on_event: Handler | None = None,
+        *,
+        before: Turns | None = None,
+    ) -> None:
+        """It starts once the GUI's thread has dealt with what caused it, or the two would share the GIL."""
+        super().run(work, on_done, on_event, before=before or iter(()))
+
 
 def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:
     for job in list(jobs):
