@@ -12,7 +12,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.evaluation.metrics.regression import number_metrics
 from napari_msdamil.evaluation.metrics.summary import held_out
-from napari_msdamil.evaluation.metrics.survival import concordance
+from napari_msdamil.evaluation.metrics.survival import concordance, log_rank, martingale_residuals
 from napari_msdamil.methods.learning import cox_losses
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.tasks import Regression, Survival, suggested_task
@@ -73,6 +73,20 @@ def test_the_risk_groups_curves_and_test_equal_lifelines(followed):
     assert np.log(held_out(task.endpoint, cases, answers, 0)["log_rank_p"]) == pytest.approx(
         np.log(test.p_value)
     )
+
+
+def test_cross_validated_risk_groups_of_noise_differ_one_time_in_twenty():
+    random = np.random.default_rng(0)
+    folds = np.arange(60) % 5
+    found = {False: 0, True: 0}
+    for _ in range(600):
+        features = random.normal(size=(60, 30))
+        time = random.exponential(size=60)
+        event = np.ones(60)
+        risk = (features @ features.T * (folds[:, None] != folds)) @ martingale_residuals(time, event)
+        for crossed in found:
+            found[crossed] += log_rank(time, event, risk > 0, crossed=crossed) < 0.05
+    assert 0.03 < found[True] / 600 < 0.07 < found[False] / 600
 
 
 def test_correlations_and_error_equal_scipys_for_a_resample(followed):

@@ -93,6 +93,10 @@ class Endpoint(ABC):
         """Return what stands beside the metrics."""
         return {"unscored": {"all": len(unscored)}}
 
+    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, float | None]:
+        """Return p-values. The answers are `crossed` if they come from a cross-validation."""
+        return {}
+
     def patients(self, cases: Sequence[Case], answers: np.ndarray) -> Patients:
         """Pool the slides that have an answer and a target. `answers` may have repeats as a first axis."""
         answers = with_repeats(answers)

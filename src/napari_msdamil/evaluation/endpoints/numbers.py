@@ -123,11 +123,14 @@ class SurvivalEndpoint(NumericEndpoint):
         return max(1, patients.groups.sum())
 
     def details(self, patients: Patients, unscored: Sequence[Case]) -> dict[str, Any]:
-        time, event = patients.truth.reshape(-1, 2).T
+        event = patients.groups
         return super().details(patients, unscored) | {
             "patients_per_group": {"with the event": int(event.sum()), "censored": int((1 - event).sum())},
-            "log_rank_p": log_rank(time, event, _is_high(patients)),
         }
+
+    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, float | None]:
+        time, event = patients.truth.reshape(-1, 2).T
+        return {"log_rank_p": log_rank(time, event, _is_high(patients), crossed=crossed)}
 
     def charts(self, patients: Patients) -> list[Chart]:
         lines = []

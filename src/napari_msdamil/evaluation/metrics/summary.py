@@ -48,6 +48,7 @@ def held_out(
         **({} if new_sites is None else _hospitals(shown, new_sites, bootstrap.of_sites)),
         **endpoint.arranged(bootstrap.intervals()),
         **endpoint.details(patients, unscored),
+        **endpoint.tests(patients, crossed=crossed),
     }
 
 

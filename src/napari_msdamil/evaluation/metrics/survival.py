@@ -7,6 +7,8 @@ import numpy as np
 from napari_msdamil.evaluation.metrics.patients import ratio
 
 EVENTS_AT_ONCE = 256
+CROSSED_GROUPS = np.sqrt(1 + 2 / np.pi)
+"""As `intervals.CROSSED`. Cutting the risk at its median keeps 2 / π of the variance that is added."""
 
 
 def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -34,14 +36,18 @@ def kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.nd
     return curve.quantiles, curve.probabilities
 
 
-def log_rank(time: np.ndarray, event: np.ndarray, high: np.ndarray) -> float | None:
-    """Return the p-value of the log-rank test between the patients who are `high` and the others."""
-    from scipy.stats import logrank
+def log_rank(time: np.ndarray, event: np.ndarray, high: np.ndarray, *, crossed: bool) -> float | None:
+    """Return the p-value of the log-rank test between the patients who are `high` and the others.
+
+    The groups are `crossed` if they come from a cross-validation of these patients.
+    """
+    from scipy.stats import logrank, norm
 
     if high.all() or not high.any() or not event.any():
         return None
     with np.errstate(all="ignore"):
-        p = float(logrank(_censored(time[high], event[high]), _censored(time[~high], event[~high])).pvalue)
+        z = logrank(_censored(time[high], event[high]), _censored(time[~high], event[~high])).statistic
+    p = float(2 * norm.sf(abs(z) / (CROSSED_GROUPS if crossed else 1)))
     return p if np.isfinite(p) else None
 
 

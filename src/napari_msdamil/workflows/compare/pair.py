@@ -100,15 +100,18 @@ def _regions(result: Result | None, mask: Map | None) -> dict[str, Map]:
         return regions
     # A place's weight is that of its patch at each scale, spread over the patch's area.
     finest = min(result.attention.values(), key=lambda each: each.cell)
-    logits = [
-        each.resample(finest).values - 2 * np.log(each.cell * each.span) for each in result.attention.values()
-    ]
-    weights = np.logaddexp.reduce(np.nan_to_num(logits, nan=-np.inf, neginf=-np.inf))
+    maps = result.weights if result.attends else _exponentials(result.attention)
+    layers = [each.resample(finest).values / (each.cell * each.span) ** 2 for each in maps.values()]
+    weights = np.where(np.isnan(layers).all(axis=0), np.nan, np.nansum(layers, axis=0))
     scored = np.isfinite(weights)
     most = weights >= np.quantile(weights[scored], 1 - MOST_ATTENDED, method="higher")
     if (rest := scored & ~most).any():
         regions |= {"attended": replace(finest, values=most), "rest": replace(finest, values=rest)}
     return regions
+
+
+def _exponentials(maps: dict[float, Map]) -> dict[float, Map]:
+    return {scale: replace(each, values=np.exp(each.values, dtype=float)) for scale, each in maps.items()}
 
 
 def _heatmaps(result: Result) -> dict[str, Map]:
