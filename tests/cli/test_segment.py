@@ -6,11 +6,13 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from napari_msdamil.cli import app
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import Result, load_result, result_path
+from napari_msdamil.storage.study import open_study
 from napari_msdamil.workflows.segment.strokes import refine
 
 pytestmark = pytest.mark.usefixtures("toy_masks")
@@ -54,3 +56,14 @@ def test_a_saved_segmenter_is_used_and_nothing_is_overwritten_unasked(pink, tmp_
     Result.of(open_slide(pink), model="m").save(result_path(tmp_path / "out", pink), overwrite=True)
     with pytest.raises(InputError, match="holds predictions"):
         run(*arguments, "--overwrite")
+
+
+def test_a_study_is_segmented_by_its_own_segmenter(pink, tmp_path):
+    study = open_study(tmp_path / "study")
+    study.add([Case(pink)])
+    for name, painted in (("tumor", TUMOR), ("stroma", STROMA)):
+        segmenter = refine([(open_slide(pink), Map(np.array([[painted]], np.uint8), 400.0))])
+        segmenter.save(study.segmenter_path, overwrite=True)
+        output = run(study.path, "--out", tmp_path / name).stdout
+        assert f"{name} 0.160 mm²" in output
+    assert "ratio none, with less than 0.005 mm² of tumor" in output

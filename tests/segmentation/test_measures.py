@@ -11,6 +11,7 @@ def test_areas_and_ratio_of_the_slide_and_of_a_region():
     assert areas(mask).ratio == pytest.approx(1 / 3)
     assert areas(mask, Map(np.array([[True, False]]), 1000.0)) == Areas(0.5, 0.25, 0.25)
     assert Areas(0, 0, 1).ratio is None
+    assert Areas(16e-6, 0, 1).ratio is None
 
 
 def test_near_tumor_is_a_disc_of_tissue():

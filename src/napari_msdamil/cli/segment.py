@@ -15,7 +15,7 @@ def segment(
     inputs: options.Inputs,
     out: options.Out,
     segmenter: Annotated[
-        Path | None, typer.Option(help="A saved segmenter, in place of the starter.")
+        Path | None, typer.Option(help="A saved segmenter, in place of a study's own or the starter.")
     ] = None,
     encoder: Annotated[
         str | None, typer.Option(help="NAME=PATH of the starter's encoder, where it cannot be downloaded.")
@@ -29,6 +29,7 @@ def segment(
     from napari_msdamil.storage.cases.inputs import gather
 
     cases = gather(inputs, mpp, progress=notes_only())
+    from napari_msdamil.segmentation.measures import TOO_LITTLE
     from napari_msdamil.storage.results.tables import OK
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 
@@ -49,7 +50,11 @@ def segment(
         )
     done = rows[rows["status"] == OK].astype({"tumor_stroma_ratio": float})
     for row in done.head(ROWS_SHOWN).itertuples():
-        ratio = "none" if math.isnan(row.tumor_stroma_ratio) else f"{row.tumor_stroma_ratio:.2f}"
+        ratio = (
+            f"none, with {TOO_LITTLE}"
+            if math.isnan(row.tumor_stroma_ratio)
+            else f"{row.tumor_stroma_ratio:.2f}"
+        )
         areas = f"tumor {row.tumor_mm2:.3f} mm², stroma {row.stroma_mm2:.3f} mm², ratio {ratio}"
         typer.echo(f"{row.slide}: {areas}{' (imported mask)' * (row.mask == 'imported')}")
     typer.echo(f"Segmented {len(done)} of {len(rows)} slides: {out / TABLE}")

@@ -8,6 +8,9 @@ import numpy as np
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 
 NEAR = 250.0
+LEAST_TUMOR = 0.005
+"""In mm²: a square of about 70 µm. A segmenter's stray cells on benign tissue would else give any ratio."""
+TOO_LITTLE = f"less than {LEAST_TUMOR} mm² of tumor"
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,8 @@ class Areas:
 
     @property
     def ratio(self) -> float | None:
-        """The tumor-stroma ratio, tumor / (tumor + stroma); None where there is neither."""
-        return self.tumor / (self.tumor + self.stroma) if self.tumor or self.stroma else None
+        """The tumor-stroma ratio, tumor / (tumor + stroma); None with too little tumor."""
+        return self.tumor / (self.tumor + self.stroma) if self.tumor >= LEAST_TUMOR else None
 
 
 def areas(mask: Map, regions: Map | None = None) -> Areas:

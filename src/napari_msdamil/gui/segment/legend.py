@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_msdamil.exports.colours import MASK_COLOURS, MASK_NAMES
 from napari_msdamil.gui.common.controls import tip
-from napari_msdamil.segmentation.measures import Areas
+from napari_msdamil.segmentation.measures import TOO_LITTLE, Areas
 
 UNKNOWN = "–"
 
@@ -29,9 +29,14 @@ class AreaLegend(QWidget):
             grid.addWidget(self.areas[each], line, 2, Qt.AlignmentFlag.AlignRight)
         grid.addWidget(QLabel("Tumor-stroma ratio, T / (T + S)"), len(MASK_NAMES), 0, 1, 2)
         grid.addWidget(self.ratio, len(MASK_NAMES), 2, Qt.AlignmentFlag.AlignRight)
-        self.ratio.setToolTip(tip("Tumor's share of the area that is tumor or stroma."))
+        self.ratio.setToolTip(
+            tip(f"Tumor's share of the area that is tumor or stroma. There is none with {TOO_LITTLE}.")
+        )
 
     def show_areas(self, areas: Areas | None) -> None:
         for index, label in enumerate(self.areas.values()):
             label.setText(UNKNOWN if areas is None else f"{astuple(areas)[index]:.3f} mm²")
-        self.ratio.setText(UNKNOWN if areas is None or areas.ratio is None else f"{areas.ratio:.2f}")
+        if areas is None:
+            self.ratio.setText(UNKNOWN)
+        else:
+            self.ratio.setText("too little tumor" if areas.ratio is None else f"{areas.ratio:.2f}")

@@ -1,12 +1,13 @@
 """Segmenting a batch of slides into a folder: a result for each, and a table of areas."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import Failure, InputError, SlideError
+from napari_msdamil.core.errors import Failure, InputError, SlideError, listed
 from napari_msdamil.core.files import PathLike, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
@@ -18,6 +19,7 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, load_scores
 from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
+from napari_msdamil.storage.study import Study
 from napari_msdamil.tissues.regions import read_regions
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
@@ -42,6 +44,7 @@ def segment_many(
     """Write each slide's result and areas.csv, and return their rows. A case's mask and regions count."""
     progress = progress or Progress()
     given = as_cases(inputs)
+    segmenter = segmenter or _of_study(given)
     loaded = load_segmenter(segmenter)
     folder = ResultsFolder(out)
     maker = "starter" if segmenter is None else f"segmenter {loaded.fingerprint[:8]}"
@@ -81,6 +84,19 @@ def segment_many(
         stored = [(case, outcome) for case in folder.cohort.cases if (outcome := _stored(folder, case))]
         write_table(_table(stored), folder.path / TABLE)
     return _table(list(zip(cases, outcomes, strict=True)))
+
+
+def _of_study(cases: Sequence[Case]) -> Path | None:
+    """Return the refined segmenter of the study that the cases come from, if it has one."""
+    folders = {case.as_read.get("folder") for case in cases} - {None}
+    found = sorted(filter(Path.exists, (Study(folder).segmenter_path for folder in folders)))
+    if len(found) > 1:
+        raise InputError(
+            listed(
+                "These studies have different segmenters. Choose one with --segmenter:", [*map(str, found)]
+            )
+        )
+    return next(iter(found), None)
 
 
 def _measured(mask: Map, case: Case, slide: Slide, progress: Progress | None = None) -> dict[str, Any]:
