@@ -34,7 +34,8 @@ class Style:
 class Overlay:
     """`colours` is (256, 4) RGBA from one of `limits` to the other, which the legend calls `ends`.
 
-    A mask has `keys`, its colours by name, instead. At cell level an outline runs along each of `levels`.
+    A mask has `keys`, its colours by name, instead. At cell level an outline runs along each of `levels`,
+    as a `smooth` curve or else around whole patches.
     """
 
     title: str
@@ -45,6 +46,7 @@ class Overlay:
     ends: tuple[str, str] = ("", "")
     keys: Mapping[str, str] = field(default_factory=dict)
     levels: tuple[float, ...] = ()
+    smooth: bool = True
 
     def rgba(self, values: np.ndarray) -> np.ndarray:
         low, high = self.limits
@@ -97,18 +99,19 @@ def heat_overlay(
     if view.kind == ATTENTION:
         table = _paper_table() if style.look == PAPER else _table(*colours.ATTENTION_COLOURS.items())
         overlay = Overlay(title, heat, table, (0, 1), 1, ("least", "most"), levels=(0.62, 0.85))
-    elif view.kind == CONTRIBUTION:
-        limit = float(f"{np.abs(known_values(maps)).max(initial=1e-9):.2g}")
-        table = _table(*colours.CONTRIBUTION_COLOURS.items())
-        overlay = Overlay(title, heat, table, (-limit, limit), 1, (f"−{limit:g} against", f"for +{limit:g}"))
     else:
-        limit = _largest(maps[view.scale]) if style.own_range else colours.EVIDENCE_LIMIT
-        table = _table(*colours.EVIDENCE_COLOURS.items())
+        if view.kind == CONTRIBUTION:
+            limit = float(f"{np.abs(known_values(maps)).max(initial=1e-9):.2g}")
+            table = _table(*colours.CONTRIBUTION_COLOURS.items())
+        else:
+            limit = _largest(maps[view.scale]) if style.own_range else colours.EVIDENCE_LIMIT
+            table = _table(*colours.EVIDENCE_COLOURS.items())
         ends = f"−{limit:g} against", f"for +{limit:g}"
         levels = -0.35 * limit, 0.35 * limit
         overlay = Overlay(title, heat, table, (-limit, limit), 1, ends, levels=levels)
-    has_outlines = style.outlines and style.look == FINE
-    return replace(overlay, opacity=style.opacity / 100, levels=overlay.levels * has_outlines)
+    smooth = style.look == FINE
+    has_outlines = style.outlines and (smooth or view.kind == CONTRIBUTION)
+    return replace(overlay, opacity=style.opacity / 100, levels=overlay.levels * has_outlines, smooth=smooth)
 
 
 def _largest(heat: Map) -> float:

@@ -61,7 +61,7 @@ def outlines(overlay: Overlay, window: Window, width: int = 0) -> np.ndarray:
     width = width or max(2, round(max(window.shape) / 300))
     margin = 3 * width  # the line that closes a shape at the window's edge falls outside it
     wide = window.padded(margin)
-    values = wide.interpolate(_softened(overlay.heat, wide))
+    values = wide.interpolate(_softened(overlay.heat, wide)) if overlay.smooth else wide.sample(overlay.heat)
     lines = np.zeros((*wide.shape, 4), np.uint8)
     for level in overlay.levels:
         beyond = values >= level if level > 0 else values <= level
