@@ -24,6 +24,10 @@ from .workflows.evaluate.comparison import compare_models
 from .workflows.evaluate.evaluation import evaluate
 from .workflows.export import export
 from .workflows.figure import figure
+from .workflows.patterns.find import patterns
+from .workflows.patterns.report import save_patterns
+from .workflows.patterns.scan import features
+from .workflows.patterns.similar import similar
 from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
 from .workflows.predict.provisional import Provisional
@@ -64,12 +68,14 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "features",
     "figure",
     "load_model",
     "load_result",
     "load_segmenter",
     "open_slide",
     "open_study",
+    "patterns",
     "predict",
     "predict_many",
     "predict_region",
@@ -82,7 +88,9 @@ __all__ = [
     "register_pooling",
     "reset_tissue",
     "retrain",
+    "save_patterns",
     "segment",
+    "similar",
     "tissue",
     "train",
 ]

@@ -50,8 +50,10 @@ def evaluate(
     if external:
         others = read_cases([external], mpp, features=settings.features)
         others = reviewed(with_choices_that_apply(others, Choices(*columns), notes_only()), reviews)
+    from napari_msdamil.storage.patterns import with_rules_of
     from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
+    settings = with_rules_of(cohort, settings)
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
         evaluation = evaluate(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 TRAINING_ONLY = (
     "draft",
     "head",
+    "ignore",
     "task",
     "positive",
     "sensitivity",
@@ -75,8 +76,10 @@ def train(
     columns = clinical, label, patient, site, event, split
     cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
     from napari_msdamil.cohort.table import write_cohort
+    from napari_msdamil.storage.patterns import with_rules_of
     from napari_msdamil.workflows.train.model import train
 
+    settings = with_rules_of(cohort, settings)
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress, model_target(out, overwrite, progress):
         model = train(cases, settings, on_draft=partial(_tell_draft, progress), progress=progress)

@@ -10,6 +10,7 @@ from typing import Any
 from napari_msdamil.core.declared import setting, validate
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.encoding.table import DEFAULT, find_row
+from napari_msdamil.methods.patterns.rule import Rule, parse_rules
 from napari_msdamil.methods.table import METHODS, TASK_NAMES, Method
 
 SCALE_RANGE = (0.1, 32.0)
@@ -150,6 +151,12 @@ class Settings:
         choices=("auto", "patient", "site"),
     )
     clean_patches: bool = setting(True, "Clean patches only", "Leave out patches with ink or removed tissue.")
+    ignore: tuple[Rule, ...] | None = setting(
+        None,
+        "Ignored tissue",
+        "The file of a rule from `msdamil patterns`, or several with ; between. A study has its own.",
+        parse=parse_rules,
+    )
     normalise: bool | None = setting(None, "Normalise colour", "Bring each slide's colour to one target.")
     augment: int | None = setting(
         None, "Stain views", "Imitations of other laboratories to encode for each slide.", limits=(0, 16)
@@ -180,6 +187,8 @@ class Settings:
             raise InputError("augment and stage are for a frozen encoder: preset fast, without finetune.")
         if self.trains_encoder and self.head == "ridge":
             raise InputError("The head ridge is for a frozen encoder: preset fast, without finetune.")
+        if self.trains_encoder and self.ignore:
+            raise InputError("Ignoring tissue needs a frozen encoder: preset fast, without finetune.")
         if self.trains_encoder and self.draft:
             raise InputError("A draft needs a frozen encoder: preset fast, without finetune.")
 

@@ -30,6 +30,16 @@ class Grid:
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def length(self) -> float:
+        """A patch's side in µm."""
+        return self.size * self.scale
+
+    @property
+    def is_placed(self) -> bool:
+        """Another program's file may not say where its patches lie."""
+        return not np.isnan(self.cells[:1]).any()
+
     def centres(self) -> np.ndarray:
         """Return each patch's middle, (n, 2) as (y, x) in µm."""
         return (self.cells + 0.5) * self.stride

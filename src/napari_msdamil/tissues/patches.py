@@ -41,6 +41,10 @@ class Patches(ABC):
     def take(self, indices: np.ndarray) -> Self:
         return replace(self, grid=self.grid.take(indices))
 
+    def squares(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the middle and the side, in µm, of the tissue that each patch shows."""
+        return self.grid.centres(), np.full(len(self), self.grid.length)
+
     @property
     @abstractmethod
     def path(self) -> Path:
@@ -105,7 +109,15 @@ class SlidePatches(Patches):
             self._mask(patch, corner, grid.scale)
         return pixels
 
-    def _varied(self, row: int, column: int) -> np.ndarray:
+    def squares(self) -> tuple[np.ndarray, np.ndarray]:
+        centres, sides = super().squares()
+        for at, (row, column) in enumerate(self.grid.cells.tolist() if self.variant else ()):
+            centres[at], scale, _ = self._moved(row, column)
+            sides[at] = self.grid.size * scale
+        return centres, sides
+
+    def _moved(self, row: int, column: int) -> tuple[np.ndarray, float, np.random.Generator]:
+        """Return a variant's middle and scale, and the random numbers for the rest of it."""
         size = self.grid.size
         scale = self.grid.scale
         random = random_from(self.slide.fingerprint, float(scale), self.variant, row, column)
@@ -114,6 +126,11 @@ class SlidePatches(Patches):
         if self.removed and self.removed.touched_by(middle[None], size * scale)[0]:
             middle = np.add((row, column), 0.5) * self.grid.stride
             scale = self.grid.scale
+        return middle, scale, random
+
+    def _varied(self, row: int, column: int) -> np.ndarray:
+        size = self.grid.size
+        middle, scale, random = self._moved(row, column)
         corner = middle - size * scale / 2
         pixels = self.slide.read(tuple(corner), (size, size), scale)
         self._normalise(pixels)

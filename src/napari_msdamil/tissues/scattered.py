@@ -20,6 +20,10 @@ class Scattered(Grid):
     side: float
     origin: tuple[float, float]
 
+    @property
+    def length(self) -> float:
+        return self.side
+
     def centres(self) -> np.ndarray:
         return self.origin + np.nan_to_num(self.cells) * self.stride + self.side / 2
 
@@ -41,7 +45,7 @@ class Scattered(Grid):
 
     def share(self, area: Map) -> np.ndarray:
         """It is measured at 64 points. A patch whose place is not known counts as full."""
-        if np.isnan(self.cells).any():
+        if not self.is_placed:
             return np.ones(len(self), np.float32)
         steps = (np.arange(8) - 3.5) * self.side / 8
         y, x = self.centres().T[..., None, None]

@@ -25,7 +25,7 @@ class SettingsForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fields = {name: field_for(name) for name in declared(Settings)}
+        self.fields = {name: field_for(name) for name in declared(Settings) if name != "ignore"}
         self.one_slide = self.fields.pop("one_slide_per_patient")
         self.task = self.fields.pop("task")
         self._task_row = row("Task", self.task.native)

@@ -12,6 +12,7 @@ from napari_msdamil.core.files import recover
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.methods.heads.wording import trained_text
+from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
 from napari_msdamil.methods.tasks import Task, recorded_task
 from napari_msdamil.methods.tasks.classification import MOST_CLASSES
@@ -58,6 +59,7 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
             "device": "auto",
             "scheduler": None,
             "features": None,
+            "ignore": [*map(Rule.of, self.settings.get("ignore") or ())] or None,
         }
         former: dict[str, Any] = {"clean_patches": False}  # formats 1 and 2 were trained on every patch
         return Settings(**former | self.settings | own).resolved()

@@ -67,6 +67,7 @@ class ResultFacts(Provenance, ScoreFacts):
     members: list[ScoreFacts]
     mask: bool
     detected_tissue: bool = False
+    ignored: bool = False
     task: dict[str, Any] | None = None
     written_in: str = ""
 
@@ -86,7 +87,7 @@ class Result(Score):
     `corrected_tissue` is the PNG file of the correction that the result was made with, and `corrections` the
     folder in which `open_slide` looks for one now. `regions` is the `regions_key` of those that it was
     limited to; format 1 has neither. Another tool's patches also cover glass, so their maps are drawn only
-    on the `detected_tissue`.
+    on the `detected_tissue`. `ignored` is the tissue that the model's rules left out.
     """
 
     slide: str
@@ -97,6 +98,7 @@ class Result(Score):
     members: dict[str, Score] = field(default_factory=dict)
     mask: Map | None = None
     detected_tissue: Map | None = None
+    ignored: Map | None = None
     notes: list[str] = field(default_factory=list)
     unfamiliar: bool = False
     trained_on: bool = False
@@ -139,6 +141,8 @@ class Result(Score):
                 maps.write_map(draft / "mask", self.mask)
             if self.detected_tissue is not None:
                 maps.write_map(draft / "detected_tissue", self.detected_tissue)
+            if self.ignored is not None:
+                maps.write_map(draft / "ignored", self.ignored)
             members = [
                 {"view": view} | _write_score(draft, f"member{index}_", score)
                 for index, (view, score) in enumerate(self.members.items())
@@ -151,6 +155,7 @@ class Result(Score):
                 "members": members,
                 "mask": self.mask is not None,
                 "detected_tissue": self.detected_tissue is not None,
+                "ignored": self.ignored is not None,
                 "task": self.task.recorded(),
             }
             zarr.open_group(draft, mode="a", attributes={KEY: facts})
@@ -198,6 +203,7 @@ def load_result(folder: PathLike) -> Result:
             _read_maps(folder, f"member{index}_", member, result.members[member.view])
         result.mask = maps.read_map(folder / "mask") if facts.mask else None
         result.detected_tissue = maps.read_map(folder / "detected_tissue") if facts.detected_tissue else None
+        result.ignored = maps.read_map(folder / "ignored") if facts.ignored else None
         return result
 
 

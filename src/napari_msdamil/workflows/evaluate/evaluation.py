@@ -29,6 +29,7 @@ from napari_msdamil.evaluation.report.page import render, summary
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.storage.lock import sole_writer
+from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, write_table
 from napari_msdamil.workflows.batch.gpus import scheduled
@@ -99,7 +100,7 @@ def evaluate(
     """
     progress = progress or Progress()
     out = Path(out)
-    settings = replace(settings or Settings(), **options)
+    settings = with_rules_of(cohort, replace(settings or Settings(), **options))
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
     _refuse_earlier(out, overwrite)

@@ -85,6 +85,7 @@ def examine(
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
     progress.start("Finding tissue", 0)
     surveyed = survey(source, regions, mask, tools.settings, tools.segmenter, progress)
+    surveyed = tools.ignoring(surveyed, progress).cleared()
     members = [member for member in model.members if member.view in surveyed.views]
     if not members:
         raise SlideError(f"{source.path}: it has none of the tissue that this model scores.")
@@ -95,6 +96,7 @@ def examine(
     blank = source.blank(
         model=model.fingerprint,
         mask=surveyed.mask,
+        ignored=surveyed.ignored_map,
         notes=notes,
         trained_on=trained_on,
         held_out=model.held_out,

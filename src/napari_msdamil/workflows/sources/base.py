@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.outputs import tissue_shares
@@ -16,6 +17,7 @@ from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
+from napari_msdamil.tissues.ignored import Ignored
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.tissues.regions import within
 
@@ -83,6 +85,7 @@ class Survey:
     `scored` is the tissue that they cover, whichever the view.
     `overview` is the plain tissue at the finest scale. Its rows `filled`, with little glass, show whether the
     slide is familiar, so that a specimen's outline does not count.
+    `ignored` is what a model's rules leave out. The `views` still have it, so pass their rows to `clear`.
     """
 
     source: PatchSource
@@ -94,6 +97,53 @@ class Survey:
     mask: Map | None
     treatment: dict[str, str]
     notes: list[str]
+    ignored: Ignored | None = None
+
+    @cached_property
+    def finest(self) -> Patches:
+        """The plain patches that are scored, at the finest scale. Patterns and rules are about these."""
+        if whole := self.views.get("whole"):
+            return min(whole, key=lambda each: each.grid.scale)
+        return self.overview.take(self.overview.grid.within(self.scored))
+
+    @property
+    def ignored_map(self) -> Map | None:
+        return self.ignored.map if self.ignored else None
+
+    def require_linked_scales(self) -> None:
+        if not self.finest.grid.is_placed and any(len(scales) > 1 for scales in self.views.values()):
+            raise SlideError(f"{self.source.path}: its features have no positions to join their scales by.")
+
+    def clear(self, patches: Patches, rows: np.ndarray) -> np.ndarray:
+        """Return the rows that show no ignored tissue."""
+        return self.ignored.clear(patches, rows) if self.ignored else rows
+
+    def ignoring(self, ignored: Ignored, sampled: Mapping[str, list[np.ndarray]]) -> "Survey":
+        """Take tissue out. A view is lost if, at some scale, none is left of its rows that are `sampled`."""
+        self.require_linked_scales()
+        views = {
+            view: scales
+            for view, scales in self.views.items()
+            if all(len(ignored.clear(*each)) for each in zip(scales, sampled[view], strict=True))
+        }
+        if not views or ignored.marked.all():
+            raise SlideError(
+                f"{self.source.path}: nothing is left to score. At some scale, every patch shows tissue that "
+                "the model ignores."
+            )
+        scored = replace(self.scored, values=self.scored.values & ~ignored.map.resample(self.scored).values)
+        note = f"{ignored.marked.mean():.1%} of the patches show tissue that the model ignores."
+        return replace(self, scored=scored, views=views, notes=[*self.notes, note], ignored=ignored)
+
+    def cleared(self) -> "Survey":
+        """Return the survey with only those patches in its `views` that show no ignored tissue."""
+        if not self.ignored:
+            return self
+        views = {
+            view: [each.take(self.clear(each, np.arange(len(each)))) for each in scales]
+            for view, scales in self.views.items()
+        }
+        return replace(self, views=views)
 
     @property
     def area(self) -> float:
@@ -119,7 +169,8 @@ class Survey:
     @property
     def typical(self) -> np.ndarray:
         """A sample of the rows `filled`."""
-        return self.filled[self.overview.take(self.filled).sample(SIGNATURE_PATCHES)]
+        rows = self.filled[self.overview.take(self.filled).sample(SIGNATURE_PATCHES)]
+        return left if len(left := self.clear(self.overview, rows)) else rows
 
     def attended(self, attention: Map) -> np.ndarray:
         """Return those of the rows `filled` on which this map is highest."""

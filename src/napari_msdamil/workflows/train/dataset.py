@@ -151,15 +151,15 @@ def _find_tissue(settings: Resolved, case: Case, progress: Progress) -> None:
 @despite_damage
 def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> TrainingSlide:
     settings = tools.settings
-    surveyed = tools.survey(case, progress)
+    surveyed = tools.ignoring(tools.survey(case, progress), progress, settings.regions)
     *features, overview = sampled_features(training_parts(surveyed, settings), tools.encoder, progress)
     samples = {
-        view: [patches.take(rows) for patches, rows in training_sample(scales, settings)]
-        for view, scales in surveyed.views.items()
+        view: [patches.take(rows) for patches, rows in training_sample(surveyed, view, settings.regions)]
+        for view in surveyed.views
     }
     kept = map(spool.keep, features)
     return TrainingSlide(
-        blank=surveyed.source.blank(notes=surveyed.notes),
+        blank=surveyed.source.blank(notes=surveyed.notes, ignored=surveyed.ignored_map),
         fingerprints=surveyed.source.fingerprints,
         key=digest(*(each.key for scales in samples.values() for each in scales)),
         signature=signature_of(overview, surveyed.moments, surveyed.area),
@@ -183,5 +183,5 @@ def _specimen(tools: Tools, case: Case, progress: Progress) -> Specimen:
 
 
 def _shares(surveyed: Survey, view: str, settings: Settings, variant: int) -> list[np.ndarray]:
-    sample = training_sample(surveyed.views[view], settings, variant)
+    sample = training_sample(surveyed, view, settings.regions, variant)
     return [shares[rows] for shares, (_, rows) in zip(surveyed.shares[view], sample, strict=True)]

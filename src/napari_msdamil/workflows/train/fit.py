@@ -27,6 +27,7 @@ from napari_msdamil.encoding.threads import one_blas_thread
 from napari_msdamil.evaluation.confounding import area_warning, site_warning
 from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.methods.patterns.rule import ignoring_note
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Resolved
@@ -175,7 +176,7 @@ def _model(
 
 def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
     """Say how the held-out figures were scored otherwise than `predict` scores a new slide."""
-    notes = []
+    notes = [ignoring_note(settings.ignore)] if settings.ignore else []
     if settings.draft:
         notes.append(
             f"This is a draft, trained and tested on {settings.regions} patches of each slide. It can miss "

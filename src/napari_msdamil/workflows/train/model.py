@@ -19,6 +19,7 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks.base import header_of
 from napari_msdamil.storage.models.model import Model
+from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.imported import with_imported
@@ -49,6 +50,7 @@ def train(
     Args:
         cohort: Cases, a cohort table, or a folder with a subfolder for each class.
         settings: How to train. `options` are further fields of it, such as `method` or `folds`.
+            `ignore` takes patterns, whose tissue is then left out. Without it, a study's own rules apply.
         clinical: A table with a row for each patient, which is joined to the slides.
         label: The column to predict. `patient`, `site`, `event` and `split` name the other columns. `split`
             may also be "patient" or "site": what the folds keep together.
@@ -58,7 +60,7 @@ def train(
     """
     progress = progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)
-    settings = replace(settings or Settings(), **options)
+    settings = with_rules_of(cohort, replace(settings or Settings(), **options))
     cases = settled(as_cases(cohort, choices, progress, settings), progress)
     settings = with_imported(settings, cases, progress)
     labelled, task = checked(cases, settings.resolved())

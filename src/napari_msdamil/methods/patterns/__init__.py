@@ -1,0 +1,1 @@
+"""Patterns of tissue in a cohort's features, and rules that recognise tissue to ignore."""

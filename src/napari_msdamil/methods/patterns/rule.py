@@ -1,0 +1,62 @@
+"""`Rule`: tissue that a model ignores. Imports neither NumPy nor torch."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.untrusted import read_json, reading
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A patch at the finest scale is ignored if its features · `direction` exceed the `threshold`.
+
+    `features` is the `features_key` of those that it fits. `before` is the held-out figure of the model in
+    which the tissue was found. It holds no patch: the direction sets many patches against their cohort.
+    """
+
+    direction: tuple[float, ...] = field(repr=False)
+    threshold: float
+    features: str
+    before: str = ""
+
+    @classmethod
+    def of(cls, recorded: Mapping[str, Any]) -> "Rule":
+        direction = tuple(map(float, recorded["direction"]))
+        threshold = float(recorded["threshold"])
+        if not (direction and math.isfinite(sum(direction) + threshold)):
+            raise ValueError("a rule's numbers are missing or not finite")
+        return cls(direction, threshold, str(recorded["features"]), str(recorded["before"]))
+
+
+def parse_rules(given: Any) -> tuple[Rule, ...]:
+    """Accept rules, whatever has a `rule`, and the files of rules. In one text, ";" parts the files."""
+    if hasattr(given, "rule"):
+        given = [given]
+    elif isinstance(given, str):
+        given = [given] if Path(given).exists() else filter(None, map(str.strip, given.split(";")))
+    return tuple(dict.fromkeys(map(_rule, given if isinstance(given, Iterable) else [given])))
+
+
+def _rule(given: Any) -> Rule:
+    if isinstance(given, str | os.PathLike):
+        if not Path(given).is_file():
+            raise InputError(f"{given}: there is no such file. `msdamil patterns` writes the rules.")
+        with reading(given, "rule"):
+            return Rule.of(read_json(Path(given)))
+    if not isinstance(rule := getattr(given, "rule", given), Rule):
+        raise InputError(f"ignore must be patterns, rules or their files, not {given!r:.80}.")
+    return rule
+
+
+def ignoring_note(rules: Iterable[Rule]) -> str:
+    """Say how rules bear on a model's figures."""
+    before = [rule.before for rule in rules]
+    return (
+        f"Tissue is ignored by {len(before)} rule{'s' * (len(before) != 1)}, chosen with the cohort in view, "
+        "so confirm these figures on new patients." + f" Before: {before[-1]}." * bool(before[-1])
+    )

@@ -1,0 +1,68 @@
+"""What a study keeps of patterns: the names that users gave them, and the rules of tissue to ignore."""
+
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat
+
+from napari_msdamil.cohort.names import tidy
+from napari_msdamil.core.keys import digest
+from napari_msdamil.core.untrusted import reading
+from napari_msdamil.methods.patterns.rule import Rule
+from napari_msdamil.methods.settings import Settings
+from napari_msdamil.storage.cases.folder import CaseFolder
+from napari_msdamil.storage.cases.journal import field, fields_of_kind
+from napari_msdamil.storage.cases.study import cases_in
+from napari_msdamil.storage.layout import is_study
+
+RULE, NAME = "ignore", "pattern"
+
+
+class PatternName(BaseModel):
+    """A name belongs to tissue, by its mean `features`, so it outlasts a new model or more slides."""
+
+    name: str
+    features: str
+    mean: list[FiniteFloat]
+
+
+def kept_rules(study: CaseFolder) -> dict[Rule, str]:
+    """Return the rules with their names, the oldest first."""
+    with reading(study.path, "study's list of tissue to ignore"):
+        return {Rule.of(each): str(each["name"]) for each in fields_of_kind(study.shared, RULE).values()}
+
+
+def keep_rule(study: CaseFolder, rule: Rule, name: str) -> None:
+    study.share({_field_of(rule): asdict(rule) | {"name": tidy(name)}})
+
+
+def drop_rule(study: CaseFolder, rule: Rule) -> None:
+    """Models that were trained with the rule keep their own copy."""
+    study.share({_field_of(rule): None})
+
+
+def kept_names(study: CaseFolder) -> dict[str, PatternName]:
+    with reading(study.path, "study's list of patterns"):
+        return {key: PatternName(**each) for key, each in fields_of_kind(study.shared, NAME).items()}
+
+
+def keep_name(study: CaseFolder, key: str, named: PatternName) -> None:
+    """An empty name removes it."""
+    study.share({field(NAME, key): named.model_dump() if named.name else None})
+
+
+def as_study(cohort: Any) -> CaseFolder | None:
+    """Return the study that a cohort was given as, if it was."""
+    return cases_in(cohort) if isinstance(cohort, str | os.PathLike) and is_study(cohort) else None
+
+
+def with_rules_of(cohort: Any, settings: Settings) -> Settings:
+    """Return the settings with a study's rules, unless they say themselves what to ignore."""
+    if settings.ignore is None and (study := as_study(cohort)) is not None:
+        return replace(settings, ignore=tuple(kept_rules(study)) or None)
+    return settings
+
+
+def _field_of(rule: Rule) -> str:
+    return field(RULE, digest(rule.direction, rule.threshold))

@@ -1,0 +1,110 @@
+"""The patches of a cohort that are most like the one at a place."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from napari_msdamil.cache.eviction import in_use
+from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.files import PathLike
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.features import sampled_features
+from napari_msdamil.methods.patterns.rule import Rule
+from napari_msdamil.slides.damage import despite_damage
+from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.models.model import Model
+from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.patterns.find import cases_for
+from napari_msdamil.workflows.patterns.index import Example, Index, index_of
+from napari_msdamil.workflows.patterns.selection import Selection
+from napari_msdamil.workflows.sources.base import PatchSource
+from napari_msdamil.workflows.survey import as_source, open_source
+
+COUNT, PER_PATIENT = 48, 3
+SEEDS = 12
+"""A rule starts from so many of the most similar patches, so that it stands for no single one."""
+ITSELF = 1 - 1e-5
+
+
+class Matches(list[Example]):
+    """The most similar patches first. Give it to `train` as `ignore=[matches]` to leave such tissue out."""
+
+    def __init__(
+        self, index: Index, point: np.ndarray, count: int = COUNT, per_patient: int = PER_PATIENT
+    ) -> None:
+        cosines = index.similarities(point)
+        others = np.flatnonzero(cosines < ITSELF)
+        rows = index.best(others, cosines[others], count, per_patient)
+        super().__init__(index.example(row, float(cosines[row])) for row in rows)
+        self._index = index
+        self._seeds = np.sort(index.best(np.arange(len(cosines)), cosines, SEEDS, PER_PATIENT))
+
+    @property
+    def selection(self) -> Selection:
+        """What ignoring such tissue would leave out."""
+        return Selection.of(self._index, self._seeds)
+
+    @property
+    def rule(self) -> Rule:
+        return self.selection.rule
+
+
+@in_use()
+def similar(
+    model: Model,
+    slide: Slide | PathLike,
+    position: tuple[float, float],
+    cohort: Sequence[Case] | PathLike,
+    *,
+    count: int = COUNT,
+    per_patient: int = PER_PATIENT,
+    mpp: float | None = None,
+    features: Folders | None = None,
+    patch_side: float | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> Matches:
+    """Return the cohort's patches that look most like one of a slide, the most alike first.
+
+    Args:
+        model: Says which encoder to use, and what to pay attention to.
+        slide: An open slide, or its path. It need not be in the cohort.
+        position: (y, x) in µm. The patch there, at the finest scale, is looked for and is not returned.
+        cohort: Cases, a cohort table, a study, or a folder of slides.
+        count: The most patches to return, with at most `per_patient` from one patient.
+        mpp: The slide's µm/px, in place of what its file or the cohort states.
+        features: For a model of imported features, their folder, or one for each scale.
+        patch_side: The side of their patches in the slide's pixels, where the files do not state it.
+        device: auto, cpu, mps, cuda or cuda:N.
+        progress: Hears of the work, and can cancel it.
+    """
+    if min(count, per_patient) < 1:
+        raise InputError("count and per_patient must be at least 1.")
+    progress = progress or Progress()
+    model = reading(model, features, patch_side)
+    cases = cases_for(model, cohort, Choices(), progress)
+    path = None if mpp or isinstance(slide, Slide) else Path(slide).resolve()
+    own = next((case for case in cases if case.slide.resolve() == path), None)
+    source = open_source(own, model.settings) if own else as_source(slide, mpp, model.settings)
+    index = index_of(model, cases, device, progress)
+    return Matches(index, point_at(index, source, position, progress), count, per_patient)
+
+
+@despite_damage
+def point_at(
+    index: Index, source: PatchSource, position: tuple[float, float], progress: Progress
+) -> np.ndarray:
+    """Return the coordinates of the finest patch at (y, x) µm."""
+    patches = source.survey(None, index.tools.settings, progress).overview
+    if not patches.grid.is_placed:
+        raise InputError(f"{source.path}: its features do not state where their patches lie.")
+    gaps = np.abs(patches.grid.centres() - position).max(axis=1)
+    if not gaps.min() <= patches.grid.length / 2:
+        raise InputError(
+            f"{source.path}: there is no patch of tissue at y {position[0]:.0f}, x {position[1]:.0f} µm."
+        )
+    (features,) = sampled_features([(patches, gaps.argmin(keepdims=True))], index.tools.encoder, progress)
+    return index.space.coordinates(features)[0]
