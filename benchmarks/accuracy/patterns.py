@@ -39,6 +39,9 @@ def auc(model):
 def traps(work):
     from trap_cohort import fold, write
 
+    if not (table := work / "none" / "cohort.csv").exists():
+        write(table.parent, 32, lambda pixels, random: (pixels, np.zeros(pixels.shape[:2], bool)))
+    print(f"Without an artefact: AUC {auc(msd.train(table))}", flush=True)
     for artefact in (fold, bubble, chatter):
         if not (table := work / artefact.__name__ / "cohort.csv").exists():
             write(table.parent, 32, artefact)

@@ -9,6 +9,9 @@ contributions:
     - id: napari-msdamil.train
       title: Train a slide classifier
       python_name: napari_msdamil.gui.workspace:Train
+    - id: napari-msdamil.patterns
+      title: See what a model learnt
+      python_name: napari_msdamil.gui.workspace:Patterns
     - id: napari-msdamil.predict
       title: Predict a slide
       python_name: napari_msdamil.gui.workspace:Predict
@@ -36,6 +39,7 @@ contributions:
          "*.jpg", "*.jpeg", "*.zarr"]
   widgets:
     - {command: napari-msdamil.train, display_name: Train, tabify: true}
+    - {command: napari-msdamil.patterns, display_name: Patterns, tabify: true}
     - {command: napari-msdamil.predict, display_name: Predict, tabify: true}
     - {command: napari-msdamil.segment, display_name: Segment, tabify: true}
     - {command: napari-msdamil.ihc, display_name: IHC, tabify: true}

@@ -3,6 +3,8 @@
 Yellow, orange and azure stand apart from H&E, also for colour-blind eyes. Weak values are transparent.
 """
 
+from colorsys import hsv_to_rgb
+
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 
 MASK_COLOURS = {TUMOR: "#e6382e", STROMA: "#1fa88a", OTHER: "#f2c230"}
@@ -37,3 +39,12 @@ CONTRIBUTION_COLOURS = {
 EVIDENCE_LIMIT = 5.0
 """The log-odds at which the colours end, the same on every slide."""
 PAPER_COLOURS = "turbo"
+IGNORED_COLOUR = "#20242a"
+
+
+def pattern_colour(number: int) -> str:
+    """Each hue is a golden angle from the last, so that the first patterns differ most."""
+    hue = (0.14 + 0.382 * (number - 1)) % 1
+    return (
+        "#" + bytes(round(255 * each) for each in hsv_to_rgb(hue, 0.95, 1 - 0.2 * ((number - 1) // 8))).hex()
+    )

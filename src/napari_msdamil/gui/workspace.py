@@ -1,5 +1,7 @@
 """`Workspace`: the plugin's one dock, whose tabs share a `Session`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from napari import Viewer
@@ -20,11 +22,14 @@ from napari_msdamil.gui.header.slides import SlideChooser
 from napari_msdamil.gui.header.study import StudyChooser
 from napari_msdamil.gui.layers.follower import LayerFollower
 from napari_msdamil.gui.layers.slides import slide_of
+from napari_msdamil.gui.patterns.widget import PatternsWidget
+from napari_msdamil.gui.patterns.work import Place
 from napari_msdamil.gui.predict.widget import PredictWidget
 from napari_msdamil.gui.review.widget import ReviewWidget
 from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.train.widget import TrainWidget
+from napari_msdamil.slides.spots import Spot
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.study import open_study
 
@@ -33,6 +38,7 @@ WIDTH = 390
 CATCH_UP_MS = 1000
 TABS = {
     "Train": "Choose slides and labels, and train or evaluate a model.",
+    "Patterns": "See what the model learnt across the cohort, and tell it what to ignore.",
     "Predict": "Score the slide, and read its maps.",
     "Segment": "Find and correct the tissue, tumor and stroma.",
     "IHC": "Align an IHC section, count its marker, and see whether the maps lie where it is.",
@@ -54,6 +60,7 @@ class Workspace(QWidget):
         self.models = ModelChooser(session, self.jobs, self._require_idle)
         self.slides = SlideChooser(session, self.jobs)
         self.train = TrainWidget(session)
+        self.patterns = PatternsWidget(session)
         self.predict = PredictWidget(session, self.layers.regions)
         self.segment = SegmentWidget(session)
         self.ihc = CompareWidget(session)
@@ -68,6 +75,11 @@ class Workspace(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
         self.train.predict_button.clicked.connect(lambda: self.show_tab("Predict"))
+        self.train.patterns_button.clicked.connect(lambda: self.show_tab("Patterns").show_patterns())
+        self.patterns.rules.changed.connect(self.train.ignoring.setText)
+        for gallery in (self.predict.inspector.gallery, self.review.inspector.gallery):
+            gallery.similar_wanted.connect(partial(self._ask_patterns, self.patterns.find_similar))
+            gallery.ignore_wanted.connect(partial(self._ask_patterns, self.patterns.ignore_similar))
         self.train.review_button.clicked.connect(lambda: self.show_tab("Review").predict_all())
         self.train.cohort.regions_wanted.connect(lambda: self.train.jobs.attempt(self.layers.regions.draw))
         self.tabs.currentChanged.connect(lambda index: session.remember(tab=self.tabs.tabText(index)))
@@ -113,6 +125,11 @@ class Workspace(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH, 2000)  # napari gives a dock no more height than it asks for
+
+    def _ask_patterns(self, ask: Callable[[Place], None], spot: Spot) -> None:
+        self.show_tab("Patterns")
+        if (shown := self.session.shown) and not self.patterns.jobs.busy:
+            ask(Place(shown.case, spot.centre, spot.side))
 
     def _resume(self, folder: Path) -> None:
         slides = list(filter(None, map(slide_of, self.session.viewer.layers)))
@@ -183,6 +200,9 @@ class _MenuEntry(QWidget):
 
 
 class Train(_MenuEntry): ...
+
+
+class Patterns(_MenuEntry): ...
 
 
 class Predict(_MenuEntry): ...

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtCore import QEvent, QObject, QTimer
-from qtpy.QtWidgets import QOpenGLWidget, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Overlay
 from napari_msdamil.exports.drawing.panes import Pane, outlines
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
+from napari_msdamil.gui.canvas.board import canvas_of
 from napari_msdamil.gui.canvas.hide_key import HideKey
 from napari_msdamil.gui.canvas.hover import HoverText
 from napari_msdamil.gui.canvas.insets import Legend, Overview
@@ -32,7 +33,7 @@ class CanvasMaps(QObject):
         super().__init__(workspace)
         self._session = session
         self._viewer = viewer = session.viewer
-        self._canvas = viewer.window.main_menu.window().centralWidget().findChild(QOpenGLWidget)
+        self._canvas = canvas_of(viewer)
         self.linked = LinkedPanes(self._canvas, viewer)
         self.legend = Legend(self._canvas)
         self.overview = Overview(self._canvas, self._go_to)

@@ -5,8 +5,8 @@ from functools import partial
 import cv2
 import numpy as np
 from napari import Viewer
-from qtpy.QtCore import QEasingCurve, QPointF, QSize, Qt, QVariantAnimation
-from qtpy.QtGui import QIcon, QPainter, QPixmap
+from qtpy.QtCore import QEasingCurve, QPointF, QSize, Qt, QVariantAnimation, Signal
+from qtpy.QtGui import QAction, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_msdamil.core.progress import Progress
@@ -25,6 +25,9 @@ SPOTS_ACROSS = 3
 
 
 class Gallery(QWidget):
+    similar_wanted = Signal(object)
+    ignore_wanted = Signal(object)
+
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
@@ -40,6 +43,13 @@ class Gallery(QWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setMinimumHeight(60)
         self.list.setToolTip(tip("The patches that moved the answer most. Click one to go there."))
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        for title, signal in (
+            ("Find similar", self.similar_wanted),
+            ("Ignore tissue like this…", self.ignore_wanted),
+        ):
+            self.list.addAction(action := QAction(title, self.list))
+            action.triggered.connect(lambda _=False, signal=signal: self._ask(signal))
         self.list.itemClicked.connect(self._fly)
         self.list.itemActivated.connect(self._fly)
         self._flight = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=FLIGHT_MS)
@@ -78,10 +88,15 @@ class Gallery(QWidget):
         weight = "share of the attention" if result.attends else f"evidence for {result.main_output}"
         weight = weight if spot.contribution is None else "contribution to the log-odds"
         strongest = magnification(spot.place.scale)
-        item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {strongest}. Click to go there."))
+        use = "Click to go there, or right-click to find or ignore such tissue."
+        item.setToolTip(tip(f"At {scales}. The figure is its {weight} at {strongest}. {use}"))
         self.list.setIconSize(QSize(width // 2, height // 2))
         self.list.addItem(item)
         self.spots.append(spot)
+
+    def _ask(self, signal: Signal) -> None:
+        if self.list.currentRow() >= 0:
+            signal.emit(self.spots[self.list.currentRow()].place)
 
     def _fly(self, item: QListWidgetItem) -> None:
         if self._slide is None:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 from napari import Viewer
 from napari.layers import Image, Layer
+from napari.utils.colormaps import DirectLabelColormap
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.colours import IGNORED_COLOUR
 from napari_msdamil.exports.drawing.overlay import Overlay, heat_overlay, mask_overlay
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
@@ -24,6 +26,7 @@ from napari_msdamil.gui.layers.slides import (
     map_of,
     put_map,
     remove_layers,
+    show_map,
     show_mask,
     slide_layer,
 )
@@ -32,6 +35,7 @@ from napari_msdamil.storage.results.result import Result
 
 OUTLINES = "outlines"
 """The role of the layer that outlines the heatmap on view, at cell level."""
+IGNORED = "ignored tissue"
 BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
 
 
@@ -153,8 +157,18 @@ def show_result(viewer: Viewer, display: Display, result: Result | None, slide: 
     ]
     outlines = [each for each in layers_of(viewer, slide) if each.metadata.get(ROLE) == OUTLINES]
     remove_layers(viewer, stale + ([] if result else heat_layers(viewer, slide) + outlines))
+    show_ignored(viewer, result.ignored if result else None, slide)
     if result:
         redraw(viewer, display, result, slide)
+
+
+def show_ignored(viewer: Viewer, ignored: Map | None, slide: Slide) -> None:
+    """Darken the tissue that a model leaves out."""
+    if ignored is not None:
+        colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", 1: IGNORED_COLOUR})
+        show_map(viewer, ignored, slide, IGNORED, colormap=colormap, opacity=0.6).editable = False
+    elif (layer := find_map(viewer, slide, IGNORED)) is not None:
+        remove_layers(viewer, [layer])
 
 
 def show_only(viewer: Viewer, slide: Slide, role: str) -> None:

@@ -56,7 +56,7 @@ def predict_all(
         progress.emit(next(each for each in results.cohort.cases if each.key == case.key))
 
     model = load(library.model_folder(name), library.encoder_of(name), importing, progress.stages_only())
-    options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | _hardware()
+    options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | hardware()
     predict_many(model, results.cohort.cases, results, progress=Progress(listen), **options)
     job = CompareJob(results.path, overwrite=True)
     stained = [  # a marker that was compared keeps its threshold and its counts
@@ -80,13 +80,13 @@ def retrain(
     from napari_msdamil.workflows.review.corrections import retrain
 
     encoder = library.encoder_of(name)
-    options = _hardware() | ({"encoder": encoder} if encoder else {})
+    options = hardware() | ({"encoder": encoder} if encoder else {})
     if is_imported(settings_of(library.model_folder(name), encoder).encoder):
         options |= importing
     return library.add_model(retrain(library.model_folder(name), results, progress=progress, **options))
 
 
-def _hardware() -> dict[str, Any]:
+def hardware() -> dict[str, Any]:
     """Return the device and the scheduler, if the user last trained with any."""
     settings = recall("settings", dict)
     return {name: str(settings[name]).strip() for name in ("device", "scheduler") if settings.get(name)}

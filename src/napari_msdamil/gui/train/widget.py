@@ -25,6 +25,7 @@ from napari_msdamil.gui.train.held_out import HeldOut
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.study import Study
 
 Work = Callable[[list[Case], Settings, Study, Progress], Any]
@@ -56,6 +57,10 @@ class TrainWidget(Tab):
         self.evaluate_button = menu_button(
             "Evaluate", "Measure the method, and write a full report.", self._menu
         )
+        self.ignoring = Text()
+        self.patterns_button = button(
+            "What did it learn?", "Show the patterns of tissue that the model relies on.", lambda: None
+        )
         self.predict_button = button("Predict a new slide", "Use the model on a slide.", lambda: None)
         self.review_button = button(
             "Review all slides",
@@ -68,12 +73,15 @@ class TrainWidget(Tab):
             lambda: self.jobs.attempt(reveal, self.report),
         )
         self.report = Path()
-        self._next = row(self.review_button, self.predict_button, self.figures.details_button)
+        self._next = page(
+            row(self.patterns_button, self.figures.details_button),
+            row(self.review_button, self.predict_button),
+        )
         self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
         self._if_held_out = page(self.figures)
         progress = page(self.curves, self.outcome, self._if_held_out, self._next, self.report_button)
         progress.layout().addStretch()
-        self.add(self.cohort, *self.jobs.locked, progress)
+        self.add(self.cohort, self.ignoring, *self.jobs.locked, progress)
         self.column.setStretchFactor(self.cohort, 1)
         self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
         self.jobs.finished.connect(self._finished)
@@ -151,7 +159,7 @@ class TrainWidget(Tab):
     def _start(self, work: Work, on_done: Handler) -> None:
         def start() -> None:
             cases = self.cohort.require()
-            settings = self.form.settings()
+            settings = with_rules_of(self.session.library, self.form.settings())
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
             self.cohort.setFixedHeight(self.cohort.height())  # so that no button moves during the run

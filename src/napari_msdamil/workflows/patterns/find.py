@@ -75,6 +75,12 @@ class Pattern:
         shares = f"{self.influence:.0%} of the answers · {self.tissue:.1%} of the tissue"
         return f"For {self.speaks_for} · {shares} · in {patients}"
 
+    def site_warning(self) -> str:
+        return (
+            f"It follows the site more than the label: of the differences between patients, the site explains "
+            f"{self.explained.site:.0%} and the label {self.explained.label:.0%}."
+        )
+
     def rename(self, name: str, study: CaseFolder | None = None) -> None:
         """Name the pattern, and keep the name in a study."""
         mean = self.index.space.features_at(self.centre)

@@ -48,11 +48,13 @@ class Example:
 class Index:
     """A row of `coordinates` is a patch, slide after slide. `folds` are the model's, by `patient_key`.
 
+    Each of the `cases` has one of the `scans` or of the `failures`.
     `sample` are the rows that were fitted to, and `weights` what each stands for.
     """
 
     model: Model
     tools: Tools
+    cases: Sequence[Case]
     scans: list[Scan]
     failures: list[str]
     folds: dict[str, set[int]]
@@ -176,7 +178,7 @@ def _built(
         coordinates[starts[at] : starts[at + 1]] = space.coordinates(
             read[at][1][np.arange(len(scans[at].grid))]
         )
-    return Index(model, tools, scans, failures, folds, space, coordinates, sample, weights)
+    return Index(model, tools, cases, scans, failures, folds, space, coordinates, sample, weights)
 
 
 def _sampled(scans: Sequence[Scan]) -> tuple[np.ndarray, np.ndarray]:

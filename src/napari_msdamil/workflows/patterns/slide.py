@@ -46,15 +46,19 @@ class SlidePatterns:
         return replace(covered, values=numbers, span=1)
 
     def left_out(self, selection: Selection) -> Map:
-        """Return the tissue of this slide that a selection would ignore."""
+        """Return the tissue of this slide that is ignored, or would be by a selection."""
         boundary = selection.boundary
         marked = self.coordinates @ boundary.direction > boundary.threshold(selection.reach)
         painted = self.scan.grid.add_up(marked.astype(float))
-        return replace(painted, values=painted.values > 0, span=1)
+        earlier = self.scan.ignored is not None and self.scan.ignored.values
+        return replace(painted, values=(painted.values > 0) | earlier, span=1)
 
     @property
     def output(self) -> str:
-        return self.patterns.cohort.model.task.wording.mapped_output
+        """The likeliest class, or else a high number or risk."""
+        task = self.patterns.cohort.model.task
+        log_odds = self.scan.contributions.sum(axis=0) + self.scan.baselines
+        return task.classes[log_odds.argmax()] if task.classes else task.wording.mapped_output
 
     @property
     def sums(self) -> np.ndarray:
@@ -78,6 +82,13 @@ class SlidePatterns:
 
     def heading(self) -> str:
         return f"Log-odds for {self.output}: {_signed(self.log_odds)}, {WHOSE[self.scan.answered_by]}."
+
+    def square_at(self, point: tuple[float, float]) -> tuple[tuple[float, float], float] | None:
+        """Return the middle and side of the patch at (y, x) µm, if one was scored there."""
+        grid = self.scan.grid
+        gaps = np.abs(grid.centres() - point).max(axis=1)
+        y, x = grid.centres()[gaps.argmin()].tolist()
+        return ((y, x), grid.length) if grid.is_placed and gaps.min() <= grid.length / 2 else None
 
     def strongest(self, centre: tuple[float, float], side: float) -> tuple[float, float]:
         """Return the middle of the patch within a square that moved the answer most, or else the square's."""

@@ -1,0 +1,1 @@
+"""The Patterns tab, and its board over the canvas."""
