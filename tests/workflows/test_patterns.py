@@ -14,8 +14,9 @@ from toys import toy_pixels
 import napari_msdamil as msd
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.methods.patterns.sites import explained
+from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.storage.patterns import drop_rule, keep_rule, kept_rules
+from napari_msdamil.storage.patterns import drop_rule, keep_rule, kept_rules, pattern_shares
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.ignored import Ignored
 from napari_msdamil.tissues.patches import SlidePatches
@@ -79,7 +80,10 @@ def test_features_are_what_the_rule_reads(toy_model, toy_cohort, found):
     assert features[1.0][0].tolist() == [[112, 112], [112, 336], [336, 112], [336, 336]]
     positions, vectors = features[0.5]
     rule = found[0].rule
-    assert ((vectors @ rule.direction > rule.threshold) == (positions.max(axis=1) < DOTS)).all()
+    assert (matching(rule, vectors) == (positions.max(axis=1) < DOTS)).all()
+    unlike_any = vectors + 1e3 * np.sign(rule.direction) * rule.deviation
+    assert (unlike_any @ rule.direction > rule.threshold).all()
+    assert not matching(rule, unlike_any).any()
 
 
 def test_ignored_tissue_has_no_say_at_any_scale(blind, toy_cohort, tmp_path):
@@ -153,10 +157,14 @@ def test_a_model_cannot_name_a_file_as_its_rule(blind, tmp_path):
         msd.load_model(tmp_path / "model")
 
 
-def test_a_study_keeps_names_and_rules(toy_model, toy_cohort, tiny_encoder, found, blind, tmp_path):
+def test_a_study_keeps_names_shares_and_rules(toy_model, toy_cohort, tiny_encoder, found, blind, tmp_path):
     study = msd.open_study(tmp_path / "study")
     study.add(toy_cohort)
+    results = study.results(study.add_model(toy_model))
+    assert pattern_shares(results) == {}
     msd.patterns(toy_model, study)[0].rename("dots", study)
+    dots = pattern_shares(results)["dots"]
+    assert [dots[case.key] for case in study.cases] == pytest.approx([0, 0.25] * 6, abs=0.01)
     keep_rule(study, found[0].rule, "dots")
     study.remove(study.cases[:1])
     other = msd.open_study(tmp_path / "study")

@@ -45,7 +45,7 @@ def patterns(
             progress=progress,
         )
         if (study := as_study(cohort)) is not None:
-            found.take_names(study)
+            found.share_with(study)
         page = save_patterns(found, out, overwrite=overwrite, progress=progress)
     for each in found:
         typer.echo(

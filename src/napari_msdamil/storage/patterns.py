@@ -1,4 +1,4 @@
-"""What a study keeps of patterns: the names that users gave them, and the rules of tissue to ignore."""
+"""What a study keeps of patterns: their names, their shares of each case, and the tissue to ignore."""
 
 import os
 from dataclasses import asdict, replace
@@ -7,16 +7,19 @@ from typing import Any
 from pydantic import BaseModel, FiniteFloat
 
 from napari_msdamil.cohort.names import tidy
+from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.untrusted import reading
+from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.journal import field, fields_of_kind
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.layout import is_study
+from napari_msdamil.storage.results.folder import ResultsFolder
 
 RULE, NAME = "ignore", "pattern"
+SHARES = "patterns.json"
 
 
 class PatternName(BaseModel):
@@ -25,6 +28,14 @@ class PatternName(BaseModel):
     name: str
     features: str
     mean: list[FiniteFloat]
+
+
+class Shares(BaseModel):
+    """Each case's share of each of a model's patterns. `names` are the keys of the patterns' names."""
+
+    model: str
+    names: list[str]
+    cases: dict[str, list[FiniteFloat]]
 
 
 def kept_rules(study: CaseFolder) -> dict[Rule, str]:
@@ -52,6 +63,26 @@ def keep_name(study: CaseFolder, key: str, named: PatternName) -> None:
     study.share({field(NAME, key): named.model_dump() if named.name else None})
 
 
+def keep_shares(results: ResultsFolder, shares: Shares) -> None:
+    with atomic_file(results.path / SHARES) as draft:
+        draft.write_text(shares.model_dump_json(), encoding="utf-8")
+
+
+def pattern_shares(results: ResultsFolder) -> dict[str, dict[str, float]]:
+    """Return by each pattern's title its share of each case's tissue, by key, as it was last found."""
+    if not (path := results.path / SHARES).exists():
+        return {}
+    kept = kept_names(results.cohort)
+    columns: dict[str, dict[str, float]] = {}
+    with reading(path, "list of patterns"):
+        shares = Shares(**read_json(path))
+        for at, key in enumerate(shares.names if shares.model == results.own_model else ()):
+            title = kept[key].name if key in kept else f"pattern {at + 1}"
+            title += f" ({at + 1})" * (title in columns)
+            columns[title] = {case: own[at] for case, own in shares.cases.items()}
+    return columns
+
+
 def as_study(cohort: Any) -> CaseFolder | None:
     """Return the study that a cohort was given as, if it was."""
     return cases_in(cohort) if isinstance(cohort, str | os.PathLike) and is_study(cohort) else None
@@ -65,4 +96,4 @@ def with_rules_of(cohort: Any, settings: Settings) -> Settings:
 
 
 def _field_of(rule: Rule) -> str:
-    return field(RULE, digest(rule.direction, rule.threshold))
+    return field(RULE, digest(rule.numbers))

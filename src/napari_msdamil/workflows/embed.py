@@ -20,7 +20,7 @@ from napari_msdamil.encoding.device import choose_device
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Wanted, sampled_features, stream_features
 from napari_msdamil.encoding.trial import frozen_encoder
-from napari_msdamil.methods.patterns.space import as_float32
+from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.frozen import BAG
 from napari_msdamil.methods.settings import Resolved, Settings
@@ -91,8 +91,7 @@ class Tools:
         finest = surveyed.finest
         rows = finest.sample(most or len(finest))
         (features,) = sampled_features([(finest, rows)], self.encoder, progress)
-        scores = as_float32(features) @ np.array([rule.direction for rule in rules], np.float32).T
-        if not (matches := (scores > [rule.threshold for rule in rules]).any(axis=1)).any():
+        if not (matches := np.any([matching(rule, features) for rule in rules], axis=0)).any():
             return surveyed
         sampled = {
             view: [rows for _, rows in _sample(scales, most)] for view, scales in surveyed.views.items()

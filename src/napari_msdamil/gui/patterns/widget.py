@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QFileDialog
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import tidy
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Progress
@@ -88,20 +89,16 @@ class PatternsWidget(Tab):
             self._check()
             self._cover(self.session.slide is None or self.front is not None)
 
-    def _inputs(self) -> object:
+    def _inputs(self) -> tuple[str | None, list[Case], list[str]]:
+        """Return the model, the cases that it was trained on or else all, and their corrected tissue."""
         session = self.session
-        is_model = session.model in session.library.models
-        model = (
-            about_model(session.library.model_folder(session.require_model())).fingerprint
-            if is_model
-            else None
-        )
-        return (
-            session.cohort.path,
-            model,
-            session.cohort.corrected_cases,
-            [*map(file_state, session.cohort.corrections.glob("*.png"))],
-        )
+        if (results := session.results) is None or session.model not in session.library.models:
+            return None, [], []
+        model = about_model(session.library.model_folder(session.require_model())).fingerprint
+        trained_on = results.training(model).items
+        cases = session.cohort.corrected_cases
+        corrections = [*map(file_state, session.cohort.corrections.glob("*.png"))]
+        return model, [case for case in cases if case.key in trained_on] or cases, corrections
 
     def _check(self) -> None:
         self.jobs.attempt(self._catch_up)
@@ -129,10 +126,11 @@ class PatternsWidget(Tab):
         def start() -> None:
             session = self.session
             name = session.require_model()
-            if not session.cases:
+            inputs = self._inputs()
+            if not (cases := inputs[1]):
                 raise InputError("Add the model's slides to the study first.")
-            job = partial(work.find, session.library, name, session.cohort.corrected_cases, session.importing)
-            self.jobs.run(job, partial(self._found, self._inputs(), then))
+            job = partial(work.find, session.library, name, cases, session.importing)
+            self.jobs.run(job, partial(self._found, inputs, then))
 
         self._check()
         self.jobs.attempt(start if self.patterns is None else then)
@@ -142,7 +140,6 @@ class PatternsWidget(Tab):
             return self._with_patterns(then)
         self.patterns = patterns
         self._made_from = made_from
-        patterns.take_names(self.session.library)
         page = PatternsPage(patterns)
         page.chosen.connect(partial(self.jobs.attempt, self._open))
         page.renamed.connect(partial(self.jobs.attempt, self._rename))

@@ -13,7 +13,6 @@ from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.gui.predict.work import load
 from napari_msdamil.gui.review.work import hardware
 from napari_msdamil.gui.train.work import MOST_FAILURES
-from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.patterns import keep_rule
 from napari_msdamil.storage.study import Study
 
@@ -56,13 +55,12 @@ class Plot:
 def find(
     library: Study, name: str, cases: list[Case], importing: dict[str, Any], progress: Progress
 ) -> "Patterns":
-    """Take the cases that the model was trained on, whose features are cached, or else all."""
     model = load(library.model_folder(name), library.encoder_of(name), importing, progress)
     from napari_msdamil.workflows.patterns.find import patterns
 
-    marks = {mark for slide, item in model.training.items() for mark in marks_of(slide, item)}
-    trained_on = [case for case in cases if case.identity in marks]
-    return patterns(model, trained_on or cases, device=hardware().get("device", "auto"), progress=progress)
+    found = patterns(model, cases, device=hardware().get("device", "auto"), progress=progress)
+    found.share_with(library)
+    return found
 
 
 def read_slide(patterns: "Patterns", case: Case, progress: Progress) -> "SlidePatterns":

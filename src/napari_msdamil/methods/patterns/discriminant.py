@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_msdamil.methods.patterns.grouping import SAME_DIRECTION
-
 SHRINKAGE = 0.1
 """This share of all patches' mean variance is added to the others' in every direction."""
 ROUNDS = 3
 APART = 4.0
 """A patch that was not chosen counts as alike only if it lies so many deviations from the others."""
 MOST_REACH = 0.6
+SAME_DIRECTION = 0.7
+"""As a cosine, seen from the cohort's mean."""
+SEEDS = 12
+"""A boundary starts from at least so many similar patches, so that it stands for no single one."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from napari_msdamil.methods.patterns.discriminant import SEEDS, grown
+
 GROUPS = 24
 LEAST_MEAN_SIZE = 8
 """A cohort with few patches gets fewer groups."""
 LEAST_SIZE = 4
 """Fewer patches are no pattern, and join the group that is most like them."""
-SAME_DIRECTION = 0.7
-RARE = 0.125
-"""Groups are joined if their centres have a higher cosine, and together at most this share of patches."""
 
 
 def importances(contributions: np.ndarray, area: np.ndarray) -> np.ndarray:
@@ -26,25 +25,36 @@ def fit_centres(coordinates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return means.cluster_centers_
 
 
-def joined(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return each centre's group, given how many patches it has.
+def joined(centres: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Return each centre's group.
 
-    k-means cuts rare tissue of great weight into pieces, and ignoring one would leave the others.
+    k-means cuts rare tissue of great weight into pieces. Two centres are the same tissue if the boundary that
+    would ignore either one also holds most patches of the other.
     """
-    directions = centres / (np.linalg.norm(centres, axis=1, keepdims=True) + 1e-12)
-    groups = np.arange(len(centres))
-    while True:
-        members = groups == np.arange(groups.max() + 1)[:, None]
-        means = members @ directions / members.sum(axis=1, keepdims=True)
-        counts = members @ sizes
-        cosines = np.where(np.eye(len(means)), -np.inf, means @ means.T)
-        pairs = (cosines > SAME_DIRECTION) & (counts + counts[:, None] <= RARE * sizes.sum())
-        if not pairs.any():
-            pairs = (counts < LEAST_SIZE) & np.isfinite(cosines)
-        if not pairs.any():
-            return groups
-        first, second = np.unravel_index(np.where(pairs, cosines, -np.inf).argmax(), cosines.shape)
-        groups = np.unique(np.where(groups == second, first, groups), return_inverse=True)[1]
+    from scipy.sparse.csgraph import connected_components
+
+    closest = nearest(coordinates, centres)
+    sizes = np.bincount(closest, minlength=len(centres))
+    cosines = _unit(coordinates) @ _unit(centres).T
+    holds = np.eye(len(centres), dtype=bool)
+    for at in range(len(centres)):
+        chosen = closest == at
+        if sizes[at] < SEEDS:
+            chosen[np.argsort(-cosines[:, at])[:SEEDS]] = True
+        if not chosen.all():
+            boundary = grown(coordinates, chosen)
+            inside = coordinates @ boundary.direction > boundary.threshold(boundary.reach)
+            holds[at] = np.bincount(closest, inside, len(centres)) > sizes / 2
+    groups = connected_components(holds & holds.T)[1]
+    is_large = np.bincount(groups, sizes)[groups] >= LEAST_SIZE
+    if is_large.any():
+        likest = (_unit(centres) @ _unit(centres[is_large]).T).argmax(axis=1)
+        groups = np.where(is_large, groups, groups[is_large][likest])
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
 
 
 def nearest(coordinates: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -15,22 +15,39 @@ from napari_msdamil.core.untrusted import read_json, reading
 class Rule:
     """A patch at the finest scale is ignored if its features · `direction` exceed the `threshold`.
 
+    It must also lie within `radius` of the cohort's `mean`, in the cohort's `deviation`s, since a boundary
+    says nothing of tissue that is unlike all that it was fitted to.
     `features` is the `features_key` of those that it fits. `before` is the held-out figure of the model in
-    which the tissue was found. It holds no patch: the direction sets many patches against their cohort.
+    which the tissue was found. It holds no patch: each vector sums up many.
     """
 
     direction: tuple[float, ...] = field(repr=False)
+    mean: tuple[float, ...] = field(repr=False)
+    deviation: tuple[float, ...] = field(repr=False)
     threshold: float
+    radius: float
     features: str
     before: str = ""
 
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        """All that decides which patches are ignored."""
+        return *self.direction, *self.mean, *self.deviation, self.threshold, self.radius
+
     @classmethod
     def of(cls, recorded: Mapping[str, Any]) -> "Rule":
-        direction = tuple(map(float, recorded["direction"]))
-        threshold = float(recorded["threshold"])
-        if not (direction and math.isfinite(sum(direction) + threshold)):
-            raise ValueError("a rule's numbers are missing or not finite")
-        return cls(direction, threshold, str(recorded["features"]), str(recorded["before"]))
+        direction, mean, deviation = (
+            tuple(map(float, recorded[name])) for name in ("direction", "mean", "deviation")
+        )
+        limits = float(recorded["threshold"]), float(recorded["radius"])
+        rule = cls(direction, mean, deviation, *limits, str(recorded["features"]), str(recorded["before"]))
+        if not (
+            len(direction) == len(mean) == len(deviation)
+            and math.isfinite(sum(rule.numbers))
+            and min(deviation) > 0
+        ):
+            raise ValueError("a rule's numbers are missing or out of range")
+        return rule
 
 
 def parse_rules(given: Any) -> tuple[Rule, ...]:

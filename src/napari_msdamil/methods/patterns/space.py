@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from napari_msdamil.methods.patterns.rule import Rule
+
 DIMENSIONS = 64
 EMPHASIS = 0.8
 """The spread along the model's evidence, against that of all other directions together."""
@@ -19,6 +21,7 @@ class Space:
     """
 
     mean: np.ndarray
+    deviation: np.ndarray
     axes: np.ndarray
 
     @classmethod
@@ -36,10 +39,14 @@ class Space:
         axes = (components / deviation).T
         towards = axes @ np.linalg.lstsq(weighted @ axes, (evidence - weights @ evidence) * root, 1e-4)[0]
         own, emphasised = (each / (np.linalg.norm(weighted @ each) or 1) for each in (axes, towards))
-        return cls(mean, np.hstack([own, EMPHASIS * emphasised]).astype(np.float32))
+        return cls(mean, deviation, np.hstack([own, EMPHASIS * emphasised]).astype(np.float32))
 
     def coordinates(self, features: np.ndarray) -> np.ndarray:
         return (as_float32(features) - self.mean) @ self.axes
+
+    def distances(self, features: np.ndarray) -> np.ndarray:
+        """Return how far patches lie from the mean, in all features."""
+        return _distances(as_float32(features), self.mean, self.deviation)
 
     def features_at(self, point: np.ndarray) -> np.ndarray:
         """Return features that have these coordinates."""
@@ -51,6 +58,17 @@ class Space:
         return own, float(threshold + self.mean @ own)
 
 
+def matching(rule: Rule, features: np.ndarray) -> np.ndarray:
+    """Return which patches a rule ignores."""
+    direction, mean, deviation = np.array([rule.direction, rule.mean, rule.deviation], np.float32)
+    features = as_float32(features)
+    return (features @ direction > rule.threshold) & (_distances(features, mean, deviation) < rule.radius)
+
+
+def _distances(features: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(features - mean) @ deviation**-2)
+
+
 def as_float32(features: np.ndarray) -> np.ndarray:
     """torch widens 16-bit numbers several times as fast as NumPy."""
-    return torch.tensor(features, dtype=torch.float32).numpy()
+    return features if features.dtype == np.float32 else torch.tensor(features, dtype=torch.float32).numpy()

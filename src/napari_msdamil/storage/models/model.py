@@ -75,7 +75,7 @@ class Model:
             self.segmenter and self.segmenter.fingerprint,
         )
         reading = self.task.reading + ("clean",) * self.settings.clean_patches
-        reading += tuple(digest(each.direction, each.threshold) for each in self.settings.ignore or ())
+        reading += tuple(digest(each.numbers) for each in self.settings.ignore or ())
         return digest(
             self.classes, self.encoder["hash"], weights, scoring, *reading, *self._arrays().values()
         )

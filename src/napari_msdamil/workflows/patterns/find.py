@@ -1,6 +1,6 @@
 """The patterns of a cohort, in the order of how much they move a model's answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
@@ -21,7 +21,8 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.patterns.sites import Explained, explained
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.models.model import Model
-from napari_msdamil.storage.patterns import PatternName, as_study, keep_name, kept_names
+from napari_msdamil.storage.patterns import PatternName, Shares, as_study, keep_name, keep_shares, kept_names
+from napari_msdamil.storage.study import Study
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, reading, with_their_files
 from napari_msdamil.workflows.patterns.index import Example, Index, index_of
@@ -58,6 +59,11 @@ class Pattern:
         return self.name or f"pattern {self.number}"
 
     @property
+    def key(self) -> str:
+        """What a study keeps its name under."""
+        return self.name_key or digest(self.centre)
+
+    @property
     def follows_site(self) -> bool:
         return self.explained.follows_site
 
@@ -77,19 +83,17 @@ class Pattern:
 
     def site_warning(self) -> str:
         return (
-            f"It follows the site more than the label: of the differences between patients, the site explains "
+            "It follows the site more than the label. Of the differences between patients, the site explains "
             f"{self.explained.site:.0%} and the label {self.explained.label:.0%}."
         )
 
     def rename(self, name: str, study: CaseFolder | None = None) -> None:
         """Name the pattern, and keep the name in a study."""
-        mean = self.index.space.features_at(self.centre)
-        key = self.name_key or digest(mean)
         if study is not None:
+            mean = self.index.space.features_at(self.centre)
             named = PatternName(name=tidy(name), features=self.index.tools.features_key, mean=mean.tolist())
-            keep_name(study, key, named)
+            keep_name(study, self.key, named)
         self.name = tidy(name)
-        self.name_key = key
 
 
 class Patterns(Sequence[Pattern]):
@@ -105,7 +109,7 @@ class Patterns(Sequence[Pattern]):
         progress.advance()
         pieces = np.array_split(index.coordinates, 1 + len(index.coordinates) // 2**15)
         closest = np.concatenate([nearest(each, self._centres) for each in pieces])
-        groups = joined(self._centres, np.bincount(closest, minlength=len(self._centres)))
+        groups = joined(self._centres, index.coordinates[index.sample])
         count = groups.max() + 1
         sums = np.stack([index.by_slide(each, groups[closest], count) for each in index.contributions.T], 2)
         weights = 1 / np.bincount(index.patients)[index.patients]
@@ -146,9 +150,6 @@ class Patterns(Sequence[Pattern]):
     def __len__(self) -> int:
         return len(self._patterns)
 
-    def __iter__(self) -> Iterator[Pattern]:
-        return iter(self._patterns)
-
     def assign(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the index of each patch's pattern."""
         return self._numbers[nearest(coordinates, self._centres)]
@@ -165,6 +166,16 @@ class Patterns(Sequence[Pattern]):
         best = {at: (name, key) for cosine, at, name, key in sorted(matches) if cosine >= SAME_TISSUE}
         for at, pattern in enumerate(self):
             pattern.name, pattern.name_key = best.get(at, ("", ""))
+
+    def share_with(self, folder: CaseFolder) -> None:
+        """Take a study's names and, if the model is one of its own, give its table each case's shares."""
+        self.take_names(study := Study(folder))
+        model = self.cohort.model
+        if study.name_of({model.fingerprint}) and not study.is_read_only:
+            rows = zip(self.cohort.scans, self.shares.round(5).tolist(), strict=True)
+            cases = {each.case.key: shares for each, shares in rows}
+            names = [each.key for each in self]
+            keep_shares(study.results(model), Shares(model=model.fingerprint, names=names, cases=cases))
 
     def notes(self) -> list[str]:
         """Say which slides are missing, and whose contributions are not held out."""
@@ -223,7 +234,7 @@ def patterns(
     with one_blas_thread():
         found = Patterns(index, progress)
     if (study := as_study(cohort)) is not None:
-        found.take_names(study)
+        found.share_with(study)
     return found
 
 

@@ -14,7 +14,7 @@ from napari_msdamil.core.errors import Failure, InputError, SlideError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.patterns.grouping import importances
-from napari_msdamil.methods.patterns.space import Space
+from napari_msdamil.methods.patterns.space import Space, as_float32
 from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.slides.identity import file_state
 from napari_msdamil.storage.cases.training import marks_of
@@ -46,8 +46,9 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """A row of `coordinates` is a patch, slide after slide. `folds` are the model's, by `patient_key`.
+    """A row of `coordinates` or `distances` is a patch, slide after slide.
 
+    `folds` are the model's, by `patient_key`.
     Each of the `cases` has one of the `scans` or of the `failures`.
     `sample` are the rows that were fitted to, and `weights` what each stands for.
     """
@@ -60,6 +61,7 @@ class Index:
     folds: dict[str, set[int]]
     space: Space
     coordinates: np.ndarray
+    distances: np.ndarray
     sample: np.ndarray
     weights: np.ndarray
 
@@ -174,11 +176,12 @@ def _built(
     features, evidence = map(np.concatenate, zip(*sampled, strict=True))
     space = Space.fit(features, evidence, weights)
     coordinates = np.empty((starts[-1], space.axes.shape[1]), np.float32)
+    distances = np.empty(starts[-1], np.float32)
     for at, _ in progress.parts("Comparing patches", range(len(read))):
-        coordinates[starts[at] : starts[at + 1]] = space.coordinates(
-            read[at][1][np.arange(len(scans[at].grid))]
-        )
-    return Index(model, tools, cases, scans, failures, folds, space, coordinates, sample, weights)
+        features = as_float32(read[at][1][np.arange(len(scans[at].grid))])
+        coordinates[starts[at] : starts[at + 1]] = space.coordinates(features)
+        distances[starts[at] : starts[at + 1]] = space.distances(features)
+    return Index(model, tools, cases, scans, failures, folds, space, coordinates, distances, sample, weights)
 
 
 def _sampled(scans: Sequence[Scan]) -> tuple[np.ndarray, np.ndarray]:

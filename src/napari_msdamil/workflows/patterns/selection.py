@@ -12,6 +12,8 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.workflows.patterns.index import Example, Index
 
 SHOWN = 12
+MARGIN = 1.4
+"""A rule reaches this many times as far from the mean as any patch that it leaves out of the cohort."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +44,14 @@ class Selection:
     def rule(self) -> Rule:
         index = self.index
         boundary = self.boundary
-        direction, threshold = index.space.in_features(boundary.direction, boundary.threshold(self.reach))
+        own, threshold = index.space.in_features(boundary.direction, boundary.threshold(self.reach))
         figures = index.model.held_out
         before = f"{main_figure(figures)} on {whom(figures)}"
-        return Rule(tuple(direction.tolist()), threshold, index.tools.features_key, before)
+        direction, mean, deviation = (
+            tuple(each.tolist()) for each in (own, index.space.mean, index.space.deviation)
+        )
+        radius = MARGIN * float(index.distances[self.left_out].max(initial=0))
+        return Rule(direction, mean, deviation, threshold, radius, index.tools.features_key, before)
 
     @cached_property
     def left_out(self) -> np.ndarray:

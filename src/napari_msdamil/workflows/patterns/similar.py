@@ -12,6 +12,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.features import sampled_features
+from napari_msdamil.methods.patterns.discriminant import SEEDS
 from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
@@ -24,8 +25,6 @@ from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.survey import as_source, open_source
 
 COUNT, PER_PATIENT = 48, 3
-SEEDS = 12
-"""A rule starts from so many of the most similar patches, so that it stands for no single one."""
 ITSELF = 1 - 1e-5
 
 

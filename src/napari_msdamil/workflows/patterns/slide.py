@@ -9,6 +9,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.workflows.patterns.find import Patterns
 from napari_msdamil.workflows.patterns.index import identified
 from napari_msdamil.workflows.patterns.scan import Scan, scan
@@ -24,11 +25,11 @@ WHOSE = {
 
 @dataclass(frozen=True, eq=False)
 class SlidePatterns:
-    """All of a slide's patches, with their `coordinates` and the index of each one's pattern."""
+    """All of a slide's patches, with their `features` and the index of each one's pattern."""
 
     patterns: Patterns
     scan: Scan
-    coordinates: np.ndarray
+    features: np.ndarray
     members: np.ndarray
 
     @property
@@ -47,9 +48,7 @@ class SlidePatterns:
 
     def left_out(self, selection: Selection) -> Map:
         """Return the tissue of this slide that is ignored, or would be by a selection."""
-        boundary = selection.boundary
-        marked = self.coordinates @ boundary.direction > boundary.threshold(selection.reach)
-        painted = self.scan.grid.add_up(marked.astype(float))
+        painted = self.scan.grid.add_up(matching(selection.rule, self.features).astype(float))
         earlier = self.scan.ignored is not None and self.scan.ignored.values
         return replace(painted, values=(painted.values > 0) | earlier, span=1)
 
@@ -111,8 +110,7 @@ def on_slide(patterns: Patterns, case: Case, progress: Progress | None = None) -
     own = identified(index.model, [case], progress.quiet())[0]
     folds = own.get(patient_key(case), set()) | index.folds.get(patient_key(case), set())
     found, features = scan(index.model, index.tools, case, folds, progress, whole=True)
-    coordinates = index.space.coordinates(features)
-    return SlidePatterns(patterns, found, coordinates, patterns.assign(coordinates))
+    return SlidePatterns(patterns, found, features, patterns.assign(index.space.coordinates(features)))
 
 
 def _signed(value: float) -> str:
