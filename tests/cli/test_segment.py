@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,10 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.storage.masks import keep_segmenter, stored_areas
 from napari_msdamil.storage.results.result import Result, load_result, result_path
 from napari_msdamil.storage.study import open_study
+from napari_msdamil.workflows.export import export
 from napari_msdamil.workflows.segment.strokes import refine
 
 pytestmark = pytest.mark.usefixtures("toy_masks")
@@ -67,3 +71,33 @@ def test_a_study_is_segmented_by_its_own_segmenter(pink, tmp_path):
         output = run(study.path, "--out", tmp_path / name).stdout
         assert f"{name} 0.160 mm²" in output
     assert "ratio none, with less than 0.005 mm² of tumor" in output
+
+
+def test_a_study_keeps_its_masks_and_exports_them_as_they_are_now(pink, tmp_path):
+    study = open_study(tmp_path / "study")
+    (case,) = study.add([Case(pink)])
+
+    def paint(label):
+        keep_segmenter(study, refine([(open_slide(pink), Map(np.array([[label]], np.uint8), 400.0))]))
+
+    def exported(name):
+        (folder,) = export(study, tmp_path / name).folders
+        files = [folder / each for each in ("mask.geojson", "bed.geojson")]
+        features = [
+            each for file in files if file.exists() for each in json.loads(file.read_text())["features"]
+        ]
+        return [each["properties"]["classification"]["name"] for each in features]
+
+    paint(TUMOR)
+    assert exported("first") == ["Tumor", "Tumor bed"]
+    assert stored_areas(study)[case.key]["bed_ratio"] == 1
+    paint(OTHER)
+    assert stored_areas(study) == {case.key: {"mask": "outdated"}}
+    assert exported("second") == ["Other"]
+    study.set_regions(case, shapely.to_geojson(shapely.box(0, 0, 200, 400)))
+    assert stored_areas(study) == {case.key: {"mask": "outdated"}}
+    assert run(study.path).exit_code == 0
+    row = stored_areas(study)[case.key]
+    assert (row["other_mm2"], row["within"], row["no_ratio"]) == (0.08, "roi", "less than 0.005 mm² of tumor")
+    with pytest.raises(InputError, match="--out"):
+        run(pink)

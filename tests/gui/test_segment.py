@@ -9,6 +9,7 @@ from napari_msdamil.gui.layers.slides import MASK, find_map
 from napari_msdamil.gui.segment.strokes import STROKES
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.masks import stored_areas
 from napari_msdamil.workflows.segment.slide import segment
 
 
@@ -42,7 +43,7 @@ def deep_inside(mask, label):
     return (y, x - 12), (y, x), (y, x + 12)
 
 
-def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, drag, tmp_path):
+def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, choose, drag, tmp_path):
     Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((560, 0, 1424, 864)).save(
         tmp_path / "a.png"
     )
@@ -65,21 +66,24 @@ def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, pr
         assert (layer.data[stroke] == label).all()
         assert ((before == was) & (layer.data == label) & ~stroke).sum() > stroke.sum()
     tumor, stroma = (layer.data == TUMOR).sum(), (layer.data == STROMA).sum()
-    assert widget.legend.areas[TUMOR].text() == f"{tumor * 16e-6:.3f} mm²"
-    assert widget.legend.ratio.text() == f"{tumor / (tumor + stroma):.2f}"
+    assert widget.mask_view.legend.areas[TUMOR].text() == f"{tumor * 16e-6:.3f} mm²"
+    assert widget.mask_view.legend.ratio.text() == f"{tumor / (tumor + stroma):.2f}"
     assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
 
     widget.files.save(tmp_path / "mine.safetensors")
     press(widget.brushes.buttons[TUMOR], widget.jobs)
     assert np.array_equal(segment(slide, segmenter=tmp_path / "mine.safetensors").values, layer.data)
-    press(widget.files.reset_button)
-    assert "earlier segmenter" in widget.state.text()
+    (row,) = stored_areas(widget.session.study).values()
+    assert row["tumor_mm2"] == pytest.approx(tumor * 16e-6)
+    choose(widget.reset_button, "The segmenter")
+    assert "earlier segmenter" in widget.mask_view.state.text()
+    assert [*stored_areas(widget.session.study).values()] == [{"mask": "outdated"}]
     widget.files.load(tmp_path / "mine.safetensors")
     assert np.array_equal(find_map(viewer, slide, STROKES).data, strokes.data)
 
 
 def test_strokes_are_needed_and_are_not_dropped_unasked(
-    viewer, qtbot, widget, press, pink_slide, monkeypatch
+    viewer, qtbot, widget, press, choose, pink_slide, monkeypatch
 ):
     slide = open_slide(pink_slide())
     widget.session.show(widget.session.opened(slide))
@@ -90,7 +94,7 @@ def test_strokes_are_needed_and_are_not_dropped_unasked(
     qtbot.wait(20)
     for answer, kept in ((QMessageBox.StandardButton.No, True), (QMessageBox.StandardButton.Yes, False)):
         monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
-        press(widget.files.reset_button)
+        choose(widget.reset_button, "The segmenter")
         assert (find_map(viewer, slide, STROKES) is not None) == kept
 
 
@@ -99,12 +103,16 @@ def test_an_imported_mask_is_measured_and_exported(
 ):
     widget.session.show(widget.session.opened(open_slide(pink_slide())))
     Image.fromarray(np.array([[TUMOR, STROMA, STROMA, STROMA]] * 3, np.uint8)).save(tmp_path / "m.png")
-    with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
-        widget.import_mask(tmp_path / "m.png")
-    assert (widget.legend.areas[STROMA].text(), widget.legend.ratio.text()) == ("0.090 mm²", "0.25")
-    assert "imported" in widget.state.text()
+    widget.import_mask(tmp_path / "m.png")
+    qtbot.waitUntil(lambda: not widget.jobs.busy, timeout=60_000)
+    assert [row["mask"] for row in stored_areas(widget.session.study).values()] == ["imported"]
+    assert (widget.mask_view.legend.areas[STROMA].text(), widget.mask_view.legend.ratio.text()) == (
+        "0.090 mm²",
+        "0.25",
+    )
+    assert "imported" in widget.mask_view.state.text()
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
         choose(widget.export_button, "Hot spots and masks")
-    exported = read_mask(next(widget.export_button.folder.rglob("*.geojson")), widget.session.slide)
+    exported = read_mask(next(widget.export_button.folder.rglob("mask.geojson")), widget.session.slide)
     assert np.array_equal(exported.values, find_map(viewer, widget.session.slide, MASK).data)

@@ -16,7 +16,9 @@ def opened(viewer, path):
     return workspace.show_tab("Segment"), workspace.session.slide
 
 
-def test_painting_the_tissue_is_saved_at_once_and_can_be_undone(viewer, tmp_path, press, qtbot, monkeypatch):
+def test_painting_the_tissue_is_saved_at_once_and_can_be_undone(
+    viewer, tmp_path, press, choose, qtbot, monkeypatch
+):
     widget, slide = opened(viewer, path := toy_slide(tmp_path / "a.tif", 0))
     found = msd.tissue(path).values
     press(widget.tissue.remove_button, widget.tissue.jobs)
@@ -38,12 +40,13 @@ def test_painting_the_tissue_is_saved_at_once_and_can_be_undone(viewer, tmp_path
 
     for answer, is_reset in ((QMessageBox.StandardButton.No, False), (QMessageBox.StandardButton.Yes, True)):
         monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
-        press(widget.tissue.reset_button, widget.tissue.jobs)
+        choose(widget.reset_button, "This slide's tissue")
+        qtbot.waitUntil(lambda: not widget.tissue.jobs.busy)
         assert np.array_equal(msd.tissue(path).values, found) == is_reset
         assert np.array_equal(find_map(viewer, slide, TISSUE).data, found) == is_reset
 
 
-def test_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, press, qtbot, monkeypatch):
+def test_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, press, choose, qtbot, monkeypatch):
     widget, slide = opened(viewer, path := toy_slide(tmp_path / "a.tif", 0))
     press(widget.brushes.buttons[TUMOR])
     layer = find_map(viewer, slide, STROKES)
@@ -55,7 +58,7 @@ def test_strokes_come_back_until_they_are_thrown_away(viewer, tmp_path, press, q
     assert layer.data[30, 40] == TUMOR
     np.testing.assert_array_equal(find_map(viewer, again, STROKES).data, layer.data)
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
-    press(widget.files.reset_button)
+    choose(widget.reset_button, "The segmenter")
     press(widget.brushes.buttons[TUMOR])
     assert not find_map(viewer, again, STROKES).data.any()
 

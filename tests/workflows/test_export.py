@@ -145,7 +145,12 @@ def test_results_of_a_mask_alone_or_without_attention_export_what_they_have(resu
     masked, plain = export(
         [msd.Result.of(slide, mask=stored(results).mask), small_result(other, "mean")], tmp_path / "out"
     ).folders
-    assert sorted(each.name for each in masked.iterdir()) == ["maps", "mask.geojson", "report.html"]
+    assert sorted(each.name for each in masked.iterdir()) == [
+        "bed.geojson",
+        "maps",
+        "mask.geojson",
+        "report.html",
+    ]
     assert {each.name for each in (plain / "maps").iterdir()} == {
         "contribution_0.5.ome.zarr",
         "contribution_1.ome.zarr",

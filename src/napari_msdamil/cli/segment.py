@@ -1,8 +1,7 @@
 """The command that finds tumor and stroma."""
 
-import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +12,9 @@ from napari_msdamil.cli.models import ROWS_SHOWN
 
 def segment(
     inputs: options.Inputs,
-    out: options.Out,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder to write. A study keeps its masks without.")
+    ] = None,
     segmenter: Annotated[
         Path | None, typer.Option(help="A saved segmenter, in place of a study's own or the starter.")
     ] = None,
@@ -29,7 +30,6 @@ def segment(
     from napari_msdamil.storage.cases.inputs import gather
 
     cases = gather(inputs, mpp, progress=notes_only())
-    from napari_msdamil.segmentation.measures import TOO_LITTLE
     from napari_msdamil.storage.results.tables import OK
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 
@@ -48,14 +48,21 @@ def segment(
             scheduler=scheduler,
             progress=progress,
         )
-    done = rows[rows["status"] == OK].astype({"tumor_stroma_ratio": float})
-    for row in done.head(ROWS_SHOWN).itertuples():
-        ratio = (
-            f"none, with {TOO_LITTLE}"
-            if math.isnan(row.tumor_stroma_ratio)
-            else f"{row.tumor_stroma_ratio:.2f}"
-        )
-        areas = f"tumor {row.tumor_mm2:.3f} mm², stroma {row.stroma_mm2:.3f} mm², ratio {ratio}"
-        typer.echo(f"{row.slide}: {areas}{' (imported mask)' * (row.mask == 'imported')}")
-    typer.echo(f"Segmented {len(done)} of {len(rows)} slides: {out / TABLE}")
+    done = rows[rows["status"] == OK]
+    for _, row in done.head(ROWS_SHOWN).iterrows():
+        typer.echo(_line(row.dropna().to_dict()))
+    where = out / TABLE if out else "the study keeps the masks, and `msdamil table` writes their areas."
+    typer.echo(f"Segmented {len(done)} of {len(rows)} slides: {where}")
     raise typer.Exit(SOME_FAILED if len(done) < len(rows) else 0)
+
+
+def _line(row: dict[str, Any]) -> str:
+    names = {
+        "tumor_stroma_ratio": "ratio",
+        "bed_ratio": "in the bed",
+        "field_ratio": "in the stroma-richest field",
+    }
+    ratios = [f"{name} {row[column]:.2f}" for column, name in names.items() if column in row]
+    areas = f"tumor {row['tumor_mm2']:.3f} mm², stroma {row['stroma_mm2']:.3f} mm²"
+    figures = ", ".join([areas, *(ratios or [f"ratio none, with {row['no_ratio']}"])])
+    return f"{row['slide']}: {figures}{' (imported mask)' * (row['mask'] == 'imported')}"

@@ -21,7 +21,7 @@ from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds
 from napari_msdamil.exports.drawing.window import Window, scale_bar, scored_box
 from napari_msdamil.exports.hot_spots import HotSpot
 from napari_msdamil.exports.wording import headline, percent, warnings_of
-from napari_msdamil.segmentation.measures import areas
+from napari_msdamil.segmentation.measures import Measures
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import magnification, spot_views
 from napari_msdamil.storage.results.entry import Entry
@@ -38,6 +38,7 @@ def write_report(
     result: Result,
     spots: Sequence[HotSpot],
     entry: Entry,
+    measures: Measures | None,
 ) -> None:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -62,7 +63,7 @@ def write_report(
         warnings=warnings_of(result),
         answer=headline(result) if result.probabilities else "None",
         held_out=_held_out(result),
-        areas=result.mask and areas(result.mask),
+        areas=measures,
         window=window,
         bar=scale_bar(window.shape[1] * window.step, slide),
         panes=[(pane, pane.pixels(slide, window, tissue)) for pane in _panes(result)],

@@ -10,6 +10,7 @@ from napari_msdamil.core.maps import OTHER, STROMA, TUMOR
 MASK_COLOURS = {TUMOR: "#e6382e", STROMA: "#1fa88a", OTHER: "#f2c230"}
 MASK_NAMES = {TUMOR: "tumor", STROMA: "stroma", OTHER: "other tissue"}
 MASK_OPACITY = 0.4
+BED_COLOUR, FIELD_COLOUR = "#2060ff", "#00d0ff"
 ATTENTION_COLOURS = {
     0.0: "#00b07800",
     0.4: "#00b07800",

@@ -16,11 +16,13 @@ from PIL.ImageColor import getrgb
 from napari_msdamil.core.files import atomic_file
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.exports.colours import FOR, MASK_COLOURS
+from napari_msdamil.exports.colours import BED_COLOUR, FIELD_COLOUR, FOR, MASK_COLOURS
 from napari_msdamil.exports.hot_spots import HotSpot
+from napari_msdamil.segmentation.measures import FIELD_RADIUS, Measures
 from napari_msdamil.slides.slide import Slide
 
 CLASSES = {TUMOR: "Tumor", STROMA: "Stroma", OTHER: "Other"}
+RATIO = "Tumor-stroma ratio"
 BLOCK = 1024
 
 Feature = dict[str, Any]
@@ -64,6 +66,27 @@ def mask_features(mask: Map, slide: Slide, progress: Progress) -> list[Feature]:
             classification = _class(name, MASK_COLOURS[value])
             features.append(annotation(shapely.multipolygons(parts), slide, classification=classification))
     return features
+
+
+def bed_features(found: Measures, slide: Slide) -> list[Feature]:
+    """Return the tumor bed and the stroma-richest field, each with its ratio."""
+    shapes = bed_shapes(found).items()
+    return [
+        annotation(shape, slide, classification=_class(name, colour), measurements={RATIO: ratio})
+        for (name, (shape, colour)), ratio in zip(
+            shapes, (found.in_bed.ratio, found.field_ratio), strict=False
+        )
+    ]
+
+
+def bed_shapes(found: Measures) -> dict[str, tuple[shapely.Geometry, str]]:
+    """Return by name their shapes in (y, x) µm and their colours, as far as the mask has them."""
+    shapes = {}
+    if found.in_bed.ratio is not None:
+        shapes["Tumor bed"] = outline(found.bed, 1, Progress()).simplify(found.bed.cell / 2), BED_COLOUR
+    if shapes and found.field:
+        shapes["Stroma-richest field"] = shapely.Point(found.field).buffer(FIELD_RADIUS), FIELD_COLOUR
+    return shapes
 
 
 def outline(mask: Map, value: int, progress: Progress) -> shapely.MultiPolygon:

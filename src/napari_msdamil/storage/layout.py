@@ -15,6 +15,7 @@ RESULTS = "results"
 ALIGNMENTS = "alignments"
 REGIONS = "regions"
 STROKES = "strokes"
+MASKS = "case_masks"
 EVALUATIONS = "evaluations"
 
 
@@ -23,5 +24,7 @@ def is_study(folder: PathLike) -> bool:
 
 
 def study_around(results: Path) -> Path | None:
-    """Return the study to which a folder of results belongs."""
+    """Return the study to which a folder of results or of masks belongs."""
+    if results.name == MASKS and is_study(results.parent):
+        return results.parent
     return results.parents[1] if results.parent.name == RESULTS and is_study(results.parents[1]) else None

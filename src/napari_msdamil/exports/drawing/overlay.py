@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from PIL.ImageColor import getcolor
 
-from napari_msdamil.core.maps import Map
+from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.exports import colours
 from napari_msdamil.exports.drawing.heat import clipped, scale_per_bag, scale_per_slide, strongest
 from napari_msdamil.exports.drawing.views import ATTENTION, CONTRIBUTION, MASK, View
@@ -21,7 +21,7 @@ LOOKS = {FINE: "Fine", PATCHES: "Whole patches", PAPER: "As in the paper"}
 
 @dataclass(frozen=True)
 class Style:
-    """`opacity` and `top` are percentages. With `outlines`, a fine map's fill gives way at cell level."""
+    """`opacity` and `top` are percentages. With `outlines`, a map's fill gives way at cell level."""
 
     look: str = FINE
     opacity: int = 60
@@ -35,7 +35,7 @@ class Overlay:
     """`colours` is (256, 4) RGBA from one of `limits` to the other, which the legend calls `ends`.
 
     A mask has `keys`, its colours by name, instead. At cell level an outline runs along each of `levels`,
-    as a `smooth` curve or else around whole patches.
+    as a `smooth` curve or else around whole patches. A mask's `levels` are its classes, the last on top.
     """
 
     title: str
@@ -65,16 +65,17 @@ class Overlay:
 
 def overlay_of(result: Result, view: View, style: Style) -> Overlay:
     if view.kind == MASK and result.mask:
-        return mask_overlay(result.mask)
+        return mask_overlay(result.mask, style)
     if view.kind == CONTRIBUTION:  # whole patches, glass included, so that what is drawn adds up
         return heat_overlay(view.maps(result, fine=False), view, replace(style, look=PATCHES), None)
     tissue = result.detected_tissue or view.score(result).tissue
     return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, tissue)
 
 
-def mask_overlay(mask: Map) -> Overlay:
+def mask_overlay(mask: Map, style: Style) -> Overlay:
     classes = {value: (name, colours.MASK_COLOURS[value]) for value, name in colours.MASK_NAMES.items()}
-    return labels_overlay(View(MASK).title, mask, classes, colours.MASK_OPACITY)
+    overlay = labels_overlay(View(MASK).title, mask, classes, colours.MASK_OPACITY)
+    return replace(overlay, levels=(STROMA, OTHER, TUMOR) * style.outlines)
 
 
 def labels_overlay(

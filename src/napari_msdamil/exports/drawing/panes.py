@@ -1,6 +1,7 @@
 """`Pane`: the tissue with one map over it, as pixels."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import cv2
@@ -61,12 +62,13 @@ def outlines(overlay: Overlay, window: Window, width: int = 0) -> np.ndarray:
     width = width or max(2, round(max(window.shape) / 300))
     margin = 3 * width  # the line that closes a shape at the window's edge falls outside it
     wide = window.padded(margin)
-    values = wide.interpolate(_softened(overlay.heat, wide)) if overlay.smooth else wide.sample(overlay.heat)
     lines = np.zeros((*wide.shape, 4), np.uint8)
     for level in overlay.levels:
-        beyond = values >= level if level > 0 else values <= level
-        shapes = cv2.findContours(beyond.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-        large = [each for each in shapes if cv2.contourArea(each) * wide.step**2 > LEAST_AREA]
+        shapes = cv2.findContours(
+            _beyond(overlay, level, wide).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+        )[0]
+        least = 0 if overlay.keys else LEAST_AREA
+        large = [each for each in shapes if cv2.contourArea(each) * wide.step**2 > least]
         cv2.polylines(lines, large, True, (*overlay.rgba(np.array([level]))[0, :3].tolist(), 255), width)
     lines = cv2.GaussianBlur(lines, (3, 3), 0.6)
     shadow = cv2.dilate(lines[..., 3], np.ones((3, 3), np.uint8)) // 2
@@ -74,14 +76,26 @@ def outlines(overlay: Overlay, window: Window, width: int = 0) -> np.ndarray:
     return lines[margin:-margin, margin:-margin]
 
 
-def _softened(heat: Map, window: Window) -> Map:
-    """Return the squares around a window, with 0 off the tissue and no corners along its edge."""
-    sigma = max(SOFTNESS / heat.cell, 0.6)
+def _beyond(overlay: Overlay, level: float, window: Window) -> np.ndarray:
+    """Return which pixels lie beyond a heatmap's level, or in a mask's class."""
+    heat = overlay.heat
+    if overlay.keys:
+        return _softened(heat, window, 0, lambda values: (values == level).astype(np.float32)) > 0.5
+    values = _softened(heat, window, SOFTNESS, np.nan_to_num) if overlay.smooth else window.sample(heat)
+    return values >= level if level > 0 else values <= level
+
+
+def _softened(
+    heat: Map, window: Window, softness: float, read: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Return what `read` makes of the map, at the window's pixels and without corners."""
+    sigma = max(softness / heat.cell, 0.6)
     reach = math.ceil(4 * sigma) + 1
     y, x = heat.origin + np.floor(np.subtract(window.origin, heat.origin) / heat.cell) * heat.cell
     rows, columns = (math.ceil(side * window.step / heat.cell) for side in window.shape)
     around = Window((y, x), (rows, columns), heat.cell).padded(reach)
-    return Map(cv2.GaussianBlur(np.nan_to_num(around.sample(heat)), (0, 0), sigma), heat.cell, around.origin)
+    blurred = cv2.GaussianBlur(read(around.sample(heat)), (0, 0), sigma)
+    return window.interpolate(Map(blurred, heat.cell, around.origin))
 
 
 def blend(under: np.ndarray, rgba: np.ndarray, opacity: float) -> np.ndarray:

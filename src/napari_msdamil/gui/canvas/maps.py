@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.drawing.overlay import Overlay
-from napari_msdamil.exports.drawing.panes import Pane, outlines
+from napari_msdamil.exports.drawing.panes import FAINT, Pane, outlines
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
 from napari_msdamil.gui.canvas.board import canvas_of
@@ -24,6 +24,7 @@ from napari_msdamil.gui.layers.results import OUTLINES, heat_layers, map_on_view
 from napari_msdamil.gui.session import Session
 
 SETTLE_MS = 80
+FILL = "msdamil_fill"
 REACH = 0.25
 """Outlines are drawn this share of the view beyond it, so that they are there when it is dragged."""
 
@@ -75,7 +76,7 @@ class CanvasMaps(QObject):
         if (display.panes != ONE or display.beside) and active is not None and active.mode != "pan_zoom":
             display.set(panes=ONE, beside="")  # the user has taken up a tool, and needs the canvas
         on_view = map_on_view(self._viewer, slide) if slide else None
-        self._overlay = None if on_view is None else overlay_on(on_view)
+        self._overlay = None if on_view is None else overlay_on(on_view, display)
         self.hover.show_view(View() if on_view is None else on_view.metadata.get(layers.VIEW, View()))
         self.linked.show_panes(slide, self._panes())
         self.legend.show_overlay(None if self.linked.panes else self._overlay)
@@ -117,6 +118,7 @@ class CanvasMaps(QObject):
         )
         if close != self._session.display.close:
             self._session.display.set(close=close)
+        self._fade_mask(layers.find_map(self._viewer, slide, MASK), close)
         layer = layers.find_map(self._viewer, slide, OUTLINES)
         drawn = self._outlines(overlay, slide.extent) if overlay and close else None
         if drawn and layer is None:
@@ -127,6 +129,14 @@ class CanvasMaps(QObject):
             layers.put_map(layer, drawn, slide, OUTLINES)
         if layer is not None and layer.visible != bool(drawn):
             layer.visible = bool(drawn)
+
+    def _fade_mask(self, mask: Layer | None, close: bool) -> None:
+        """Its fill gives way to the outlines, and later gets back whatever opacity it had."""
+        if mask is not None and close and FILL not in mask.metadata:
+            mask.metadata[FILL] = mask.opacity
+            mask.opacity *= FAINT
+        elif mask is not None and not close and FILL in mask.metadata:
+            mask.opacity = mask.metadata.pop(FILL)
 
     def _outlines(self, overlay: Overlay, extent: tuple[float, float]) -> Map | None:
         corners = np.reshape(self._session.screen.box(), (2, 2))

@@ -21,12 +21,14 @@ from napari_msdamil.ihc.counting.shares import Count
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import open_slide
+from napari_msdamil.storage.masks import study_of
 from napari_msdamil.storage.results.agreement import StoredAgreement, agreements_in, save_agreement
 from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table, count_cells
 from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
 from napari_msdamil.storage.results.result import Result, result_path
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.workflows.compare.pair import compare
+from napari_msdamil.workflows.segment.case import study_mask
 
 UNSTORED = ("lasso",)
 """A shape that was only drawn on screen is not kept, so neither are its figures."""
@@ -89,6 +91,7 @@ class Compared:
             warp = best_alignment([shown.folder, self.alignments], he, ihc, known)
             if tumor is None and shown.case.mask:
                 tumor = read_mask(shown.case.mask, he)
+            tumor = tumor or study_mask(study_of([shown.case]), shown.case, progress)
             return compare(
                 he,
                 ihc,

@@ -61,10 +61,10 @@ def map_on_view(viewer: Viewer, slide: Slide) -> Layer | None:
     return next((each for each in reversed([*maps]) if each.visible and not each.metadata.get(STALE)), None)
 
 
-def overlay_on(layer: Layer) -> Overlay:
+def overlay_on(layer: Layer, display: Display) -> Overlay:
     """Return what a layer shows, with any colours that the user has set in napari's own controls."""
     if VIEW not in layer.metadata:
-        return mask_overlay(map_of(layer))
+        return mask_overlay(map_of(layer), display.style)
     colours = np.round(255 * layer.colormap.map(np.arange(256) / 255)).astype(np.uint8)
     low, high = layer.contrast_limits
     overlay = replace(layer.metadata[OVERLAY], colours=colours)
@@ -78,7 +78,7 @@ def pane_of(viewer: Viewer, display: Display, result: Result, slide: Slide, view
     if view.kind == NOTHING:
         return Pane(view.title)
     layer = find_map(viewer, slide, view.role)
-    overlay = display.drawn(view, result) if layer is None else overlay_on(layer)
+    overlay = display.drawn(view, result) if layer is None else overlay_on(layer, display)
     return Pane(overlay.title, view, overlay)
 
 

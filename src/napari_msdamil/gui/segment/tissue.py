@@ -37,16 +37,17 @@ class TissuePanel(QWidget):
         self.show_button = button("Show", "Show what counts as tissue.", partial(self._press, None))
         self.add_button = button("Add", "Paint tissue that was missed.", partial(self._press, 1))
         self.remove_button = button("Remove", "Paint over what is not tissue.", partial(self._press, ERASER))
-        self.reset_button = button(
-            "Reset", "Go back to the tissue as it was found.", lambda: self.jobs.attempt(self._reset)
-        )
-        buttons = self.show_button, self.add_button, self.remove_button, self.reset_button
+        buttons = self.show_button, self.add_button, self.remove_button
         self.jobs = JobPanel(*buttons)
         stack(self, row("Tissue", *buttons), self.state, self.jobs)
         for event in (session.slide_changed, self.changed):
             event.connect(self._describe)
         session.entry_changed.connect(self._follow, max_args=0)
         self._describe()
+
+    def reset(self) -> None:
+        """Go back to the tissue as it was found."""
+        self.jobs.attempt(self._reset)
 
     def _press(self, label: int | None) -> None:
         self.jobs.attempt(self._show, label)

@@ -1,126 +1,131 @@
-"""The Segment widget: a tumor/stroma mask, its areas, and correcting it with a few strokes."""
+"""The Segment widget: a tumor/stroma mask, its areas, and teaching the segmenter by labels and strokes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from napari.layers import Labels
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import Text, button, row
+from napari_msdamil.gui.common.controls import Menu, Text, button, counted, menu_button, row
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.common.worker import Turns
-from napari_msdamil.gui.layers.results import show_only
-from napari_msdamil.gui.layers.slides import (
-    MASK,
-    find_map,
-    map_of,
-    show_mask,
-)
+from napari_msdamil.gui.layers.slides import find_map
 from napari_msdamil.gui.segment.files import SegmenterFiles
-from napari_msdamil.gui.segment.legend import AreaLegend
+from napari_msdamil.gui.segment.mask import UNFINISHED, MaskView
 from napari_msdamil.gui.segment.store import keep_strokes, kept_strokes, painted
 from napari_msdamil.gui.segment.strokes import STROKES, Brushes, show_strokes, take_brush
 from napari_msdamil.gui.segment.tissue import TissuePanel
 from napari_msdamil.gui.session import Session
+from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.masks import Block, blank_mask
-from napari_msdamil.segmentation.measures import areas
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
+from napari_msdamil.storage.masks import mask_path
 from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.tables import OK
+from napari_msdamil.workflows.segment.case import segment_case
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: thin cords of tumor are often missed."
-HOW = "To correct the mask, paint a few strokes where it is wrong, on one or more slides, and press Update."
+HOW = "Paint a few strokes where the mask is wrong, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
-MADE_BY, UNFINISHED, IMPORTED = "msdamil_segmenter", "unfinished", "imported"
-REDRAW_MS = 200
 
 
 class SegmentWidget(Tab):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.legend = AreaLegend()
-        self.state = Text()
+        attempt = self.jobs.attempt
         self.segment_button = button(
-            "Segment", "Find tumor and stroma in the whole slide.", lambda: self.jobs.attempt(self._segment)
+            "Segment", "Find tumor and stroma in the whole slide.", lambda: attempt(self._segment)
+        )
+        self.all_button = button(
+            "Segment all",
+            "Segment the cases that are selected in the table, or else all. The table gets their areas.",
+            lambda: attempt(self._segment_all),
         )
         self.import_button = button(
-            "Import…", "Show a QuPath GeoJSON file or a label image.", self._ask_import
+            "Import…", "Give the case a mask from a GeoJSON file or a label image.", self._ask_import
         )
-        self.brushes = Brushes(lambda label: self.jobs.attempt(self._take_brush, label))
+        self.export_button = ExportButton(self.jobs, self._to_export)
+        self.brushes = Brushes(lambda label: attempt(self._take_brush, label))
         self.update_button = button(
             "Update",
             "Learn from the strokes on all slides, and redo this slide's mask, starting on screen.",
-            lambda: self.jobs.attempt(self._update),
+            lambda: attempt(self._update),
         )
-        self.jobs.locked = [self.segment_button, self.import_button]
-        self.files = SegmenterFiles(session, self.jobs)
+        self.reset_button = menu_button("Reset", "Go back to how it was found.", self._resets)
+        self.jobs.locked = [self.segment_button, self.all_button, self.import_button]
+        self.files = SegmenterFiles(session, self.jobs, self.reset_button)
         self.tissue = TissuePanel(session)
-        self.export_button = ExportButton(self.jobs, self._to_export)
-        masks = row(self.segment_button, self.import_button, self.export_button)
-        self.add(self.tissue, Text(NOTICE), masks, self.legend)
-        self.add(self.state, Text(HOW), self.brushes, self.update_button, self.files)
+        self.mask_view = MaskView(session, lambda: self.files.segmenter)
+        masks = row(self.segment_button, self.all_button, self.import_button, self.export_button)
+        self.add(self.tissue, Text(NOTICE), masks, self.mask_view)
+        self.add(Text(HOW), self.brushes, self.update_button, self.files)
         self.column.addStretch()
-        self._filling: Labels | None = None
-        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._refresh_layer)
+        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._describe)
         layers = self.viewer.layers.events
-        for event in (
-            layers.inserted,
-            layers.removed,
-            session.result_changed,
-            self.files.replaced,
-            self.tissue.changed,
-            self.jobs.finished,
-        ):
-            event.connect(self._measure)
-        self._measure()
-        session.slide_changed.connect(self._slide_changed)
+        for event in (layers.inserted, layers.removed, session.cases_changed):
+            event.connect(self._describe_soon)
+        for event in (self.files.changed, self.tissue.changed, self.jobs.finished):
+            event.connect(self._describe)
+        self._describe()
+        session.result_changed.connect(self._restore)
         session.entry_changed.connect(self._follow_strokes, max_args=0)
         self.files.replaced.connect(self._replace_strokes)
 
     def import_mask(self, path: Path) -> None:
-        from napari_msdamil.segmentation.imported import read_mask
-
+        """The file becomes the case's `mask`, once it has been read without an error."""
         slide = self.session.require_slide()
-        self.jobs.run(partial(read_mask, path, slide), lambda mask: self._show(mask, slide, IMPORTED))
+        case = self.session.require_case().case
+
+        def take(_: Map) -> None:
+            self.session.cohort.update([replace(case, mask=path)])
+            self.session.cases_edited()
+            if self.session.slide is slide:
+                self._make_mask()
+
+        self.jobs.run(lambda progress: read_mask(path, slide, progress), take)
 
     def _ask_import(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Import a mask", "", MASK_FILES)[0]:
             self.jobs.attempt(self.import_mask, Path(name))
 
-    def _to_export(self) -> list[Result]:
-        mask = map_of(find_map(self.viewer, slide := self.session.require_slide(), MASK))
-        return [Result.of(slide, mask=replace(mask, values=mask.values.copy()))]
+    def _to_export(self) -> list[Path | Result]:
+        """The stored mask brings its case's regions and labels along."""
+        study = self.session.study
+        path = mask_path(study, self.session.require_case().case) if study else None
+        is_stored = self.mask_view.inputs is not None and not self.session.library.is_read_only
+        return [path if path and is_stored and path.exists() else self.mask_view.as_result()]
+
+    def _resets(self) -> Menu:
+        return {
+            "This slide's tissue": self.tissue.reset if self.session.slide else None,
+            "The segmenter, to the starter": lambda: self.files.load(None),
+        }
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
-        self._restore_strokes()
+        self._restore()
 
-    def _slide_changed(self) -> None:
-        self._filling = None
-        self._restore_strokes()
-
-    def _restore_strokes(self) -> None:
-        """Strokes come back when this tab is in front, since elsewhere they would hide the maps."""
-        if (
-            (slide := self.session.slide)
-            and self.isVisible()
-            and find_map(self.viewer, slide, STROKES) is None
-        ):
-            self.jobs.attempt(self._show_kept_strokes, slide)
+    def _restore(self) -> None:
+        """Mask and strokes come back when this tab is in front. Elsewhere they would hide the maps."""
+        if (slide := self.session.slide) and self.isVisible() and slide.mpp and slide.source.brightfield:
+            if self.mask_view.inputs != UNFINISHED or not self.jobs.busy:
+                self.jobs.attempt(self.mask_view.show_stored)
+            if find_map(self.viewer, slide, STROKES) is None:
+                self.jobs.attempt(self._show_kept_strokes, slide)
+        self._describe()
 
     def _show_kept_strokes(self, slide: Slide) -> None:
-        if slide.mpp and slide.source.brightfield:
-            strokes = kept_strokes(self.session, slide) or self.files.segmenter.strokes(slide)
-            if strokes.values.any():
-                show_strokes(self.session, slide, strokes)
+        strokes = kept_strokes(self.session, slide) or self.files.segmenter.strokes(slide)
+        if strokes.values.any():
+            show_strokes(self.session, slide, strokes)
 
     def _follow_strokes(self) -> None:
         """Another window may have painted, or a stroke may have been undone."""
@@ -130,7 +135,15 @@ class SegmentWidget(Tab):
     def _replace_strokes(self) -> None:
         if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:
             self.viewer.layers.remove(layer)
-        self._restore_strokes()
+        self._restore()
+
+    def _describe_soon(self) -> None:
+        self._soon.start()  # the list of layers cannot be changed while it announces a change
+
+    def _describe(self) -> None:
+        self.export_button.setEnabled(self.mask_view.is_finished)
+        if self.isVisible() or not self.mask_view.is_finished:
+            self.jobs.attempt(lambda: self.mask_view.describe(busy=self.jobs.busy))
 
     def _take_brush(self, label: int) -> None:
         """While the user paints, the screen is read, in case the mask on it came without its features."""
@@ -145,7 +158,7 @@ class SegmentWidget(Tab):
 
             read_ahead(slide, segmenter, focus, progress)
 
-        if not self.jobs.busy and find_map(self.viewer, slide, MASK) is not None:
+        if not self.jobs.busy and self.mask_view.layer is not None:
             self.jobs.run(work, lambda _: None)
 
     def _update(self) -> None:
@@ -155,94 +168,75 @@ class SegmentWidget(Tab):
         self._segment(strokes)
 
     def _segment(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
-        slide = self.session.require_slide()
-        before = self.files.segmenter
-        screen = self.session.screen
-        self._filling = None
-        tissue = slide.correction.key()
+        self.session.require_slide()
+        case = self.session.require_case().case
+        if case.mask:
+            question = "This case has an imported mask. Use the segmenter's in its place?"
+            if QMessageBox.question(self, "Segment", question) == QMessageBox.StandardButton.Yes:
+                self.session.cohort.update([replace(case, mask=None)])
+                self.session.cases_edited()
+        self._make_mask(strokes)
 
-        def work(progress: Progress) -> Map:
+    def _make_mask(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
+        slide = self.session.require_slide()
+        case = self.session.require_case().case
+        study = self.session.study
+        before = self.files.segmenter
+        focus = self.session.screen.box
+
+        def learn(progress: Progress) -> Segmenter:
             load_torch(progress)
-            from napari_msdamil.workflows.segment.slide import segment
             from napari_msdamil.workflows.segment.strokes import refine
 
-            refined = refine(strokes, segmenter=before, progress=progress) if strokes else before
-            progress.emit(refined)
-            return segment(slide, segmenter=refined, focus=screen.box, progress=progress)
+            return refine(strokes, segmenter=before, progress=progress)
+
+        def learnt(refined: Segmenter) -> None:
+            self.files.keep(refined)
+            if self.session.slide is slide:
+                self._make_mask()
+
+        def work(progress: Progress) -> Result:
+            load_torch(progress)
+            return segment_case(case, before, study, progress, focus=focus)
+
+        def done(result: Result) -> None:
+            self.mask_view.show_mask(result.mask or blank_mask(slide), slide, result.inputs)
+            self.session.cases_changed.emit()
 
         def happened(event: object) -> None:
-            if isinstance(event, Segmenter) and event is not before:
-                self.files.keep(event)
-            elif isinstance(event, Block):
-                self._fill(event, slide)
+            if isinstance(event, Block):
+                self.mask_view.fill(event, slide)
+                self._describe_soon()
 
-        self.jobs.run(
-            work,
-            lambda mask: self._show(mask, slide, self._maker(tissue)),
-            happened,
-            before=self._add_layer(slide),
-        )
+        if strokes:
+            self.jobs.run(learn, learnt)
+        else:
+            self.jobs.run(work, done, happened, before=self._add_layer(slide))
 
     def _add_layer(self, slide: Slide) -> Turns:
         """Later it would take longer, with every core at work."""
-        if self.session.slide is slide and find_map(self.viewer, slide, MASK) is None:
-            self._show(blank_mask(slide), slide, UNFINISHED)
+        if self.mask_view.layer is None:
+            self.mask_view.show_mask(blank_mask(slide), slide, UNFINISHED)
             yield
 
-    def _maker(self, tissue: str) -> str:
-        return self.files.segmenter.fingerprint + tissue
+    def _segment_all(self) -> None:
+        if self.session.study is None:
+            raise InputError("Only a study keeps masks. Add this folder of results to one first.")
+        if not (cases := self.session.cases):
+            raise InputError("The study has no slides yet. Add some first.")
 
-    def _fill(self, block: Block, slide: Slide) -> None:
-        """Put a finished block in a copy of the mask on screen."""
-        if self.session.slide is not slide:
-            return
-        if self._filling is None:
-            start = blank_mask(slide)
-            shown = find_map(self.viewer, slide, MASK)
-            if shown is not None and shown.data.shape == start.values.shape:
-                start.values[:] = shown.data
-            start.values[block.window] = block.classes
-            self._filling = self._show(start, slide, UNFINISHED)
-        if self._filling is not None:
-            self._filling.data[block.window] = block.classes
-        if not self._redraw.isActive():
-            self._redraw.start()
+        def work(progress: Progress) -> Any:
+            load_torch(progress)
+            from napari_msdamil.workflows.segment.many import segment_many
 
-    def _refresh_layer(self) -> None:
-        if self._filling is not None:
-            self._filling.refresh()
+            return segment_many(cases, progress=progress)
 
-    def _show(self, mask: Map, slide: Slide, made_by: str | None) -> Labels | None:
-        """Show a mask under the slide's strokes, and leave the brush in the user's hand."""
-        if self.session.slide is not slide:  # left or rescaled meanwhile
-            return None
-        layers = self.viewer.layers
-        active = layers.selection.active
-        strokes = find_map(self.viewer, slide, STROKES)
-        layer = show_mask(self.viewer, mask, slide)
-        layer.metadata[MADE_BY] = made_by
-        show_only(self.viewer, slide, MASK)
-        if strokes is not None and layers.index(strokes) < layers.index(layer):
-            layers.move(layers.index(layer), layers.index(strokes))
-        if active is not None and active.mode != "pan_zoom":
-            layers.selection.active = active
-        self._measure()
-        return layer
+        def done(rows: Any) -> None:
+            count = (rows["status"] == OK).sum()
+            self.jobs.note(
+                f"Segmented {count:,} of {counted(len(rows), 'slide')}. The table has their areas."
+            )
+            self.session.cases_changed.emit()
+            self._restore()
 
-    def _measure(self) -> None:
-        slide = self.session.slide
-        layer = find_map(self.viewer, slide, MASK) if slide else None
-        made_by = None if layer is None else layer.metadata.get(MADE_BY)
-        self.export_button.setEnabled(layer is not None and made_by != UNFINISHED)
-        if slide is None or layer is None or made_by == UNFINISHED:
-            self.legend.show_areas(None)
-            is_unfinished = layer is not None and not self.jobs.busy
-            hint = "The mask is unfinished. Press Segment." * is_unfinished
-            self.state.setText(hint if slide else "Open a slide, and press Segment.")
-            return
-        self.legend.show_areas(areas(map_of(layer)))
-        if made_by == IMPORTED:
-            self.state.setText("This mask is imported. If it marks tumor alone, all other tissue is stroma.")
-            return
-        outdated = made_by is not None and made_by != self._maker(slide.correction.key())
-        self.state.setText("This mask is from an earlier segmenter or tissue mask. Press Segment." * outdated)
+        self.jobs.run(work, done)

@@ -6,7 +6,7 @@ from typing import Any
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.layout import ALIGNMENTS, RESULTS, is_study, study_around
+from napari_msdamil.storage.layout import ALIGNMENTS, RESULTS, STROKES, is_study, study_around
 from napari_msdamil.storage.results.result import SUFFIX
 
 
@@ -14,6 +14,11 @@ class StudyCases(CaseFolder):
     """Regions and masks are copied in, and nothing outside the study changes a slide's tissue."""
 
     follows_tissue = False
+
+    @property
+    def segmenter_path(self) -> Path:
+        """Where the study's segmenter is saved, once it has learnt something."""
+        return self.path / STROKES / "segmenter.safetensors"
 
     def results_of(self, case: Case) -> list[Path]:
         folders = (each / f"{case.key}{SUFFIX}" for each in (self.path / RESULTS).glob("[!.]*"))

@@ -59,7 +59,7 @@ class Provenance(BaseModel):
     blur: Share | None = None
     draft: bool = False
     own_mask: bool | None = None
-    areas: dict[str, str | float | None] = {}
+    areas: dict[str, str | bool | float | None] = {}
     regions: str | None = None
 
 

@@ -25,6 +25,9 @@ from napari_msdamil.ihc.counting.fields import NUCLEAR
 from napari_msdamil.ihc.counting.sampling import count_marker, fields_of
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.slides.slide import Slide, as_slide, open_slide
+from napari_msdamil.storage.cases.study import StudyCases
+from napari_msdamil.storage.layout import is_study
+from napari_msdamil.storage.masks import study_segmenter
 from napari_msdamil.storage.results.agreement import agreements_in, save_agreement
 from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table
 from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
@@ -41,6 +44,7 @@ from napari_msdamil.storage.results.tables import distinctly_named, write_table
 from napari_msdamil.tissues.regions import read_regions
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.compare.pair import compare
+from napari_msdamil.workflows.segment.case import study_mask
 
 TABLE = "agreement.csv"
 
@@ -49,8 +53,8 @@ TABLE = "agreement.csv"
 class CompareJob:
     """Compares a case of `out`, by its result in `results`, which is only read, or else in `out`.
 
-    With `segment`, a case that has no tumor mask gets the starter segmenter's. The markers in `kinds` are
-    counted, and with `qupath` their nuclei are written out.
+    With `segment`, a case that has no tumor mask gets its study's or the starter's. The markers in `kinds`
+    are counted, and with `qupath` their nuclei are written out.
     """
 
     out: Path
@@ -98,6 +102,12 @@ class CompareJob:
         return ResultsFolder(self.out)
 
     @cached_property
+    def _study(self) -> StudyCases | None:
+        """The study that the results are in."""
+        places = (place for each in (self.results, self.out) if each for place in each.resolve().parents[:3])
+        return next(map(StudyCases, filter(is_study, places)), None)
+
+    @cached_property
     def _sources(self) -> dict[str, list[Path]]:
         """The results in `results`, by fingerprint."""
         sources: dict[str, list[Path]] = {}
@@ -131,10 +141,13 @@ class CompareJob:
     def _mask(self, case: Case, he: Slide, result: Result, progress: Progress) -> Map | None:
         if case.mask:
             return read_mask(case.mask, he, progress)
+        study = self._study
+        if study and (own := study.case_of(he)) and (kept := study_mask(study, own, progress)):
+            return kept
         if result.mask is None and self.segment:
             from napari_msdamil.workflows.segment.slide import segment
 
-            return segment(he, device=self.device, progress=progress)
+            return segment(he, segmenter=study_segmenter(study), device=self.device, progress=progress)
         return None
 
     def _compare(

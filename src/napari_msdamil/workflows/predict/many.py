@@ -13,7 +13,9 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.storage.cases.training import Training, seen
+from napari_msdamil.storage.masks import study_of, study_segmenter
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
@@ -24,6 +26,7 @@ from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, reading, tell_if_unused, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_model, training_of
 from napari_msdamil.workflows.predict.slide import predict
+from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.sources.pixels import CORRECTED
 from napari_msdamil.workflows.survey import open_case
@@ -82,6 +85,8 @@ def predict_many(
     tell_if_unused(given, model, progress)
     folder = out if isinstance(out, ResultsFolder) else ResultsFolder(out)
     model.backbone()
+    makes_masks = with_mask and not model.settings.recipe.near_tumor
+    segmenter = study_segmenter(study_of(given) or study_of(folder.cohort.cases)) if makes_masks else None
 
     def finished(case: Case, outcome: Result | Failure) -> None:
         folder.note(case, outcome if isinstance(outcome, Failure) else None)
@@ -100,7 +105,9 @@ def predict_many(
         absent |= {key for key, each in folder.cohort.records.items() if "displaced" in each.fields}
         with scheduled(scheduler, device, len(cases), progress) as scheduler:
             focus = None if scheduler else focus
-            job = _Job(model, folder, training, absent, with_mask, out_of_fold, overwrite, focus, device)
+            job = _Job(
+                model, folder, training, absent, with_mask, segmenter, out_of_fold, overwrite, focus, device
+            )
             outcomes = each_slide(
                 "Predicting", cases, job, progress, scheduler, out=folder.path, finished=finished
             )
@@ -111,13 +118,17 @@ def predict_many(
 
 @dataclass(frozen=True)
 class _Job:
-    """`absent` has the keys of recorded cases whose slides are not on this computer."""
+    """`absent` has the keys of recorded cases whose slides are not on this computer.
+
+    `segmenter` makes the masks that are wanted beside the answers of a model that uses none.
+    """
 
     model: Model
     folder: ResultsFolder
     training: Training
     absent: set[str]
     with_mask: bool
+    segmenter: Segmenter | None
     out_of_fold: bool
     overwrite: bool
     focus: Focus | None
@@ -138,9 +149,12 @@ class _Job:
             mask = read_mask(case.mask, source.slide, progress)
         folds = self.training.folds_of(case)
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
-        given = digest(regions, mask, self.with_mask, sorted(folds), unseen)
+        masks = self.segmenter.fingerprint if self.segmenter else self.with_mask
+        given = digest(regions, mask, masks, sorted(folds), unseen)
         if old and (old.model, old.inputs) == (model.fingerprint, digest(source.content_key, given)):
             return slim(old)
+        if self.segmenter and mask is None:
+            mask = segment(source.slide, segmenter=self.segmenter, device=self.device, progress=progress)
         result = predict(
             held_out_model(model, folds) if unseen else model,
             source,
