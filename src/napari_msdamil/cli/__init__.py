@@ -17,6 +17,7 @@ from napari_msdamil.cli import (
     review,
     segment,
     slides,
+    table,
 )
 from napari_msdamil.cli.console import BAD_INPUT, complain
 from napari_msdamil.core.errors import InputError, explain, is_out_of_memory
@@ -46,6 +47,7 @@ for command in (
     review.review,
     review.readers,
     review.retrain,
+    table.table,
     export.export,
     export.figure,
     cache.cache,

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from filelock import FileLock
 from pydantic import BaseModel
 
@@ -32,6 +33,7 @@ from napari_msdamil.storage.layout import (
 from napari_msdamil.storage.lock import is_locked
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
+from napari_msdamil.storage.table.table import Table, read_answers, read_table
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
@@ -140,6 +142,22 @@ class Study(StudyCases):
         if name is None:
             raise InputError(f"This model is not in the study {self.path}. Add it first.")
         return ResultsFolder(self.path / RESULTS / self._folder(name), self)
+
+    def table(self, by: str = "case", progress: Progress | None = None) -> pd.DataFrame:
+        """Return a row for each case, or with `by="patient"` for each patient.
+
+        It has the clinical columns, each model's answer and whether that is held out, areas, the shares of
+        patterns, IHC counts, quality and each reader's label.
+        """
+        if by not in ("case", "patient"):
+            raise InputError(f"A table is by case or by patient, and not by {by}.")
+        table = self.full_table(progress)
+        return (table if by == "case" else table.by_patient).frame
+
+    def full_table(self, progress: Progress | None = None) -> Table:
+        """Return `table` with each row's case and each column's source."""
+        folders = {name: self.results(name) for name in self.result_names}
+        return read_table(self, folders, read_answers(folders, progress))
 
     def add_results(self, folder: PathLike, progress: Progress | None = None) -> str:
         """Copy a folder of results in, with its cases, reviews and corrections. Returns its name here.
@@ -270,6 +288,13 @@ def open_study(folder: PathLike) -> Study:
     study._facts()
     study.follow_files(quick=True)
     return study
+
+
+def existing_study(folder: PathLike) -> Study:
+    """As `open_study`, but a mistyped name starts none."""
+    if not is_study(folder):
+        raise InputError(f"{folder} is not a study: it has no {STUDY_FILE}.")
+    return open_study(folder)
 
 
 def start_study(folder: Path) -> None:

@@ -1,0 +1,64 @@
+"""`Column`: one column of a study's table, and where it comes from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from napari_msdamil.cohort.values import is_missing, number
+
+CASE, CLINICAL, ANSWERS, AREAS, PATTERNS, IHC, QUALITY, READERS = (
+    "Case",
+    "Clinical",
+    "Answers",
+    "Areas",
+    "Patterns",
+    "IHC",
+    "Quality",
+    "Readers",
+)
+MOST_GRADES = 5
+DTYPES = {"boolean": "boolean", "integer": "Int64", "floating": "Float64", "mixed-integer-float": "Float64"}
+PADDED = re.compile(r"0\d")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """It has a value for each case. `source` is the model, marker or reader that it is about, if any."""
+
+    group: str
+    title: str
+    values: pd.Series
+    source: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}: {self.title}" if self.source else self.title
+
+    @property
+    def is_number(self) -> bool:
+        return self.values.dtype.kind in "if"
+
+    @property
+    def is_measurement(self) -> bool:
+        """A few whole numbers that the user gave are grades or codes, and have no mean."""
+        is_code = self.group in (CASE, CLINICAL) and self.values.dtype.kind == "i"
+        return self.is_number and not (is_code and self.values.nunique() <= MOST_GRADES)
+
+
+def series(values: Sequence[Any]) -> pd.Series:
+    """Return text, flags or numbers, with a gap for each None."""
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    return pd.Series(values, dtype=DTYPES.get(kind, "string"))
+
+
+def typed(cells: Sequence[str | None]) -> pd.Series:
+    """Return a table's cells as numbers if all are, and else as text. 007 is a name."""
+    known = {text for text in set(cells) if text and not is_missing(text)}
+    numbers = {text: None if PADDED.match(text) else number(text) for text in known}
+    if not known or not all(value is not None and abs(value) < 1e15 for value in numbers.values()):
+        return pd.Series([text if text in known else None for text in cells], dtype="string")
+    are_whole = all(value is not None and value.is_integer() for value in numbers.values())
+    return pd.Series([numbers.get(text or "") for text in cells], dtype="Int64" if are_whole else "Float64")
