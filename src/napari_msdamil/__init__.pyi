@@ -22,6 +22,7 @@ from .workflows.compare.pair import compare, register
 from .workflows.embed import embed
 from .workflows.evaluate.comparison import compare_models
 from .workflows.evaluate.evaluation import evaluate
+from .workflows.evaluate.validation import validate
 from .workflows.export import export
 from .workflows.figure import figure
 from .workflows.patterns.find import patterns
@@ -93,4 +94,5 @@ __all__ = [
     "similar",
     "tissue",
     "train",
+    "validate",
 ]

@@ -61,7 +61,7 @@ def test_external_slides_get_the_trained_models_scores(toy_cohort, quick, tmp_pa
     expected = [msd.predict(model, case.slide).probabilities["plain"] for case in external]
     assert rows["p_plain"].tolist() == pytest.approx(expected)
     assert evaluation.metrics["runs"][0]["external"]["auc"]["value"] == 0
-    page = evaluation.report.read_text(encoding="utf-8").partition("Worst external errors")[2]
+    page = evaluation.report.read_text(encoding="utf-8").partition("Worst errors, external")[2]
     coarse_patches = 4
     assert page.count("image/jpeg") == coarse_patches * (rows["label"] != rows["prediction"]).sum() > 0
 

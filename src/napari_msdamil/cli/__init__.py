@@ -41,6 +41,7 @@ for command in (
     models.predict,
     models.adapt,
     evaluate.evaluate,
+    evaluate.validate,
     models.models,
     segment.segment,
     compare.compare,

@@ -1,4 +1,4 @@
-"""The command that asks whether a method will work on other patients and at other hospitals."""
+"""Commands that ask whether a method or a model will work on other patients and at other hospitals."""
 
 from pathlib import Path
 from typing import Annotated
@@ -70,3 +70,68 @@ def evaluate(
         )
     typer.echo(f"{evaluation.summary()}\n\nThe report is {evaluation.report}")
     raise typer.Exit(SOME_FAILED if evaluation.failures else 0)
+
+
+def validate(
+    model: Annotated[Path, typer.Argument(help="A model's folder.")],
+    cohort: Annotated[
+        Path, typer.Argument(help="New labelled slides: a table, a study, or a folder of classes.")
+    ],
+    out: options.Out,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="Ask what the model adds to this column. Give it again for each."
+        ),
+    ] = None,
+    training: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="The model's training cohort, if it is not found beside the model."
+        ),
+    ] = None,
+    clinical: options.Clinical = None,
+    label: options.Label = None,
+    patient: options.Patient = None,
+    site: options.Site = None,
+    event: options.Event = None,
+    reviews: options.Reviews = None,
+    one_slide_per_patient: options.OneSlide = False,
+    encoder: options.Encoder = None,
+    features: options.Features = None,
+    patch_side: options.PatchSide = None,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a saved model, unchanged, on new patients, and write what evaluate does."""
+    cases = reviewed(
+        read_cases([cohort], mpp, clinical, label, patient, site, event, features=features), reviews
+    )
+    from napari_msdamil.storage.models.model import load_model
+    from napari_msdamil.workflows.evaluate.validation import cohort_name, validate
+
+    loaded = load_model(model, encoder)
+    tell_device(device, scheduler)
+    with progress_bars() as progress:
+        validation = validate(
+            loaded,
+            cases,
+            out,
+            against=against or (),
+            name=cohort_name(cohort),
+            training=training,
+            label=label,
+            patient=patient,
+            event=event,
+            one_slide_per_patient=one_slide_per_patient,
+            features=features,
+            patch_side=patch_side,
+            device=device,
+            scheduler=scheduler,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    typer.echo(f"{validation.summary()}\n\nThe report is {validation.report}")
+    raise typer.Exit(SOME_FAILED if validation.failures else 0)

@@ -76,6 +76,7 @@ def train(
     columns = clinical, label, patient, site, event, split
     cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
     from napari_msdamil.cohort.table import write_cohort
+    from napari_msdamil.storage.models.cohort import folds_file
     from napari_msdamil.storage.patterns import with_rules_of
     from napari_msdamil.workflows.train.model import train
 
@@ -84,7 +85,7 @@ def train(
     with progress_bars() as progress, model_target(out, overwrite, progress):
         model = train(cases, settings, on_draft=partial(_tell_draft, progress), progress=progress)
         model.save(out, overwrite=overwrite)
-    folds = Path(f"{out.resolve()}.folds.csv")  # beside the model, which holds no names
+    folds = folds_file(out)
     if folds != cohort.resolve():
         write_cohort(model.cohort, folds, overwrite=True)
     model.plot(plots := f"{out.resolve()}.plots.png")
@@ -100,7 +101,7 @@ def predict(
     out_of_fold: Annotated[
         bool, typer.Option("--out-of-fold", help="Score training patients by the fold that never saw them.")
     ] = False,
-    encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    encoder: options.Encoder = None,
     features: options.Features = None,
     patch_side: options.PatchSide = None,
     clinical: options.Clinical = None,
@@ -153,11 +154,8 @@ def adapt(
     patient: options.Patient = None,
     site: options.Site = None,
     reviews: options.Reviews = None,
-    one_slide_per_patient: Annotated[
-        bool,
-        typer.Option("--one-slide-per-patient", help="Confirm that slides without a patient share none."),
-    ] = False,
-    encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    one_slide_per_patient: options.OneSlide = False,
+    encoder: options.Encoder = None,
     features: options.Features = None,
     patch_side: options.PatchSide = None,
     mpp: options.Mpp = None,

@@ -43,6 +43,10 @@ Split = Annotated[
         "the table's.",
     ),
 ]
+Encoder = Annotated[str | None, Option(help="The encoder's weights, if they are local.")]
+OneSlide = Annotated[
+    bool, Option("--one-slide-per-patient", help="Confirm that slides without a patient share none.")
+]
 Seed = Annotated[int, Option(min=0, help=SETTINGS["seed"].description)]
 
 

@@ -52,7 +52,9 @@ def refuse_copies(cases: Sequence[Case], fingerprints: Sequence[str]) -> None:
         raise InputError(listed(heading, problems))
 
 
-def refuse_shared_patients(internal: Sequence[Case], external: Sequence[Case]) -> None:
+def refuse_shared_patients(
+    internal: Sequence[Case], external: Sequence[Case], first: str = "the cohort"
+) -> None:
     known = {patient_key(case) for case in internal}
     shared = {case.patient for case in external if case.patient and patient_key(case) in known}
     for one, other in look_alike([*internal, *external]):
@@ -60,7 +62,7 @@ def refuse_shared_patients(internal: Sequence[Case], external: Sequence[Case]) -
             shared.add(f"{one.patient} and {other.patient}")
     if shared:
         heading = (
-            "These patients are in both the cohort and the external cohort. Remove them from one or, "
+            f"These patients are in both {first} and the external cohort. Remove them from one or, "
             "if they are different people, give them different IDs:"
         )
         raise InputError(listed(heading, sorted(shared)))

@@ -6,18 +6,26 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Line:
-    """`colour` is an index into the palette. A line without a name is left out of the legend."""
+    """`colour` is an index into the palette. A line without a name is left out of the legend.
+
+    `patients` has the number behind each point: those at risk, for steps, and those that a dot stands for.
+    The `x` of bars are their edges, and so are one more than the `y`.
+    """
 
     x: list[float]
     y: list[float]
-    style: Literal["line", "steps", "dots", "ticks", "guide"]
+    style: Literal["line", "steps", "dots", "bins", "ticks", "guide", "bars"]
     name: str = ""
     colour: int = 0
+    patients: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Chart:
-    """It has `lines`, or else `counts` with a row and a column for each of `classes`."""
+    """It has `lines`, or else `counts` with a row and a column for each of `classes`.
+
+    `ticks` name the places 0, 1, … along x, or the columns of `counts` where those are not the `classes`.
+    """
 
     title: str
     x: str
@@ -25,3 +33,4 @@ class Chart:
     lines: list[Line] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     counts: list[list[float]] = field(default_factory=list)
+    ticks: list[str] = field(default_factory=list)

@@ -11,9 +11,10 @@ from napari_msdamil.cohort.names import patient_key
 SIGNIFICANCE, LEAD = 0.05, 0.25
 """Site or area must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
 ALONE = "alone predicts the label"
+BY_SITE = " Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
 
 
-def site_warning(cases: Sequence[Case]) -> str | None:
+def site_warning(cases: Sequence[Case], advice: str = BY_SITE) -> str | None:
     """Return a warning if a patient's site alone predicts their label. A blank counts as a site."""
     from scipy.stats import contingency
 
@@ -31,8 +32,7 @@ def site_warning(cases: Sequence[Case]) -> str | None:
         return None
     return (
         f"Site {ALONE}, with balanced accuracy {balanced_accuracy:.2f} where chance is "
-        f"{chance:.2f}. A model can score well here by telling the sites' stains and scanners apart. "
-        "Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
+        f"{chance:.2f}. A model can score well here by telling the sites' stains and scanners apart.{advice}"
     )
 
 

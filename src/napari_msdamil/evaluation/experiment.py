@@ -33,7 +33,7 @@ class Sample:
 
     `answers` has (repeats, slides, n), as an `Endpoint` takes it, under each run's name and under `AREA`.
     `folds` is (repeats, slides): the fold that tested each internal slide, from 1. `new_sites` says
-    whether those folds kept sites apart.
+    whether the models had not seen these sites. The answers `fitted_here` have folds of their own.
     """
 
     cases: Sequence[Case]
@@ -41,11 +41,11 @@ class Sample:
     mistakes: Mapping[str, Sequence[Mistake]] = field(default_factory=dict)
     folds: np.ndarray | None = None
     new_sites: bool | None = None
+    fitted_here: Sequence[str] = ()
 
-    @property
-    def crossed(self) -> bool:
-        """Whether the answers come from a cross-validation, and not from one fixed split."""
-        return self.folds is not None and bool(self.folds.max() > 1)
+    def crossed(self, name: str) -> bool:
+        """Whether a run's answers come from a cross-validation, and not from one fixed split."""
+        return name in self.fitted_here or (self.folds is not None and bool(self.folds.max() > 1))
 
     @cached_property
     def common(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class Sample:
 class Experiment:
     """`runs` has the settings of each method at its scales and with its encoder, under a unique name.
 
-    `heads` says, under the same names, which heads and adversary ran.
+    `heads` says, under the same names, which heads and adversary ran. A saved model has no internal sample.
     """
 
     endpoint: Endpoint

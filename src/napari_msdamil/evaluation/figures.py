@@ -11,31 +11,38 @@ from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
 from napari_msdamil.evaluation.metrics.spread import over_folds, over_repeats
 from napari_msdamil.evaluation.metrics.summary import held_out
+from napari_msdamil.evaluation.regressions.calibration import calibration
 
 
 def figures_of(experiment: Experiment) -> dict[str, Any]:
     """Return plain data that names no slide and no patient."""
-    folds = experiment.samples[INTERNAL].folds
-    assert folds is not None
-    baseline = _in_each_sample(experiment, AREA)
+    baseline = _in_each_sample(experiment, AREA) if AREA in _names(experiment) else None
+    runs = {name: _in_each_sample(experiment, name) for name in experiment.runs}
+    first = next(cohort for each in runs.values() for cohort in each.values())
+    folds = experiment.samples[INTERNAL].folds if INTERNAL in experiment.samples else None
     return {
         "task": experiment.endpoint.name,
-        **{key: baseline[INTERNAL][key] for key in ("classes", "positive") if key in baseline[INTERNAL]},
-        "split": experiment.split,
-        "folds": int(folds.max()),
-        "repeats": len(folds),
+        **{key: first[key] for key in ("classes", "positive") if key in first},
+        **({} if folds is None else {"split": experiment.split, "folds": int(folds.max())}),
+        "repeats": 1 if folds is None else len(folds),
         "seed": experiment.seed,
         "notes": list(experiment.notes),
         "runs": [
             {"name": name, **{key: settings[key] for key in ("method", "scales", "encoder")}}
-            | _in_each_sample(experiment, name)
+            | runs[name]
             | {"settings": dict(settings), "trained": experiment.heads.get(name, "")}
             for name, settings in experiment.runs.items()
         ],
-        "area_baseline": {"name": AREA} | baseline,
+        "area_baseline": baseline and {"name": AREA} | baseline,
         "differences": _differences(experiment),
         "unions": _unions(experiment),
     }
+
+
+def _names(experiment: Experiment) -> list[str]:
+    """Return the baseline's, if there is one, and those of the runs."""
+    answers = next(iter(experiment.samples.values())).answers
+    return [name for name in (AREA, *experiment.runs) if name in answers]
 
 
 def _in_each_sample(experiment: Experiment, *names: str) -> dict[str, Any]:
@@ -53,7 +60,7 @@ def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> 
             [cases[at] for at in chosen],
             answers[:, chosen],
             experiment.seed,
-            crossed=sample.crossed,
+            crossed=sample.crossed(names[0]),
             new_sites=sample.new_sites,
         )
 
@@ -66,6 +73,8 @@ def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> 
     if sample.folds is not None:
         folds = np.tile(sample.folds, (len(names), 1))
         figures["over_folds"] = endpoint.arranged(over_folds(endpoint, cases, answers, folds))
+    elif names != (AREA,):
+        figures["calibration"] = calibration(endpoint, endpoint.patients(cases, answers))
     if len(answers) > 1:
         figures["over_repeats"] = endpoint.arranged(over_repeats(endpoint, cases, answers))
     if len(names) == 1 and names[0] != AREA and (scored(sample.answers[names[0]]) != sample.common).any():
@@ -76,13 +85,13 @@ def _figures(experiment: Experiment, sample: Sample, names: tuple[str, ...]) -> 
 def _differences(experiment: Experiment) -> list[dict[str, Any]]:
     """Return each run minus each run before it, and minus the baseline."""
     endpoint = experiment.endpoint
-    names = [AREA, *experiment.runs]
+    names = _names(experiment)
     drawn = {
         (where, name): Bootstrap(
             endpoint,
             endpoint.patients(each.cases, each.compared(name)),
             experiment.seed,
-            crossed=each.crossed,
+            crossed=each.crossed(name),
             new_sites=bool(each.new_sites),
         )
         for where, each in experiment.samples.items()

@@ -16,6 +16,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_file
 from napari_msdamil.core.maps import Box
+from napari_msdamil.evaluation.report.drawing import EDITABLE_TEXT
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.sections import SectionPane
@@ -31,7 +32,6 @@ DPI = 300
 SIDE, LEAST_WIDTH, GAP, TITLE, LEGEND, LINE = 3.2, 2.7, 0.12, 0.26, 0.36, 0.15
 """In inches."""
 MOST_COLUMNS = 4
-EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none"}
 
 
 def check_suffix(path: PathLike) -> None:

@@ -18,6 +18,22 @@ from napari_msdamil.cohort.sites import site_groups
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.metrics.patients import Patients, known_mean, scored, with_repeats
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.evaluation.regressions.outcomes import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What a regression can ask of a model: how an `outcome` follows its `score`, one for each patient.
+
+    The score is the log-odds of a class, the number or the risk. `metric` says how well it sorts the
+    patients, and `predicted` has the probability or the number.
+    """
+
+    name: str
+    outcome: Outcome
+    score: np.ndarray
+    metric: Key
+    predicted: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,14 @@ class Endpoint(ABC):
     @abstractmethod
     def charts(self, patients: Patients) -> list[Chart]:
         """Return the plots that show how a model did."""
+
+    def curves(self, patients: Patients) -> list[Chart]:
+        """Return the plots in which several models can be drawn together, if the task has any."""
+        return []
+
+    @abstractmethod
+    def questions(self, patients: Patients) -> list[Question]:
+        """With repeats, the scores are those of the first."""
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
         """Return the numbers that users read, along the last axis."""
@@ -93,8 +117,8 @@ class Endpoint(ABC):
         """Return what stands beside the metrics."""
         return {"unscored": {"all": len(unscored)}}
 
-    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, float | None]:
-        """Return p-values. The answers are `crossed` if they come from a cross-validation."""
+    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, Any]:
+        """Return p-values and their effects. `crossed` answers come from a cross-validation."""
         return {}
 
     def patients(self, cases: Sequence[Case], answers: np.ndarray) -> Patients:
@@ -113,10 +137,11 @@ class Endpoint(ABC):
                 scores[repeat, slides[entries[index]]], cutoffs.item(repeat, index)
             )
         truth = np.array([target for _, target in entries])
-        patient = np.unique([key for key, _ in entries], return_inverse=True)[1]
+        keys = [key for key, _ in entries]
+        patient = np.unique(keys, return_inverse=True)[1]
         sites = site_groups([cases[slides[entry][0]] for entry in entries])
         site = np.unique(sites, return_inverse=True)[1]
-        return Patients(patient, truth, self.groups(truth), pooled, cutoffs, site)
+        return Patients(patient, truth, self.groups(truth), pooled, cutoffs, site, keys)
 
     def measure(self, patients: Patients, weights: np.ndarray | None = None) -> dict[Key, np.ndarray]:
         """Return each metric's mean over the repeats, for each row of `weights`: by default one of ones."""

@@ -1,24 +1,39 @@
 """One of several classes."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import logit
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded, patient_key
 from napari_msdamil.evaluation.charts import Chart, Line
-from napari_msdamil.evaluation.endpoints.base import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint, Question
 from napari_msdamil.evaluation.metrics import classification as metrics
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.evaluation.regressions.outcomes import Binary
 
 MOST_CURVES = 8
+NO_FINDING = re.compile(
+    r"(0|-|false|no|not?[ _-].*|non.*|neg.*|normal|benign|healthy|control|reactive|other|wild.*|wt|mss|low)"
+)
+ROC = "ROC curve", "1 − specificity", "Sensitivity"
+DIAGONAL = Line([0, 1], [0, 1], "guide")
 
-_folded = lru_cache(maxsize=4096)(folded)
+
+def main_class(classes: Sequence[str], positive: str | None) -> str:
+    """Return the positive class, or else the first whose name does not say that nothing was found."""
+    return positive or next((name for name in classes if not NO_FINDING.fullmatch(folded(name))), classes[-1])
+
+
+def shown_classes(classes: Sequence[str], positive: str | None) -> list[str]:
+    """Return those whose own figures and curves are shown. Of two, the second's only mirror the first's."""
+    return [main_class(classes, positive)] if positive or len(classes) == 2 else list(classes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +56,8 @@ class ClassEndpoint(Endpoint):
         return self.outputs.index(self.positive or "")
 
     def target(self, case: Case) -> int | None:
-        label = _folded(case.label or "")
-        return next((index for index, name in enumerate(self.outputs) if _folded(name) == label), None)
+        label = folded(case.label or "")
+        return next((index for index, name in enumerate(self.outputs) if folded(name) == label), None)
 
     def predicted(self, scores: np.ndarray, cutoffs: np.ndarray | float | None) -> np.ndarray:
         """Return the most probable class. With a threshold, that alone decides on the positive one."""
@@ -92,7 +107,7 @@ class ClassEndpoint(Endpoint):
     def support(self, patients: Patients, key: Key) -> float:
         name, c = key
         counts = np.bincount(patients.groups, minlength=len(self.outputs))
-        if name == "accuracy":
+        if name in ("accuracy", "brier"):
             return patients.count
         if name == "precision":
             return max(1.0, (self.predicted(patients.scores, patients.cutoffs) == c).sum(axis=1).mean())
@@ -129,17 +144,44 @@ class ClassEndpoint(Endpoint):
         }
 
     def charts(self, patients: Patients) -> list[Chart]:
-        lines = [Line([0, 1], [0, 1], "guide")]
-        names = self.outputs[:MOST_CURVES] if len(self.outputs) > 2 else self.outputs[1:]
-        for colour, name in enumerate([self.positive] if self.positive else names):
-            index = self.outputs.index(name)
-            if 0 < (members := patients.groups == index).sum() < len(members):
-                curve = metrics.roc_curve(members, patients.scores[0, :, index])
-                lines.append(Line(*curve, "line", name, colour))
+        lines = [
+            Line(*metrics.roc_curve(members, scores), "line", name, colour)
+            for colour, (name, members, scores) in enumerate(self._against_the_rest(patients))
+        ]
         return [
-            Chart("ROC curve", "1 − specificity", "Sensitivity", lines),
+            Chart(*ROC, [DIAGONAL, *lines]),
             Chart("Patients", "Predicted", "Label", classes=self.outputs, counts=self._confusion(patients)),
         ]
+
+    def curves(self, patients: Patients) -> list[Chart]:
+        charts = []
+        for name, members, scores in self._against_the_rest(patients):
+            chance = Line([0, 1], [float(members.mean())] * 2, "guide")
+            predicted, observed, sizes = metrics.calibration_curve(members, scores)
+            roc = Line(*metrics.roc_curve(members, scores), "line")
+            precision = Line(*metrics.precision_curve(members, scores), "line")
+            bins = Line(predicted, observed, "bins", patients=sizes)
+            charts += [
+                Chart(f"{ROC[0]}: {name}", *ROC[1:], [DIAGONAL, roc]),
+                Chart(f"Precision and recall: {name}", "Recall", "Precision", [chance, precision]),
+                Chart(f"Calibration: {name}", "Predicted probability", "Observed share", [DIAGONAL, bins]),
+            ]
+        return charts
+
+    def questions(self, patients: Patients) -> list[Question]:
+        return [
+            Question(
+                name, Binary(members), logit(p.clip(1e-12, 1 - 1e-12)), ("auc", self.outputs.index(name)), p
+            )
+            for name, members, p in self._against_the_rest(patients)
+        ]
+
+    def _against_the_rest(self, patients: Patients) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Yield each shown class that some patients have and some do not: who has it, and its probability."""
+        for name in shown_classes(self.outputs, self.positive)[:MOST_CURVES]:
+            index = self.outputs.index(name)
+            if 0 < (members := patients.groups == index).sum() < len(members):
+                yield name, members, patients.scores[0, :, index]
 
     def _confusion(self, patients: Patients) -> list[list[Any]]:
         """Return counts with a row for each true class; with repeats, their mean."""

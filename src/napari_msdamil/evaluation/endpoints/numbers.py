@@ -9,11 +9,12 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.values import number
 from napari_msdamil.evaluation.charts import Chart, Line
-from napari_msdamil.evaluation.endpoints.base import Endpoint
+from napari_msdamil.evaluation.endpoints.base import Endpoint, Question
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.regression import number_metrics
 from napari_msdamil.evaluation.metrics.survival import concordance, kaplan_meier, log_rank
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.evaluation.regressions.outcomes import Continuous, Times
 
 FAR = 0.5
 """Two numbers disagree if they differ by more than this many of the labels' standard deviations."""
@@ -78,6 +79,10 @@ class NumberEndpoint(NumericEndpoint):
         lines = [Line(ends, ends, "guide"), Line(labels, [value for _, value in pairs], "dots")]
         return [Chart(self.title, "Label", "Predicted", lines)]
 
+    def questions(self, patients: Patients) -> list[Question]:
+        predicted = patients.scores[0, :, 0]
+        return [Question(self.title, Continuous(patients.truth), predicted, ("spearman", None), predicted)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SurvivalEndpoint(NumericEndpoint):
@@ -128,9 +133,17 @@ class SurvivalEndpoint(NumericEndpoint):
             "patients_per_group": {"with the event": int(event.sum()), "censored": int((1 - event).sum())},
         }
 
-    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, float | None]:
+    def tests(self, patients: Patients, *, crossed: bool) -> dict[str, Any]:
+        """The hazard ratio's interval would be too narrow in a cross-validation, so there is none."""
         time, event = patients.truth.reshape(-1, 2).T
-        return {"log_rank_p": log_rank(time, event, _is_high(patients), crossed=crossed)}
+        high = _is_high(patients)
+        if (p := log_rank(time, event, high, crossed=crossed)) is None or crossed:
+            return {"log_rank_p": p}
+        fit = Times(patients.truth).fit(high[:, None].astype(float))
+        return {"log_rank_p": p, "hazard_ratio": fit.figure(0, ratio=True)}
+
+    def questions(self, patients: Patients) -> list[Question]:
+        return [Question(self.title, Times(patients.truth), patients.scores[0, :, 0], ("c_index", None))]
 
     def charts(self, patients: Patients) -> list[Chart]:
         lines = []
@@ -140,7 +153,9 @@ class SurvivalEndpoint(NumericEndpoint):
                 times, shares = kaplan_meier(time, event)
                 censored = np.isin(times, time[event == 0])
                 title = f"{name} ({members.sum()})"
-                lines.append(Line([0, *times.tolist()], [1, *shares.tolist()], "steps", title, colour))
+                steps = [0, *times.tolist()]
+                at_risk = (len(time) - np.searchsorted(np.sort(time), steps)).tolist()
+                lines.append(Line(steps, [1, *shares.tolist()], "steps", title, colour, at_risk))
                 lines.append(
                     Line(times[censored].tolist(), shares[censored].tolist(), "ticks", colour=colour)
                 )

@@ -11,7 +11,8 @@ from napari_msdamil.evaluation.metrics.patients import known_mean, ratio
 from napari_msdamil.evaluation.metrics.table import Key
 
 OVERALL = ("auc", "average_precision", "balanced_accuracy", "accuracy")
-PER_CLASS = ("sensitivity", "specificity", "precision", "recall", "f1", "auc", "average_precision")
+PER_CLASS = ("sensitivity", "specificity", "precision", "recall", "f1", "auc", "average_precision", "brier")
+BINS = 5
 MEANS = {"balanced_accuracy": "recall", "auc": "auc", "average_precision": "average_precision"}
 
 
@@ -30,6 +31,7 @@ def class_metrics(
         values["specificity", c] = ratio(everyone - actual - called + hits, everyone - actual)
         values["precision", c] = ratio(hits, called)
         values["f1", c] = ratio(2 * hits, actual + called)
+        values["brier", c] = weights @ np.square(probabilities[:, c] - (truth == c)) / everyone
         values["auc", c], values["average_precision", c] = _ranking(truth == c, probabilities[:, c], weights)
     for name, part in MEANS.items():
         mean = known_mean([values[part, c] for c in classes])
@@ -41,6 +43,21 @@ def roc_curve(positive: np.ndarray, score: np.ndarray) -> tuple[list[float], lis
     """Return 1 - specificity and the sensitivity at each threshold."""
     true, false = (np.append(0, each) for each in _counts(positive, score, np.ones((1, len(score)))))
     return (false / false[-1]).round(4).tolist(), (true / true[-1]).round(4).tolist()
+
+
+def precision_curve(positive: np.ndarray, score: np.ndarray) -> tuple[list[float], list[float]]:
+    """Return the corners of the steps of recall and precision, whose area is the average precision."""
+    true, false = (each[0] for each in _counts(positive, score, np.ones((1, len(score)))))
+    recall = np.append(0, true / true[-1]).repeat(2)[1:-1]
+    return recall.round(4).tolist(), (true / (true + false)).repeat(2).round(4).tolist()
+
+
+def calibration_curve(positive: np.ndarray, score: np.ndarray) -> tuple[list[float], list[float], list[int]]:
+    """Return, for each fifth of the range of probabilities, their mean, the positive share and the count."""
+    fifths = np.searchsorted(np.arange(1, BINS) / BINS, score)
+    _, bins, sizes = np.unique(fifths, return_inverse=True, return_counts=True)
+    predicted, observed = ((np.bincount(bins, values) / sizes).tolist() for values in (score, positive))
+    return predicted, observed, sizes.tolist()
 
 
 def threshold_for(sensitivity: float, scores: np.ndarray) -> float:

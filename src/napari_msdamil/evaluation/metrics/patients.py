@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ class Patients:
 
     `scores` is (repeats, entries, n), and `cutoffs` (repeats, entries): that of the fold or model that
     answered, or NaN. `groups` has a small number for each entry, such as its class, and `site` its site.
+    `keys` has each entry's `patient_key`.
     """
 
     patient: np.ndarray
@@ -23,10 +25,20 @@ class Patients:
     scores: np.ndarray
     cutoffs: np.ndarray
     site: np.ndarray
+    keys: list[str]
 
     @property
     def count(self) -> int:
         return len(set(self.patient.tolist()))
+
+    def take(self, chosen: np.ndarray) -> "Patients":
+        """Return the entries that a mask chooses."""
+        patient, site = (
+            np.unique(each[chosen], return_inverse=True)[1] for each in (self.patient, self.site)
+        )
+        answers = self.scores[:, chosen], self.cutoffs[:, chosen]
+        keys = list(compress(self.keys, chosen))
+        return Patients(patient, self.truth[chosen], self.groups[chosen], *answers, site, keys)
 
     def resamples(self, seed: int, *, of_sites: bool = False) -> Iterator[np.ndarray]:
         """Yield blocks of bootstrap weights, (resamples, entries).

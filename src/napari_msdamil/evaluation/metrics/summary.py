@@ -10,6 +10,7 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.sites import site_groups
 from napari_msdamil.core.wording import aligned
 from napari_msdamil.evaluation.endpoints.base import Endpoint
+from napari_msdamil.evaluation.endpoints.classes import shown_classes
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
 from napari_msdamil.evaluation.metrics.table import HEADLINE, TITLES, Figure
@@ -103,8 +104,10 @@ def summary_rows(figures: Figures) -> list[tuple[str, str]]:
             rows.append((f"Specificity for {label}", with_interval(own["specificity"])))
         if figures["positive"]:
             rows += [(TITLES[name], with_interval(own[name])) for name in ("precision", "f1")]
+    if "hazard_ratio" in figures:
+        rows.append(("Hazard ratio, high against low risk", with_interval(figures["hazard_ratio"])))
     if figures.get("log_rank_p") is not None:
-        rows.append(("Log-rank test of the risk groups", f"p = {figures['log_rank_p']:.2g}"))
+        rows.append(("Log-rank test of the risk groups", p_text(figures["log_rank_p"])))
     return rows
 
 
@@ -136,13 +139,17 @@ def corrected_text(count: int) -> str:
 
 def shown(figures: Figures) -> list[str]:
     """Return the classes whose own figures and curves are shown."""
-    return [figures["positive"]] if figures.get("positive") else figures.get("classes", [])
+    return shown_classes(figures.get("classes", []), figures.get("positive"))
 
 
 def with_interval(figure: Figure, sign: str = "") -> str:
     if figure is None:
         return "undefined"
     return f"{figure['value']:{sign}.3f} ({figure['low']:{sign}.3f} to {figure['high']:{sign}.3f})"
+
+
+def p_text(p: float) -> str:
+    return f"p = {p:.2g}" if p >= 1e-4 else "p < 0.0001"
 
 
 def unscored_text(figures: Figures) -> str:

@@ -27,6 +27,7 @@ METRICS = {
     "precision": Metric("Precision"),
     "recall": Metric("Recall"),
     "f1": Metric("F1"),
+    "brier": Metric("Brier score"),
     "spearman": Metric("Spearman correlation", lowest=-1),
     "pearson": Metric("Pearson correlation", lowest=-1),
     "mae": Metric("Mean absolute error", highest=inf),

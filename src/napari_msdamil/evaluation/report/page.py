@@ -2,34 +2,57 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from itertools import cycle
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment
 from napari_msdamil.evaluation.metrics.summary import Figures, describe, main_figure, shown
-from napari_msdamil.evaluation.report import drawing, papers, tables
-from napari_msdamil.evaluation.report.curves import curves
+from napari_msdamil.evaluation.report import drawing, new_patients, papers, tables
+
+PANELS = 3
+
+
+def page(template: str, title: str, **values: Any) -> str:
+    """Fill a template, which is named from the package's folder. All text in it is escaped."""
+    environment = Environment(
+        loader=PackageLoader("napari_msdamil", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["base64"] = lambda data: b64encode(data).decode()
+    return environment.get_template(template).render(title=title, **values)
 
 
 def render(experiment: Experiment, figures: Figures, failures: list[str]) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters["base64"] = lambda data: b64encode(data).decode()
-    colours = {AREA: drawing.GREY} | dict(zip(experiment.runs, cycle(drawing.COLOURS)))
-    makers = (tables.own_slides, tables.per_class, tables.per_site, tables.differences, papers.folds)
-    return environment.get_template("report.html").render(
+    first = figures["runs"][0]
+    colours = {AREA: -1} if figures["area_baseline"] else {}
+    colours |= {name: index for index, name in enumerate(experiment.runs)}
+    if "validation" in figures:
+        title = f"Validation on {figures['validation']['name']}"
+        main = new_patients.main_tables(figures)
+        details = [tables.per_site(figures), tables.differences(figures)]
+    else:
+        title = "Evaluation"
+        main = [tables.overview(figures)]
+        makers = (tables.own_slides, tables.per_class, new_patients.calibration, tables.per_site)
+        details = [make(figures) for make in (*makers, tables.differences, papers.folds)] + papers.ecdedl(
+            figures
+        )
+    return page(
+        "evaluation/report/report.html",
+        f"{title}: {experiment.endpoint.title}",
         experiment=experiment,
         figures=figures,
+        internal=first[INTERNAL],
+        cohorts={where: tables.cohort_name(where, first[where]) for where in experiment.samples},
         failures=failures,
-        overview=tables.overview(figures),
-        details=[
-            table for table in (*(make(figures) for make in makers), *papers.ecdedl(figures)) if table.rows
-        ],
-        colours=colours,
-        curves=list(_curves(experiment, shown(figures), colours)),
+        main=main,
+        details=[table for table in details if table.rows],
+        colours={name: drawing.colour_of(index) for name, index in colours.items()},
+        curves=list(_curves(experiment, colours)),
         charts=[] if shown(figures) else list(_charts(experiment)),
     )
 
@@ -37,12 +60,14 @@ def render(experiment: Experiment, figures: Figures, failures: list[str]) -> str
 def summary(figures: Figures) -> str:
     """Return the main figures as plain text: sentences for one run, and tables for several."""
     run, *others = figures["runs"]
-    if others:
+    if "validation" in figures:
+        parts = [table.text() for table in new_patients.main_tables(figures)]
+    elif others:
         main = papers.ecdedl(figures) or [papers.folds(figures)]
         parts = [table.text() for table in (tables.overview(figures), *main) if table.rows]
     else:
         parts = [
-            f"{run['name']}, {where}\n{describe(run[where])}\n"
+            f"{run['name']}, {tables.cohort_name(where, run[where])}\n{describe(run[where])}\n"
             f"  {AREA}: {main_figure(figures['area_baseline'][where])}"
             for where in (INTERNAL, EXTERNAL)
             if where in run
@@ -51,17 +76,18 @@ def summary(figures: Figures) -> str:
     return "\n\n".join([*parts, trained, *figures["notes"]])
 
 
-def _curves(experiment: Experiment, labels: list[str], colours: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """Yield each class's curves, which have a line for each run."""
+def _curves(experiment: Experiment, colours: dict[str, int]) -> Iterator[dict[str, Any]]:
+    """Yield each class's curves, which have a line for each run. The page has the legend."""
     endpoint = experiment.endpoint
-    for label in labels:
-        for where, sample in experiment.samples.items():
-            lines = [
-                (endpoint.patients(sample.cases, sample.compared(name)), colour)
-                for name, colour in colours.items()
-            ]
-            if svg := curves(lines, endpoint.outputs.index(label)):
-                yield {"label": label, "where": where, "svg": svg}
+    for where, sample in experiment.samples.items():
+        runs = [endpoint.curves(endpoint.patients(sample.cases, sample.compared(name))) for name in colours]
+        charts = []
+        for alike in zip(*runs, strict=True):
+            pairs = zip(alike, colours.values(), strict=True)
+            lines = [replace(chart.lines[-1], colour=colour) for chart, colour in pairs]
+            charts.append(replace(alike[0], lines=[alike[0].lines[0], *lines]))
+        for start in range(0, len(charts), PANELS):
+            yield {"where": where, "svg": drawing.picture(charts[start : start + PANELS], "svg", (11, 3.6))}
 
 
 def _charts(experiment: Experiment) -> Iterator[dict[str, Any]]:
@@ -70,4 +96,4 @@ def _charts(experiment: Experiment) -> Iterator[dict[str, Any]]:
     for name in experiment.runs:
         for where, sample in experiment.samples.items():
             charts = endpoint.charts(endpoint.patients(sample.cases, sample.compared(name)))
-            yield {"name": name, "where": where, "svg": drawing.picture(charts, "svg", (4.8, 3.8))}
+            yield {"name": name, "where": where, "svg": drawing.picture(charts, "svg", (4.8, 4.2))}

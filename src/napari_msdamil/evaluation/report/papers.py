@@ -15,7 +15,7 @@ def folds(figures: Figures) -> Table:
     if shown(figures):
         names = ["accuracy", *OF_A_CLASS, "balanced_accuracy", "auc", "average_precision"]
     several = len({run["encoder"] for run in figures["runs"]}) > 1
-    lead = slice(3 if len(shown(figures)) > 1 else 2)
+    lead = slice(3 if shown(figures) and not figures["positive"] else 2)
     rows = []
     for run in figures["runs"] if figures["folds"] > 1 else ():
         spread = run[INTERNAL]["over_folds"]

@@ -26,14 +26,19 @@ class Table:
         return "\n".join([self.title, *aligned([self.header, *self.rows])])
 
 
+def cohort_name(where: str, cohort: Figures) -> str:
+    """A cross-validation that holds hospitals out is not called internal."""
+    return "unseen hospitals" if where == INTERNAL and cohort.get("new_sites") else where
+
+
 def overview(figures: Figures) -> Table:
     names = _compared(figures)
     rows = [
         [run["name"], where, *_counts(cohort), *(with_interval(cohort[name]) for name in names)]
         for run, where, cohort in _each(figures, baseline=True)
     ]
-    internal = figures["area_baseline"][INTERNAL]
-    over = ", or of hospitals for the internal cohort" * (internal.get("resampled") == "sites")
+    internal = figures["runs"][0][INTERNAL]
+    over = ", or of whole hospitals where those are unseen" * (internal.get("resampled") == "sites")
     note = (
         f"With 95% intervals from a bootstrap of patients{over}. All rows of a cohort rest on the same "
         "patients: a slide that one method could not score is left out for all. A model has shown little "
@@ -55,7 +60,7 @@ def own_slides(figures: Figures) -> Table:
 
 
 def per_class(figures: Figures) -> Table:
-    names = ("sensitivity", "specificity", "precision", "f1", "auc", "average_precision")
+    names = ("sensitivity", "specificity", "precision", "f1", "auc", "average_precision", "brier")
     rows = [
         [
             *(
@@ -79,21 +84,19 @@ def per_site(figures: Figures) -> Table:
     rows = [
         [run["name"], where, site, *_counts(own), *(with_interval(own[name]) for name in names)]
         for run, where, cohort in _each(figures)
-        for site, own in cohort["sites"].items()
+        for site, own in cohort.get("sites", {}).items()
     ]
-    note = (
-        "Each site was scored by a model that had not seen it."
-        if figures["area_baseline"][INTERNAL].get("new_sites")
-        else "Internal rows come from models that saw other patients of the same site."
-    )
-    note += " A figure is undefined at a site whose patients are all alike."
+    note = "A figure is undefined at a site whose patients are all alike."
+    if any(row[1] == INTERNAL for row in rows):
+        note += " Internal rows come from models that saw other patients of the same site."
     return Table("By site", note, ["Method", "Cohort", "Site", *_titles(names)], rows)
 
 
 def differences(figures: Figures) -> Table:
     names = _compared(figures)
     rows = [
-        [pair["name"], pair["minus"], where, *(with_interval(pair[where][name], "+") for name in names)]
+        [pair["name"], pair["minus"], cohort_name(where, figures["runs"][0][where])]
+        + [with_interval(pair[where][name], "+") for name in names]
         for pair in figures["differences"]
         for where in (INTERNAL, EXTERNAL)
         if where in pair
@@ -114,7 +117,8 @@ def _compared(figures: Figures) -> list[str]:
 
 def _each(figures: Figures, *, baseline: bool = False) -> Iterator[tuple[Figures, str, Figures]]:
     for run in figures["runs"] + [figures["area_baseline"]] * baseline:
-        yield from ((run, where, run[where]) for where in (INTERNAL, EXTERNAL) if where in run)
+        for where in filter(run.__contains__, (INTERNAL, EXTERNAL)):
+            yield run, cohort_name(where, run[where]), run[where]
 
 
 def _counts(cohort: Figures) -> list[str]:

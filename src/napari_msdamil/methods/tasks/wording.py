@@ -1,7 +1,6 @@
 """`Wording`: a task's answers and labels as text, and as the cells of tables."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.cohort.names import folded
 from napari_msdamil.core.wording import percent
 from napari_msdamil.evaluation.endpoints.base import Endpoint
-from napari_msdamil.evaluation.endpoints.classes import ClassEndpoint
+from napari_msdamil.evaluation.endpoints.classes import ClassEndpoint, main_class
 from napari_msdamil.evaluation.endpoints.numbers import NumberEndpoint
-
-NO_FINDING = re.compile(
-    r"(0|-|false|no|not?[ _-].*|non.*|neg.*|normal|benign|healthy|control|reactive|other|wild.*|wt|mss|low)"
-)
 
 
 @dataclass(frozen=True)
@@ -67,9 +61,7 @@ class ClassWording(Wording):
 
     @property
     def mapped_output(self) -> str:
-        """The positive class, or else the first whose name does not say that nothing was found."""
-        findings = (name for name in self.endpoint.outputs if not NO_FINDING.fullmatch(folded(name)))
-        return self.endpoint.positive or next(findings, self.endpoint.outputs[-1])
+        return main_class(self.endpoint.outputs, self.endpoint.positive)
 
     def main_output(self, scores: np.ndarray) -> str:
         return self.endpoint.prediction(scores)
@@ -94,8 +86,8 @@ class ClassWording(Wording):
             return []
         return [
             f"The model calls {self.endpoint.positive} from a probability of {percent(cutoff)}, chosen on "
-            f"validation patients for a sensitivity of {100 * (self.sensitivity or 0):g}%. In the figures, "
-            "each fold used a threshold that its test patients had no part in."
+            f"validation patients for a sensitivity of {100 * (self.sensitivity or 0):g}%. In the training "
+            "cohort's figures, each fold used a threshold that its test patients had no part in."
         ]
 
 

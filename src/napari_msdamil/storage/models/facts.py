@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -19,6 +21,14 @@ from napari_msdamil.methods.tasks.classification import MOST_CLASSES
 from napari_msdamil.storage.version import FORMAT, check_format
 
 FACTS_FILE = "model.json"
+SOFTWARE = ("napari-msdamil", "torch", "timm", "scikit-learn", "scipy", "numpy")
+UNLABELLED, UNUSABLE = "no label", "could not be read, or had no tissue to score"
+"""Why slides are left out."""
+
+
+def versions() -> dict[str, str]:
+    """Return those of the software that is running."""
+    return {"Python": python_version()} | {name: version(name) for name in SOFTWARE}
 
 
 class MemberFacts(BaseModel):
@@ -45,6 +55,8 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
     task: dict[str, Any] | None = None
     cutoffs: list[float] = []
     charts: list[Chart] = []
+    versions: dict[str, str] = {}
+    left_out: dict[str, int] = {}
 
     def read_task(self) -> Task:
         """Format 1 knew only classes."""

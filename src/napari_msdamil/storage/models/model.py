@@ -32,7 +32,18 @@ from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.storage.models.facts import FACTS_FILE, MemberFacts, ModelFacts, opened_facts
 
 WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
-FACTS = ("encoder", "held_out", "charts", "notes", "treatment", "folds", "cutoffs", "training")
+FACTS = (
+    "encoder",
+    "held_out",
+    "charts",
+    "notes",
+    "treatment",
+    "folds",
+    "cutoffs",
+    "training",
+    "versions",
+    "left_out",
+)
 MOST_FEATURES = 2**16
 SCORING = ("method", "scales", "normalise", "stage", "trains_encoder")
 """The settings that an answer depends on."""
@@ -45,8 +56,10 @@ class Model:
     `training` has, by each training slide's fingerprint, the `fold` that held it out, from 0, and that fold's
     `probabilities` by view and for `all`, with its `split` and tissue `area`. `cutoffs` has each fold's own.
     `treatment` counts the training slides by where their regions and masks came from.
-    `cohort` has the training cases, each with its `split`. It, `failures` and `encoder_source` may
-    name files, so they are not saved.
+    `cohort` has the training cases, each with its `split`. It, `failures`, `encoder_source` and the
+    `folder` that it was loaded from may name files, so they are not saved.
+    `versions` are those of the software that trained it, and `left_out` counts the slides that it was
+    given and did not use, by the reason. Formats 1 and 2 have neither.
     """
 
     task: Task
@@ -62,9 +75,12 @@ class Model:
     folds: list[dict[str, float]] = field(default_factory=list)
     cutoffs: list[float] = field(default_factory=list)
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
     cohort: list[Case] = field(default_factory=list, repr=False)
     failures: list[str] = field(default_factory=list)
     encoder_source: str | None = None
+    folder: Path | None = None
     loaded: Backbone | None = field(default=None, repr=False)
 
     @cached_property
@@ -144,11 +160,10 @@ class Model:
         with atomic_file(path) as draft:
             draft.write_bytes(picture(self.charts, kind, (4.4 * len(self.charts), 4)))
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write the model's folder. Only another model is ever overwritten."""
-        check_target(folder, overwrite=overwrite)
+    def facts(self) -> ModelFacts:
+        """Return what model.json holds."""
         settings = replace(self.settings, encoder=self.encoder["name"], segmenter=None, device="auto")
-        facts = ModelFacts(
+        return ModelFacts(
             members=[*map(_member_facts, self.members)],
             settings=settings.recorded(),
             fingerprint=self.fingerprint,
@@ -156,6 +171,11 @@ class Model:
             task=self.task.recorded(),
             **{name: getattr(self, name) for name in FACTS},
         )
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model's folder. Only another model is ever overwritten."""
+        check_target(folder, overwrite=overwrite)
+        facts = self.facts()
         with atomic_folder(folder) as draft:
             (draft / WEIGHTS_FILE).write_bytes(save(self._arrays()))
             if self.segmenter:
@@ -206,6 +226,7 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
             spreads=dict(sorted(spreads.items())),
             segmenter=load_segmenter(folder / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
             encoder_source=None if encoder is None else str(encoder),
+            folder=folder.resolve(),
             **{name: getattr(facts, name) for name in FACTS},
         )
         for member in facts.members:

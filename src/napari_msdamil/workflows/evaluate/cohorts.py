@@ -14,12 +14,11 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.tasks import Task
+from napari_msdamil.storage.models.facts import UNLABELLED
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.evaluate.baseline import area_answers, area_answers_by_fold
 from napari_msdamil.workflows.survey import survey_case
 from napari_msdamil.workflows.train.dataset import checked
-
-NO_LABEL = "no label"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +102,11 @@ def make_plan(
         if not settings.one_slide_per_patient:
             leaks.refuse_unknown_patients(external)
         leaks.refuse_shared_patients(labelled, external)
-    unlabelled = {at: Failure(NO_LABEL) for at, case in enumerate(cases) if case.label is None}
-    internal = _surveyed("Checking slides", cases, unlabelled, settings, progress)
+    unlabelled = {at: Failure(UNLABELLED) for at, case in enumerate(cases) if case.label is None}
+    internal = surveyed_cohort("Checking slides", cases, unlabelled, settings, progress)
     cohorts = {INTERNAL: internal}
     if external:
-        cohorts[EXTERNAL] = _surveyed("Checking external slides", external, {}, settings, progress)
+        cohorts[EXTERNAL] = surveyed_cohort("Checking external slides", external, {}, settings, progress)
         leaks.refuse_shared_slides(
             *(dict(zip(each.fingerprints, each.take(each.usable), strict=True)) for each in cohorts.values())
         )
@@ -123,7 +122,7 @@ def make_plan(
     return Plan(task, cohorts, splits)
 
 
-def _surveyed(
+def surveyed_cohort(
     stage: str, cases: list[Case], skipped: dict[int, Failure], settings: Resolved, progress: Progress
 ) -> Cohort:
     """Find each slide's tissue, which training then takes from the cache."""

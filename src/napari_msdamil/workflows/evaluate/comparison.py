@@ -31,10 +31,9 @@ from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.study import Study, open_study
-from napari_msdamil.workflows.evaluate.baseline import area_answers_by_fold
+from napari_msdamil.workflows.evaluate.baseline import NO_BASELINE, area_answers_within
 
 SEED = 0
-BASELINE_FOLDS = 5
 INTERNAL = "Within the training cohort."
 EXTERNAL = "Outside the training cohort."
 UNCHECKED = "Not known to be held out."
@@ -248,11 +247,11 @@ def _compared(
         group = UNCHECKED
         notes.append(f"Slides without a patient, who may have been in training: {anonymous}.")
     try:
-        answers[AREA] = _baseline(entrants[0].task, cases, _areas(entrants, cases, progress))
+        answers[AREA] = area_answers_within(entrants[0].task, cases, _areas(entrants, cases, progress), SEED)
         tasks[AREA] = entrants[0].task
     except InputError as error:
-        notes.append(f"There is no row for tissue area alone. {error}")
-    return replace(_measured(cases, tasks, answers, notes, progress), group=group)
+        notes.append(f"{NO_BASELINE} {error}")
+    return _measured(cases, tasks, answers, notes, group, progress)
 
 
 def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progress) -> np.ndarray:
@@ -267,31 +266,24 @@ def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progre
     return np.array([known[case.key] for case in cases])
 
 
-def _baseline(task: Task, cases: Sequence[Case], areas: np.ndarray) -> np.ndarray:
-    if shortage := task.shortage(cases):
-        raise InputError(f"It has too few {shortage} to learn from.")
-    count = min(BASELINE_FOLDS, task.most_folds(cases))
-    folds = task.folds([replace(case, split=None) for case in cases], count, SEED)
-    return area_answers_by_fold(task, cases, areas, folds)
-
-
 def _measured(
     cases: list[Case],
     tasks: dict[str, Task],
     answers: dict[str, np.ndarray],
     notes: list[str],
+    group: str,
     progress: Progress,
 ) -> ModelComparison:
     figures = {}
     drawn = {}
     for (name, task), _ in progress.parts("Comparing", list(tasks.items())):
-        drawn[name] = Bootstrap(
-            task.endpoint, task.endpoint.patients(cases, answers[name]), SEED, crossed=True
-        )
-        figures[name] = held_out(task.endpoint, cases, answers[name], SEED, crossed=True)
+        crossed = group == INTERNAL or name == AREA
+        patients = task.endpoint.patients(cases, answers[name])
+        drawn[name] = Bootstrap(task.endpoint, patients, SEED, crossed=crossed)
+        figures[name] = held_out(task.endpoint, cases, answers[name], SEED, crossed=crossed)
     differences = {
         (a, b): tasks[a].endpoint.arranged(drawn[a].minus(drawn[b])) for a, b in permutations(tasks, 2)
     }
     return ModelComparison(
-        cases, tasks, answers, figures, differences, notes + caveats(next(iter(figures.values())))
+        cases, tasks, answers, figures, differences, notes + caveats(next(iter(figures.values()))), group
     )

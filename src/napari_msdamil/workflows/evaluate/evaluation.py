@@ -1,14 +1,12 @@
 """Cross-validation and external validation of one or more methods, written to a folder."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
@@ -16,50 +14,38 @@ from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import settled, with_choices_that_apply
 from napari_msdamil.cohort.roles import assign_role, columns_taken
 from napari_msdamil.cohort.splits import split_note, with_splits
-from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_folder, delete, refuse_existing
+from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.evaluation.confounding import site_warning
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
-from napari_msdamil.evaluation.report.page import render, summary
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, write_table
+from napari_msdamil.storage.results.tables import PATIENTS, PREDICTIONS
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.embed import Tools, as_cases
-from napari_msdamil.workflows.evaluate.cohorts import NO_LABEL, Plan, make_plan
+from napari_msdamil.workflows.evaluate.cohorts import Plan, make_plan
+from napari_msdamil.workflows.evaluate.folder import (
+    EXTERNAL_TABLES,
+    FOLDS,
+    REPORT,
+    Evaluation,
+    refuse_earlier,
+    write_folder,
+)
 from napari_msdamil.workflows.evaluate.runs import Run, carry_out, described_runs, list_runs
 from napari_msdamil.workflows.evaluate.tables import patient_table, slide_table
 from napari_msdamil.workflows.imported import with_imported, with_their_files
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
 from napari_msdamil.workflows.train.fit import answers_of, with_folds
 
-METRICS, REPORT, FOLDS = "metrics.json", "report.html", "folds.csv"
-TABLES = {INTERNAL: PREDICTIONS, EXTERNAL: "external_predictions.csv"}
-PATIENT_TABLES = {INTERNAL: PATIENTS, EXTERNAL: "external_patients.csv"}
-READY = ".finished-evaluation"
+TABLES = {INTERNAL: (PREDICTIONS, PATIENTS), EXTERNAL: EXTERNAL_TABLES}
 MOST_REPEATS = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """The content of metrics.json and of each cohort's two tables, and why some slides have no score."""
-
-    metrics: dict[str, Any]
-    predictions: dict[str, pd.DataFrame]
-    patients: dict[str, pd.DataFrame]
-    failures: list[str]
-    report: Path
-
-    def summary(self) -> str:
-        return summary(self.metrics)
 
 
 @in_use()
@@ -103,7 +89,7 @@ def evaluate(
     settings = with_rules_of(cohort, replace(settings or Settings(), **options))
     if not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
-    _refuse_earlier(out, overwrite)
+    refuse_earlier(out, overwrite)
     choices = Choices(clinical, label, patient, site, event, split)
     cases = as_cases(cohort, choices, progress, settings)
     cases = settled(assign_role(cases, "split", "none") if by_site else cases, progress)
@@ -121,7 +107,7 @@ def evaluate(
         plan = make_plan(cases, others, next(iter(wanted.values())), by_site, repeats, progress)
         wanted = {name: with_folds(each, plan.splits[0]) for name, each in wanted.items()}
         stack.enter_context(sole_writer(out, progress))
-        _refuse_earlier(out, overwrite)  # another run may have ended meanwhile
+        refuse_earlier(out, overwrite)  # another run may have ended meanwhile
         _look_ahead(list(wanted.values()), plan, progress)
         runs = carry_out(wanted, plan, progress)
         progress.start("Writing the report", 1)
@@ -132,19 +118,11 @@ def evaluate(
         experiment = Experiment(plan.task.endpoint, settings.seed, by_site, described, samples, notes, heads)
         predictions = {where: slide_table(where, plan, runs) for where in samples}
         patients = {where: patient_table(where, plan, runs) for where in samples}
-        evaluation = Evaluation(
-            figures_of(experiment), predictions, patients, _failures(predictions), out / REPORT
-        )
+        evaluation = Evaluation(figures_of(experiment), predictions, patients, out / REPORT)
         folds = with_splits(plan.cohorts[INTERNAL].cases, plan.splits[0])
-        _write(evaluation, render(experiment, evaluation.metrics, evaluation.failures), folds)
+        write_folder(evaluation, experiment, TABLES, {FOLDS: folds})
     progress.advance()
     return evaluation
-
-
-def _refuse_earlier(out: Path, overwrite: bool) -> None:
-    _move_in(out)
-    for name in (METRICS, REPORT, FOLDS, *TABLES.values(), *PATIENT_TABLES.values()):
-        refuse_existing(out / name, overwrite=overwrite)
 
 
 def _look_ahead(wanted: Sequence[Resolved], plan: Plan, progress: Progress) -> None:
@@ -191,34 +169,3 @@ def _notes(plan: Plan, runs: Mapping[str, Run]) -> list[str]:
         if count := sum(isinstance(each, Result) and each.unfamiliar for each in first):
             notes.append(f"External slides that are unfamiliar to {name}: {count}. They count all the same.")
     return list(dict.fromkeys(filter(None, notes)))
-
-
-def _failures(predictions: Mapping[str, pd.DataFrame]) -> list[str]:
-    reasons = (status for rows in predictions.values() for status in rows["status"])
-    return [reason for reason in dict.fromkeys(reasons) if reason not in (OK, NO_LABEL)]
-
-
-def _write(evaluation: Evaluation, page: str, folds: Sequence[Case]) -> None:
-    """Write every file in full before the first replaces an earlier one."""
-    out = evaluation.report.parent
-    texts = {METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False), REPORT: page}
-    with atomic_folder(out / READY) as draft:
-        for name, text in texts.items():
-            (draft / name).write_text(text, "utf-8", "backslashreplace")
-        write_cohort(folds, draft / FOLDS)
-        for where, rows in evaluation.predictions.items():
-            write_table(rows, draft / TABLES[where])
-            write_table(evaluation.patients[where], draft / PATIENT_TABLES[where])
-    _move_in(out)
-
-
-def _move_in(out: Path) -> None:
-    """Put a finished evaluation's files in place, also after a kill. With metrics.json, all agree."""
-    ready = out / READY
-    if (ready / REPORT).exists():
-        for name in (METRICS, TABLES[EXTERNAL], PATIENT_TABLES[EXTERNAL]):
-            delete(out / name)
-    for name in (REPORT, FOLDS, *TABLES.values(), *PATIENT_TABLES.values(), METRICS):
-        with suppress(FileNotFoundError):
-            (ready / name).replace(out / name)
-    remove(ready)

@@ -105,7 +105,9 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
         for view in set(settings.recipe.views) - {member.view for member in model.members}:
             run.notes.append(f"{name} has no {view} member, since a class has no slides with {view}.")
         for where, cohort in plan.cohorts.items():
-            outcomes = cohort.left_out | (_predict(model, cohort, named) if where == EXTERNAL else tested)
+            outcomes = cohort.left_out | (
+                predict_cohort(model, cohort, named) if where == EXTERNAL else tested
+            )
             ordered = [
                 outcomes.get(at, Failure(NO_MEMBER.format(case.slide)))
                 for at, case in enumerate(cohort.cases)
@@ -133,7 +135,7 @@ def _cross_validate(
     return model, failed | {kept[own]: result for own, result in results.items()}
 
 
-def _predict(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
+def predict_cohort(model: Model, cohort: Cohort, progress: Progress) -> Outcomes:
     """Only the worst errors need their maps, so those are scored again and no others are kept."""
 
     def whole(case: Case, share: Progress) -> Result:

@@ -32,6 +32,7 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.methods.tasks import Task
+from napari_msdamil.storage.models.facts import UNLABELLED, UNUSABLE, versions
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
@@ -169,6 +170,8 @@ def _model(
         charts=task.endpoint.charts(task.endpoint.patients(tested, answers)),
         notes=[note for note in notes if note],
         treatment={name: dict(Counter(each[name] for each in treatments)) for name in treatments[0]},
+        versions=versions(),
+        left_out={UNLABELLED: dataset.unlabelled, UNUSABLE: len(dataset.failures)},
         loaded=backbone,
         failures=[failure.reason for _, failure in dataset.failures],
     )
