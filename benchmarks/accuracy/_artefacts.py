@@ -24,3 +24,31 @@ def chatter(pixels, random):
     thickness = 1 + 0.9 * np.sin((y + random.uniform(-0.3, 0.3) * x) / 3.5)
     where = (x >= left) & (x < left + 200) & (y >= 224) & (y < 640)
     return _blended(pixels, 255 * (pixels / 255) ** thickness[..., None], where)
+
+
+def _oval(pixels, random):
+    y, x = np.indices(pixels.shape[:2]) - random.integers(330, 470, (2, 1, 1))
+    return np.hypot(y / 170, x / 120) < 1
+
+
+def blur(pixels, random):
+    """A place where the scanner lost its focus."""
+    return _blended(pixels, cv2.GaussianBlur(pixels, (0, 0), 5), _oval(pixels, random))
+
+
+def pigment(pixels, random):
+    """Brown grains of formalin pigment."""
+    grains = cv2.GaussianBlur(random.normal(size=pixels.shape[:2]), (0, 0), 2) > 0.15
+    return _blended(pixels, np.where(grains[..., None], (70, 45, 25), pixels), _oval(pixels, random))
+
+
+def fibres(pixels, random):
+    """A few threads of gauze on top of the section."""
+    drawn = np.zeros(pixels.shape[:2], np.uint8)
+    along = np.arange(230, 660, 4)
+    for _ in range(3):
+        across = random.integers(280, 420) + 50 * np.sin(
+            along / random.uniform(50, 110) + random.uniform(0, 6)
+        )
+        cv2.polylines(drawn, [np.column_stack([across, along]).astype(np.int32)], False, 1, 14)
+    return _blended(pixels, 0.25 * pixels + (70, 80, 110), drawn > 0)

@@ -15,8 +15,9 @@ from sklearn.metrics import roc_auc_score
 
 import napari_msdamil as msd
 from benchmarks import DATA, SHARED
-from benchmarks.accuracy._artefacts import bubble, chatter
+from benchmarks.accuracy._artefacts import blur, bubble, chatter, fibres, pigment
 from benchmarks.accuracy._rows import off_grid_table
+from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.workflows.patterns.report import pattern_table
 
@@ -42,7 +43,7 @@ def traps(work):
     if not (table := work / "none" / "cohort.csv").exists():
         write(table.parent, 32, lambda pixels, random: (pixels, np.zeros(pixels.shape[:2], bool)))
     print(f"Without an artefact: AUC {auc(msd.train(table))}", flush=True)
-    for artefact in (fold, bubble, chatter):
+    for artefact in (fold, bubble, chatter, blur, pigment, fibres):
         if not (table := work / artefact.__name__ / "cohort.csv").exists():
             write(table.parent, 32, artefact)
         before = msd.train(table)
@@ -91,6 +92,10 @@ def colon(work):
             f"Pattern {each.number} of {len(found)} is the fold. {each.facts()}. {each.selection.summary()}"
         )
     models["Folds ignored"] = msd.train(spoilt, ignore=folds)
+    elsewhere = msd.read_cohort(DATA / "colon_elsewhere" / "cohort.csv")
+    vectors = np.concatenate([msd.features(clean, each.slide)[MPP][1] for each in elsewhere])
+    taken = np.any([matching(each.rule, vectors) for each in folds], axis=0)
+    print(f"The rule takes {taken.mean():.1%} of the patches of colon_elsewhere, to which no fold was added")
     tested = msd.read_cohort(off_grid_table(work))
     for name, model in models.items():
         rows = msd.predict_many(model, tested, work / "results" / name, overwrite=True).dropna(

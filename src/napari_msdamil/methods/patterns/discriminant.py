@@ -9,9 +9,6 @@ SHRINKAGE = 0.1
 ROUNDS = 3
 APART = 4.0
 """A patch that was not chosen counts as alike only if it lies so many deviations from the others."""
-MOST_REACH = 0.6
-SAME_DIRECTION = 0.7
-"""As a cosine, seen from the cohort's mean."""
 SEEDS = 12
 """A boundary starts from at least so many similar patches, so that it stands for no single one."""
 
@@ -48,10 +45,8 @@ def grown(coordinates: np.ndarray, chosen: np.ndarray) -> Discriminant:
 
 
 def _fisher(coordinates: np.ndarray, chosen: np.ndarray) -> Discriminant:
-    """Others that lie in the same direction may be the same tissue, so nothing is fitted against them."""
     mean = coordinates[chosen].mean(axis=0)
-    alike = coordinates @ mean > SAME_DIRECTION * np.linalg.norm(coordinates, axis=1) * np.linalg.norm(mean)
-    others = coordinates[~chosen if (chosen | alike).all() else ~(chosen | alike)]
+    others = coordinates[~chosen]
     centred = others - others.mean(axis=0)
     covariance = (centred.T @ centred / len(others)).astype(np.float64)
     covariance += (SHRINKAGE * coordinates.var(axis=0).mean() + 1e-9) * np.eye(len(covariance))
@@ -62,7 +57,7 @@ def _fisher(coordinates: np.ndarray, chosen: np.ndarray) -> Discriminant:
     outside = float(np.median(scores[~chosen]))
     threshold = min(np.quantile(scores[chosen], 0.1), _apart(scores[~chosen]))
     reach = (inside - threshold) / max(inside - outside, 1e-9)
-    return Discriminant(direction, inside, outside, float(np.clip(reach, 0.01, MOST_REACH)))
+    return Discriminant(direction, inside, outside, float(np.clip(reach, 0.01, 1)))
 
 
 def _apart(others: np.ndarray) -> float:

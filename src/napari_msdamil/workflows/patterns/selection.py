@@ -12,7 +12,7 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.workflows.patterns.index import Example, Index
 
 SHOWN = 12
-MARGIN = 1.4
+MARGIN = 1.2
 """A rule reaches this many times as far from the mean as any patch that it leaves out of the cohort."""
 
 
