@@ -97,10 +97,10 @@ def draw(
     has_sites = len({each.case.site for each in patterns.cohort.scans}) > 1
     size = (380 if has_sites else 190) / DPI, PLOT_HEIGHT / DPI
     for strip, examples in enumerate(strips):
-        for at, views in patch_pictures(examples, scales, round(TILE * density), progress.quiet()):
+        for example, views in patch_pictures(examples, scales, round(TILE * density), progress.quiet()):
             gap = np.full((2, views[0].shape[1], 3), 255, np.uint8)
             progress.emit(
-                Picture(strip, examples[at], np.vstack([part for each in views for part in (gap, each)][1:]))
+                Picture(strip, example, np.vstack([part for each in views for part in (gap, each)][1:]))
             )
         if strip < len(shares):
             progress.emit(Plot(strip, share_plot(patterns, shares[strip], size, DPI * density)))

@@ -97,10 +97,10 @@ def _page(patterns: Patterns, progress: Progress) -> str:
     cards = []
     for pattern, share in progress.parts("Drawing patterns", patterns):
         pictures = [
-            (pattern.examples[at], [_embedded("jpeg", jpeg_encode(each, level=85)) for each in views])
-            for at, views in patch_pictures(pattern.examples, scales, 224, share.quiet())
+            (example, [_embedded("jpeg", jpeg_encode(each, level=85)) for each in views])
+            for example, views in patch_pictures(pattern.examples, scales, 224, share.quiet())
         ]
-        plot = share_plot(patterns, patterns.shares[:, pattern.number - 1], (5, 2), 130)
+        plot = share_plot(patterns, patterns.shares[:, pattern.number - 1], (5, 2.4), 130)
         cards.append((pattern, pictures, _embedded("png", plot)))
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
