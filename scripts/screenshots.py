@@ -66,8 +66,8 @@ def main(demo: Path) -> None:
 
     dock(viewer, "Train").review_button.click()
     finish((review := dock(viewer, "Review")).jobs)
-    finish(review.reader)
-    review.worklist.table.selectRow(2)
+    wait(lambda: not review.table.reader.busy)
+    review.table.open(review.worklist.entries[2].case)
     save(viewer, "review")
 
     train.form.fields["method"].value = "patch"

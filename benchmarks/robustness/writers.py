@@ -68,7 +68,7 @@ def window(reader, life):
 
     for number in itertools.count():
         value = f"{reader}-{life}-{number}"
-        assert workspace.train.cohort.model.enter([0], ("label", "site")[side], value)
+        assert workspace.table.edits.enter(session.cases[:1], ("label", "site")[side], value)
         log(reader, "typed", value)
         verdict.note.setPlainText(f"{verdict.note.toPlainText()} {value}.")
         assert verdict.finish()

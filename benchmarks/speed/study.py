@@ -85,7 +85,7 @@ def in_window(folder):
     from napari_msdamil.gui.workspace import workspace_of
 
     workspace = workspace_of(open_viewer(Path(folder)))
-    session, verdict, table = workspace.session, workspace.review.verdict, workspace.train.cohort.model
+    session, verdict, table = workspace.session, workspace.review.verdict, workspace.table.edits
     other = open_study(folder)
     lines = []
 
@@ -99,9 +99,11 @@ def in_window(folder):
         lines.append(f"{title}: a stall of {figures['stall_ms']} ms ({figures['gui_cpu_ms']} ms of CPU)")
 
     session.show_case(session.cases[0])
-    stall("Typing a label in Train", lambda: table.enter([7], "label", "new"))
-    stall("Typing a patient in Train", lambda: table.enter([8], "patient", "new"))
+    workspace.table.toggle.click()
+    stall("Typing a label in the table", lambda: table.enter(session.cases[7:8], "label", "new"))
+    stall("Typing a patient in the table", lambda: table.enter(session.cases[8:9], "patient", "new"))
     workspace.show_tab("Review")
+    workspace.table.give_way()
     stall("A verdict in Review", verdict.agree.click)
     stall("A label in Review", lambda: (verdict.label.setEditText("purple"), verdict.finish()))
     stall("A note in Review", lambda: verdict.note.setPlainText("folded"))

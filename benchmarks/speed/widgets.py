@@ -10,7 +10,6 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from time import perf_counter, thread_time
 
@@ -22,13 +21,10 @@ from qtpy.QtCore import QEventLoop, QTimer
 import napari_msdamil as msd
 from benchmarks.measures import Stopwatch, empty_cache, peak_gb
 from napari_msdamil.cache.eviction import shrink
-from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.files import data_folder
 from napari_msdamil.gui.common.job import JOBS
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.launch import dock
 from napari_msdamil.gui.workspace import workspace_of
-from napari_msdamil.storage.study import open_study
 
 ROWS = 5000
 FIGURES: dict[str, dict[str, float]] = {}
@@ -89,15 +85,14 @@ def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
     widget = dock(viewer, "Train")
     widget.form.fields["encoder"].value = encoder
     step("Add the cohort", lambda: widget.cohort.add([cohort]), idle(widget.cohort.jobs))
-    step("Estimate, with the import of torch", widget.estimate_button.click, idle(widget.jobs))
     job("Train", widget.train_button.click, widget.jobs, 3)
 
 
 def review(viewer: napari.Viewer, cases: int) -> None:
     widget = dock(viewer, "Review")
     step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
-    timed(lambda: None, idle(widget.reader))
-    table, rows, times, memory = widget.worklist.table, widget.worklist.model.rows, [], []
+    timed(lambda: None, idle(widget.table.reader))
+    table, rows, times, memory = widget.table, widget.worklist.entries, [], []
     for index in range(cases + 1):
         folder = rows[row := index % len(rows)].folder
 
@@ -105,7 +100,7 @@ def review(viewer: napari.Viewer, cases: int) -> None:
             return bool(widget.verdict.entry and widget.verdict.entry.folder == folder)
 
         times.append(
-            timed(lambda row=row: table.selectRow(row), shown)["seconds"]
+            timed(lambda row=row: table.open(rows[row].case), shown)["seconds"]
             + timed(viewer.screenshot)["seconds"]
         )
         memory.append(psutil.Process().memory_info().rss // 2**20)
@@ -116,24 +111,6 @@ def review(viewer: napari.Viewer, cases: int) -> None:
     }
     FIGURES["MiB after so many cases"] = {str(count): memory[count] for count in range(0, cases + 1, 20)}
     viewer.layers.clear()
-
-
-def long_tables(viewer: napari.Viewer) -> None:
-    workspace = workspace_of(viewer)
-    worklist = workspace.review.worklist
-    cohort = dock(viewer, "Train").cohort
-    rows = [worklist.model.rows[index % len(worklist.model.rows)] for index in range(ROWS)]
-    study = open_study(data_folder() / "large")
-    cases = study.add(Case(Path(f"{at}.svs"), each.case.label, str(at)) for at, each in enumerate(rows))
-    entries = [replace(each, case=case) for each, case in zip(rows, cases, strict=True)]
-    step("Open a study of 5,000 cases", lambda: workspace.studies.open(study.path))
-    step("Train table: select all", cohort.table.selectAll)
-    step("Train table: type a label", lambda: cohort.model.enter([0], "label", "new"), after(1))
-    step("Train table: sort", lambda: cohort.model.sort(1))
-    timed(lambda: dock(viewer, "Review"), idle(workspace.review.reader))
-    step("Worklist: 5,000 rows", lambda: worklist.show_entries(entries))
-    step("Worklist: sort", lambda: worklist.model.sort(2))
-    step("Worklist: scroll to the end", worklist.table.scrollToBottom, after(1))
 
 
 def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
@@ -171,6 +148,5 @@ def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "", 
         review(viewer, cases)
         one_slide(viewer, slide, ihc or slide)
         FIGURES["Peak memory"] = {"GB": round(peak_gb(), 2)}
-        long_tables(viewer)
         viewer.close()
     print(json.dumps(FIGURES, indent=1))

@@ -29,6 +29,7 @@ from .workflows.patterns.find import patterns
 from .workflows.patterns.report import save_patterns
 from .workflows.patterns.scan import features
 from .workflows.patterns.similar import similar
+from .workflows.plot.plot import plot
 from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
 from .workflows.predict.provisional import Provisional
@@ -77,6 +78,7 @@ __all__ = [
     "open_slide",
     "open_study",
     "patterns",
+    "plot",
     "predict",
     "predict_many",
     "predict_region",

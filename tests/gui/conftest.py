@@ -39,6 +39,24 @@ def session(workspace):
 
 
 @pytest.fixture
+def table(workspace):
+    return workspace.table
+
+
+@pytest.fixture
+def cells(table, qtbot):
+    """Wait for the table, and return what one of its columns shows."""
+
+    def read(name, page=table):
+        qtbot.wait(1)
+        qtbot.waitUntil(lambda: not page.reader.busy, timeout=60_000)
+        column = page.model.names.index(name)
+        return [page.model.index(row, column).data() for row in range(page.model.rowCount())]
+
+    return read
+
+
+@pytest.fixture
 def add_cases(workspace):
     """Put cases in the study, as Add slides does."""
 
@@ -80,7 +98,7 @@ def press(qtbot):
 @pytest.fixture
 def click_row(qtbot):
     def click(table, row, modifier=Qt.KeyboardModifier.NoModifier):
-        table.scrollTo(index := table.model().index(row, 0))
+        table.scrollTo(index := table.model().index(row, int(table.isColumnHidden(0))))
         place = table.visualRect(index).center()
         qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, modifier, place)
 

@@ -25,39 +25,42 @@ def add(panel, qtbot):
     return add_paths
 
 
-def type_into(qtbot, panel, row, column, text):
-    index = panel.model.index(row, column)
-    panel.table.edit(index)
-    editor = panel.table.indexWidget(index)
+def type_into(qtbot, table, row, name, text):
+    index = table.model.index(row, table.model.names.index(name))
+    table.view.edit(index)
+    editor = table.view.indexWidget(index)
     editor.selectAll()
     qtbot.keyClicks(editor, text)
     qtbot.keyClick(editor, Qt.Key.Key_Return)
-    qtbot.waitUntil(lambda: panel.table.indexWidget(index) is None)
+    qtbot.waitUntil(lambda: table.view.indexWidget(index) is None)
 
 
 def test_slides_are_added_once_edited_and_saved(
-    viewer, panel, add, home, pink_slide, tmp_path, qtbot, press, choose, monkeypatch
+    viewer, panel, table, cells, add, home, pink_slide, tmp_path, qtbot, choose, monkeypatch
 ):
     first, second = pink_slide("a.tif"), pink_slide("b.tif", shape=(500, 800))
     viewer.open(second, plugin=PLUGIN)
     qtbot.wait(10)
     with qtbot.waitSignal(panel.jobs.finished, timeout=60_000):
         choose(panel.add_button, "The open slides")
-    type_into(qtbot, panel, 0, 1, " tumor ")
-    type_into(qtbot, panel, 0, 2, "007")
-    type_into(qtbot, panel, 0, 4, "500")
-    assert "from 0.05 to 20" in panel.jobs.error.text()
+    table.toggle.click()
+    assert cells("slide") == ["b"]
+    type_into(qtbot, table, 0, "label", " tumor ")
+    type_into(qtbot, table, 0, "patient", "007")
+    type_into(qtbot, table, 0, "mpp", "500")
+    assert "from 0.05 to 20" in table.jobs.error.text()
     add(first, second)
-    assert panel.jobs.error.text() == ""
-    qtbot.waitUntil(lambda: panel.model.index(0, 4).data() == "0.5", timeout=20_000)
+    assert table.jobs.error.text() == ""
+    qtbot.waitUntil(lambda: cells("mpp") == ["0.5", "0.5"], timeout=20_000)
     assert panel.counts.text().startswith("tumor: 1 slide of 1 patient\nLeft out, without a label: 1.")
 
-    panel.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
-    panel.table.selectAll()
+    table.view.sort_by(table.model.names.index("slide"))
+    table.view.selectAll()
     monkeypatch.setattr("qtpy.QtWidgets.QInputDialog.getText", lambda *_: ("=1+1", True))
-    choose(panel.edit_button, "Set site")
+    choose(table.edit_button, "Set site")
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_: (str(tmp_path / "mine"), ""))
-    press(panel.save_button, panel.jobs)
+    with qtbot.waitSignal(table.jobs.finished):
+        choose(table.save_button, "All cases")
     rows = [(c.slide, c.label, c.patient, c.site, c.mpp) for c in read_cohort(tmp_path / "mine.csv")]
     assert rows == [(second, "tumor", "007", "=1+1", None), (first, None, None, "=1+1", None)]
     (folder,) = (home / "studies").iterdir()
@@ -65,7 +68,7 @@ def test_slides_are_added_once_edited_and_saved(
 
 
 def test_a_second_table_changes_the_labels_and_saving_drops_no_column(
-    panel, add, pink_slide, tmp_path, press, monkeypatch
+    panel, table, add, pink_slide, tmp_path, qtbot, choose, monkeypatch
 ):
     pink_slide("a.tif")
     (first := tmp_path / "first.csv").write_text("slide,label,age\na.tif,old,61\n")
@@ -77,29 +80,21 @@ def test_a_second_table_changes_the_labels_and_saving_drops_no_column(
     assert "Changed the label of a.tif (old → new)" in panel.jobs.message.text()
     for path in (first, clinical):
         monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *_, at=path: (str(at), ""))
-        press(panel.save_button, panel.jobs)
+        with qtbot.waitSignal(table.jobs.finished):
+            choose(table.save_button, "All cases")
     (saved,) = read_cohort(first)
     assert (saved.label, saved.columns["age"], saved.columns["grade"]) == ("new", "61", "G2")
-    assert clinical.read_text() == before and "columns or rows" in panel.jobs.error.text()
-
-
-def test_several_selected_rows_are_chosen_among_5000_but_one_is_only_looked_at(panel, tmp_path):
-    panel.model.fill([Case(tmp_path / f"{n}.svs", "ab"[n % 2], f"p{n // 4}") for n in range(5000)])
-    assert panel.counts.text() == "a: 2,500 slides of 1,250 patients\nb: 2,500 slides of 1,250 patients"
-    panel.table.selectRow(4999)
-    assert len(panel.chosen()) == 5000
-    panel.table.setSelectionMode(panel.table.SelectionMode.MultiSelection)
-    panel.table.selectRow(7)
-    assert [case.slide.name for case in panel.chosen()] == ["7.svs", "4999.svs"]
+    assert clinical.read_text() == before and "columns or rows" in table.jobs.error.text()
 
 
 def test_drawn_regions_are_stored_at_once_and_come_back_with_their_slide(
-    viewer, session, panel, add_cases, pink_slide, choose, qtbot
+    viewer, session, panel, table, cells, add_cases, pink_slide, choose, qtbot
 ):
     slide = open_slide(pink_slide(mpp=0.25, shape=(1200, 1600)))
     _, other = add_cases([Case(slide.path, "a", "p"), Case(pink_slide("other.tif"))])
-    panel.table.selectRow(0)
-    choose(panel.edit_button, "Draw regions")
+    assert cells("slide") == ["pink", "other"]
+    table.select([0])
+    choose(table.edit_button, "Draw regions")
     viewer.layers.selection.active.add_rectangles([[[16, 80], [96, 320]]])
     qtbot.waitUntil(lambda: session.cases[0].roi is not None)
     regions = read_regions(panel.require()[0].roi, slide).values
@@ -107,11 +102,20 @@ def test_drawn_regions_are_stored_at_once_and_come_back_with_their_slide(
     assert regions.sum() == 300
     session.show_case(other)
     assert [layer.name for layer in viewer.layers] == ["other"]
-    choose(panel.edit_button, "Open the slide")
+    table.select([0])
+    choose(table.edit_button, "Open the slide")
     np.testing.assert_array_equal(regions_map(polygons_in(viewer.layers[1]), slide).values, regions)
-    choose(panel.edit_button, "Clear regions")
+    viewer.layers.clear()  # closing the slide is no reason to forget them
+    qtbot.waitUntil(table.isVisible)
+    choose(table.edit_button, "Open the slide")
+    viewer.layers.pop(1)
+    qtbot.waitUntil(lambda: session.cases[0].roi is None)
+    session.cohort.undo(session.cohort.last_step())
+    session.cases_edited()
+    np.testing.assert_array_equal(regions_map(polygons_in(viewer.layers[1]), slide).values, regions)
+    choose(table.edit_button, "Clear regions")
     assert (len(viewer.layers), session.cases[0].roi) == (1, None)
-    choose(panel.edit_button, "Remove")
+    choose(table.edit_button, "Remove")
     assert (len(viewer.layers), session.cases) == (0, [other])
 
 

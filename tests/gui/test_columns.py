@@ -39,11 +39,12 @@ def test_from_two_tables_to_what_is_predicted(
 
     pick(qtbot, panel.columns.label, "Ki67")
     assert panel.counts.text().startswith("11 slides with a number. The median is 30.")
-    assert (panel.histogram.counts.sum(), *panel.histogram.edges[[0, -1]]) == (11, 5, 55)
+    (bars,) = panel.histogram.charts[0].lines
+    assert (sum(bars.y), bars.x[0], bars.x[-1]) == (11, 5, 55)
     pick(qtbot, panel.columns.label, "grade")
     assert panel.counts.text().startswith("G0: 3 slides of 3 patients") and panel.histogram.isHidden()
 
-    panel.model.enter([0], "label", "typed")
+    workspace.table.edits.enter(session.cases[:1], "label", "typed")
     panel.columns.choose("label", "label")
     panel.columns.choose("label", "grade")
     add_clinical("grade ")

@@ -1,3 +1,4 @@
+import pytest
 from qtpy.QtCore import Qt
 
 from napari_msdamil.gui.header.comparison import ComparisonDialog
@@ -5,7 +6,7 @@ from napari_msdamil.gui.launch import dock
 
 
 def test_from_two_tables_to_a_comparison_of_two_models(
-    viewer, workspace, session, quick_train, toy_cohort, tmp_path, qtbot, press, choose, click_row
+    viewer, workspace, session, quick_train, toy_cohort, tmp_path, qtbot, press, choose, click_row, cells
 ):
     slides = [f"{case.slide},p{n % 10}" for n, case in enumerate(toy_cohort)]
     (tmp_path / "slides.csv").write_text("\n".join(["slide,patient", *slides]))
@@ -45,13 +46,13 @@ def test_from_two_tables_to_a_comparison_of_two_models(
 
     session.choose_model("attention-mil for Ki67")
     review = dock(viewer, "Review")
-    qtbot.waitUntil(lambda: not review.reader.busy)
+    assert len(cells("slide")) == 12
     press(review.predict_button, review.jobs)
     review.worklist.order.setCurrentText("By name")
     qtbot.keyClick(review.worklist.order, Qt.Key.Key_Down)
-    qtbot.waitUntil(lambda: not review.reader.busy)
-    model = review.worklist.model
-    first, second = model.rows[2:4]
-    assert [(each.case.patient, each.label) for each in (first, second)] == [("p1", "61")] * 2
+    assert cells("patient")[2:4] == ["p1", "p1"]
+    first, second = review.worklist.entries[2:4]
+    assert first.label == second.label == "61"
+    workspace.table.by_patient.setChecked(True)
     mean = (first.result.prediction + second.result.prediction) / 2
-    assert model.index(2, 0).data() == f"p1 · s1\nKi67  {mean:.1f}"
+    assert float(cells("attention-mil for Ki67: prediction")[1]) == pytest.approx(mean, abs=0.05)

@@ -2,6 +2,7 @@ import threading
 
 import numpy as np
 import pytest
+from napari._app_model import get_app_model
 from toys import toy_slide
 
 import napari_msdamil as msd
@@ -48,9 +49,7 @@ def paused(monkeypatch):
     return fail
 
 
-def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
-    viewer, predict, toy_model, press, tmp_path, monkeypatch
-):
+def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(viewer, predict, toy_model, press):
     press(predict.predict_button, predict.jobs)
     expected = msd.predict(toy_model, predict.session.slide)
     assert [each.result.probabilities for each in predict.session.default.results("model")] == [
@@ -58,9 +57,9 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     ]
     assert predict.session.shown.result.probabilities == expected.probabilities
     assert all(f"{value:.1%}" in predict.scores.table.text() for value in expected.shares.values())
-    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(tmp_path / "out"))
-    press(predict.save_button, predict.jobs)
-    assert msd.load_result(next(tmp_path.glob("out/*.zarr"))).probabilities == expected.probabilities
+    viewer.layers.selection.active = viewer.layers["attention 0.5 µm/px · new"]
+    get_app_model().commands.execute_command("napari.layer.duplicate").result()
+    before = viewer.layers[name := "attention 0.5 µm/px · new copy"].data.copy()
 
     press(predict.regions.draw_button)
     shapes = viewer.layers.selection.active
@@ -71,7 +70,8 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(
     heat = viewer.layers["attention 0.5 µm/px · new"]
     top_left, bottom_right = np.percentile(np.argwhere(np.isfinite(heat.data)), (0, 100), axis=0)
     corners = [*heat.data_to_world(top_left), *heat.data_to_world(bottom_right)]
-    assert corners == pytest.approx([224, 224, 448, 448], abs=8) and len(viewer.layers) == 4
+    assert corners == pytest.approx([224, 224, 448, 448], abs=8) and len(viewer.layers) == 5
+    np.testing.assert_array_equal(viewer.layers[name].data, before)
 
 
 def test_a_provisional_answer_is_marked_and_an_error_takes_it_away(viewer, predict, paused, press, qtbot):

@@ -9,8 +9,9 @@ from qtpy.QtWidgets import QDialog
 
 import napari_msdamil as msd
 from napari_msdamil.core.maps import STROMA, TUMOR
-from napari_msdamil.gui.common.table import Role
+from napari_msdamil.gui.common.controls import tip
 from napari_msdamil.gui.layers.slides import find_map
+from napari_msdamil.gui.table.model import Role
 from napari_msdamil.gui.workspace import Workspace
 
 
@@ -28,7 +29,7 @@ def windows(workspace, make_napari_viewer, toy_model, toy_cohort, tmp_path, qtbo
         each.session.set_reader(reader, blind=False)
         each.session.show_case(cases[0])
         review = each.show_tab("Review")
-        qtbot.waitUntil(lambda review=review: len(review.worklist.model.rows) == 3, timeout=20_000)
+        qtbot.waitUntil(lambda review=review: len(review.worklist.entries) == 3, timeout=20_000)
     yield both
     with qtbot.waitSignal(second.destroyed):  # before its viewer, as a docked one is
         second.deleteLater()
@@ -52,10 +53,10 @@ def test_a_blind_reader_sees_nothing_and_the_disagreement_is_settled_and_undone(
     shown = [
         rows.index(row, column).data(role)
         for row in range(3)
-        for column in range(7)
+        for column in range(rows.columnCount())
         for role in (Role.DisplayRole, Role.ToolTipRole, Role.BackgroundRole)
     ]
-    assert set(shown) == {"s0", "s1", "s2", None}
+    assert set(shown) == {None, *(text for name in ("s0", "s1", "s2") for text in (name, tip(name)))}
     assert len(two.session.viewer.layers) == 1 and not two.tabs.isTabEnabled(0)
     assert two.review.verdict.headline.text() == two.review.verdict.about.text() == ""
     give_label(two.review.verdict, "dotted")
@@ -89,8 +90,8 @@ def test_no_window_loses_the_other_s_strokes_tissue_or_label(windows, press, qtb
         layers.append(
             [find_map(each.session.viewer, each.session.slide, role) for role in ("strokes", "tissue")]
         )
-    windows[0].train.cohort.model.enter([0], "label", "typed")
-    windows[1].train.cohort.model.enter([0], "site", "there")
+    windows[0].table.edits.enter([study.cases[0]], "label", "typed")
+    windows[1].table.edits.enter([study.cases[0]], "site", "there")
     for (strokes, tissue), at, label in zip(layers, (10, 20), (TUMOR, STROMA), strict=True):
         strokes.data_setitem(tuple(np.array([[at], [at]])), label)
         tissue.data_setitem(tuple(np.array([[at], [at]])), 0)
@@ -112,7 +113,7 @@ def test_no_window_loses_the_other_s_strokes_tissue_or_label(windows, press, qtb
     one, two = windows
     assert one.models.combo.currentText() == "m · 12 slides, dotted, plain"
     for row in range(3):
-        one.train.cohort.model.enter([row], "patient", "the same")
+        one.table.edits.enter([study.cases[row]], "patient", "the same")
     qtbot.waitUntil(lambda: "not held out" in two.models.warning.text(), timeout=10_000)
     assert two.session.shown.result.trained_on and not two.session.shown.result.held_out
     one.models.delete()

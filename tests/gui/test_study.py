@@ -56,7 +56,7 @@ for method in ("da-mil", "attention-mil"):
     press(train.review_button)
 workspace.models.rename("the second")
 settle()
-review.worklist.select(session.cases[1].key)
+workspace.table.open(session.cases[1])
 settle()
 session.set_reader("Reviewer A", blind=False)
 press(review.verdict.disagree)
@@ -79,7 +79,7 @@ psutil.Process().kill()
 
 
 def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
-    viewer, workspace, session, toy_cohort, tiny_encoder, tmp_path, monkeypatch, press, qtbot
+    viewer, workspace, session, toy_cohort, tiny_encoder, tmp_path, monkeypatch, press, cells, qtbot
 ):
     (old := tmp_path / "old").mkdir()
     shutil.copy(tiny_encoder, old)
@@ -99,7 +99,8 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
     assert session.slide.path == new / "slides" / "s1.tiff" and workspace.predict.isVisible()
     assert session.shown.result.probabilities == answers["the second"][1]
     assert workspace.train.form.settings().method == "attention-mil"
-    assert workspace.train.cohort.model.index(1, 1).data() == "plain*"
+    workspace.table.toggle.click()
+    assert cells("label")[1] == "plain*"
     verdict = workspace.review.verdict
     assert [each.agrees for each in verdict.entry.review.verdicts] == [False]
     assert "Reviewer A: " in verdict.about.text() and verdict.note.toPlainText() == ""

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QTextBrowser
 from toys import toy_slide
 
 from napari_msdamil.cohort.table import write_cohort
@@ -22,7 +23,18 @@ def train(quick_train):
 
 
 def test_add_select_train_and_predict(
-    viewer, workspace, session, train, toy_cohort, tmp_path, qtbot, press, choose, click_row, monkeypatch
+    viewer,
+    workspace,
+    session,
+    train,
+    toy_cohort,
+    tmp_path,
+    qtbot,
+    press,
+    choose,
+    click_row,
+    cells,
+    monkeypatch,
 ):
     write_cohort(toy_cohort, table := tmp_path / "cohort.csv")
     unseen = toy_slide(tmp_path / "unseen.tif", 99, dotted=True)
@@ -32,9 +44,10 @@ def test_add_select_train_and_predict(
     dock(viewer, "Train")
     choose(train.cohort.add_button, "A cohort table")
     qtbot.waitUntil(lambda: not train.cohort.jobs.busy, timeout=60_000)
-    click_row(train.cohort.table, 0)
-    click_row(train.cohort.table, 9, Qt.KeyboardModifier.ShiftModifier)
-    assert train.train_button.text() == "Train on 10 slides"
+    assert len(cells("slide")) == 12
+    click_row(workspace.table.view, 0)
+    click_row(workspace.table.view, 9, Qt.KeyboardModifier.ShiftModifier)
+    assert train.train_button.text() == "Train on 10 of 12 slides"
     assert train.cohort.counts.text() == "dotted: 5 slides of 5 patients\nplain: 5 slides of 5 patients"
 
     press(train.train_button, train.jobs)
@@ -122,10 +135,37 @@ def test_evaluate_uses_the_corrected_labels_and_keeps_its_report(
     assert "corrected" in train.outcome.text() and session.study.evaluations == [train.report.parent]
 
 
+def test_evaluate_runs_the_chosen_model_s_settings_and_details_are_plain(
+    train, session, add_cases, toy_cohort, toy_model, qtbot, press, choose
+):
+    add_cases(toy_cohort)
+    noted = replace(toy_model, notes=["<b>Check it (msdamil evaluate --by-site, or --external)."])
+    session.choose_model(session.study.add_model(noted, "mine"))
+    qtbot.waitUntil(train.figures.details_button.isVisible)
+    qtbot.waitUntil(lambda: not train.figures.reader.busy, timeout=60_000)
+    press(train.figures.details_button)
+    details = train.figures.findChild(QTextBrowser)
+    assert details.toPlainText().endswith("<b>Check it.") and "Labelled dotted\n6\n0" in details.toPlainText()
+    details.window().close()
+    train.form.fields["method"].value = "patch"
+    with qtbot.waitSignal(train.jobs.finished, timeout=300_000):
+        choose(train.evaluate_button, "Cross-validate")
+    assert "ms-da-mil" in train.outcome.text() and "patch" not in train.outcome.text(), (
+        train.jobs.error.text()
+    )
+
+
 def test_the_form_has_every_setting_and_remembers_them(qtbot):
     qtbot.addWidget(form := SettingsForm())
-    assert {*form.fields, "one_slide_per_patient", "task"} == {each.name for each in fields(Settings)}
+    assert {*form.fields, "one_slide_per_patient", "task", "ignore"} == {
+        each.name for each in fields(Settings)
+    }
     assert form.settings() == Settings()
+    methods = form.fields["method"].native
+    listed = [methods.itemText(at) for at in range(methods.count()) if not methods.view().isRowHidden(at)]
+    assert listed == ["ms-da-mil", "ts-ensemble", "ts-ms-da-mil"]
+    form.baselines.setChecked(True)
+    assert not any(map(methods.view().isRowHidden, range(methods.count())))
     for name, value in {"method": "ts-ensemble", "scales": "20x", "augment": 0, "ensemble": False}.items():
         form.fields[name].value = value
     assert form.settings() == Settings("ts-ensemble", scales=(0.5,), augment=0, ensemble=False)

@@ -83,8 +83,8 @@ def test_the_command_writes_text_as_text_and_replaces_nothing(study, run, tmp_pa
 
 def test_an_empty_study_has_an_empty_table(tmp_path):
     study = msd.open_study(tmp_path / "study")
-    assert study.table().shape == (0, 4)
-    assert study.table(by="patient").columns.tolist() == ["patient", "slides", "label", "site"]
+    assert study.table().shape == (0, 5)
+    assert study.table(by="patient").columns.tolist() == ["patient", "slides", "label", "site", "mpp"]
 
 
 @given(st.lists(st.none() | st.integers(-999, 999) | st.floats(-1e6, 1e6), min_size=1))

@@ -49,6 +49,7 @@ for command in (
     review.readers,
     review.retrain,
     table.table,
+    table.plot,
     export.export,
     export.figure,
     cache.cache,

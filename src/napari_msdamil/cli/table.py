@@ -30,3 +30,24 @@ def table(
         frame = existing_study(study).table(by, progress)
     write_table(frame, out)
     echo(f"Wrote {len(frame):,} rows and {frame.shape[1]:,} columns to {out}")
+
+
+def plot(
+    study: StudyFolder,
+    x: Annotated[str, Argument(help="A column of the study's table.")],
+    y: Annotated[str | None, Argument(help="Another, to compare by the first.")] = None,
+    event: options.Event = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The picture (.svg, .pdf, .png), or its points (.csv, .xlsx)."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Plot and test two columns of a study's table: groups, a scatter or survival curves."""
+    from napari_msdamil.workflows.plot.plot import plot
+
+    with progress_bars() as progress:
+        made = plot(study, x, y, event=event, progress=progress)
+    if out:
+        made.save(out, overwrite=overwrite)
+    echo(made.summary())

@@ -12,6 +12,7 @@ from psygnal import Signal
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key, tidy
 from napari_msdamil.core.errors import InputError, explain
+from napari_msdamil.core.wording import counted
 from napari_msdamil.gui.common.library import add_recent, memorise, recall
 from napari_msdamil.gui.layers.display import remembered_display
 from napari_msdamil.gui.layers.slides import OnScreen
@@ -58,6 +59,8 @@ class Session:
     result_changed = Signal()
     entry_changed = Signal(Case)
     """A case's stored result, reviews, strokes or agreement with IHC have changed."""
+    selection_changed = Signal()
+    """Other rows of the table are chosen."""
     reader_changed = Signal()
     folds_checked = Signal(int)
     """So many patients, by today's IDs, are in several folds of the chosen model."""
@@ -72,6 +75,7 @@ class Session:
         self.blind = bool(remembered.get("blind"))
         self.shown: OpenCase | None = None
         self.loose: dict[Path, OpenCase] = {}
+        self._chosen: set[str] | None = None
         self.default = default_study()
         self._take(self.default)
 
@@ -108,6 +112,34 @@ class Session:
         settings = self.state.get("settings", {})
         return {name: settings[name] for name in IMPORTING if settings.get(name)}
 
+    def chosen_cases(self) -> list[Case]:
+        """Return the cases to work on, with their labels as corrected, however the table is sorted.
+
+        They are the table's selected rows if there are several, and else all that its filter shows.
+        """
+        return [
+            case for case in self.cohort.corrected_cases if self._chosen is None or case.key in self._chosen
+        ]
+
+    def require_chosen(self) -> list[Case]:
+        if not (cases := self.chosen_cases()):
+            raise InputError(
+                "The table's filter shows no row." if self.cases else "Add slides in Train first."
+            )
+        return cases
+
+    def chosen_text(self) -> str:
+        """Say how many slides those are, such as "12 of 80 slides"."""
+        keys = {case.key for case in self.cases}
+        count = len(keys if self._chosen is None else keys & self._chosen)
+        return f"{count:,} of " * (count < len(keys)) + counted(len(keys), "slide")
+
+    def choose_cases(self, keys: set[str] | None) -> None:
+        """None stands for all."""
+        if keys != self._chosen:
+            self._chosen = keys
+            self.selection_changed.emit()
+
     def remember(self, **state: Any) -> None:
         """Note in the study where the user is. One that can only be read is still of use."""
         with suppress(OSError, InputError):
@@ -136,6 +168,7 @@ class Session:
 
     def _take(self, cohort: CaseFolder) -> None:
         self.cohort = cohort
+        self._chosen = None
         cohort.user = self.reader
         self._records: Mapping[str, Record] = cohort.records
         self._models = self.library.result_names

@@ -28,6 +28,7 @@ from napari_msdamil.gui.predict.widget import PredictWidget
 from napari_msdamil.gui.review.widget import ReviewWidget
 from napari_msdamil.gui.segment.widget import SegmentWidget
 from napari_msdamil.gui.session import Session
+from napari_msdamil.gui.table.page import TablePage
 from napari_msdamil.gui.train.widget import TrainWidget
 from napari_msdamil.slides.spots import Spot
 from napari_msdamil.storage.layout import is_study
@@ -58,13 +59,14 @@ class Workspace(QWidget):
         self.jobs = JobPanel()
         self.studies = StudyChooser(session, self.jobs, self._require_idle)
         self.models = ModelChooser(session, self.jobs, self._require_idle)
-        self.slides = SlideChooser(session, self.jobs)
+        self.table = TablePage(session, self)
+        self.slides = SlideChooser(session, self.jobs, self.table.toggle)
         self.train = TrainWidget(session)
         self.patterns = PatternsWidget(session)
         self.predict = PredictWidget(session, self.layers.regions)
         self.segment = SegmentWidget(session)
         self.ihc = CompareWidget(session)
-        self.review = ReviewWidget(session)
+        self.review = ReviewWidget(session, self.table)
         self.tabs = QTabWidget()
         for name, tooltip in TABS.items():
             self.tabs.setTabToolTip(self.tabs.addTab(getattr(self, name.lower()), name), tip(tooltip))
@@ -80,8 +82,11 @@ class Workspace(QWidget):
         for gallery in (self.predict.inspector.gallery, self.review.inspector.gallery):
             gallery.similar_wanted.connect(partial(self._ask_patterns, self.patterns.find_similar))
             gallery.ignore_wanted.connect(partial(self._ask_patterns, self.patterns.ignore_similar))
-        self.train.review_button.clicked.connect(lambda: self.show_tab("Review").predict_all())
-        self.train.cohort.regions_wanted.connect(lambda: self.train.jobs.attempt(self.layers.regions.draw))
+        for each in (self.train.review_button, self.predict.rows_button):
+            each.clicked.connect(lambda: self.show_tab("Review").predict_all())
+        self.table.edits.regions_wanted.connect(lambda: self.jobs.attempt(self.layers.regions.draw))
+        self.tabs.currentChanged.connect(self.table.reader.rebuild)  # for the patterns' shares
+        self.tabs.currentChanged.connect(self._leave_table)
         self.tabs.currentChanged.connect(lambda index: session.remember(tab=self.tabs.tabText(index)))
         session.cohort_opened.connect(self._restore_tab)
         session.reader_changed.connect(self._hide_if_blind)
@@ -131,6 +136,11 @@ class Workspace(QWidget):
         if (shown := self.session.shown) and not self.patterns.jobs.busy:
             ask(Place(shown.case, spot.centre, spot.side))
 
+    def _leave_table(self) -> None:
+        """The other tabs work on the slide."""
+        if self.tabs.currentWidget() not in (self.train, self.review):
+            self.table.give_way()
+
     def _resume(self, folder: Path) -> None:
         slides = list(filter(None, map(slide_of, self.session.viewer.layers)))
         if all(map(open_study(folder).case_of, slides)):
@@ -160,7 +170,7 @@ class Workspace(QWidget):
         self.models.setVisible(not self.session.blind)
 
     def _clear_messages(self) -> None:
-        for panel in self.findChildren(JobPanel):
+        for panel in (*self.findChildren(JobPanel), self.table.jobs):
             panel.say("")
 
     def _show_error(self, message: str) -> None:
@@ -168,7 +178,7 @@ class Workspace(QWidget):
 
     def _clear_errors(self) -> None:
         """An error was about the cases, the model or the slide as they were."""
-        for panel in self.findChildren(JobPanel):
+        for panel in (*self.findChildren(JobPanel), self.table.jobs):
             panel.forget_error()
 
 

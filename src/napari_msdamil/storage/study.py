@@ -26,11 +26,11 @@ from napari_msdamil.storage.layout import (
     MODEL_FILE,
     MODELS,
     RESULTS,
-    STROKES,
     STUDY_FILE,
     is_study,
 )
 from napari_msdamil.storage.lock import is_locked
+from napari_msdamil.storage.masks import stored_areas
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.table.table import Table, read_answers, read_table
@@ -156,8 +156,12 @@ class Study(StudyCases):
 
     def full_table(self, progress: Progress | None = None) -> Table:
         """Return `table` with each row's case and each column's source."""
-        folders = {name: self.results(name) for name in self.result_names}
-        return read_table(self, folders, read_answers(folders, progress))
+        folders = self.all_results
+        return read_table(self, folders, read_answers(folders, progress), stored_areas(self))
+
+    @property
+    def all_results(self) -> dict[str, ResultsFolder]:
+        return {name: self.results(name) for name in self.result_names}
 
     def add_results(self, folder: PathLike, progress: Progress | None = None) -> str:
         """Copy a folder of results in, with its cases, reviews and corrections. Returns its name here.
@@ -179,11 +183,6 @@ class Study(StudyCases):
                 (self.path / RESULTS / own).mkdir(parents=True)
         copy_results(source, self.results(name), progress or Progress())
         return name
-
-    @property
-    def segmenter_path(self) -> Path:
-        """Where the segmenter that was refined by the study's strokes is saved."""
-        return self.path / STROKES / "segmenter.safetensors"
 
     @property
     def evaluations(self) -> list[Path]:

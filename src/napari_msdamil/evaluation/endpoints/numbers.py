@@ -12,8 +12,9 @@ from napari_msdamil.evaluation.charts import Chart, Line
 from napari_msdamil.evaluation.endpoints.base import Endpoint, Question
 from napari_msdamil.evaluation.metrics.patients import Patients
 from napari_msdamil.evaluation.metrics.regression import number_metrics
-from napari_msdamil.evaluation.metrics.survival import concordance, kaplan_meier, log_rank
+from napari_msdamil.evaluation.metrics.survival import concordance, log_rank
 from napari_msdamil.evaluation.metrics.table import Key
+from napari_msdamil.evaluation.plots.lines import survival_curve
 from napari_msdamil.evaluation.regressions.outcomes import Continuous, Times
 
 FAR = 0.5
@@ -149,16 +150,7 @@ class SurvivalEndpoint(NumericEndpoint):
         lines = []
         for colour, name in enumerate(self.outputs):
             if (members := _is_high(patients) == colour).any():
-                time, event = patients.truth[members].T
-                times, shares = kaplan_meier(time, event)
-                censored = np.isin(times, time[event == 0])
-                title = f"{name} ({members.sum()})"
-                steps = [0, *times.tolist()]
-                at_risk = (len(time) - np.searchsorted(np.sort(time), steps)).tolist()
-                lines.append(Line(steps, [1, *shares.tolist()], "steps", title, colour, at_risk))
-                lines.append(
-                    Line(times[censored].tolist(), shares[censored].tolist(), "ticks", colour=colour)
-                )
+                lines += survival_curve(patients.truth[members], name, colour)
         return [Chart("Kaplan-Meier curves", self.column or "Time", "Share without the event", lines)]
 
 

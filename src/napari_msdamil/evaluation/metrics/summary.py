@@ -128,7 +128,11 @@ def describe(figures: Figures) -> str:
     """Return `held_out`'s figures as plain text."""
     rows = summary_rows(figures)
     width = max((len(title) for title, _ in rows), default=0)
-    lines = [f"{title:>{width}} {text}" for title, text in rows] + _confusion(figures) + caveats(figures)
+    lines = (
+        [f"{title:>{width}} {text}" for title, text in rows]
+        + aligned(confusion_rows(figures))
+        + caveats(figures)
+    )
     return "\n  ".join([heading(figures), *lines])
 
 
@@ -156,9 +160,9 @@ def unscored_text(figures: Figures) -> str:
     return ", ".join(f"{name}: {count}" for name, count in figures["unscored"].items() if count) or "0"
 
 
-def _confusion(figures: Figures) -> list[str]:
+def confusion_rows(figures: Figures) -> list[list[str]]:
     if "confusion" not in figures or len(classes := figures["classes"]) > MOST_CLASSES_SHOWN:
         return []
     counts = zip(classes, figures["confusion"], strict=True)
     rows = [[f"Labelled {label}", *(f"{round(count, 1):g}" for count in row)] for label, row in counts]
-    return aligned([["Predicted as", *classes], *rows])
+    return [["Predicted as", *classes], *rows]

@@ -17,7 +17,7 @@ class Board(QFrame):
     def __init__(self, viewer: Viewer, owner: QWidget) -> None:
         super().__init__(canvas := canvas_of(viewer))
         self._owner = owner
-        self._is_wanted = False
+        self.is_wanted = False
         self.setAutoFillBackground(True)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self.setCursor(Qt.CursorShape.ArrowCursor)
@@ -29,7 +29,7 @@ class Board(QFrame):
 
     def cover(self, is_wanted: bool) -> None:
         """Of several boards, the one that was last told to cover lies on top."""
-        self._is_wanted = is_wanted
+        self.is_wanted = is_wanted
         self.setGeometry(self.parentWidget().rect())
         self.setVisible(is_wanted and self._owner.isVisible())
         self.raise_()
@@ -43,7 +43,7 @@ class Board(QFrame):
             and watched is self._owner
             and not event.spontaneous()
         ):
-            self.setVisible(self._is_wanted and kind == QEvent.Type.Show)
+            self.setVisible(self.is_wanted and kind == QEvent.Type.Show)
         return False
 
     def wheelEvent(self, event: QEvent) -> None:

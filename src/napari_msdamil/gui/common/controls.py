@@ -20,6 +20,7 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.wording import counted as counted
 
 HEADER_LABEL = 48
 ERROR_STYLE = "color: #e5533f"
@@ -31,10 +32,6 @@ Menu = Mapping[str, Any]
 def tip(text: str) -> str:
     """Return a tooltip that wraps, and shows the text as it is."""
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Text(QLabel):
@@ -81,16 +78,16 @@ def menu_button(text: str, tooltip: str, entries: Menu | Callable[[], Menu]) -> 
     made = QPushButton(text)
     made.setToolTip(tip(tooltip))
     made.setMenu(menu := QMenu(made))
-    menu.aboutToShow.connect(lambda: _fill_menu(menu, entries() if callable(entries) else entries))
+    menu.aboutToShow.connect(lambda: fill_menu(menu, entries() if callable(entries) else entries))
     return made
 
 
-def _fill_menu(menu: QMenu, entries: Menu) -> None:
+def fill_menu(menu: QMenu, entries: Menu) -> None:
     menu.clear()
     for name, chosen in entries.items():
         title = name.replace("&", "&&")
         if isinstance(chosen, Mapping):
-            _fill_menu(submenu := menu.addMenu(title), chosen)
+            fill_menu(submenu := menu.addMenu(title), chosen)
             action = submenu.menuAction()
         else:
             action = menu.addAction(title)

@@ -1,68 +1,10 @@
-"""What the tables of cases share: a row for each item, and a compact view that stays fluid."""
+"""`TextTable`: a small table in a dialog."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
-from qtpy.QtGui import QPaintEvent
-from qtpy.QtWidgets import QAbstractItemView, QTableView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QTableWidget, QTableWidgetItem
 
 from napari_msdamil.gui.common.controls import tip
-
-Role = Qt.ItemDataRole
-
-
-class RowModel(QAbstractTableModel):
-    """`titles` has each column's heading with its tooltip."""
-
-    def __init__(self, titles: Sequence[tuple[str, str]]) -> None:
-        super().__init__()
-        self._titles = titles
-        self.rows: list[Any] = []
-
-    def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return 0 if parent and parent.isValid() else len(self.rows)
-
-    def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(self._titles)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        if orientation != Qt.Orientation.Horizontal:
-            return None
-        title, tooltip = self._titles[section]
-        return title if role == Role.DisplayRole else tip(tooltip) if role == Role.ToolTipRole else None
-
-    def fill(self, rows: list[Any]) -> None:
-        self.beginResetModel()
-        self.rows = rows
-        self.endResetModel()
-
-
-class TableView(QTableView):
-    def __init__(self, model: RowModel, tooltip: str, widths: Sequence[int], row_height: int = 0) -> None:
-        super().__init__()
-        self.setModel(model)
-        self.setToolTip(tip(tooltip))
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setWordWrap(False)
-        self.setMinimumHeight(130)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(row_height or self.fontMetrics().height() + 6)
-        header = self.horizontalHeader()
-        header.setHighlightSections(False)
-        header.setMinimumSectionSize(min(widths))
-        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.setSortingEnabled(True)
-        for column, width in enumerate(widths):
-            self.setColumnWidth(column, width)
-
-    def sizeHint(self) -> QSize:
-        return self.minimumSize()  # it takes what height is left, and asks for no more
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        """Painting from Python takes the GIL once. From Qt, each cell would wait for it behind a job."""
-        super().paintEvent(event)
 
 
 class TextTable(QTableWidget):

@@ -14,7 +14,7 @@ from napari_msdamil.slides.slide import open_slide
 
 
 class SlideChooser(QWidget):
-    def __init__(self, session: Session, jobs: JobPanel) -> None:
+    def __init__(self, session: Session, jobs: JobPanel, table_button: QWidget) -> None:
         super().__init__()
         self._session = session
         self._jobs = jobs
@@ -28,7 +28,12 @@ class SlideChooser(QWidget):
         self.mpp.setToolTip(tip("The width of one pixel at full resolution, from the scanner's settings."))
         self.mpp_button = button("Set", "Use this µm/px for the slide.", self._set_mpp)
         self._mpp_row = row("µm/px", self.mpp, self.mpp_button, header=True)
-        stack(self, row("Slide", self.combo, self.open_button, header=True), self.hint, self._mpp_row)
+        stack(
+            self,
+            row("Slide", self.combo, self.open_button, table_button, header=True),
+            self.hint,
+            self._mpp_row,
+        )
         self.mpp.editingFinished.connect(self._set_mpp)
         self.combo.activated.connect(self._picked)
         session.cases_changed.connect(self._refresh)

@@ -1,5 +1,8 @@
 """`LayerFollower`: keeps napari's layers and the `Session` in step."""
 
+from typing import Any
+
+from napari.layers import Layer
 from qtpy.QtCore import QObject, QTimer
 
 from napari_msdamil.core.errors import InputError, explain
@@ -10,6 +13,9 @@ from napari_msdamil.gui.layers.handover import hand_over
 from napari_msdamil.gui.layers.regions import RegionLayer
 from napari_msdamil.gui.session import Session
 from napari_msdamil.slides.slide import Slide
+
+ORIGINAL = "msdamil_layer"
+"""A key of `layer.metadata`: the ID of the layer that was made for a map."""
 
 
 class LayerFollower(QObject):
@@ -24,7 +30,9 @@ class LayerFollower(QObject):
         self.collector = Collector(self._viewer, self)
         self.regions = RegionLayer(session, self)
         self._later = QTimer(self, singleShot=True, interval=0, timeout=self.follow_viewer)
-        self._viewer.layers.events.inserted.connect(self._layers_changed)
+        for layer in self._viewer.layers:
+            _disown_if_copy(layer)
+        self._viewer.layers.events.inserted.connect(self._inserted)
         self._viewer.layers.events.removed.connect(self._layers_changed)
         session.slide_changed.connect(self._show_slide)
         session.result_changed.connect(self._show_result)
@@ -49,6 +57,10 @@ class LayerFollower(QObject):
             self._session.show(opened[-1])
         elif self._slide and not any(map(slides.slide_of, own)):
             self._session.show(None)
+
+    def _inserted(self, event: Any) -> None:
+        _disown_if_copy(event.value)
+        self._layers_changed()
 
     def _layers_changed(self) -> None:
         self._later.start()  # the list cannot be changed while it announces a change
@@ -79,3 +91,14 @@ class LayerFollower(QObject):
             draw = results.restyle if display.wanted is self._wanted else results.redraw
             draw(self._viewer, display, shown.result, shown.slide)
         self._wanted = display.wanted
+
+
+def _disown_if_copy(layer: Layer) -> None:
+    """A map that the user has duplicated is theirs, and is neither drawn over nor removed."""
+    if (
+        slides.ROLE in layer.metadata
+        and layer.metadata.setdefault(ORIGINAL, layer.unique_id) != layer.unique_id
+    ):
+        layer.metadata = {
+            key: value for key, value in layer.metadata.items() if not key.startswith(slides.SLIDE)
+        }

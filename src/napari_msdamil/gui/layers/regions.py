@@ -8,11 +8,20 @@ import numpy as np
 import shapely
 from napari import Viewer
 from napari.layers import Shapes
+from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, QTimer
 
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.exports.geojson import annotation
-from napari_msdamil.gui.layers.slides import OWNER, ROLE, add_slide, find_map, layer_name, remove_layers
+from napari_msdamil.gui.layers.slides import (
+    OWNER,
+    ROLE,
+    add_slide,
+    find_map,
+    layer_name,
+    remove_layers,
+    slide_layer,
+)
 from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.slides.annotations.images import is_image
 from napari_msdamil.slides.slide import Slide
@@ -30,7 +39,10 @@ class RegionLayer(QObject):
         self._roi: object = None
         self._edited: tuple[OpenCase, Shapes] | None = None
         self._later = QTimer(self, singleShot=True, interval=0, timeout=self.store)
+        self._drawn: OpenCase | None = None
+        """The case for which a layer was added."""
         session.cases_changed.connect(self.show)
+        session.viewer.layers.events.removed.connect(self._note_removal)
 
     @property
     def layer(self) -> Shapes | None:
@@ -62,6 +74,7 @@ class RegionLayer(QObject):
         wanted = shown and (shown, shown.case.roi)
         if wanted != self._roi:
             self._roi = wanted
+            self._drawn = None
             remove_layers(self._session.viewer, [] if self.layer is None else [self.layer])
             try:
                 if shown and shown.slide.spacing and (polygons := _editable(shown)):
@@ -70,6 +83,7 @@ class RegionLayer(QObject):
                 self._session.failed.emit(explain(error))
 
     def store(self) -> None:
+        self._clear_if_deleted()
         if self._edited is None:
             return
         shown, layer = self._edited
@@ -89,7 +103,28 @@ class RegionLayer(QObject):
         if polygons:
             layer.add_polygons(polygons)
         layer.events.data.connect(self._note_edit)
+        self._drawn = self._session.shown
         return layer
+
+    def _note_removal(self) -> None:
+        self._later.start()
+
+    def _clear_if_deleted(self) -> None:
+        """Regions go with their layer, unless the slide's layer has gone too."""
+        session = self._session
+        if (shown := self._drawn) is None or shown is not session.shown or self.layer is not None:
+            return
+        self._drawn = None
+        if slide_layer(session.viewer, shown.slide) is not None:
+            self._edited = None
+            try:
+                if shown.case.roi:
+                    session.set_regions(shown, None)
+                    show_info("The regions are cleared. Study > Undo brings them back.")
+            except (InputError, OSError) as error:
+                self._roi = None
+                self.show()
+                session.failed.emit(f"The regions stay. {explain(error)}")
 
     def _note_edit(self, event: Any) -> None:
         if (shown := self._session.shown) and not event.action.endswith("ing"):

@@ -28,5 +28,6 @@ class RegionsRow(QWidget):
     def _refresh(self) -> None:
         shown = self._session.shown
         has_regions = bool(shown and shown.case.roi)
-        self.text.setText("Only its regions are scored." if has_regions else "All its tissue is scored.")
+        self.text.setText("To score: the regions" if has_regions else "To score: all the tissue")
+        self.setVisible(shown is not None)
         self.clear_button.setEnabled(has_regions)

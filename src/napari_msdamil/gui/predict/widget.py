@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
@@ -19,7 +19,7 @@ from napari_msdamil.gui.predict import work
 from napari_msdamil.gui.predict.regions import RegionsRow
 from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.gui.train.settings import field_for
-from napari_msdamil.storage.results.result import Result, result_path
+from napari_msdamil.storage.results.result import Result
 
 HINT = "Open a slide, choose a model, and press Predict to see the slide's class and where the model looked."
 
@@ -43,8 +43,8 @@ class PredictWidget(Tab):
         self.predict_button = button(
             "Predict", "Score the slide and map its attention.", lambda: self.jobs.attempt(self._start)
         )
-        self.save_button = button(
-            "Save result…", "Save a folder that opens again by drag and drop.", self._save
+        self.rows_button = button(
+            "", "Predict the table's rows, or the selected ones, and go through them in Review.", lambda: None
         )
         self.export_button = ExportButton(self.jobs, self._exported)
         advanced = folded(
@@ -54,7 +54,7 @@ class PredictWidget(Tab):
             row("Encoder", self.encoder),
             row("Imported features", self.features.native),
         )
-        actions = row(self.predict_button, self.save_button, self.export_button)
+        actions = row(self.predict_button, self.rows_button, self.export_button)
         self.scores = ScorePanel()
         self.inspector = Inspector(session, self.jobs, HINT)
         self.jobs.locked = [controls := page(self.regions, advanced, actions), self.inspector]
@@ -64,7 +64,10 @@ class PredictWidget(Tab):
         self._running: tuple[OpenCase, str] | None = None
         self.jobs.finished.connect(self._finished)
         session.result_changed.connect(self._show_scores)
+        for signal in (session.cases_changed, session.selection_changed):
+            signal.connect(self._name_rows)
         self._show_scores()
+        self._name_rows()
 
     def _start(self) -> None:
         session = self.session
@@ -138,25 +141,12 @@ class PredictWidget(Tab):
         result = shown.result if shown else None
         self.scores.show_result(result)
         self.inspector.show()
-        self.save_button.setEnabled(result is not None)
         self.export_button.setEnabled(result is not None)
 
     def _exported(self) -> list[Path | Result]:
         shown = self.session.shown
         return [shown.folder or shown.result] if shown and shown.result else []
 
-    def _save(self) -> None:
-        shown = self.session.shown
-        out = QFileDialog.getExistingDirectory(self, "Save the result in a folder")
-        if not (out and shown and (result := shown.result)):
-            return
-        folder = result_path(out, shown.slide.path)
-
-        def saved(_: None) -> None:
-            shown.folder = shown.folder or folder
-            self.jobs.say(f"Saved as {folder}")
-
-        if folder.exists():
-            self.jobs.error.setText(f"{out} already holds a result of this slide. Choose another folder.")
-        else:
-            self.jobs.run(lambda _: result.save(folder), saved)
+    def _name_rows(self) -> None:
+        self.rows_button.setText(f"Predict {self.session.chosen_text()}")
+        self.rows_button.setVisible(len(self.session.cases) > 1)

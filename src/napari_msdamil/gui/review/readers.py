@@ -9,7 +9,7 @@ from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, combo, counted, row, stack, tip
 from napari_msdamil.gui.common.table import TextTable
-from napari_msdamil.gui.review.worklist import WorklistPanel
+from napari_msdamil.gui.review.worklist import Worklist
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.workflows.review.readers import NO_PAIRS, compared
@@ -52,7 +52,7 @@ class ReaderRow(QWidget):
 class ReadersDialog(QDialog):
     """It stays open beside the viewer, which shows the slide that is clicked."""
 
-    def __init__(self, session: Session, worklist: WorklistPanel, parent: QWidget) -> None:
+    def __init__(self, session: Session, worklist: Worklist, parent: QWidget) -> None:
         super().__init__(parent, windowTitle="Readers")
         self._session = session
         self._worklist = worklist
@@ -83,7 +83,7 @@ class ReadersDialog(QDialog):
     def _fill(self) -> None:
         """The selection stays on its slide, unless that is settled. Then it goes on to the first open one."""
         chosen = None if self.slides.chosen is None else self._disputed[self.slides.chosen]
-        comparison = compared(self._worklist.model.rows)
+        comparison = compared(self._worklist.entries)
         pairs = comparison.table()
         self.pairs.fill(list(pairs.columns), pairs.to_numpy().tolist())
         self.pairs.fit_height()

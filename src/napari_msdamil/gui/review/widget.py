@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QSignalBlocker, QTimer
 from qtpy.QtWidgets import QMessageBox, QTabWidget
 
 from napari_msdamil.cohort.case import Case
@@ -13,36 +12,33 @@ from napari_msdamil.gui.common.controls import button, page, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.tab import Tab
-from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.review import work
 from napari_msdamil.gui.review.readers import ReaderRow, ReadersDialog
-from napari_msdamil.gui.review.rows import blind_summary, summary
 from napari_msdamil.gui.review.verdict import VerdictPanel
-from napari_msdamil.gui.review.worklist import WorklistPanel
+from napari_msdamil.gui.review.worklist import Worklist, blind_summary, summary
 from napari_msdamil.gui.session import Session
-from napari_msdamil.storage.results.entry import WAITING, Entry
+from napari_msdamil.gui.table.page import TablePage
+from napari_msdamil.storage.results.entry import WAITING
 from napari_msdamil.storage.results.folder import ResultsFolder
 
 NEXT_KEY, PREVIOUS_KEY = "J", "K"
-PAUSE_MS = 20
 MOST_OFFERED = 30
 REPLACE = "This folder holds the results of another model. Replace them? Your reviews are kept."
 
 
 class ReviewWidget(Tab):
-    """The worklist is read when it is first seen after a change, so that other tabs never wait for it."""
+    """Its worklist is the study's table, in the order and with the filter that this has."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, table: TablePage) -> None:
         super().__init__(session)
-        self.worklist = WorklistPanel()
-        self.inspector = Inspector(
-            session, self.jobs, "Click a case in the worklist to see where the model looked."
-        )
+        self.table = table
+        self.worklist = Worklist(session, table, self)
+        self.inspector = Inspector(session, self.jobs, "Open a case to see where the model looked.")
         self.verdict = VerdictPanel(session)
         self.predict_button = button(
             "Predict all",
-            "Fill the worklist in the background. Training patients get their out-of-fold result.",
+            "Predict the table's rows, or the selected ones. Training patients get their out-of-fold result.",
             self.predict_all,
         )
         self.retrain_button = button(
@@ -63,16 +59,13 @@ class ReviewWidget(Tab):
         self.readers = ReaderRow(session, self.verdict.finish, self._compare_readers)
         self.add(self.readers, self.tabs, self.verdict, row(self._steppers, self.jobs.locked[1]))
         self.column.setStretchFactor(self.tabs, 1)
-        self.reader = QuietJobs(self, self.jobs.error.setText)
-        self._is_outdated = True
-        self._wants_order = True
-        self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._open_current)
-        self.worklist.chosen.connect(self._pause.start)  # a held key skips the cases that it passes
+        self.worklist.chosen.connect(self._open)
         self.worklist.changed.connect(self._update)
+        table.reader.watchers.append(self)
         self.jobs.finished.connect(self._update)
-        session.cases_changed.connect(self._reload_in_place)
+        session.cases_changed.connect(self._follow_session)
+        session.selection_changed.connect(self._name_rows)
         session.reader_changed.connect(self._change_reader)
-        session.model_changed.connect(self._reload)
         session.entry_changed.connect(self._renew)
         session.result_changed.connect(self._follow_session)
         self._change_reader()
@@ -82,37 +75,19 @@ class ReviewWidget(Tab):
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
-        if self._is_outdated:
-            self._reload_in_place()
-
-    def _reload(self) -> None:
-        self._wants_order = True
-        self._reload_in_place()
-
-    def _reload_in_place(self) -> None:
-        self._is_outdated = not self.isVisible()
-        if not self._is_outdated:
-            self.reader.run(partial(work.entries, self.session.cohort, self.session.results), self._show)
-
-    def _show(self, entries: list[Entry]) -> None:
-        self.worklist.show_entries(entries, in_place=not self._wants_order)
-        self._wants_order = False
+        self.table.reader.start()
+        self.worklist.follow()
         self._follow_session()
 
     def _renew(self, case: Case) -> None:
-        if self.reader.busy:
-            self._reload_in_place()
-        entry = work.entry(self.session.cohort, self.session.results, case)
-        self.worklist.put(entry)
-        self.verdict.renew(entry)
+        if self.verdict.entry and self.verdict.entry.case.key == case.key:
+            self.verdict.renew(self.table.reader.read_entry(case))
 
     def _change_reader(self) -> None:
         blind = self.session.blind
         self.tabs.setTabVisible(1, not blind)
         for part in (*self.jobs.locked, self.worklist.order):
             part.setVisible(not blind)
-        with QSignalBlocker(self.worklist):
-            self.worklist.read_as(self.session.reader, blind)
         self._follow_session()
         self._update()
 
@@ -123,28 +98,26 @@ class ReviewWidget(Tab):
     def _follow_session(self) -> None:
         if not self.jobs.attempt(self._show_verdict):
             self.verdict.show_entry(None)
-        if not self._pause.isActive():
-            with QSignalBlocker(self.worklist):
-                self.worklist.select(self.session.shown.case.key if self.session.shown else "")
 
     def _show_verdict(self) -> None:
         """A verdict is only ever on a stored result that the reader can see."""
         if not ((shown := self.session.shown) and shown.case.key):
             return self.verdict.show_entry(None)
-        entry = work.entry(self.session.cohort, self.session.results, shown.case)
-        labels = {each.label for each in (*self.worklist.model.rows, entry) if each.label}
+        entry = self.table.reader.read_entry(shown.case)
+        labels = set(filter(None, (entry.label, *(case.label for (case,) in self.table.model.of_cases.rows))))
         classes = entry.result.task.classes if entry.result else ()
         offered = sorted({*classes, *(labels if len(labels) <= MOST_OFFERED else ())})
         self.verdict.show_entry(
             entry if shown.folder == entry.folder else replace(entry, result=None), offered
         )
 
-    def _open_current(self) -> None:
+    def _open(self, case: Case) -> None:
         """A note that could not be saved keeps its case open."""
-        if (entry := self.worklist.current) and self.verdict.finish():
+        if self.verdict.finish():
+            entry = self.table.reader.entry(case)
             if not self.jobs.busy:
                 self.jobs.say("")
-            if not self.jobs.attempt(self.session.show_case, entry.case):
+            if not self.jobs.attempt(self.table.show_case, case):
                 self.verdict.show_entry(None)
             elif not (entry.result or entry.status == WAITING or self.session.blind):
                 self.jobs.error.setText(f"{entry.case.slide.name} has no result: {entry.status}")
@@ -165,8 +138,9 @@ class ReviewWidget(Tab):
         )
         if replacing and QMessageBox.question(self, "Predict all", REPLACE) != QMessageBox.StandardButton.Yes:
             return
-        job = partial(work.predict_all, library, name, results, replacing, self.session.importing)
-        self.jobs.run(job, lambda _: self._reload(), self._happened)
+        keys = {case.key for case in (self.session.cases if replacing else self.session.require_chosen())}
+        job = partial(work.predict_all, library, name, results, keys, replacing, self.session.importing)
+        self.jobs.run(job, lambda _: self.worklist.start_over(), self._happened)
         self._update()
 
     def _happened(self, event: object) -> None:
@@ -187,10 +161,15 @@ class ReviewWidget(Tab):
         self.jobs.note(f"The new model is saved as {name}. Press Predict all to see its answers.")
 
     def _exported(self) -> list[Path]:
-        return [entry.folder for entry in self.worklist.model.rows if entry.result]
+        return [entry.folder for entry in self.worklist.entries if entry.result]
+
+    def _name_rows(self) -> None:
+        chosen = self.session.chosen_text()
+        self.predict_button.setText(f"Predict {chosen}" if " of " in chosen else "Predict all")
 
     def _update(self) -> None:
-        entries = self.worklist.model.rows
+        entries = self.worklist.entries
+        self._name_rows()
         self.predict_button.setEnabled(bool(entries))
         reader = self.session.reader
         advise = bool(self.session.model) and not self.jobs.busy

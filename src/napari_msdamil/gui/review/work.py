@@ -1,7 +1,6 @@
 """What the Review tab runs in its worker. The workflows, and torch with them, are imported there."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from napari_msdamil.cohort.case import Case
@@ -10,39 +9,21 @@ from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import recall
 from napari_msdamil.gui.predict.work import load
-from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.results.entry import Entry, unscored_entries, with_reviews
+from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.study import Study
-
-
-def entries(cohort: CaseFolder, results: ResultsFolder | None, progress: Progress) -> list[Entry]:
-    """Before a study has a model, its cases wait for one."""
-    rows = unscored_entries(cohort) if results is None else results.entries(progress)
-    for each in rows:
-        _ = each.wrong, each.error, each.is_disputed  # worked out here, to spare the GUI's thread
-    return rows
-
-
-def entry(cohort: CaseFolder, results: ResultsFolder | None, case: Case) -> Entry:
-    """Return one of `entries`."""
-    record = cohort.record(case)
-    return (
-        with_reviews(Entry(record.case, Path(case.key)), record)
-        if results is None
-        else results.entry(record.case)
-    )
 
 
 def predict_all(
     library: Study,
     name: str,
     results: ResultsFolder,
+    keys: set[str],
     overwrite: bool,
     importing: dict[str, Any],
     progress: Progress,
 ) -> None:
-    """Predict every case, and then compare those with IHC. Each finished case is emitted."""
+    """Predict the cases with these keys, and then compare those with IHC. Each finished case is emitted."""
     load_torch(progress)
     from napari_msdamil.workflows.batch.runner import each_slide
     from napari_msdamil.workflows.compare.cohort import CompareJob
@@ -57,12 +38,13 @@ def predict_all(
 
     model = load(library.model_folder(name), library.encoder_of(name), importing, progress.stages_only())
     options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | hardware()
-    predict_many(model, results.cohort.cases, results, progress=Progress(listen), **options)
+    cases = [case for case in results.cohort.cases if case.key in keys]
+    predict_many(model, cases, results, progress=Progress(listen), **options)
     job = CompareJob(results.path, overwrite=True)
     stained = [  # a marker that was compared keeps its threshold and its counts
         replace(each.case, ihc={marker: path for marker, path in each.case.ihc.items() if marker in waiting})
         for each in results
-        if each.result and (waiting := each.case.ihc.keys() - each.ihc)
+        if each.result and each.case.key in keys and (waiting := each.case.ihc.keys() - each.ihc)
     ]
     each_slide("Comparing with IHC", stained, compare, progress)
 
@@ -84,6 +66,14 @@ def retrain(
     if is_imported(settings_of(library.model_folder(name), encoder).encoder):
         options |= importing
     return library.add_model(retrain(library.model_folder(name), results, progress=progress, **options))
+
+
+def settings_again(library: Study, name: str, importing: dict[str, Any]) -> Settings:
+    """Return the settings that train one of the study's models again, on this computer."""
+    from napari_msdamil.storage.models.model import settings_of
+
+    settings = settings_of(library.model_folder(name), library.encoder_of(name))
+    return replace(settings, **hardware() | (importing if is_imported(settings.encoder) else {}))
 
 
 def hardware() -> dict[str, Any]:

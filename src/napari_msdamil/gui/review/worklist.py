@@ -1,100 +1,160 @@
-"""The worklist's table, its order and its counts."""
+"""The study's table as a worklist: its narrow view beside the slide, its orders and its counts."""
 
-from qtpy.QtCore import QSize, Qt, QTimer, Signal
-from qtpy.QtWidgets import QHeaderView, QWidget
+from collections.abc import Callable
+from typing import Any
 
-from napari_msdamil.gui.common.controls import Text, combo, stack
-from napari_msdamil.gui.common.table import TableView
-from napari_msdamil.gui.review.rows import BY_PATIENT, PREDICTION, SHUFFLED, SIDE, WIDTHS, Worklist
-from napari_msdamil.storage.results.entry import Entry
+from qtpy.QtCore import QSize, QTimer, Signal
+from qtpy.QtWidgets import QWidget
 
-COUNT_MS = 200
-IHC = 4
-"""This column gives its room to the names until a case has a section."""
+from napari_msdamil.cohort.names import patient_key
+from napari_msdamil.gui.common.controls import Text, combo, counted, stack
+from napari_msdamil.gui.session import Session
+from napari_msdamil.gui.table.model import PICTURE, SIDE
+from napari_msdamil.gui.table.page import TablePage
+from napari_msdamil.gui.table.view import TableView
+from napari_msdamil.storage.results.entry import WAITING, Entry
+from napari_msdamil.storage.results.review import UNNAMED
+
+ORDERS: dict[str, Callable[[Entry, str], Any]] = {
+    "Errors first": lambda each, _: (not each.wrong, each.error is None, -(each.error or 0)),
+    "Doubt first": lambda each, _: (
+        not each.result,
+        not (each.result and each.result.unfamiliar),
+        each.confidence or 0,
+    ),
+    "Unreviewed first": lambda each, reader: (is_read(each, reader), not each.result),
+    "By name": lambda each, _: each.case.name.casefold(),
+    "By patient": lambda each, _: (patient_key(each.case), each.case.name.casefold()),
+}
+ON_CANVAS = "Double-click a slide in the table, or press Next. The table then moves here."
+PAUSE_MS = 20
 
 
-class WorklistPanel(QWidget):
-    """`chosen` fires when the `current` case is another.
+class Worklist(QWidget):
+    """`chosen` carries the case to open, and `changed` fires when the `entries` have.
 
-    The owner places `order`, and writes `counts` when the rows have `changed`.
+    The `tab` places `order`.
     """
 
-    chosen = Signal()
+    chosen = Signal(object)
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, session: Session, table: TablePage, tab: QWidget) -> None:
         super().__init__()
-        self.model = Worklist()
+        self._session = session
+        self._table = table
+        self._tab = tab
+        self._wants_order = True
+        self.model = table.model
         self.counts = Text()
-        self.table = TableView(self.model, "Click a case to open it, or a heading to sort.", WIDTHS, SIDE + 2)
-        self.table.setSelectionMode(TableView.SelectionMode.SingleSelection)
-        self.table.setIconSize(QSize(SIDE, SIDE))
-        self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.table.horizontalHeader().setSortIndicatorShown(False)
+        self.hint = Text(ON_CANVAS)
+        self.view = TableView(
+            self.model, "Click a case to open it, or a heading to sort.", self._shows, SIDE + 2
+        )
+        self.view.setIconSize(QSize(SIDE, SIDE))
+        self.view.setEditTriggers(TableView.EditTrigger.NoEditTriggers)
+        self.view.horizontalHeader().setStretchLastSection(True)
         self.order = combo(
             "Errors: the furthest from the label first. "
-            "Doubt: unfamiliar slides first, then the least confidence. "
-            "By patient: a patient's slides together, with the answer for the patient."
+            "Doubt: unfamiliar slides first, then the least confidence."
         )
-        self.order.addItems([name for name in self.model.orders if name != SHUFFLED])
-        stack(self, self.table, self.counts)
-        self._count = QTimer(self, singleShot=True, interval=COUNT_MS, timeout=self.changed.emit)
-        self.order.activated.connect(self._sort)
-        self.model.thumbnails.arrived.connect(self.table.viewport().update)
-        self.table.selectionModel().selectionChanged.connect(self.chosen)
-        self.table.doubleClicked.connect(self.chosen)
+        self.order.addItems(ORDERS)
+        stack(self, self.view, self.hint, self.counts).setStretch(0, 100)
+        self.layout().addStretch(1)
+        self._pause = QTimer(self, singleShot=True, interval=PAUSE_MS, timeout=self._open_selected)
+        table.add_view(self.view)
+        table.moved.connect(self._make_way)
+        table.selection.selectionChanged.connect(self._selected)
+        self.view.seen.connect(self._seen)
+        self.order.activated.connect(self.sort)
+        self.model.changed.connect(self.follow)
+        session.model_changed.connect(self._want_order)
+        session.reader_changed.connect(self._want_order)
 
     @property
-    def current(self) -> Entry | None:
-        selected = self.table.selectionModel().selectedIndexes()
-        return self.model.rows[selected[0].row()] if selected else None
+    def entries(self) -> list[Entry]:
+        """Those of the rows on view, in their order."""
+        return [*map(self._table.reader.entry, self.model.cases())]
 
     def step(self, by: int) -> None:
-        """Select the next case, going forwards or backwards."""
-        row = self.model.places[entry.case.key] + by if (entry := self.current) else 0
+        """Open the next case, going forwards or backwards. With none open, start at the selected row."""
+        self._table.by_patient.setChecked(False)
+        rows = self._table.selected_rows
+        row = rows[0] + by * bool(self._session.shown or self._pause.isActive()) if rows else 0
         if 0 <= row < len(self.model.rows):
-            self.table.selectRow(row)
+            self._table.select([row])
+            self._pause.start()
 
-    def select(self, key: str) -> None:
-        if key in self.model.places:
-            self.table.selectRow(self.model.places[key])
-        else:
-            self.table.clearSelection()
+    def start_over(self) -> None:
+        """Read all the answers again, and put them in the chosen order."""
+        self._table.reader.reload()
+        self._want_order()
 
-    def show_entries(self, entries: list[Entry], *, in_place: bool = False) -> None:
-        """Show these rows in the chosen order or, `in_place`, where the same cases stand now."""
-        places = self.model.places
-        if in_place and places.keys() == {each.case.key for each in entries}:
-            self.model.fill(sorted(entries, key=lambda each: places[each.case.key]))
-        else:
-            self.model.grouped = self._order == BY_PATIENT
-            self.model.fill(sorted(entries, key=self.model.orders[self._order]))
-        has_ihc = any(each.case.ihc or each.ihc for each in entries)
-        for column in range(1, len(WIDTHS)):
-            is_hidden = column != PREDICTION if self.model.blind else column == IHC and not has_ihc
-            self.table.setColumnHidden(column, is_hidden)
-        self.changed.emit()
+    def sort(self) -> None:
+        self._wants_order = False
+        key = ORDERS[self.order.currentText()]
+        self.model.order_by(lambda case: key(self._table.reader.entry(case), self._session.reader))
+        for view in self._table.views:
+            view.scrollToTop()
 
-    def read_as(self, reader: str, blind: bool) -> None:
-        self.model.reader = reader
-        self.model.blind = blind
-        self.model.headerDataChanged.emit(Qt.Orientation.Horizontal, 0, len(WIDTHS) - 1)
-        self.show_entries(self.model.rows)
+    def _want_order(self) -> None:
+        self._wants_order = True
+        self.view.arrange()
+        self.follow()
 
-    @property
-    def _order(self) -> str:
-        return SHUFFLED if self.model.blind else self.order.currentText()
+    def follow(self) -> None:
+        """The order is put on the table only once the tab is looked at."""
+        if self._tab.isVisible():
+            if self._wants_order and self._table.reader.has_answers and not self._session.blind:
+                self.sort()
+            self.changed.emit()
 
-    def put(self, entry: Entry) -> None:
-        self.model.put(entry)
-        if entry.ihc and not self.model.blind:
-            self.table.showColumn(IHC)
-        if not self._count.isActive():
-            self._count.start()
+    def _make_way(self) -> None:
+        self.view.setHidden(self._table.board.is_wanted)
+        self.hint.setVisible(self._table.board.is_wanted)
 
-    def _sort(self) -> None:
-        self.table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.model.grouped = self.order.currentText() == BY_PATIENT
-        self.model.order_by(self.model.orders[self._order])
-        self.table.clearSelection()
-        self.table.scrollToTop()
+    def _seen(self) -> None:
+        self._table.by_patient.setChecked(False)
+
+    def _selected(self) -> None:
+        if self.view.hasFocus():
+            self._pause.start()  # a held key skips the cases that it passes
+
+    def _open_selected(self) -> None:
+        if len(cases := self._table.selected) == 1:
+            self.chosen.emit(cases[0])
+
+    def _shows(self, name: str) -> bool:
+        reader = self._session.reader or UNNAMED
+        model = self._table.reader.model
+        own = f"{reader}: label" if self._session.blind else f"{reader}: verdict on {model}"
+        return name in (PICTURE, "slide", "label", f"{model}: prediction", own)
+
+
+def is_read(entry: Entry, reader: str) -> bool:
+    return bool(entry.reviews) and (reader in entry.verdicts or reader in entry.opinions)
+
+
+def blind_summary(entries: list[Entry], reader: str) -> str:
+    labelled = sum(bool(each.reviews and each.review_by(reader).corrected) for each in entries)
+    return f"{counted(len(entries), 'slide')}, {labelled:,} labelled by you."
+
+
+def summary(entries: list[Entry], reader: str = "", *, advise: bool = True) -> str:
+    """Count what there is to review, and perhaps say what to do next."""
+    if not entries:
+        return "Add slides in Train, or open a study or a folder of results."
+    results = [each.result for each in entries if each.result]
+    waiting = sum(not each.result and each.status == WAITING for each in entries)
+    counts = {
+        "not predicted yet": waiting,
+        "unlike the label": sum(each.wrong for each in entries),
+        "failed": len(entries) - len(results) - waiting,
+        "reviewed by you": sum(is_read(each, reader) for each in entries),
+        "in dispute": sum(bool(each.reviews) and each.is_disputed and not each.settled for each in entries),
+        "corrected": sum(bool(each.corrected) for each in entries),
+    }
+    parts = [counted(len(entries), "slide"), *(f"{n:,} {name}" for name, n in counts.items() if n)]
+    text = ", ".join(parts) + "." + " Press Predict all." * bool(waiting and advise)
+    text += " The model is a draft." * any(each.draft for each in results)
+    return text + " The results are from several models." * (len({each.model for each in results}) > 1)

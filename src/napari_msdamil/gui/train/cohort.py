@@ -1,33 +1,29 @@
-"""The Train tab's table of cases, and the ways to fill, edit and save it."""
+"""The Train tab's ways to add cases, and its count of the chosen ones."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import isfinite
-from pathlib import Path
 from statistics import median
 
-from qtpy.QtCore import QModelIndex, Signal
-from qtpy.QtWidgets import QFileDialog, QHeaderView, QInputDialog, QWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.inputs import gather
 from napari_msdamil.cohort.splits import patients_per_class
 from napari_msdamil.cohort.values import number
-from napari_msdamil.core.errors import InputError
+from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.gui.common.controls import Text, button, counted, menu_button, row, stack
-from napari_msdamil.gui.common.history import HistoryDialog
+from napari_msdamil.evaluation.charts import Chart
+from napari_msdamil.evaluation.plots.lines import histogram
+from napari_msdamil.gui.common.charts import ChartView
+from napari_msdamil.gui.common.controls import Text, counted, menu_button, stack
 from napari_msdamil.gui.common.library import dated
-from napari_msdamil.gui.common.sources import TABLE_FILES, slide_sources
-from napari_msdamil.gui.common.table import TableView
+from napari_msdamil.gui.common.sources import slide_sources
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
-from napari_msdamil.gui.train.case_model import EDITABLE, TITLES, CaseModel
 from napari_msdamil.gui.train.columns import ColumnsPanel
-from napari_msdamil.gui.train.histogram import Histogram
-from napari_msdamil.gui.train.saving import save_table
 from napari_msdamil.storage.cases.tables import as_chosen
 from napari_msdamil.storage.study import open_study
 
@@ -35,77 +31,34 @@ MOST_CLASSES_LISTED = 8
 
 
 class CohortPanel(QWidget):
-    """`changed` fires when the `chosen` cases do, and `regions_wanted` to draw on the slide on screen."""
+    """`changed` fires when the `chosen` cases do."""
 
     changed = Signal()
-    regions_wanted = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.model = CaseModel(session)
+        self.chosen: list[Case] = []
         self.needs_slides: Callable[[], bool] = lambda: True
         self.counts = Text()
-        self.table = TableView(
-            self.model,
-            "Double-click a cell to edit it, or a slide to open it. Select several to train on those alone.",
-            (90, 80, 60, 40, 48, 34),
-        )
-        self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         sources = slide_sources(self, self.add) | {"The open slides": self._add_loose}
-        edits = {f"Set {TITLES[field][0].lower()}…": partial(self._fill, field) for field in EDITABLE} | {
-            "Open the slide": self._show_slide,
-            "Draw regions": lambda: self._show_slide() and self.regions_wanted.emit(),
-            "Clear regions": lambda: self.jobs.attempt(
-                partial(self.model.put, self.selected_rows(), roi=None)
-            ),
-            "History…": self._show_history,
-            "Remove": lambda: self.jobs.attempt(self.model.remove, self.selected_rows()),
-        }
         self.add_button = menu_button("Add slides", "A folder's subfolders become the labels.", sources)
-        self.edit_button = menu_button("Selected rows", "Change all the selected rows at once.", edits)
-        self.save_button = button(
-            "Save table…", "Write all rows, with all their columns, as a table.", self._save
-        )
         self.jobs: JobPanel = JobPanel(self.add_button)
         self.columns = ColumnsPanel(session, self.jobs)
-        self.histogram = Histogram()
+        self.histogram = ChartView("How many slides have each value.", 100)
         self.jobs.locked.append(self.columns)
-        stack(
-            self,
-            row(self.add_button, self.edit_button, self.save_button),
-            self.table,
-            self.columns,
-            self.histogram,
-            self.counts,
-            self.jobs,
-        )
-        self.model.refused.connect(self.jobs.error.setText)
-        self.model.stated_mpp.arrived.connect(self.table.viewport().update)
-        self.table.doubleClicked.connect(self._double_clicked)
-        self.table.selectionModel().selectionChanged.connect(self._update)
-        self.model.modelReset.connect(self._update)
-        self.model.dataChanged.connect(self._update)
+        stack(self, self.add_button, self.columns, self.histogram, self.counts, self.jobs)
+        for signal in (session.cases_changed, session.selection_changed):
+            signal.connect(self._count)
         session.entry_changed.connect(self._follow_reviews, max_args=0)
-        self._update()
-
-    def selected_rows(self) -> list[int]:
-        ranges = self.table.selectionModel().selection()
-        return sorted({index for each in ranges for index in range(each.top(), each.bottom() + 1)})
-
-    def chosen(self) -> list[Case]:
-        """Return the selected rows, or all. A single row is selected by editing it, or by looking at it."""
-        rows = self.selected_rows()
-        return [self.model.rows[index] for index in rows] if len(rows) > 1 else list(self.model.rows)
 
     def require(self) -> list[Case]:
-        """Return the chosen cases as they are stored now, in the same order however the table is sorted."""
-        if not self.model.rows:
+        """Return the chosen cases as they are stored now."""
+        if not self._session.cases:
             raise InputError("Add slides first.")
         self.columns.require_answers()
-        keys = {case.key for case in self.chosen()}
         self._session.cohort.follow_files(quick=True)
-        return [case for case in self._session.cohort.corrected_cases if case.key in keys]
+        return self._session.require_chosen()
 
     def add(self, paths: Sequence[PathLike]) -> None:
         """Add slides, folders of slides and cohort tables."""
@@ -118,11 +71,11 @@ class CohortPanel(QWidget):
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
-        self.model.reload()  # for the labels that were corrected meanwhile
+        self._count()  # for the labels that were corrected meanwhile
 
     def _follow_reviews(self) -> None:
         if self.isVisible():
-            self.model.reload()
+            self._count()
 
     def _store(self, cases: list[Case]) -> None:
         """A cohort gets a study of its own, apart from the slides that were opened one by one."""
@@ -150,39 +103,16 @@ class CohortPanel(QWidget):
         else:
             self.jobs.say("No other slide is open.")
 
-    def _show_history(self) -> None:
-        HistoryDialog(self._session, self.model.rows[self.selected_rows()[0]], self).show()
-
-    def _fill(self, field: str) -> None:
-        rows = self.selected_rows()
-        text, accepted = QInputDialog.getText(self, TITLES[field][0], f"For the {len(rows)} selected rows:")
-        if accepted:
-            self.model.enter(rows, field, text)
-
-    def _save(self) -> None:
-        if path := QFileDialog.getSaveFileName(self, "Save the table", "cohort.csv", TABLE_FILES)[0]:
-            cases = self._session.cases
-            self.jobs.run(lambda _: save_table(cases, Path(path)), self._saved)
-
-    def _saved(self, path: Path) -> None:
-        self.jobs.say(f"Saved {path}")
-        if any(case.corrected for case in self.model.rows):
-            self.jobs.note("It has the labels as they were given. Export in Review lists the corrections.")
-
-    def _double_clicked(self, index: QModelIndex) -> None:
-        if index.column() == 0:
-            self._show_slide()
-
-    def _show_slide(self) -> bool:
-        key = self.model.rows[self.selected_rows()[0]].key
-        case = next(case for case in self._session.cases if case.key == key)
-        return self.jobs.attempt(self._session.show_case, case)
-
-    def _update(self) -> None:
-        self.edit_button.setEnabled(self.table.selectionModel().hasSelection())
-        self.save_button.setEnabled(bool(self.model.rows))
-        self.counts.setText(count_classes(chosen := self.chosen()))
-        self.histogram.plot(measurements(chosen))
+    def _count(self) -> None:
+        try:
+            self.chosen = self._session.chosen_cases()
+        except InputError as error:  # a damaged file of edits
+            self.chosen = []
+            self.jobs.error.setText(explain(error))
+        is_filtered_out = not (self.chosen or self.jobs.error.text()) and self._session.cases
+        self.counts.setText("" if is_filtered_out else count_classes(self.chosen))
+        values = measurements(self.chosen)
+        self.histogram.show_charts([Chart("", "", "Slides", [histogram(values)])] if values else [])
         self.changed.emit()
 
 
@@ -210,7 +140,7 @@ def count_classes(cases: Sequence[Case]) -> str:
         if others := len(cases) - slides[None] - len(values):
             lines.append(f"With text that is no number: {others:,}")
     if slides[None]:
-        lines.append(f"Left out, without a label: {slides[None]:,}. Double-click a cell to type.")
+        lines.append(f"Left out, without a label: {slides[None]:,}. Type them in the table.")
     if unknown := sum(1 for case in cases if case.label and not case.patient):
         lines.append(f"Without a patient: {unknown:,}")
     if corrected := sum(case.corrected for case in cases):

@@ -105,7 +105,7 @@ class ColumnsPanel(QWidget):
         self.label.addItems(headers)
         labelled = any(case.label for case in cases)
         self.label.setPlaceholderText(
-            " and ".join(taken) or ("The labels below" if labelled else "Choose a column")
+            " and ".join(taken) or ("The table's labels" if labelled else "Choose a column")
         )
         self.label.setCurrentIndex(headers.index(taken[0]) if len(taken) == 1 and taken[0] in headers else -1)
         self.label.setEnabled(bool(headers))

@@ -1,79 +1,41 @@
-"""Live learning curves, painted by Qt so that a new point costs next to nothing."""
+"""Live learning curves."""
 
 import math
 
-from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
-from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import QTimer
 
-from napari_msdamil.gui.common.controls import tip
+from napari_msdamil.evaluation.charts import Chart, Line
+from napari_msdamil.gui.common.charts import ChartView
 from napari_msdamil.methods.training.events import Epoch
 
-Align = Qt.AlignmentFlag
-SERIES = {"loss": ("training", "#4aa3ff"), "validation_loss": ("validation", "#ff9f40")}
-MOST_RUNS_DRAWN = 15
-REDRAW_MS = 300
+SERIES = {"loss": "training", "validation_loss": "validation"}
+REDRAW_MS = 2000
+"""Drawing takes a tenth of a second from the training."""
 
 
-class Curves(QWidget):
-    """The losses of the run in progress, over those of earlier runs in a fainter colour."""
+class Curves(ChartView):
+    """The losses of the run that last ended an epoch."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("Loss by epoch. Lower is better.", 140)
         self.runs: dict[str, list[Epoch]] = {}
-        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self.update)
-        self.setFixedHeight(120)
-        self.setToolTip(tip("Loss by epoch. Earlier folds and stages are faint. Lower is better."))
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._show_latest)
 
-    def clear(self) -> None:
+    def forget(self) -> None:
         self.runs = {}
-        self.hide()
+        self.show_charts([])
 
     def add(self, epoch: Epoch) -> None:
         self.runs[epoch.run] = [*self.runs.pop(epoch.run, []), epoch]
-        if epoch.epoch > 1:  # a fit that ends after one round has no curve
-            self.show()
         if not self._redraw.isActive():
             self._redraw.start()
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if not (runs := list(self.runs.values())[-MOST_RUNS_DRAWN:]):
-            return
-        top = max((loss for run in runs for name in SERIES for _, loss in _points(run, name)), default=0) or 1
-        line = self.fontMetrics().height()
-        frame = QRectF(self.rect()).adjusted(2 * line + 6, line + 2, -4, -line - 2)
-        painter = QPainter(self)
-        self._label(painter, frame, top, runs[-1][-1])
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for run in runs:
-            painter.setOpacity(1 if run is runs[-1] else 0.25)
-            for name, (_, colour) in SERIES.items():
-                painter.setPen(QPen(QColor(colour), 1.6))
-                points = [
-                    QPointF(frame.left() + done * frame.width(), frame.bottom() - loss / top * frame.height())
-                    for done, loss in _points(run, name)
-                ]
-                painter.drawPolyline(QPolygonF(points))
-                painter.drawPoints(QPolygonF(points))
-        painter.end()
-
-    def _label(self, painter: QPainter, frame: QRectF, top: float, last: Epoch) -> None:
-        whole = QRectF(self.rect())
-        margin = QRectF(0, frame.top(), frame.left() - 4, frame.height())
-        painter.drawText(whole, Align.AlignTop | Align.AlignHCenter, f"Loss: {last.run}")
-        painter.drawText(whole, Align.AlignBottom | Align.AlignRight, f"epoch {last.epoch} of {last.epochs}")
-        painter.drawText(margin, Align.AlignTop | Align.AlignRight, f"{top:.2f}")
-        painter.drawText(margin, Align.AlignBottom | Align.AlignRight, "0")
-        painter.setPen(QColor("grey"))
-        painter.drawRect(frame)
-        whole.setLeft(frame.left())
-        for title, colour in SERIES.values():
-            painter.setPen(QColor(colour))
-            painter.drawText(whole, Align.AlignBottom | Align.AlignLeft, title)
-            whole.setLeft(whole.left() + self.fontMetrics().horizontalAdvance(title) + 12)
-
-
-def _points(run: list[Epoch], name: str) -> list[tuple[float, float]]:
-    """Return the share of the epochs that is done, and the loss then."""
-    losses = (((each.epoch - 1) / max(each.epochs - 1, 1), getattr(each, name)) for each in run)
-    return [(done, loss) for done, loss in losses if loss is not None and math.isfinite(loss)]
+    def _show_latest(self) -> None:
+        """A fit that ends after one round has no curve."""
+        if run := next((each for each in reversed(self.runs.values()) if len(each) > 1), None):
+            lines = []
+            for colour, (name, title) in enumerate(SERIES.items()):
+                losses = {each.epoch: getattr(each, name) for each in run}
+                known = {at: loss for at, loss in losses.items() if loss is not None and math.isfinite(loss)}
+                lines += [Line([*known], [*known.values()], "line", title, colour)] * bool(known)
+            self.show_charts([Chart(run[0].run, f"Epoch, of {run[0].epochs}", "Loss", lines)])

@@ -1,25 +1,33 @@
 """How a model did on held-out patients: a small table, its plots, and any warning."""
 
+import re
+from collections.abc import Iterable
 from functools import partial
 from html import escape
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QPixmap
-from qtpy.QtWidgets import QLabel, QMessageBox, QWidget
+from qtpy.QtWidgets import QDialog, QTextBrowser, QWidget
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.wording import percent
-from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.confounding import ALONE
-from napari_msdamil.evaluation.metrics.summary import caveats, describe, heading, summary_rows, whom
+from napari_msdamil.evaluation.metrics.summary import (
+    caveats,
+    confusion_rows,
+    describe,
+    heading,
+    summary_rows,
+    whom,
+)
 from napari_msdamil.evaluation.metrics.table import TITLES
+from napari_msdamil.gui.common.charts import ChartView
 from napari_msdamil.gui.common.controls import Text, button, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 
-PLOT_WIDTH, PLOT_HEIGHT = 330, 140
-DPI = 72
+FLAGS = re.compile(r" \([^()]*--[^()]*\)")
+"""A note may name the options of the command line, in brackets."""
 MOST_ROWS = 6
 
 
@@ -28,9 +36,10 @@ class HeldOut(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = QLabel(textFormat=Qt.TextFormat.RichText, minimumWidth=1, wordWrap=True)
+        self.table = Text()
+        self.table.setTextFormat(Qt.TextFormat.RichText)
         self.trained = Text()
-        self.plots = QLabel(alignment=Qt.AlignmentFlag.AlignHCenter, minimumWidth=1)
+        self.plots = ChartView("How the model did on held-out patients.", 150)
         self.warnings = Text()
         self.draft = Text("Draft: it saw only a small sample of each slide.")
         self.draft.setStyleSheet("font-weight: bold; color: #f2c230")
@@ -41,33 +50,25 @@ class HeldOut(QWidget):
         self.hide()
 
     def show_model(self, folder: Path) -> None:
-        self.reader.run(partial(_read, folder, self.devicePixelRatioF()), self._show)
+        self.reader.run(partial(_read, folder), self._show)
 
     def clear(self) -> None:
         self.reader.cancel()
         self.hide()
 
-    def _show(self, read: tuple[ModelFacts, bytes]) -> None:
-        facts, picture = read
+    def _show(self, facts: ModelFacts) -> None:
         figures = facts.held_out
         task = facts.read_task()
         notes = [*task.wording.notes(), *facts.notes]
-        self.details = "\n\n".join([facts.trained_text(), describe(figures), *notes])
+        self.details = _details(facts, notes)
         rows = [row for row in summary_rows(figures) if row[0] != TITLES["accuracy"]]
         rows = rows[:MOST_ROWS] + [("Threshold", percent(task.cutoff))] * bool(
             task.classes and task.has_cutoff
         )
-        cells = "".join(
-            f"<tr><td>{escape(title)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>" for title, text in rows
-        )
-        self.table.setText(f"<b>On {whom(figures)}</b> (95% interval)<table>{cells}</table>")
+        self.table.setText(f"<b>On {whom(figures)}</b> (95% interval){_table(rows)}")
         self.trained.setText(facts.trained_text())
         self.table.setToolTip(tip(heading(figures)))
-        pixels = QPixmap()
-        pixels.loadFromData(picture)
-        pixels.setDevicePixelRatio(self.devicePixelRatioF())
-        self.plots.setPixmap(pixels)
-        self.plots.setVisible(bool(picture))
+        self.plots.show_charts(facts.charts)
         confounded = [f"{note.partition(',')[0]}: see Details." for note in notes if ALONE in note]
         self.warnings.setText(" ".join([*confounded, *caveats(figures)]))
         self.draft.setVisible(facts.resolved().draft)
@@ -77,24 +78,37 @@ class HeldOut(QWidget):
         self.table.clear()
         self.trained.setText("")
         self.draft.hide()
-        self.plots.hide()
+        self.plots.show_charts([])
         self.warnings.setText(reason)
         self.show()
 
     def _show_details(self) -> None:
-        box = QMessageBox(QMessageBox.Icon.NoIcon, "The model", self.details, parent=self)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.open()
+        dialog = QDialog(self, windowTitle="The model")
+        stack(dialog, text := QTextBrowser()).setContentsMargins(8, 8, 8, 8)
+        text.setHtml(self.details)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.resize(560, 520)
+        dialog.show()
 
 
-def _read(folder: Path, density: float, progress: Progress) -> tuple[ModelFacts, bytes]:
+def _read(folder: Path, progress: Progress) -> ModelFacts:
     with opened_facts(folder) as facts:
         describe(facts.held_out)  # finds damaged figures
-        return facts, _drawn(facts.charts, density) if facts.charts else b""
+        return facts
 
 
-def _drawn(charts: list[Chart], density: float) -> bytes:
-    from napari_msdamil.evaluation.report.drawing import picture
+def _details(facts: ModelFacts, notes: list[str]) -> str:
+    figures = facts.held_out
+    paragraphs = [*caveats(figures), facts.trained_text(), *notes]
+    return "".join(
+        [
+            f"<p><b>{escape(heading(figures))}</b></p>",
+            *(f"<p>{_table(rows)}</p>" for rows in (summary_rows(figures), confusion_rows(figures)) if rows),
+            *(f"<p>{escape(FLAGS.sub('', each))}</p>" for each in paragraphs),
+        ]
+    )
 
-    return picture(charts, "png", (PLOT_WIDTH / DPI, PLOT_HEIGHT / DPI), DPI * density)
+
+def _table(rows: Iterable[Iterable[str]]) -> str:
+    cells = ("".join(f"<td style='padding-right: 10px'>{escape(cell)}</td>" for cell in row) for row in rows)
+    return f"<table>{''.join(f'<tr>{each}</tr>' for each in cells)}</table>"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
-from qtpy.QtWidgets import QFormLayout, QPushButton, QWidget
+from magicgui.widgets import CheckBox, ComboBox, FileEdit, LineEdit, Widget
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QPushButton, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.values import number
@@ -13,15 +13,15 @@ from napari_msdamil.core.declared import Setting, declared
 from napari_msdamil.gui.common.controls import Text, button, folded, row, stack, tip
 from napari_msdamil.gui.common.library import memorise, recall
 from napari_msdamil.methods.settings import IMPORTING, Settings
+from napari_msdamil.methods.table import METHODS
 from napari_msdamil.methods.tasks import Classification, suggested_task
 from napari_msdamil.methods.tasks.base import header_of
 
-BASIC = ("method", "preset")
 FILES = {"segmenter": {"mode": "r", "filter": "*.safetensors"}, "features": {"mode": "d"}}
 
 
 class SettingsForm(QWidget):
-    """The method and preset, with all else folded away. What is left empty follows those two."""
+    """The method, with all else folded away. What is left empty follows the method and the preset."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,16 +30,29 @@ class SettingsForm(QWidget):
         self.task = self.fields.pop("task")
         self._task_row = row("Task", self.task.native)
         self._labels: tuple[object, ...] = ()
-        self._basic = Container(widgets=[self.fields[name] for name in BASIC], layout="horizontal")
-        self._basic.margins = (0, 0, 0, 0)
+        self.baselines = QCheckBox("List the baselines among the methods")
+        self.baselines.setToolTip(tip("The simpler methods that the papers compare their own with."))
+        self.baselines.toggled.connect(self._list_methods)
         self.about = Text()
         self.reset_button = button("Back to the defaults", "Undo every change to the settings.", self._reset)
         self.encoders_button = QPushButton("…", toolTip=tip("List the known encoders."))
-        controls = {name: each.native for name, each in self.fields.items() if name not in BASIC}
+        controls = {name: each.native for name, each in self.fields.items() if name != "method"}
         controls["encoder"] = row(controls["encoder"], self.encoders_button)
         others = _aligned({self.fields[name]: control for name, control in controls.items()})
-        self.advanced = folded("Encoder, scales, device, cluster and more.", others, self.reset_button)
-        stack(self, self.one_slide.native, self._task_row, self._basic.native, self.about, self.advanced)
+        self.advanced = folded(
+            "Baselines, preset, encoder, scales, device, cluster and more.",
+            self.baselines,
+            others,
+            self.reset_button,
+        )
+        stack(
+            self,
+            self.one_slide.native,
+            self._task_row,
+            row("Method", self.fields["method"].native),
+            self.about,
+            self.advanced,
+        )
         self._inputs = {name: _input(each) for name, each in self.fields.items()}
         self._defaults = {name: each.value for name, each in self._inputs.items()}
         for field in self.fields.values():
@@ -82,10 +95,20 @@ class SettingsForm(QWidget):
         self.enter({})
         memorise("settings", {})
 
+    def _list_methods(self) -> None:
+        box = self.fields["method"].native
+        for at in range(box.count()):
+            method = METHODS[box.itemText(at)]
+            is_baseline = not method.multi_scale and len(method.views) == 1
+            is_listed = not is_baseline or self.baselines.isChecked() or at == box.currentIndex()
+            box.view().setRowHidden(at, not is_listed)
+            box.model().item(at).setEnabled(is_listed)
+
     def _show_defaults(self) -> None:
-        basic = {name: self.fields[name].value for name in BASIC}
+        self._list_methods()
+        basic = {name: self.fields[name].value for name in ("method", "preset")}
         defaults = Settings(encoder=self.fields["encoder"].value.strip() or None, **basic).resolved()
-        hidden = [self.fields[name].label for name in self._changed() if name not in BASIC]
+        hidden = [self.fields[name].label for name in self._changed() if name != "method"]
         self.about.setText(defaults.recipe.about + f"\nNot the default: {', '.join(hidden)}." * bool(hidden))
         for name, field in self.fields.items():
             if isinstance(field, LineEdit) and (value := getattr(defaults, name)) is not None:

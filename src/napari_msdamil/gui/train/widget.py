@@ -46,13 +46,8 @@ class TrainWidget(Tab):
         self.figures = HeldOut()
         self.train_button = button(
             "Train",
-            "Train on all rows, or on the selected ones if there are several.",
+            "Train on the table's rows, or on the selected ones if there are several.",
             partial(self._start, train_work.train, self._trained),
-        )
-        self.estimate_button = button(
-            "Estimate",
-            "Say how much time and disk training will take.",
-            partial(self._start, train_work.estimate, self.outcome.setText),
         )
         self.evaluate_button = menu_button(
             "Evaluate", "Measure the method, and write a full report.", self._menu
@@ -77,12 +72,12 @@ class TrainWidget(Tab):
             row(self.patterns_button, self.figures.details_button),
             row(self.review_button, self.predict_button),
         )
-        self.jobs.locked = [self.form, row(self.train_button, self.estimate_button, self.evaluate_button)]
+        self.jobs.locked = [self.form, row(self.train_button, self.evaluate_button)]
         self._if_held_out = page(self.figures)
         progress = page(self.curves, self.outcome, self._if_held_out, self._next, self.report_button)
         progress.layout().addStretch()
         self.add(self.cohort, self.ignoring, *self.jobs.locked, progress)
-        self.column.setStretchFactor(self.cohort, 1)
+        self.column.setStretchFactor(progress, 1)
         self._scroll = QTimer(self, singleShot=True, interval=50, timeout=self._scroll_to_end)
         self.jobs.finished.connect(self._finished)
         self.figures.reader.finished.connect(self._show_figures)
@@ -100,32 +95,45 @@ class TrainWidget(Tab):
         self._update()
 
     def _menu(self) -> Menu:
+        """It names whose settings it runs. The chosen model's, whose figures are on view, come first."""
+        above = f"the method and settings above ({self.form.fields['method'].value})"
+        model = self.session.model if self.session.model in self.session.library.models else None
         return {
-            "Cross-validate by patient": self._evaluate,
-            "Leave out each site in turn": partial(self._evaluate, by_site=True),
-            "Test on an external cohort table…": self._evaluate_external,
+            f"With the settings of the model {model}:" if model else f"With {above}:": None,
+            **self._evaluations(model),
+            **({f"With {above}": self._evaluations(None)} if model else {}),
             "Earlier reports": {
                 each.name: partial(self.jobs.attempt, reveal, each / REPORT)
                 for each in reversed(self.session.library.evaluations)
             },
         }
 
+    def _evaluations(self, model: str | None) -> Menu:
+        return {
+            "Cross-validate by patient": partial(self._evaluate, model),
+            "Leave out each site in turn": partial(self._evaluate, model, by_site=True),
+            "Test on an external cohort table…": partial(self._evaluate_external, model),
+        }
+
     def _update(self) -> None:
-        labelled = [case for case in self.cohort.chosen() if case.label]
-        self.train_button.setText(f"Train on {counted(len(labelled), 'slide')}" if labelled else "Train")
+        labelled = [case for case in self.cohort.chosen if case.label]
+        everyone = [case for case in self.session.cases if case.label]
+        some = f"{len(labelled):,} of " * (len(labelled) < len(everyone))
+        slides = counted(max(len(labelled), len(everyone)), "slide")
+        self.train_button.setText(f"Train on {some}{slides}" if labelled else "Train")
         self.form.one_slide.visible = any(not case.patient for case in labelled)
-        self.form.offer_task([case for case in self.session.cases if case.label])
+        self.form.offer_task(everyone)
 
     def _pick_encoder(self) -> None:
         picker = EncoderPicker(
-            self, [case for case in self.cohort.chosen() if case.label], self.form.settings()
+            self, [case for case in self.cohort.chosen if case.label], self.form.settings()
         )
         picker.picked.connect(self.form.fields["encoder"].native.setText)
         picker.finished.connect(picker.deleteLater)
         picker.open()
 
     def _clear(self) -> None:
-        self.curves.hide()
+        self.curves.forget()
         self.outcome.setText("")
         self.figures.clear()
         self._next.hide()
@@ -150,7 +158,7 @@ class TrainWidget(Tab):
         if (name := self.session.model) in self.session.library.models:
             try:
                 folder = self.session.library.model_folder(name)
-                self.outcome.setText(about_model(folder)[1])
+                self.outcome.setText(f"The model {name}: {about_model(folder).trained_on}")
                 self.figures.show_model(folder)
             except InputError as error:
                 self.outcome.setText(explain(error))
@@ -162,14 +170,15 @@ class TrainWidget(Tab):
             settings = with_rules_of(self.session.library, self.form.settings())
             if not settings.one_slide_per_patient and any(case.label and not case.patient for case in cases):
                 raise InputError("Give each slide a patient, or tick that each is from a different patient.")
-            self.cohort.setFixedHeight(self.cohort.height())  # so that no button moves during the run
-            self._clear()
-            self.curves.clear()
             self.session.remember(settings=self.form.remember())
             self.jobs.tells_time = work is not train_work.train  # that gives one estimate for the whole
-            self.jobs.run(partial(work, cases, settings, self.session.library), on_done, self._on_event)
+            self._run(partial(work, cases, settings), on_done)
 
         self.jobs.attempt(start)
+
+    def _run(self, work: Callable[[Study, Progress], Any], on_done: Handler) -> None:
+        self._clear()
+        self.jobs.run(partial(work, self.session.library), on_done, self._on_event)
 
     def _on_event(self, event: object) -> None:
         if isinstance(event, train_work.Draft):
@@ -178,10 +187,7 @@ class TrainWidget(Tab):
             self.session.choose_model(event.name)
             self.jobs.say(GOING_ON)
         elif isinstance(event, Epoch) and not self._has_draft:
-            was_hidden = self.curves.isHidden()
             self.curves.add(event)
-            if was_hidden and not self.curves.isHidden():
-                self._scroll.start()
 
     def _set_has_draft(self, has_draft: bool) -> None:
         """Whether the running job has given its draft, after which only one long stage is left to time."""
@@ -193,9 +199,7 @@ class TrainWidget(Tab):
         if self._has_draft and not self.jobs.error.text():
             self.jobs.say(STOPPED)
         self._set_has_draft(False)
-        self.cohort.setMinimumHeight(0)
-        self.cohort.setMaximumHeight(self.maximumHeight())
-        self.curves.hide()
+        self.curves.forget()
         if not self.outcome.text():
             self._describe_model()
         self._just_worked = True
@@ -213,12 +217,22 @@ class TrainWidget(Tab):
         self.jobs.say("")
         self.jobs.error.setText(failures)
 
-    def _evaluate(self, **options: Any) -> None:
-        self._start(partial(train_work.evaluate, **options), self._evaluated)
+    def _evaluate(self, model: str | None, **options: Any) -> None:
+        def start(name: str) -> None:
+            work = partial(
+                train_work.evaluate_model, name, self.session.importing, self.cohort.require(), **options
+            )
+            self.jobs.tells_time = True
+            self._run(work, self._evaluated)
 
-    def _evaluate_external(self) -> None:
+        if model:
+            self.jobs.attempt(start, model)
+        else:
+            self._start(partial(train_work.evaluate, **options), self._evaluated)
+
+    def _evaluate_external(self, model: str | None) -> None:
         if path := QFileDialog.getOpenFileName(self, "The external cohort", "", TABLE_FILES)[0]:
-            self._evaluate(external=Path(path))
+            self._evaluate(model, external=Path(path))
 
     def _evaluated(self, done: tuple[Path, str]) -> None:
         self.report, summary = done

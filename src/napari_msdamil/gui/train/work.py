@@ -10,7 +10,9 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.library import about_model
+from napari_msdamil.gui.review.work import settings_again
 from napari_msdamil.methods.settings import Settings
+from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
 
 if TYPE_CHECKING:
@@ -24,16 +26,6 @@ class Draft:
     """A draft model has joined the library under this name, and training goes on."""
 
     name: str
-
-
-def estimate(cases: list[Case], settings: Settings, library: Study, progress: Progress) -> str:
-    load_torch(progress)
-    from napari_msdamil.encoding.device import describe_device
-    from napari_msdamil.workflows.train.dataset import checked
-    from napari_msdamil.workflows.train.estimate import estimate
-
-    cost = estimate(checked(cases, settings)[0], settings, progress)
-    return str(cost) if settings.scheduler else f"{cost} {describe_device(settings.device)}"
 
 
 def train(cases: list[Case], settings: Settings, library: Study, progress: Progress) -> tuple[str, str]:
@@ -71,6 +63,22 @@ def evaluate(
     library.require_writable()  # now, and not after hours of training
     done = evaluate(cases, library.new_evaluation(), settings, progress=progress, **options)
     return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
+
+
+def evaluate_model(
+    name: str,
+    importing: dict[str, Any],
+    cases: list[Case],
+    library: Study,
+    progress: Progress,
+    **options: Any,
+) -> tuple[Path, str]:
+    """Evaluate a model's own settings, on its own column of labels."""
+    load_torch(progress)
+    with opened_facts(library.model_folder(name)) as facts:
+        task = facts.read_task()
+    cases = library.reviewed(map(task.labelled, cases))
+    return evaluate(cases, settings_again(library, name, importing), library, progress, **options)
 
 
 def _in_brief(figures: dict[str, Any]) -> str:

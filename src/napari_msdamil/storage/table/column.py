@@ -9,16 +9,14 @@ import pandas as pd
 
 from napari_msdamil.cohort.values import is_missing, number
 
-CASE, CLINICAL, ANSWERS, AREAS, PATTERNS, IHC, QUALITY, READERS = (
-    "Case",
-    "Clinical",
-    "Answers",
-    "Areas",
-    "Patterns",
-    "IHC",
-    "Quality",
-    "Readers",
-)
+CASE = "Case"
+CLINICAL = "Clinical"
+ANSWERS = "Answers"
+AREAS = "Areas"
+PATTERNS = "Patterns"
+IHC = "IHC"
+QUALITY = "Quality"
+READERS = "Readers"
 MOST_GRADES = 5
 DTYPES = {"boolean": "boolean", "integer": "Int64", "floating": "Float64", "mixed-integer-float": "Float64"}
 PADDED = re.compile(r"0\d")
@@ -26,12 +24,16 @@ PADDED = re.compile(r"0\d")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """It has a value for each case. `source` is the model, marker or reader that it is about, if any."""
+    """It has a value for each row. `source` is the model or reader that it is about, if any.
+
+    `is_code` marks a few whole numbers that the user gave: they are grades or codes, and have no mean.
+    """
 
     group: str
     title: str
     values: pd.Series
     source: str = ""
+    is_code: bool = False
 
     @property
     def name(self) -> str:
@@ -43,9 +45,11 @@ class Column:
 
     @property
     def is_measurement(self) -> bool:
-        """A few whole numbers that the user gave are grades or codes, and have no mean."""
-        is_code = self.group in (CASE, CLINICAL) and self.values.dtype.kind == "i"
-        return self.is_number and not (is_code and self.values.nunique() <= MOST_GRADES)
+        return self.is_number and not self.is_code
+
+    @classmethod
+    def given(cls, group: str, title: str, values: pd.Series) -> "Column":
+        return cls(group, title, values, is_code=values.dtype.kind == "i" and values.nunique() <= MOST_GRADES)
 
 
 def series(values: Sequence[Any]) -> pd.Series:

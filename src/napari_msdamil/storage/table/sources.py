@@ -16,8 +16,10 @@ from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.cases.journal import field
 from napari_msdamil.storage.cases.records import FILES, Record
 from napari_msdamil.storage.layout import ALIGNMENTS
+from napari_msdamil.storage.patterns import pattern_shares
 from napari_msdamil.storage.results.agreement import agreements_in
 from napari_msdamil.storage.results.entry import VERDICTS, WAITING, Entry, with_reviews
+from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import distinctly_named, patient_scores
 from napari_msdamil.storage.table.column import (
@@ -25,6 +27,7 @@ from napari_msdamil.storage.table.column import (
     CASE,
     CLINICAL,
     IHC,
+    PATTERNS,
     QUALITY,
     READERS,
     Column,
@@ -55,12 +58,12 @@ def case_columns(cases: Sequence[Case]) -> Iterator[Column]:
         {
             "event": case.event,
             "given_label": case.original if case.corrected else None,
-            "mpp": case.mpp,
             "roi": True if case.roi else None,
         }
         for case in cases
     ]
     yield from columns_of(CASE, rows)
+    yield Column(CASE, "mpp", series([case.mpp for case in cases]).astype("Float64"))
 
 
 def clinical_columns(records: Sequence[Record]) -> Iterator[Column]:
@@ -74,7 +77,9 @@ def clinical_columns(records: Sequence[Record]) -> Iterator[Column]:
         final = field("final", folded(header))
         cells = [each.fields.get(final) or each.case.columns.get(header) for each in records]
         is_name = holds_names(header) or ("site", header) in roles
-        yield Column(CLINICAL, header, series([cell or None for cell in cells]) if is_name else typed(cells))
+        yield Column.given(
+            CLINICAL, header, series([cell or None for cell in cells]) if is_name else typed(cells)
+        )
 
 
 def answer_cells(results: Sequence[Result]) -> dict[str, Any]:
@@ -96,6 +101,13 @@ def answer_columns(model: str, entries: Sequence[Entry | None]) -> Iterator[Colu
     return columns_of(ANSWERS, [*map(cells, entries)], model)
 
 
+def pattern_columns(model: str, results: ResultsFolder, cases: Sequence[Case]) -> Iterator[Column]:
+    for title, shares in pattern_shares(results).items():
+        yield from columns_of(
+            PATTERNS, [{f"share of {title}": shares.get(case.key)} for case in cases], model
+        )
+
+
 def quality_columns(results: Sequence[Result | None]) -> Iterator[Column]:
     rows = [
         {"ink": each.ink, "blur": each.blur, "damaged_tiles": each.damaged or None} if each else {}
@@ -110,7 +122,7 @@ def ihc_columns(
     """Of the counts that depend on no model, those beside the alignments come before those of a result."""
     aligned = {folder.name: folder for folder in (cohort.path / ALIGNMENTS).glob("[!.]*")}
     shared: list[dict[str, Any]] = [{} for _ in cases]
-    own = []
+    own: list[Column] = []
     for model, entries in answers.items():
         rows: list[dict[str, Any]] = [{} for _ in cases]
         for at, entry in enumerate(entries):

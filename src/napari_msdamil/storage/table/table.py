@@ -17,10 +17,11 @@ from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.table import sources
-from napari_msdamil.storage.table.column import ANSWERS, CASE, Column, series
+from napari_msdamil.storage.table.column import ANSWERS, AREAS, CASE, Column, series
 
 Answers = Mapping[str, Mapping[str, Entry]]
 """By each model's name, each case's entry by its key."""
+Areas = Mapping[str, sources.Cells]
 
 
 class Table:
@@ -81,17 +82,22 @@ def read_answers(folders: Mapping[str, ResultsFolder], progress: Progress | None
     return {name: {each.case.key: each for each in own.entries(progress)} for name, own in folders.items()}
 
 
-def read_table(cohort: CaseFolder, folders: Mapping[str, ResultsFolder], answers: Answers) -> Table:
-    """Return the table of the cases. `answers` are `read_answers(folders)`, which is the slow part."""
-    records = [record for record in cohort.records.values() if record.listed]
-    cases = cohort.reviewed(record.case for record in records)
+def read_table(
+    cohort: CaseFolder, folders: Mapping[str, ResultsFolder], answers: Answers, areas: Areas
+) -> Table:
+    """Return the table of the cases. Its slow parts are given: `read_answers(folders)` and `stored_areas`."""
+    cases = cohort.corrected_cases
+    known = cohort.records
+    records = [known[case.key] for case in cases]
     entries = {model: [own.get(case.key) for case in cases] for model, own in answers.items()}
-    results = [[entry and entry.result for entry in own] for own in reversed(entries.values())]
+    results = [[entry.result if entry else None for entry in own] for own in reversed(entries.values())]
     newest = [next(filter(None, (own[at] for own in results)), None) for at in range(len(cases))]
     columns = [
         *sources.case_columns(cases),
         *sources.clinical_columns(records),
         *(column for model, own in entries.items() for column in sources.answer_columns(model, own)),
+        *sources.columns_of(AREAS, [areas.get(case.key, {}) for case in cases]),
+        *(column for model, own in folders.items() for column in sources.pattern_columns(model, own, cases)),
         *sources.ihc_columns(cohort, cases, entries),
         *sources.quality_columns(newest),
         *sources.reader_columns(records, entries),

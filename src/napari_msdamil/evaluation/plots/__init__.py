@@ -1,0 +1,1 @@
+"""Two columns of patients as a plot and a test."""

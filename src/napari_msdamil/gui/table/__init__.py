@@ -1,0 +1,1 @@
+"""The study's table, which all tabs share, and its plot."""

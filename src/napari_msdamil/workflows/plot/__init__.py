@@ -1,0 +1,1 @@
+"""One plot of two columns of a study's table."""
