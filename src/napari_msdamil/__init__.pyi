@@ -25,6 +25,7 @@ from .workflows.evaluate.evaluation import evaluate
 from .workflows.evaluate.validation import validate
 from .workflows.export import export
 from .workflows.figure import figure
+from .workflows.paper import paper
 from .workflows.patterns.find import patterns
 from .workflows.patterns.report import save_patterns
 from .workflows.patterns.scan import features
@@ -77,6 +78,7 @@ __all__ = [
     "load_segmenter",
     "open_slide",
     "open_study",
+    "paper",
     "patterns",
     "plot",
     "predict",

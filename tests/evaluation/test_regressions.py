@@ -33,7 +33,7 @@ def test_cox_regression_equals_lifelines_with_tied_times():
     expected = full.summary[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]].to_numpy()
     assert np.allclose([[*fit.figure(at, ratio=True).values()] for at in range(3)], expected, rtol=1e-4)
     p = stats.chi2.sf(2 * (full.log_likelihood_ - clinical.log_likelihood_), 1)
-    assert outcome.test(outcome.fit(X[:, 1:]), fit) == pytest.approx(p, rel=1e-3)
+    assert outcome.test(outcome.fit(X[:, 1:]), fit)[0] == pytest.approx(p, rel=1e-3)
 
 
 def test_logistic_regression_equals_scikit_learn_and_the_odds_ratio_of_a_table():
@@ -54,7 +54,7 @@ def test_linear_regression_equals_scipy():
     assert (fit.coefficients[0], fit.margins[0]) == pytest.approx(
         (line.slope, line.stderr * stats.t.isf(0.025, 118))
     )
-    assert outcome.test(outcome.fit(X[:, :0]), fit) == pytest.approx(line.pvalue)
+    assert outcome.test(outcome.fit(X[:, :0]), fit)[0] == pytest.approx(line.pvalue)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,17 @@ def test_linear_regression_equals_scipy():
 def test_a_column_that_separates_the_patients_has_a_test_but_no_effect(outcome):
     fit = outcome.fit(X)
     assert fit.figure(0, ratio=True) is None or fit.figure(0, ratio=True)["low"] > 100
-    assert outcome.test(outcome.fit(X[:, 1:]), fit) < 1e-20
+    assert outcome.test(outcome.fit(X[:, 1:]), fit)[0] < 1e-20
+
+
+def test_with_few_events_the_likelihood_ratio_is_scaled_down():
+    outcome = Binary(ILL[:30])
+    smaller, larger = outcome.fit(X[:30, 1:]), outcome.fit(X[:30])
+    p, name = outcome.test(smaller, larger)
+    assert stats.chi2.isf(p, 1) == pytest.approx(
+        2 * (larger.log_likelihood - smaller.log_likelihood) * 26 / 30
+    )
+    assert "small-sample" in name and "small-sample" not in Binary(ILL).test(smaller, larger)[1]
 
 
 def asked(score, cells, extra=()):

@@ -163,3 +163,28 @@ def test_results_of_a_mask_alone_or_without_attention_export_what_they_have(resu
     assert "attention" not in " ".join(patches.columns)
     p = small_result(other, "mean").probabilities[CLASSES[0]]
     assert patches[f"contribution_{CLASSES[0]}"].sum() == pytest.approx(np.log(p / (1 - p)), abs=1e-4)
+
+
+def test_qupath_gets_every_patch_as_a_tile_whose_contributions_add_up(toy_model, toy_cohort, tmp_path):
+    result = msd.predict(toy_model, toy_cohort[1].slide)
+    (folder,) = export(result, tmp_path, formats=["geojson"]).folders
+    total = attention = 0
+    for scale, heat in result.attention.items():
+        tiles = json.loads((folder / f"tiles_{scale:g}.geojson").read_text())["features"]
+        assert len(tiles) == np.isfinite(heat.values).sum()
+        for tile in tiles:
+            square, figures = shape(tile["geometry"]), tile["properties"]["measurements"]
+            assert tile["properties"]["objectType"] == "tile" and square.area == (448 * scale) ** 2
+            there = heat.at(square.centroid.y / 2, square.centroid.x / 2)
+            assert figures["Attention logit"] == pytest.approx(there, rel=1e-4)
+            total += figures["Contribution for dotted"]
+            attention += figures["Attention"]
+    p = result.probabilities["dotted"]
+    assert (total, attention) == pytest.approx((np.log(p / (1 - p)), 1), abs=1e-3)
+
+
+def test_a_notebook_shows_a_result_in_brief_and_its_names_as_text(results):
+    result = replace(stored(results), notes=[NOTE], unfamiliar=True)
+    assert len(repr(result)) < 80 and "'a&b.tif'" in repr(result) and "unfamiliar" in repr(result)
+    shown = result._repr_html_()
+    assert "a&amp;b.tif" in shown and "<script>" not in shown and "&lt;b&gt;$bad$ 77.7%" in shown

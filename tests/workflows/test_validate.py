@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from importlib.metadata import version
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -182,3 +184,49 @@ def test_an_evaluation_by_site_says_so_and_shows_one_class_of_two(folder, tmp_pa
     said = done.summary() + done.report.read_text()
     assert "unseen hospitals" in done.summary() and "internal" not in said.lower() and "by-site" not in said
     assert done.summary().count("Sensitivity") == done.summary().count(f"Specificity for {ILL}") == 1
+
+
+def test_the_paper_says_what_ran_and_has_the_numbers_of_its_figures(model, folder, tmp_path):
+    study = msd.open_study(tmp_path / "study")
+    cases = msd.read_cohort(folder / "old.csv", label="dx")
+    study.add([replace(cases[0], label=None), *cases[1:]])
+    own = msd.train(study.path, head="ridge", alpha=0, seed=7, **QUICK)
+    study.add_model(own, "ours")
+    for against in (["age", STAGE], ["age"]):
+        done = msd.validate(study.model("ours"), folder / "new.csv", study.new_evaluation(), against=against)
+    page = msd.paper(study, out := tmp_path / "paper")
+
+    text = (out / "methods.txt").read_text()
+    said = ["23 slides of 23 patients from 2 sites", "3-fold", "seed 7", "ridge regression", "uni_v1"]
+    said += ["65 slides of 60 patients from 2 other sites", "nor any patient ID", "regression on age was"]
+    assert all(each in text for each in said) and text.count("applied unchanged") == 1
+    assert f"PyTorch {version('torch')} [2]" in text and "\n[2] Paszke" in text
+    assert not any(each in text for each in ("adversarial penalty", "normalised", "neural network", "[@"))
+
+    def table(name):
+        return pd.read_csv(next(out.glob(f"{name}*.csv")), index_col=0, dtype=str)
+
+    new = pd.read_csv(folder / "new.csv").drop_duplicates("patient")
+    cohorts = table("tables/1-")["External cohort new"]
+    assert cohorts["age"] == "{:g} ({:g} to {:g})".format(*new.age.quantile([0.5, 0.25, 0.75]))
+    assert cohorts[f"'{STAGE}: II"].startswith(f"{(new[STAGE] == 'II').sum()} (")
+    assert table("tables/2-")["Training cohort"].tolist() == ["24", "1", "0", "23", "0", "23", "23"]
+    roc = table("figures/3-")
+    assert set(roc.index) == {ILL}
+    auc = done.metrics["runs"][0]["external"]["auc"]["value"]
+    assert metrics.auc(*roc.astype(float).to_numpy().T) == pytest.approx(auc, abs=1e-3)
+    svg = ElementTree.parse(next(out.glob("figures/3-*.svg")))
+    assert ILL in [each.text for each in svg.iter()] and len(list(out.glob("figures/*.pdf"))) == 6
+    assert not any(each in page.read_text() for each in ("<b>ill", "<i>", "<u>", "secret"))
+
+    (out / "draft.docx").touch()
+    with pytest.raises(msd.InputError, match="something other"):
+        msd.paper(study, out, overwrite=True)
+    with pytest.raises(msd.InputError, match="another model"):
+        msd.paper(model, tmp_path / "other", validations=[done])
+
+
+def test_a_notebook_shows_a_model_in_brief(model):
+    assert len(repr(model)) < 200 and "24 held-out patients" in repr(model)
+    shown = model._repr_html_()
+    assert "&lt;b&gt;ill" in shown and "<b>ill" not in shown and "image/png" in shown and len(shown) < 60_000

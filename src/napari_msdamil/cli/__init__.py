@@ -52,6 +52,7 @@ for command in (
     table.plot,
     export.export,
     export.figure,
+    export.paper,
     cache.cache,
 ):
     app.command()(command)

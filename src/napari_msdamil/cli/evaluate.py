@@ -110,7 +110,8 @@ def validate(
         read_cases([cohort], mpp, clinical, label, patient, site, event, features=features), reviews
     )
     from napari_msdamil.storage.models.model import load_model
-    from napari_msdamil.workflows.evaluate.validation import cohort_name, validate
+    from napari_msdamil.workflows.evaluate.folder import cohort_name
+    from napari_msdamil.workflows.evaluate.validation import validate
 
     loaded = load_model(model, encoder)
     tell_device(device, scheduler)

@@ -1,4 +1,4 @@
-"""The command that exports results."""
+"""Commands that export results, a figure, and what a paper needs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -68,3 +68,34 @@ def figure(
             progress=progress,
         )
     typer.echo(f"Wrote {out}")
+
+
+def paper(
+    model: Annotated[Path, typer.Argument(help="A model's folder, or a study.")],
+    out: options.Out,
+    name: Annotated[
+        str | None, typer.Option(help="Which of a study's models. By default the newest.")
+    ] = None,
+    validation: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A folder that validate wrote. Give it again for each."),
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(help="A clinical column for the table of the cohorts. By default all.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a model's methods with citations, tables of its cohorts and results, and vector figures."""
+    from napari_msdamil.workflows.paper import paper
+
+    with progress_bars() as progress:
+        page = paper(
+            model,
+            out,
+            name=name,
+            validations=validation or (),
+            columns=column or (),
+            overwrite=overwrite,
+            progress=progress,
+        )
+    typer.echo(f"Open {page}")

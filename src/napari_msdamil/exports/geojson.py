@@ -4,11 +4,14 @@ Like QuPath, we crop a slide that has bounds when we open it, so the two corners
 """
 
 import json
+import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shapely
 from contourpy import contour_generator
 from PIL.ImageColor import getrgb
@@ -55,6 +58,35 @@ def hot_spot_features(spots: Sequence[HotSpot], slide: Slide, prediction: str) -
         )
 
     return list(map(feature, spots))
+
+
+def tile_features(patches: pd.DataFrame, outputs: Sequence[str], slide: Slide) -> list[Feature]:
+    """Return a tile for each row of a `patch_table`, with its attention and its figures for some outputs."""
+    titles = {"attention": "Attention", "attention_logit": "Attention logit"}
+    for kind, name in product(("evidence", "contribution"), outputs):
+        titles[f"{kind}_{name}"] = f"{kind.title()} for {name}"
+    figures = patches[[name for name in titles if name in patches]].rename(columns=titles)
+    centres = patches[["y_um", "x_um"]].to_numpy()
+    half = patches[["side_um"]].to_numpy() / 2
+    ends = [
+        (each.clip(0, slide.extent) / slide.require_spacing()).round(2)
+        for each in (centres - half, centres + half)
+    ]
+    tiles = []
+    for (top, left, bottom, right), row in zip(
+        np.hstack(ends).tolist(), figures.to_dict("records"), strict=True
+    ):
+        ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+        measurements = {name: float(f"{value:.6g}") for name, value in row.items() if math.isfinite(value)}
+        properties = {"objectType": "tile", "measurements": measurements}
+        tiles.append(
+            {
+                "type": "Feature",
+                "geometry": {"type": "Polygon", "coordinates": [ring]},
+                "properties": properties,
+            }
+        )
+    return tiles
 
 
 def mask_features(mask: Map, slide: Slide, progress: Progress) -> list[Feature]:

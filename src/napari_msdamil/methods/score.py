@@ -17,7 +17,7 @@ from napari_msdamil.methods.pooling.base import combine, logsumexp
 from napari_msdamil.methods.tasks import Classification, Task
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, repr=False)
 class Score:
     """The answer of a model, or of one of its members.
 
@@ -36,6 +36,14 @@ class Score:
     def __post_init__(self) -> None:
         if self.task.outputs != list(self.probabilities):
             self.task = Classification(list(self.probabilities))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.in_short!r})"
+
+    @property
+    def in_short(self) -> str:
+        """The answer in a few words."""
+        return " ".join(self.task.wording.headline(self.scores).split()) if self.probabilities else "no score"
 
     @property
     def scores(self) -> np.ndarray:

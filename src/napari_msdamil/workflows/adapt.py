@@ -24,6 +24,7 @@ from napari_msdamil.methods.familiarity import Signature, fit_spreads
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.tasks import Classification, Task
+from napari_msdamil.storage.models.facts import ADAPTED
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
@@ -138,7 +139,7 @@ def _refitted(members: Sequence[Outputs], fitted: Fitted) -> np.ndarray:
 
 def _gain_note(old: dict[str, Any], new: dict[str, Any]) -> str:
     return (
-        f"This model was adapted to {new['patients']} patients of a new site, and is for that site only. "
+        f"{ADAPTED} to {new['patients']} patients of a new site, and is for that site only. "
         f"With each left out in turn, their balanced accuracy is {new['balanced_accuracy']['value']:.2f}; "
         f"before adapting it was {old['balanced_accuracy']['value']:.2f}."
     )

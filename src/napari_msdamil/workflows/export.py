@@ -11,18 +11,14 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.exports import geojson
-from napari_msdamil.exports.case_report import write_report
-from napari_msdamil.exports.hot_spots import HotSpot, hot_spots
+from napari_msdamil.exports.case_files import WRITERS, CaseExport, remove_files
+from napari_msdamil.exports.hot_spots import hot_spots
 from napari_msdamil.exports.journal import Journal
-from napari_msdamil.exports.ome_zarr import write_maps
-from napari_msdamil.exports.tables import SPOT_COLUMNS, patch_table, spot_rows
-from napari_msdamil.segmentation.measures import measure
+from napari_msdamil.exports.tables import SPOT_COLUMNS, spot_rows
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import MASKS, is_study
 from napari_msdamil.storage.lock import sole_writer
@@ -32,14 +28,12 @@ from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, is_result, load_result, result_key, results_in
 from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
 from napari_msdamil.storage.study import Study
-from napari_msdamil.tissues.regions import read_regions
 from napari_msdamil.workflows.segment.case import study_mask
 
-FORMATS = ("report", "geojson", "maps", "tables")
+FORMATS = tuple(WRITERS)
 CASES = "reviews.csv"
 READERS = "readers.csv"
 SPOTS = "hot_spots.csv"
-CASE_FILES = ("report.html", "hot_spots.geojson", "mask.geojson", "bed.geojson", "maps", "patches.csv")
 HOT_SPOTS = 12
 
 GivenResult = Result | PathLike
@@ -149,8 +143,7 @@ def _export_one(
     """Write a case's folder, unless an interrupted export has. Returns its rows of hot_spots.csv."""
     result = source if isinstance(source, Result) else _loaded(source, entry.case, progress)
     if entry.result is None and (result.probabilities or entry.status != WAITING):
-        for name in CASE_FILES:  # an earlier export's must not pass for the present answer
-            remove(folder / name)
+        remove_files(folder)  # an earlier export's must not pass for the present answer
         raise InputError(f"{entry.case.name} has no score now: {entry.status}")
     spots = hot_spots(result, HOT_SPOTS)
     answer = result.model, result.inputs, result.probabilities, result.mask, entry.case.roi
@@ -159,44 +152,11 @@ def _export_one(
     )
     if not journal.is_finished(folder, stamp):
         journal.mark(folder, "")
-        _write_maps_and_patches(folder, result, formats)
-        _write_with_slide(folder, result, spots, entry, formats, slides, progress)
+        files = CaseExport(folder, result, spots, entry, slides, progress)
+        for name in filter(formats.__contains__, WRITERS):
+            WRITERS[name](files)
         journal.mark(folder, stamp)
     return spot_rows(entry.case.name, result, spots)
-
-
-def _write_maps_and_patches(folder: Path, result: Result, formats: Sequence[str]) -> None:
-    if "maps" in formats:
-        write_maps(folder / "maps", result)
-    if "tables" in formats and result.attention:
-        write_table(patch_table(result), folder / "patches.csv")
-
-
-def _write_with_slide(
-    folder: Path,
-    result: Result,
-    spots: list[HotSpot],
-    entry: Entry,
-    formats: Sequence[str],
-    slides: PathLike | None,
-    progress: Progress,
-) -> None:
-    if not {"geojson", "report"} & set(formats):
-        return
-    slide = result.open_slide(slides and Path(slides) / Path(result.slide).name)
-    regions = read_regions(entry.case.roi, slide) if result.mask and entry.case.roi else None
-    measures = result.mask and measure(result.mask, regions)
-    if "geojson" in formats:
-        files = {
-            "hot_spots.geojson": geojson.hot_spot_features(spots, slide, result.main_output),
-            "mask.geojson": geojson.mask_features(result.mask, slide, progress) if result.mask else [],
-            "bed.geojson": geojson.bed_features(measures, slide) if measures else [],
-        }
-        for name, features in files.items():
-            if features or (folder / name).exists():  # an earlier result's must not pass for this one's
-                geojson.write_features(folder / name, features)
-    if "report" in formats:
-        write_report(folder / "report.html", slide, result, spots, entry, measures)
 
 
 def _gather(sources: Sequence[GivenResult], out: Path) -> tuple[list[Entry], dict[Path, Exportable]]:

@@ -14,7 +14,7 @@ from napari_msdamil.evaluation.regressions.outcomes import Outcome
 
 FOLDS = 10
 EVENTS_EACH = 5
-"""With fewer events for each coefficient, the test finds too much in noise."""
+"""With fewer events for each coefficient, a regression says too little."""
 MODEL = "The model's score, per standard deviation"
 
 
@@ -66,6 +66,7 @@ def _answered(
     clinical = np.column_stack(list(terms.values()))
     both = np.column_stack([question.score / question.score.std(ddof=1), clinical])
     fit = outcome.fit(both)
+    p, test = outcome.test(outcome.fit(clinical), fit)
     order = np.lexsort((np.random.default_rng(seed).random(len(both)), patients.groups))
     folds = np.argsort(order) % FOLDS
 
@@ -76,7 +77,8 @@ def _answered(
 
     without, with_model = (drawn(_out_of_fold(outcome, x, folds), crossed=True) for x in (clinical, both))
     return about | {
-        "p": outcome.test(outcome.fit(clinical), fit),
+        "p": p,
+        "test": test,
         "agrees": bool(fit.coefficients[0] > 0),
         "effect": outcome.effect,
         "terms": {name: fit.figure(at, ratio=outcome.is_ratio) for at, name in enumerate([MODEL, *terms])},

@@ -12,6 +12,8 @@ from napari_msdamil.evaluation.metrics.table import Figure
 
 PENALTY = 1e-8
 """Keeps a coefficient finite where its column separates the outcomes."""
+AMPLE_EVENTS = 10
+"""For each coefficient."""
 MOST_ERROR = 20
 """A log odds or hazard ratio with a larger standard error, for a standard deviation, has no estimate."""
 
@@ -62,9 +64,18 @@ class Outcome(ABC):
         margins = np.where(np.isinf(deviations), np.nan, fit.margins / deviations)
         return Fit(fit.coefficients / deviations, margins, fit.log_likelihood)
 
-    def test(self, smaller: Fit, larger: Fit) -> float:
-        """Return the p-value for the one column that the larger fit adds: the likelihood-ratio test."""
-        return float(stats.chi2.sf(2 * (larger.log_likelihood - smaller.log_likelihood), 1))
+    def test(self, smaller: Fit, larger: Fit) -> tuple[float, str]:
+        """Return the p-value for the one column that the larger fit adds, and the test's name.
+
+        With few events the likelihood ratio finds too much in noise. It is then scaled by the share of the
+        degrees of freedom that is left, which is about Bartlett's correction for a linear regression.
+        """
+        statistic = 2 * (larger.log_likelihood - smaller.log_likelihood)
+        name = "likelihood-ratio test"
+        if self.events < AMPLE_EVENTS * len(larger.coefficients):
+            statistic *= 1 - (len(larger.coefficients) + 1) / len(self.values)
+            name += " with a small-sample correction"
+        return float(stats.chi2.sf(statistic, 1)), name
 
 
 class Binary(Outcome):
@@ -150,12 +161,11 @@ class Continuous(Outcome):
         margins = stats.t.isf(0.025, freedom) * np.sqrt(np.diag(inverse) * squares / freedom)
         return Fit(beta, np.where(np.diag(inverse) > 1e4, np.nan, margins), -len(x) / 2 * np.log(squares))
 
-    def test(self, smaller: Fit, larger: Fit) -> float:
-        """The F-test, which is the exact form of the likelihood-ratio test."""
+    def test(self, smaller: Fit, larger: Fit) -> tuple[float, str]:
         count = len(self.values)
         freedom = count - len(larger.coefficients) - 1
         gain = np.expm1(min(2 * (larger.log_likelihood - smaller.log_likelihood) / count, 600))
-        return float(stats.f.sf(gain * freedom, 1, freedom))
+        return float(stats.f.sf(gain * freedom, 1, freedom)), "F-test"
 
 
 def _maximised(likelihood: Callable[[np.ndarray], Likelihood], count: int) -> Fit:

@@ -1,5 +1,7 @@
 """The tables of a finished model on new patients: its figures, its calibration and what it adds."""
 
+from collections.abc import Mapping
+
 from napari_msdamil.core.wording import percent
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL
 from napari_msdamil.evaluation.metrics.summary import (
@@ -42,9 +44,15 @@ def side_by_side(figures: Figures) -> Table:
     if baseline := figures["area_baseline"]:
         cohorts[f"{AREA}, external"] = baseline[EXTERNAL]
         note += f" {AREA} is cross-validated within the external cohort."
-    columns = {title: cells_of(cohort) for title, cohort in cohorts.items() if cohort}
-    rows = [[name, *(cells.get(name, "") for cells in columns.values())] for name in cells_of(new)]
-    return Table("The model on new patients", note, ["", *columns], rows)
+    return beside_each_other("The model on new patients", note, cohorts)
+
+
+def beside_each_other(title: str, note: str, cohorts: Mapping[str, Figures]) -> Table:
+    """Return a column for each cohort that has figures."""
+    columns = {name: cells_of(cohort) for name, cohort in cohorts.items() if cohort}
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    rows = [[name, *(cells.get(name, "") for cells in columns.values())] for name in names]
+    return Table(title, note, ["", *columns], rows)
 
 
 def cells_of(cohort: Figures) -> dict[str, str]:
@@ -71,7 +79,7 @@ def calibration(figures: Figures) -> Table:
     note = f"{SLOPE} {CALIBRATION[figures['task']]}" + " These are of the first repeat." * (
         figures["repeats"] > 1
     )
-    return Table("Calibration in the external cohort", note, header[: max(map(len, rows), default=0)], rows)
+    return Table("Calibration on external patients", note, header[: max(map(len, rows), default=0)], rows)
 
 
 def added_value(cohort: Figures) -> list[Table]:
@@ -100,8 +108,9 @@ def added_value(cohort: Figures) -> list[Table]:
             ["Both, less the columns alone", with_interval(test["gain"], "+")],
         ]
         note = (
-            f"The test compares a {test['regression']} on the columns with one that adds the model's score. "
-            "A number counts as a straight line. The two regressions are scored by cross-validation."
+            f"A {test['regression']} on the columns is compared with one that adds the model's score, by the "
+            f"{test['test']}. A number counts as a straight line. The {metric} of each regression is "
+            "cross-validated."
         )
         terms = [[name, with_interval(figure)] for name, figure in test["terms"].items()]
         caption = "Each is adjusted for the others. One that separates the patients completely is undefined."

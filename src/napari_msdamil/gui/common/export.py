@@ -16,7 +16,7 @@ from napari_msdamil.storage.results.result import Result
 CHOICES = {
     "Everything…": None,
     "Case reports (HTML)…": "report",
-    "Hot spots and masks for QuPath (GeoJSON)…": "geojson",
+    "Maps, hot spots and masks for QuPath (GeoJSON)…": "geojson",
     "Maps (OME-Zarr)…": "maps",
     "Tables (CSV)…": "tables",
 }

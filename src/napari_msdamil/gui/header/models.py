@@ -1,6 +1,7 @@
 """The choice of the session's model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,9 +23,10 @@ from napari_msdamil.gui.common.controls import (
     tip,
 )
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import about_model
+from napari_msdamil.gui.common.library import about_model, add_recent, dated, recent
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.header.comparison import ComparisonDialog
+from napari_msdamil.gui.header.validation import ValidateDialog, ValidationSummary
 from napari_msdamil.gui.session import Session
 from napari_msdamil.workflows.evaluate.comparison import ModelComparison, compare_models
 
@@ -41,7 +43,7 @@ class ModelChooser(QWidget):
         self.combo.setPlaceholderText("None: train or add one")
         self.button = menu_button(
             "Models",
-            "Compare or adapt the models, add one or its results, or rename or delete one.",
+            "Compare, validate, export or adapt the models, add one or its results, or rename or delete one.",
             self._menu,
         )
         self.warning = Text()
@@ -85,6 +87,26 @@ class ModelChooser(QWidget):
             names = sorted(study.models, key=lambda name: name == self._session.model)[::-1]
             self._jobs.run(lambda progress: compare_models(study, names, progress=progress), self._compared)
 
+    def validate(self) -> ValidateDialog:
+        export = partial(self._ask_paper, self._session.require_model())
+        dialog = ValidateDialog(
+            self._session, lambda done: ValidationSummary(done, export, self).show(), self
+        )
+        dialog.show()
+        return dialog
+
+    def export_paper(self, name: str, parent: Path) -> None:
+        """Write a new, dated folder, and open its page."""
+        library = self._session.library
+
+        def work(progress: Progress) -> Path:
+            from napari_msdamil.workflows.paper import paper
+
+            return paper(library, dated(parent, "paper"), name=name, progress=progress.stages_only())
+
+        add_recent("exports", parent)
+        self._jobs.run(work, self._exported)
+
     def rename(self, new: str) -> None:
         study = self._session.library
         if old := self._session.model:
@@ -103,6 +125,11 @@ class ModelChooser(QWidget):
         self._session.choose_model(name)
         QMessageBox(QMessageBox.Icon.Information, "Adapted", gain, parent=self).open()
 
+    def _exported(self, page: Path) -> None:
+        self._jobs.say(f"The methods, tables and figures are in {page.parent}")
+        with suppress(InputError):  # the message says where they are
+            reveal(page)
+
     def _compared(self, comparison: ModelComparison) -> None:
         ComparisonDialog(comparison, self._session, self).show()
 
@@ -115,6 +142,8 @@ class ModelChooser(QWidget):
         has_folder = session.model in session.library.models
         return {
             "Compare models…": self.compare if session.study and session.study.models else None,
+            "Validate…": partial(self._jobs.attempt, self.validate) if has_folder else None,
+            "Export for a paper…": partial(self._ask_paper, session.model) if has_folder else None,
             "Adapt to a new site…": self._ask_table if has_folder else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
@@ -131,6 +160,12 @@ class ModelChooser(QWidget):
         table, _ = QFileDialog.getOpenFileName(self, "A table of ten or so labelled slides from the new site")
         if table:
             self._jobs.attempt(self.adapt, Path(table))
+
+    def _ask_paper(self, name: str) -> None:
+        if self._jobs.busy:
+            self._jobs.note("Wait for the running work to end, then export.")
+        elif parent := QFileDialog.getExistingDirectory(self, "Export into", str(*recent("exports")[:1])):
+            self.export_paper(name, Path(parent))
 
     def _ask_results(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of results"):

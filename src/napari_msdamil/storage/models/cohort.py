@@ -37,6 +37,12 @@ def trained_in(study: Path, training: Mapping[str, Mapping[str, Any]]) -> list[C
     return [records[key].case for key in Training(training, records.values()).items]
 
 
+def shares_patients(model: Path, training: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether, by the IDs that its study has today, a model's folds share patients."""
+    study = study_of(model)
+    return bool(study and Training(training, StudyCases(study).records.values()).split_patients)
+
+
 def written_cases(table: Path) -> list[Case]:
     """Return the rows that `write_cohort` wrote, without looking for their files."""
     headers, rows = read_records(table, ["slide"])

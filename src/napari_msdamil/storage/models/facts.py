@@ -22,6 +22,7 @@ from napari_msdamil.storage.version import FORMAT, check_format
 
 FACTS_FILE = "model.json"
 SOFTWARE = ("napari-msdamil", "torch", "timm", "scikit-learn", "scipy", "numpy")
+ADAPTED = "This model was adapted"
 UNLABELLED, UNUSABLE = "no label", "could not be read, or had no tissue to score"
 """Why slides are left out."""
 

@@ -17,7 +17,16 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.evaluation.charts import Chart
-from napari_msdamil.evaluation.metrics.summary import describe
+from napari_msdamil.evaluation.metrics.summary import (
+    caveats,
+    describe,
+    heading,
+    main_figure,
+    summary_rows,
+    whom,
+)
+from napari_msdamil.evaluation.report.small import small_page
+from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Spread
 from napari_msdamil.methods.heads.former import former_head
@@ -49,7 +58,7 @@ SCORING = ("method", "scales", "normalise", "stage", "trains_encoder")
 """The settings that an answer depends on."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, repr=False)
 class Model:
     """`encoder` has the backbone's `name` and `hash`, and `folds` the weight of each view in each fold kept.
 
@@ -69,7 +78,7 @@ class Model:
     spreads: dict[str, Spread] = field(default_factory=dict)
     segmenter: Segmenter | None = None
     held_out: dict[str, Any] = field(default_factory=dict)
-    charts: list[Chart] = field(default_factory=list, repr=False)
+    charts: list[Chart] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     treatment: dict[str, dict[str, int]] = field(default_factory=dict)
     folds: list[dict[str, float]] = field(default_factory=list)
@@ -77,11 +86,24 @@ class Model:
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
-    cohort: list[Case] = field(default_factory=list, repr=False)
+    cohort: list[Case] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     encoder_source: str | None = None
     folder: Path | None = None
-    loaded: Backbone | None = field(default=None, repr=False)
+    loaded: Backbone | None = None
+
+    def __repr__(self) -> str:
+        figure = f", {main_figure(self.held_out)} on {whom(self.held_out)}" if self.held_out else ""
+        return f"<Model {self.settings.title} for {self.task.title:.80}{figure}>"
+
+    def _repr_html_(self) -> str:
+        from napari_msdamil.evaluation.report.drawing import picture
+
+        about, trained = self.summary().splitlines()[:2]
+        table = Table(about, f"{trained} {heading(self.held_out)}", (), summary_rows(self.held_out))
+        png = picture(self.charts, "png", (3.4 * len(self.charts), 3.2), 80) if self.charts else b""
+        notes = [*caveats(self.held_out), *self.task.wording.notes(), *self.notes]
+        return small_page([table], notes, png)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -18,6 +18,9 @@ from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folde
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.evaluation.experiment import magnifications
+from napari_msdamil.evaluation.report.small import small_page
+from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import recorded_task
@@ -30,6 +33,7 @@ KEY = "msdamil"
 SUFFIX = ".zarr"
 CORRECTION = "tissue.png"
 AGREEMENT = "agreement.json"
+FLAGS = ("unfamiliar", "trained_on", "out_of_fold", "draft")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -72,7 +76,7 @@ class ResultFacts(Provenance, ScoreFacts):
     written_in: str = ""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, repr=False)
 class Result(Score):
     """A slide's score, each member's score by its view, and the tumor/stroma mask if one was made.
 
@@ -111,8 +115,30 @@ class Result(Score):
     own_mask: bool | None = False
     areas: dict[str, Any] = field(default_factory=dict)
     regions: str | None = None
-    corrected_tissue: bytes = field(default=b"", repr=False)
+    corrected_tissue: bytes = b""
     corrections: Path | None = None
+
+    def __repr__(self) -> str:
+        flags = [name for name in FLAGS if getattr(self, name)]
+        return (
+            f"{type(self).__name__}({', '.join([repr(Path(self.slide).name), repr(self.in_short), *flags])})"
+        )
+
+    def _repr_html_(self) -> str:
+        rows = [("Answer", self.in_short)]
+        rows += self.task.wording.readings(self.scores).items() if self.probabilities else ()
+        rows += [
+            (f"The {view} member", each.in_short)
+            for view, each in self.members.items()
+            if len(self.members) > 1
+        ]
+        rows += [
+            ("Maps", magnifications(list(self.attention)) or "none"),
+            ("Mask", "yes" if self.mask else "none"),
+        ]
+        return small_page(
+            [Table(Path(self.slide).name, "", (), rows)], ["The model is a draft."] * self.draft + self.notes
+        )
 
     @property
     def all_outputs(self) -> list[Outputs]:

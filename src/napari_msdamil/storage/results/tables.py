@@ -15,12 +15,11 @@ from napari_msdamil.cohort.sheet import write_sheet
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.methods.tasks import Task
-from napari_msdamil.storage.results.result import Result
+from napari_msdamil.storage.results.result import FLAGS, Result
 
 OK = "ok"
 PREDICTIONS = "predictions.csv"
 PATIENTS = "patients.csv"
-FLAGS = ("unfamiliar", "trained_on", "out_of_fold", "draft")
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:

@@ -10,11 +10,14 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.names import folded
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.files import atomic_folder, delete, refuse_existing
 from napari_msdamil.evaluation.experiment import Experiment
-from napari_msdamil.evaluation.report.page import render, summary
+from napari_msdamil.evaluation.report.new_patients import main_tables
+from napari_msdamil.evaluation.report.small import small_page
+from napari_msdamil.evaluation.report.tables import overview
 from napari_msdamil.storage.models.facts import UNLABELLED
 from napari_msdamil.storage.results.tables import OK, PATIENTS, PREDICTIONS, write_table
 
@@ -22,6 +25,7 @@ METRICS, REPORT, FOLDS, VALIDATED = "metrics.json", "report.html", "folds.csv", 
 EXTERNAL_TABLES = "external_predictions.csv", "external_patients.csv"
 FILES = (REPORT, FOLDS, VALIDATED, PREDICTIONS, PATIENTS, *EXTERNAL_TABLES, METRICS)
 """In the order in which they are put in place."""
+MOST_FAILURES = 20
 READY = ".finished-evaluation"
 
 
@@ -44,7 +48,18 @@ class Evaluation:
         return [reason for reason in dict.fromkeys(reasons) if reason not in (OK, UNLABELLED)]
 
     def summary(self) -> str:
+        from napari_msdamil.evaluation.report.page import summary
+
         return summary(self.metrics)
+
+    def _repr_html_(self) -> str:
+        tables = main_tables(self.metrics) if "validation" in self.metrics else [overview(self.metrics)]
+        return small_page(tables, [*self.metrics["notes"], *self.failures[:MOST_FAILURES]])
+
+
+def cohort_name(path: Path) -> str:
+    """A table that is only called cohort goes by its folder."""
+    return path.resolve().parent.name if folded(path.stem) == "cohort" else path.resolve().stem
 
 
 def refuse_earlier(out: Path, overwrite: bool) -> None:
@@ -63,6 +78,8 @@ def write_folder(
 
     `names` has those of each sample's tables of slides and of patients, and `cohorts` are by file name.
     """
+    from napari_msdamil.evaluation.report.page import render  # matplotlib is slow to import
+
     out = evaluation.report.parent
     texts = {
         METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False),

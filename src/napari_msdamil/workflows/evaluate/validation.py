@@ -21,17 +21,17 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import site_warning
+from napari_msdamil.evaluation.endpoints.classes import ROC
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample, magnifications
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.regressions.added_value import added_value
 from napari_msdamil.evaluation.regressions.variables import chosen_variables
 from napari_msdamil.storage.cases.inputs import gather
-from napari_msdamil.storage.cases.study import StudyCases
-from napari_msdamil.storage.cases.training import Training, marks_of
+from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.lock import sole_writer
-from napari_msdamil.storage.models.cohort import study_of, trained_in, training_cases
+from napari_msdamil.storage.models.cohort import shares_patients, trained_in, training_cases
 from napari_msdamil.storage.models.facts import UNLABELLED, UNUSABLE, versions
 from napari_msdamil.storage.models.model import Model, load_model
 from napari_msdamil.storage.results.result import Result
@@ -44,6 +44,7 @@ from napari_msdamil.workflows.evaluate.folder import (
     REPORT,
     VALIDATED,
     Evaluation,
+    cohort_name,
     refuse_earlier,
     write_folder,
 )
@@ -120,11 +121,11 @@ def validate(
         outcomes = surveyed.left_out | predict_cohort(model, surveyed, progress)
         progress.start("Writing the report", 1)
         experiment = _experiment(model, surveyed, outcomes, known)
-        name = name or (
-            cohort_name(Path(cohort)) if isinstance(cohort, str | Path) else "the external cohort"
-        )
+        name = name or (cohort_name(Path(cohort)) if isinstance(cohort, str | Path) else "unnamed")
         figures = _figures(model, experiment, columns)
-        figures["validation"] |= {"name": name, "cohort": digest(sorted(surveyed.fingerprints))}
+        unchecked = bool(_unchecked(model, known)) or not all(case.patient for case in labelled)
+        identity = digest(sorted(surveyed.fingerprints))
+        figures["validation"] |= {"name": name, "cohort": identity, "unchecked": unchecked}
         ordered = [outcomes[at] for at in range(len(cases))]
         slides = prediction_rows(cases, ordered, model.task)
         patients = patient_rows(cases, ordered, model.task)
@@ -138,11 +139,6 @@ def validate(
         write_folder(evaluation, experiment, {EXTERNAL: (PREDICTIONS, PATIENTS)}, {VALIDATED: scored})
     progress.advance()
     return evaluation
-
-
-def cohort_name(path: Path) -> str:
-    """A table that is only called cohort goes by its folder."""
-    return path.resolve().parent.name if folded(path.stem) == "cohort" else path.resolve().stem
 
 
 def _read(
@@ -170,6 +166,11 @@ def _trained_on(model: Model, training: PathLike | None, patient: str | None) ->
         return known + trained_in(Path(training), model.training)
     cases = gather([training], need_slides=False)
     return known + assign_role(cases, "patient", patient and named(patient, headers_of(cases)))
+
+
+def _unchecked(model: Model, known: Sequence[Case]) -> int:
+    """Return the number of training slides whose patient is not known."""
+    return max(0, len(model.training) - len({case.slide.name for case in known if case.patient}))
 
 
 def _refuse_training_slides(model: Model, cases: Sequence[Case], progress: Progress) -> None:
@@ -206,7 +207,7 @@ def _experiment(model: Model, cohort: Cohort, outcomes: Outcomes, known: Sequenc
         answers[AREA] = by_area
     except InputError as error:
         notes.append(f"{NO_BASELINE} {error}")
-    if (unknown := len(model.training) - len({case.slide for case in known if case.patient})) > 0:
+    if unknown := _unchecked(model, known):
         notes.append(UNCHECKED.format(unknown))
     if unfamiliar := sum(each.unfamiliar for each in results):
         notes.append(f"Slides that are unfamiliar to the model: {unfamiliar}. They count all the same.")
@@ -243,8 +244,7 @@ def _figures(model: Model, experiment: Experiment, columns: pd.DataFrame) -> dic
     figures = figures_of(experiment)
     (run,) = figures["runs"]
     run[INTERNAL] = model.held_out
-    study = model.folder and study_of(model.folder)
-    if study and Training(model.training, StudyCases(study).records.values()).split_patients:
+    if model.folder and shares_patients(model.folder, model.training):
         run[INTERNAL] = {}
         figures["notes"].append(
             "By today's IDs the model's folds share patients, so it has no held-out figures."
@@ -252,12 +252,13 @@ def _figures(model: Model, experiment: Experiment, columns: pd.DataFrame) -> dic
     patients = endpoint.patients(sample.cases, sample.compared(run["name"]))
     if len(columns.columns):
         run[EXTERNAL]["added_value"] = added_value(endpoint, patients, columns, experiment.seed)
+    charts = endpoint.charts(patients) + [each for each in endpoint.curves(patients) if each.x != ROC[1]]
     unlabelled = sum(case.label is None for case in sample.cases)
     figures["validation"] = {
         "model": model.fingerprint,
         "threshold": model.task.cutoff,
         "left_out": {UNLABELLED: unlabelled, UNUSABLE: sum(run[EXTERNAL]["unscored"].values())},
         "versions": versions(),
-        "charts": [asdict(each) for each in (*endpoint.charts(patients), *endpoint.curves(patients))],
+        "charts": [asdict(each) for each in charts],
     }
     return figures

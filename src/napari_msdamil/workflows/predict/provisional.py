@@ -19,7 +19,7 @@ from napari_msdamil.workflows.predict.region import scores_from
 NEIGHBOURS = 4
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, repr=False)
 class Provisional(Score, Interim):
     """An estimate from `seen` of a slide's `patches`, which `predict` emits as it works. It cannot be stored.
 

@@ -1,0 +1,1 @@
+"""What a paper needs of a model: its methods, tables and figures."""
