@@ -34,5 +34,5 @@ def test_a_model_is_validated_and_exported_from_the_menu(
     assert session.library.evaluations == [summary.report.parent] and len(session.cases) == 12
 
     press(summary.export_button, workspace.jobs)
-    assert "External cohort north: 3 slides" in opened[0].read_text()
+    assert "external cohort (north): 3 slides" in opened[0].read_text()
     summary.close()

@@ -130,6 +130,9 @@ def test_the_figures_of_survival_are_those_of_lifelines_without_a_correction(fol
     assert test["p"] == pytest.approx(
         stats.chi2.sf(2 * (both.log_likelihood_ - cox("age").log_likelihood_), 1), rel=1e-3
     )
+    assert value(test, "clinical", "both") == pytest.approx(
+        [cox("age").concordance_index_, both.concordance_index_]
+    )
     assert value(test["terms"], *test["terms"]) == pytest.approx(both.hazard_ratios_.tolist(), rel=1e-3)
 
 
@@ -207,7 +210,7 @@ def test_the_paper_says_what_ran_and_has_the_numbers_of_its_figures(model, folde
         return pd.read_csv(next(out.glob(f"{name}*.csv")), index_col=0, dtype=str)
 
     new = pd.read_csv(folder / "new.csv").drop_duplicates("patient")
-    cohorts = table("tables/1-")["External cohort new"]
+    cohorts = table("tables/1-")["External cohort (new)"]
     assert cohorts["age"] == "{:g} ({:g} to {:g})".format(*new.age.quantile([0.5, 0.25, 0.75]))
     assert cohorts[f"'{STAGE}: II"].startswith(f"{(new[STAGE] == 'II').sum()} (")
     assert table("tables/2-")["Training cohort"].tolist() == ["24", "1", "0", "23", "0", "23", "23"]

@@ -117,7 +117,7 @@ def _validations(folders: Sequence[Path], facts: ModelFacts) -> list[Validation]
             raise InputError(f"{folder} is a validation of another model.")
     names = [name for name, *_ in latest.values()]
     return [
-        Validation(f"External cohort {name}" + f" ({number})" * (names.count(name) > 1), *rest)
+        Validation(name + f" {number}" * (names.count(name) > 1), *rest)
         for number, (name, *rest) in enumerate(latest.values(), 1)
     ]
 
@@ -138,7 +138,7 @@ def _notes(sources: Sources) -> Iterator[str]:
     yield from (note for note in facts.notes if ALONE in note)
     for each in sources.validations:
         yield from (
-            f"{each.name}: {note}" for note in each.metrics["notes"] if ALONE in note or "unfamiliar" in note
+            f"{each.title}: {note}" for note in each.metrics["notes"] if ALONE in note or "unfamiliar" in note
         )
 
 

@@ -1,6 +1,8 @@
 """Whether a model says anything of a patient that some clinical columns do not."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -10,15 +12,15 @@ import pandas as pd
 from napari_msdamil.evaluation.endpoints.base import Endpoint, Question
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import Patients
-from napari_msdamil.evaluation.regressions.outcomes import Outcome
 
-FOLDS = 10
 EVENTS_EACH = 5
 """With fewer events for each coefficient, a regression says too little."""
 MODEL = "The model's score, per standard deviation"
 
 
-def added_value(endpoint: Endpoint, patients: Patients, columns: pd.DataFrame, seed: int) -> dict[str, Any]:
+def added_value(
+    endpoint: Endpoint, patients: Patients, columns: pd.DataFrame, seed: int, *, new_sites: bool = False
+) -> dict[str, Any]:
     """Return plain data. `columns` has numbers and categories, with a row for each `patient_key`.
 
     Patients who lack a value are left out, and so are those with several labels, who would count twice.
@@ -29,12 +31,13 @@ def added_value(endpoint: Endpoint, patients: Patients, columns: pd.DataFrame, s
     kept = patients.take(complete & single)
     terms = _terms(known[complete & single])
     questions = endpoint.questions(kept) if kept.count else []
+    bootstrap = partial(Bootstrap, endpoint, seed=seed, new_sites=new_sites)
     return {
         "columns": list(columns),
         "patients": kept.count,
         "incomplete": int(np.sum(single & ~complete)),
         "several_labels": len(set(compress(patients.keys, ~single))),
-        "tests": [_answered(endpoint, kept, each, terms, seed) for each in questions],
+        "tests": [_answered(kept, each, terms, bootstrap) for each in questions],
     }
 
 
@@ -52,8 +55,14 @@ def _terms(columns: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def _answered(
-    endpoint: Endpoint, patients: Patients, question: Question, terms: dict[str, np.ndarray], seed: int
+    patients: Patients,
+    question: Question,
+    terms: dict[str, np.ndarray],
+    bootstrap: Callable[[Patients], Bootstrap],
 ) -> dict[str, Any]:
+    """The regressions are scored on the patients that they were fitted to. Pooled folds would score a column
+    that says nothing far below chance, and so flatter whatever is added to it.
+    """
     outcome = question.outcome
     about = {"of": question.name, "regression": outcome.regression, "events": outcome.events}
     if not terms or not np.ptp(question.score):
@@ -66,16 +75,15 @@ def _answered(
     clinical = np.column_stack(list(terms.values()))
     both = np.column_stack([question.score / question.score.std(ddof=1), clinical])
     fit = outcome.fit(both)
-    p, test = outcome.test(outcome.fit(clinical), fit)
-    order = np.lexsort((np.random.default_rng(seed).random(len(both)), patients.groups))
-    folds = np.argsort(order) % FOLDS
+    smaller = outcome.fit(clinical)
+    p, test = outcome.test(smaller, fit)
 
-    def drawn(score: np.ndarray, *, crossed: bool) -> Bootstrap:
+    def drawn(score: np.ndarray) -> Bootstrap:
         scores = np.broadcast_to(score[:, None], patients.scores[:1].shape)
-        own = replace(patients, scores=scores, cutoffs=patients.cutoffs[:1])
-        return Bootstrap(endpoint, own, seed, crossed=crossed)
+        return bootstrap(replace(patients, scores=scores, cutoffs=patients.cutoffs[:1]))
 
-    without, with_model = (drawn(_out_of_fold(outcome, x, folds), crossed=True) for x in (clinical, both))
+    without = drawn(clinical @ smaller.coefficients)
+    with_model = drawn(both @ fit.coefficients)
     return about | {
         "p": p,
         "test": test,
@@ -84,17 +92,7 @@ def _answered(
         "terms": {name: fit.figure(at, ratio=outcome.is_ratio) for at, name in enumerate([MODEL, *terms])},
         "metric": question.metric[0],
         "clinical": without.intervals()[question.metric],
-        "model": drawn(question.score, crossed=False).intervals()[question.metric],
+        "model": drawn(question.score).intervals()[question.metric],
         "both": with_model.intervals()[question.metric],
         "gain": with_model.minus(without)[question.metric],
     }
-
-
-def _out_of_fold(outcome: Outcome, x: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Return each patient's linear predictor from a fit without them. The folds share one centre."""
-    scores = np.zeros(len(x))
-    for fold in np.unique(folds):
-        rest = folds != fold
-        fit = replace(outcome, values=outcome.values[rest]).fit(x[rest])
-        scores[~rest] = (x[~rest] - x.mean(axis=0)) @ fit.coefficients
-    return scores

@@ -42,7 +42,7 @@ def side_by_side(figures: Figures) -> Table:
         note += f", and the training cohort's those of {whom(run[INTERNAL])}"
     note += "."
     if baseline := figures["area_baseline"]:
-        cohorts[f"{AREA}, external"] = baseline[EXTERNAL]
+        cohorts[f"{AREA}, external"] = baseline[EXTERNAL] | {"log_rank_p": None}
         note += f" {AREA} is cross-validated within the external cohort."
     return beside_each_other("The model on new patients", note, cohorts)
 
@@ -109,8 +109,8 @@ def added_value(cohort: Figures) -> list[Table]:
         ]
         note = (
             f"A {test['regression']} on the columns is compared with one that adds the model's score, by the "
-            f"{test['test']}. A number counts as a straight line. The {metric} of each regression is "
-            "cross-validated."
+            f"{test['test']}. A number counts as a straight line. Both regressions are fitted to these "
+            f"patients, so their {metric} is a little high. Go by the test."
         )
         terms = [[name, with_interval(figure)] for name, figure in test["terms"].items()]
         caption = "Each is adjusted for the others. One that separates the patients completely is undefined."

@@ -9,7 +9,7 @@ from napari_msdamil.evaluation.report.tables import Table
 
 def small_page(tables: Iterable[Table], notes: Iterable[str] = (), picture: bytes = b"") -> str:
     """`picture` is a PNG. The classes keep a notebook from reading $…$ as a formula."""
-    parts = [*map(_table, tables), *(f"<p>{escape(note)}</p>" for note in notes)]
+    parts = [f"<p>{'<br>'.join(map(escape, notes))}</p>", *map(_table, tables)]
     parts += [f'<img src="data:image/png;base64,{b64encode(picture).decode()}" alt="Plots">'] * bool(picture)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -17,7 +17,7 @@ def small_page(tables: Iterable[Table], notes: Iterable[str] = (), picture: byte
 def _table(table: Table) -> str:
     rows = [_row("th", table.header)] * any(table.header) + [_row("td", cells) for cells in table.rows]
     note = f"<br>{escape(table.note)}" * bool(table.note)
-    return f"<p><b>{escape(table.title)}</b>{note}</p><table>{''.join(rows)}</table>"
+    return f"<p style='margin-top: 14px'><b>{escape(table.title)}</b>{note}</p><table>{''.join(rows)}</table>"
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:

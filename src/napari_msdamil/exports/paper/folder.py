@@ -34,7 +34,7 @@ def write_paper(
     paragraphs, references = methods(sources)
     tables = all_tables(sources, columns)
     charts = [(sources.own_cohort, chart) for chart in sources.facts.charts if sources.held_out]
-    charts += [(each.name, chart) for each in sources.validations for chart in each.charts]
+    charts += [(each.title, chart) for each in sources.validations for chart in each.charts]
     with atomic_folder(out) as draft:
         for number, table in enumerate(tables, 1):
             write_sheet([table.header, *table.rows], draft / "tables" / f"{_stem(number, table.title)}.csv")

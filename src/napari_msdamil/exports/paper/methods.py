@@ -13,7 +13,6 @@ from napari_msdamil.evaluation.metrics.intervals import CROSSED
 from napari_msdamil.evaluation.metrics.patients import RESAMPLES
 from napari_msdamil.evaluation.metrics.summary import Figures
 from napari_msdamil.evaluation.metrics.survival import CROSSED_GROUPS
-from napari_msdamil.evaluation.regressions.added_value import FOLDS
 from napari_msdamil.exports.paper.sources import Sources, Validation, learnt_from
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.slides.spots import magnification
@@ -72,7 +71,9 @@ def methods(sources: Sources) -> tuple[list[str], list[str]]:
         return f"[{cited.setdefault(match[1], len(cited) + 1)}]" if match[1] in references else match[0]
 
     paragraphs = [re.sub(r"\[@([\w-]+)\]", number, " ".join(sentences)) for sentences in parts]
-    return paragraphs, [references[name] for name in cited]
+    return [re.sub(r"(?<=\d)\] \[(?=\d)", ", ", each) for each in paragraphs], [
+        references[name] for name in cited
+    ]
 
 
 def _cohort(sources: Sources) -> Iterator[str]:
@@ -99,7 +100,7 @@ def _patches(sources: Sources) -> Iterator[str]:
     name = sources.facts.encoder["name"]
     if is_imported(name):
         kinds = [kind for scale, kind in kinds_in(name).items() if scale in settings.scales]
-        yield f"The patches' features had been computed beforehand ({'; '.join(map(str, kinds))})."
+        yield f"Each patch was described by precomputed features ({'; '.join(map(str, kinds))})."
     else:
         scales = [f"{magnification(scale)} ({scale:g} µm/px)" for scale in settings.scales]
         clean = ", leaving out any that showed pen ink or removed tissue" * settings.clean_patches
@@ -119,7 +120,8 @@ def _patches(sources: Sources) -> Iterator[str]:
             "That choice was made on the training cohort, whose figures may therefore be optimistic."
         )
     views = f", and {settings.augment} augmented view{'s' * (settings.augment > 1)} of each slide"
-    yield f"Training used up to {settings.regions:,} positions a slide{views * bool(settings.augment)}."
+    sample = f"up to {settings.regions:,} patches a slide at each scale"
+    yield f"Training used {sample}{views * bool(settings.augment)}."
 
 
 def _encoder(name: str, settings: Resolved) -> str:
@@ -156,10 +158,11 @@ def _model(sources: Sources) -> Iterator[str]:
     if recipe.pooling == "attention" and any("network" in names for names in folds):
         paper = "MS-DA-MIL [@hashimoto]" if recipe.adversary else "Ilse et al. [@ilse]"
         yield f"The network learnt its attention, after {paper}."
-    alphas = sorted({alpha for member in facts.members for alpha in member.alphas})
-    if recipe.adversary and any(alphas):
-        strength = " or ".join(f"{alpha:g}" for alpha in alphas)
-        yield f"An adversarial penalty (α {strength}) discouraged it from recognising the {settings.domain}."
+    alphas = [alpha for member in facts.members for alpha in member.alphas]
+    if recipe.adversary and (used := list(filter(None, alphas))):
+        strength = " or ".join(f"{alpha:g}" for alpha in sorted(set(used)))
+        some = f"; validation kept it in {len(used)} of {len(alphas)} fits" * (len(used) < len(alphas))
+        yield f"An adversarial penalty (α {strength}) served to hide the {settings.domain}{some}."
     if len(facts.members) > 1:
         weights = _listed([f"{each.view} (weight {each.weight:.2f})" for each in facts.members])
         yield f"Separate models of {weights} were averaged, after ECDEDL [@yang]."
@@ -192,6 +195,8 @@ def _assessment(sources: Sources) -> Iterator[str]:
     if figures and not sources.is_adapted:
         seed = facts.resolved().seed
         yield f"No test patient took part in fitting or tuning the model that scored them (seed {seed})."
+    if "left_out_sites" in figures:
+        yield "For the figure at unseen hospitals, training was repeated with whole sites held out."
     if len(facts.folds) > 1:
         yield f"The final model is the mean of the {len(facts.folds)} folds' models."
     elif TRAIN not in splits:
@@ -228,7 +233,7 @@ def _decisions(sources: Sources) -> Iterator[str]:
             f"on validation scores for a sensitivity of {100 * sensitivity:g}%."
         )
     elif cutoff is not None:
-        yield f"Risks above the training patients' median ({cutoff:+.2f} in the final model) counted as high."
+        yield f"Risks above the training patients' median ({cutoff:+z.2f} in the final model) counted as high."
     elif sources.task.classes:
         yield "The prediction was the most probable class."
 
@@ -238,9 +243,9 @@ def _validation(sources: Sources, validation: Validation) -> list[str]:
     sites = f" from {figures.get('site_count')} other site{'s' * (figures.get('site_count') != 1)}"
     slope = {"classification": "log-odds", "regression": "prediction", "survival": "risk"}[sources.task.name]
     sentences = [
-        f"The final model was applied unchanged to {validation.name}: {figures['slides']:,} slides of "
-        f"{figures['patients']:,} patients{sites * bool(figures.get('new_sites'))}, with intervals from "
-        f"{_bootstrap(figures)}.",
+        f"The final model was applied unchanged to the external cohort ({validation.name}): "
+        f"{figures['slides']:,} slides of {figures['patients']:,} patients"
+        f"{sites * bool(figures.get('new_sites'))}, with intervals from {_bootstrap(figures)}.",
         "No slide was in the training cohort"
         + (
             ", but the patients' IDs could not be compared."
@@ -259,7 +264,7 @@ def _validation(sources: Sources, validation: Validation) -> list[str]:
             f"In the {added['patients']:,} patients with complete data, a {tests[0]['regression']} on "
             f"{_listed(added['columns'])} was compared with one that added the model's score, by the {names}"
             f"{', for each class against the rest' * (len(tests) > 1)}. The discrimination of both was "
-            f"estimated by {FOLDS}-fold cross-validation."
+            "measured on those same patients."
         )
     if validation.facts["versions"] != sources.facts.versions:
         sentences.append(f"This validation ran with {_versions(validation.facts['versions'])}.")

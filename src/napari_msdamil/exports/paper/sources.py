@@ -23,6 +23,10 @@ class Validation:
     cases: Sequence[Case]
 
     @property
+    def title(self) -> str:
+        return f"External cohort ({self.name})"
+
+    @property
     def figures(self) -> Figures:
         return self.metrics["runs"][0][EXTERNAL]
 

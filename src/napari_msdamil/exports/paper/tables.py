@@ -29,7 +29,7 @@ def all_tables(sources: Sources, columns: Sequence[str]) -> list[Table]:
             *new_patients.added_value(each.figures),
             per_site(each.metrics),
         )
-        tables += [replace(table, title=f"{each.name}: {table.title}") for table in own]
+        tables += [replace(table, title=f"{each.title}: {table.title}") for table in own]
     return [table for table in tables if table.rows]
 
 
@@ -37,7 +37,7 @@ def cohort_table(sources: Sources, columns: Sequence[str]) -> Table:
     """`columns` are the clinical ones. Without any, those with numbers or a few categories are taken."""
     task = sources.task
     cohorts = {TRAINING: sources.cases} if sources.cases else {}
-    cohorts |= {each.name: each.cases for each in sources.validations}
+    cohorts |= {each.title: each.cases for each in sources.validations}
     numbered = [
         [replace(case, patient=f"{number} {patient_key(case)}") for case in cases]
         for number, cases in enumerate(cohorts.values())
@@ -98,7 +98,7 @@ def left_out(sources: Sources) -> Table:
     own = {} if sources.is_adapted else facts.held_out
     cohorts = {TRAINING: (facts.left_out, len(learnt_from(facts)), own)}
     cohorts |= {
-        each.name: (each.facts["left_out"], each.figures["slides"], each.figures)
+        each.title: (each.facts["left_out"], each.figures["slides"], each.figures)
         for each in sources.validations
     }
     columns = [
@@ -122,5 +122,5 @@ def performance(sources: Sources) -> Table:
     note = "With 95% intervals." + (
         f" The first column rests on {whom(sources.held_out)}." if cohorts else ""
     )
-    cohorts |= {each.name: each.figures for each in sources.validations}
+    cohorts |= {each.title: each.figures for each in sources.validations}
     return new_patients.beside_each_other("How the model did", note, cohorts)

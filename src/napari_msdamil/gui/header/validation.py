@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from qtpy.QtCore import Qt, QTimer
@@ -10,6 +11,7 @@ from qtpy.QtWidgets import (
     QCheckBox,
     QDialog,
     QFileDialog,
+    QFormLayout,
     QListWidget,
     QListWidgetItem,
     QTextBrowser,
@@ -35,7 +37,8 @@ from napari_msdamil.storage.study import Study
 from napari_msdamil.workflows.evaluate.folder import Evaluation, cohort_name
 
 ABOUT = "Score {} as it is on labelled slides of new patients. Slides from a table do not join the study."
-ROLES = {"label": "Label", "event": "Event", "patient": "Patient", "site": "Site"}
+ROLES = ("label", "event", "patient", "site")
+LONGEST_ERROR = 500
 
 
 class ValidateDialog(QDialog):
@@ -73,19 +76,23 @@ class ValidateDialog(QDialog):
         self.one_slide = QCheckBox("Each slide is from a different, new patient")
         self.against = QListWidget(toolTip=tip("Numbers, and columns with a few categories."))
         choice = row(self.study_button, self.table_button, self.clinical_button, self.features_button)
-        self._columns = [row(ROLES[role], box, header=True) for role, box in self.roles.items()]
+        form = QFormLayout(columns := QWidget())
+        form.setContentsMargins(0, 0, 0, 0)
+        for role, box in self.roles.items():
+            form.addRow(role.title(), box)
         self.start_button = button("Validate", "The report is kept in the study.", self.start)
-        self.jobs = JobPanel(choice, *self._columns, self.one_slide, self.against, self.start_button)
+        self.jobs = JobPanel(choice, columns, self.one_slide, self.against, self.start_button)
         question = Text(
             "Does the model add anything to what the clinic knows? Tick the columns to test it against:"
         )
-        parts = Text(ABOUT.format(self._model)), choice, self.cohort, *self._columns, self.one_slide, question
+        parts = Text(ABOUT.format(self._model)), choice, self.cohort, columns, self.one_slide, question
         stack(self, *parts, self.against, self.jobs, self.start_button).setContentsMargins(10, 10, 10, 10)
         self.features_button.setVisible(self._imports)
         for role, box in self.roles.items():
             box.activated.connect(partial(self._choose, role))
         for each in (self.study_button, self.table_button, self.clinical_button, self.features_button):
             each.setAutoDefault(False)
+        self.jobs.finished.connect(self._fit_error)
         self.finished.connect(self.jobs.cancel)
         session.cohort_opened.connect(self._close)
         self.study_button.setEnabled(bool(self._new_in_study()))
@@ -167,6 +174,7 @@ class ValidateDialog(QDialog):
 
         self.jobs.say("")
         self.jobs.attempt(assign)
+        self._fit_error()
         self._show(self._cases)
 
     def _ask_table(self) -> None:
@@ -181,6 +189,11 @@ class ValidateDialog(QDialog):
         if folder := QFileDialog.getExistingDirectory(self, "The folder of the new slides' features"):
             self._importing["features"] = [folder]
             self.jobs.say(f"The features are in {folder}")
+
+    def _fit_error(self) -> None:
+        """A name to a line would make the window higher than the screen."""
+        text = self.jobs.error.text().replace(":\n  ", ": ").replace("\n  ", ", ")
+        self.jobs.error.setText(shorten(text, LONGEST_ERROR, placeholder=" …"))
 
     def _done(self, validation: Evaluation) -> None:
         self._done_with(validation)

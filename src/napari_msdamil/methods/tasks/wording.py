@@ -128,4 +128,4 @@ class SurvivalWording(Wording):
 
     def notes(self) -> list[str]:
         cutoff = self.endpoint.cutoff or 0
-        return [f"A risk above {cutoff:+.2f}, the median of the training patients, counts as high."]
+        return [f"A risk above {cutoff:+z.2f}, the median of the training patients, counts as high."]

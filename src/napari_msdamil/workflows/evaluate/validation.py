@@ -22,7 +22,7 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.confounding import site_warning
 from napari_msdamil.evaluation.endpoints.classes import ROC
-from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample, magnifications
+from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.regressions.added_value import added_value
@@ -193,7 +193,7 @@ def _experiment(model: Model, cohort: Cohort, outcomes: Outcomes, known: Sequenc
     if not (results := [each for each in outcomes.values() if isinstance(each, Result)]):
         reasons = [each.reason for at in cohort.usable if isinstance(each := outcomes[at], Failure)]
         raise InputError(listed("No slide could be scored:", reasons))
-    run = f"{settings.title} {magnifications(settings.scales)}"
+    run = settings.title
     answers = {run: answers_of(task, [outcomes[at] for at in range(len(cases))])[None]}
     usable = cohort.take(cohort.usable)
     new_sites, about_sites = _sites(usable, known)
@@ -251,7 +251,9 @@ def _figures(model: Model, experiment: Experiment, columns: pd.DataFrame) -> dic
         )
     patients = endpoint.patients(sample.cases, sample.compared(run["name"]))
     if len(columns.columns):
-        run[EXTERNAL]["added_value"] = added_value(endpoint, patients, columns, experiment.seed)
+        run[EXTERNAL]["added_value"] = added_value(
+            endpoint, patients, columns, experiment.seed, new_sites=bool(sample.new_sites)
+        )
     charts = endpoint.charts(patients) + [each for each in endpoint.curves(patients) if each.x != ROC[1]]
     unlabelled = sum(case.label is None for case in sample.cases)
     figures["validation"] = {
