@@ -233,7 +233,7 @@ def _decisions(sources: Sources) -> Iterator[str]:
             f"on validation scores for a sensitivity of {100 * sensitivity:g}%."
         )
     elif cutoff is not None:
-        yield f"Risks above the training patients' median ({cutoff:+z.2f} in the final model) counted as high."
+        yield f"Risks above the training patients' median ({cutoff:+z.2f} in the final model) were high."
     elif sources.task.classes:
         yield "The prediction was the most probable class."
 
