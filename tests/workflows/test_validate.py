@@ -1,6 +1,7 @@
 """A saved model on new patients, and the export for a paper, from generated features."""
 
 import json
+import re
 from dataclasses import replace
 from importlib.metadata import version
 from xml.etree import ElementTree
@@ -229,7 +230,12 @@ def test_the_paper_says_what_ran_and_has_the_numbers_of_its_figures(model, folde
         msd.paper(model, tmp_path / "other", validations=[done])
 
 
-def test_a_notebook_shows_a_model_in_brief(model):
+def test_a_notebook_shows_a_model_and_a_study_in_brief(model, tmp_path):
+    study = msd.open_study(tmp_path)
+    study.add(model.cohort)
+    study.add_model(model, "<i>first")
+    counts = pd.Series(re.findall(r"<td[^>]*>([^<]*)", study._repr_html_()))
+    assert counts[:4].tolist() == ["Slides", "24", "Patients", "24"] and counts.iloc[-1] == "&lt;i&gt;first"
     assert len(repr(model)) < 200 and "24 held-out patients" in repr(model)
     shown = model._repr_html_()
     assert "&lt;b&gt;ill" in shown and "<b>ill" not in shown and "image/png" in shown and len(shown) < 60_000

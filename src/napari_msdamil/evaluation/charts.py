@@ -1,7 +1,9 @@
 """A plot as plain data, which a model keeps and the window and the report draw."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 
 @dataclass(frozen=True)
@@ -34,3 +36,8 @@ class Chart:
     classes: list[str] = field(default_factory=list)
     counts: list[list[float]] = field(default_factory=list)
     ticks: list[str] = field(default_factory=list)
+
+
+def read_charts(stored: Any) -> list[Chart]:
+    """Return charts from their JSON, or raise ValueError."""
+    return TypeAdapter(list[Chart]).validate_python(stored)

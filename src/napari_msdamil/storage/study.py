@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -13,12 +14,14 @@ import pandas as pd
 from filelock import FileLock
 from pydantic import BaseModel
 
-from napari_msdamil.cohort.names import folded, tidy
+from napari_msdamil.cohort.names import folded, patient_key, tidy
 from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, patiently, recover
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.evaluation.report.small import small_page
+from napari_msdamil.evaluation.report.tables import Table as TextTable
 from napari_msdamil.storage.cases.journal import field, fields_of_kind
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import (
@@ -38,6 +41,8 @@ from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model
+
+MOST_LABELS = 8
 
 
 class _Shelf(BaseModel):
@@ -62,6 +67,24 @@ class Study(StudyCases):
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        cases = self.corrected_cases
+        labels = Counter(case.label for case in cases if case.label is not None)
+        rows = [("Slides", len(cases)), ("Patients", len(set(map(patient_key, cases))))]
+        rows += [("Labelled slides", labels.total())]
+        rows += [
+            (f"Labelled {name}", count)
+            for name, count in sorted(labels.items())
+            if len(labels) <= MOST_LABELS
+        ]
+        counts = TextTable(self.path.name, "", (), [(title, f"{count:,}") for title, count in rows])
+        return small_page(
+            [
+                counts,
+                TextTable("Models", "" if self.models else "None yet.", (), [[each] for each in self.models]),
+            ]
+        )
 
     @property
     def models(self) -> list[str]:

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.core.untrusted import read_json, reading
-from napari_msdamil.evaluation.charts import Chart
+from napari_msdamil.evaluation.charts import read_charts
 from napari_msdamil.evaluation.confounding import ALONE
 from napari_msdamil.evaluation.report import new_patients
 from napari_msdamil.exports.paper.folder import PAGE, check_target, write_paper
@@ -110,7 +109,7 @@ def _validations(folders: Sequence[Path], facts: ModelFacts) -> list[Validation]
             metrics = read_json(folder / METRICS)
             own = metrics["validation"]
             new_patients.main_tables(metrics)  # finds damaged figures
-            charts = TypeAdapter(list[Chart]).validate_python(own["charts"])
+            charts = read_charts(own["charts"])
             latest[own["cohort"]] = str(own["name"]), metrics, charts, written_cases(folder / VALIDATED)
             is_ours = own["model"] == facts.fingerprint
         if not is_ours:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def picture(charts: Sequence[Chart], kind: str, size: tuple[float, float], dpi: 
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     file = io.BytesIO()
-    with rc_context(EDITABLE_TEXT):
+    with nullcontext() if kind == "png" else rc_context(EDITABLE_TEXT):  # which all threads share
         figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
     return file.getvalue()
 

@@ -9,17 +9,21 @@ from napari_msdamil.evaluation.report.tables import Table
 
 def small_page(tables: Iterable[Table], notes: Iterable[str] = (), picture: bytes = b"") -> str:
     """`picture` is a PNG. The classes keep a notebook from reading $…$ as a formula."""
-    parts = [f"<p>{'<br>'.join(map(escape, notes))}</p>", *map(_table, tables)]
+    parts = [f"<p>{'<br>'.join(map(escape, notes))}</p>", *map(_titled, tables)]
     parts += [f'<img src="data:image/png;base64,{b64encode(picture).decode()}" alt="Plots">'] * bool(picture)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _table(table: Table) -> str:
-    rows = [_row("th", table.header)] * any(table.header) + [_row("td", cells) for cells in table.rows]
-    note = f"<br>{escape(table.note)}" * bool(table.note)
-    return f"<p style='margin-top: 14px'><b>{escape(table.title)}</b>{note}</p><table>{''.join(rows)}</table>"
+def html_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> str:
+    lines = [_row("th", header)] * any(header) + [_row("td", cells) for cells in rows]
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _titled(table: Table) -> str:
+    title = f"<b>{escape(table.title)}</b>" + f"<br>{escape(table.note)}" * bool(table.note)
+    return f"<p style='margin-top: 14px'>{title}</p>{html_table(table.rows, table.header)}"
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:
-    style = 'align="left" style="text-align: left; padding-right: 16px"'
+    style = 'align="left" style="text-align: left; padding-right: 10px"'
     return f"<tr>{''.join(f'<{tag} {style}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"

@@ -25,7 +25,9 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.cohort.roles import NONE, assign_role, headers_of, sources_of
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
+from napari_msdamil.evaluation.charts import read_charts
 from napari_msdamil.evaluation.regressions.variables import clinical_headers
+from napari_msdamil.gui.common.charts import ChartView
 from napari_msdamil.gui.common.controls import Text, button, combo, counted, reveal, row, stack, tip
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
@@ -39,6 +41,7 @@ from napari_msdamil.workflows.evaluate.folder import Evaluation, cohort_name
 ABOUT = "Score {} as it is on labelled slides of new patients. Slides from a table do not join the study."
 ROLES = ("label", "event", "patient", "site")
 LONGEST_ERROR = 500
+MOST_PLOTS = 4
 
 
 class ValidateDialog(QDialog):
@@ -47,6 +50,7 @@ class ValidateDialog(QDialog):
     def __init__(self, session: Session, done_with: Callable[[Evaluation], None], parent: QWidget) -> None:
         super().__init__(parent, windowTitle="Validate")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._session = session
         self._study = session.library
         self._model = session.require_model()
         self._done_with = done_with
@@ -60,7 +64,9 @@ class ValidateDialog(QDialog):
         self.name = ""
         self.cohort = Text("No slides are chosen yet.")
         self.study_button = button(
-            "The study's new slides", "Those of patients that the model was not trained on.", self.use_study
+            "The study's new slides",
+            "Those of patients outside the training cohort. The table's selection or filter narrows them.",
+            self.use_study,
         )
         self.table_button = button(
             "A table of slides…", "Its rows name the slides, their labels and patients.", self._ask_table
@@ -133,8 +139,11 @@ class ValidateDialog(QDialog):
         )
 
     def _new_in_study(self) -> list[Case]:
+        """Return those among the table's chosen rows, or else all."""
         cases = self._study.reviewed(map(self._task.labelled, self._study.cases))
-        return [case for case in cases if case.label is not None and not self._training.folds_of(case)]
+        new = [case for case in cases if case.label is not None and not self._training.folds_of(case)]
+        chosen = {case.key for case in self._session.chosen_cases()}
+        return [case for case in new if case.key in chosen] or new
 
     def _show(self, cases: list[Case]) -> None:
         self._cases = cases
@@ -222,9 +231,13 @@ class ValidationSummary(QDialog):
         self.report = validation.report
         self.text = QTextBrowser(openLinks=False)
         self.text.setHtml(validation._repr_html_())
+        self.plots = ChartView("How the model did on the new patients.", 190)
+        self.plots.show_charts(read_charts(validation.metrics["validation"]["charts"])[:MOST_PLOTS])
         self.jobs = JobPanel()
-        about = "It also has the plots, each site and the worst errors."
+        about = "It also has each site and the worst errors."
         report = button("Open the report", about, partial(self.jobs.attempt, reveal, self.report))
         self.export_button = button("Export for a paper…", "Methods, tables and figures.", export)
-        stack(self, self.text, self.jobs, row(report, self.export_button)).setContentsMargins(8, 8, 8, 8)
-        self.resize(780, 620)
+        stack(self, self.plots, self.text, self.jobs, row(report, self.export_button)).setContentsMargins(
+            8, 8, 8, 8
+        )
+        self.resize(820, 660)

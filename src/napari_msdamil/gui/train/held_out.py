@@ -1,7 +1,6 @@
 """How a model did on held-out patients: a small table, its plots, and any warning."""
 
 import re
-from collections.abc import Iterable
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -21,6 +20,7 @@ from napari_msdamil.evaluation.metrics.summary import (
     whom,
 )
 from napari_msdamil.evaluation.metrics.table import TITLES
+from napari_msdamil.evaluation.report.small import html_table
 from napari_msdamil.gui.common.charts import ChartView
 from napari_msdamil.gui.common.controls import Text, button, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
@@ -65,7 +65,7 @@ class HeldOut(QWidget):
         rows = rows[:MOST_ROWS] + [("Threshold", percent(task.cutoff))] * bool(
             task.classes and task.has_cutoff
         )
-        self.table.setText(f"<b>On {whom(figures)}</b> (95% interval){_table(rows)}")
+        self.table.setText(f"<b>On {whom(figures)}</b> (95% interval){html_table(rows)}")
         self.trained.setText(facts.trained_text())
         self.table.setToolTip(tip(heading(figures)))
         self.plots.show_charts(facts.charts)
@@ -103,12 +103,11 @@ def _details(facts: ModelFacts, notes: list[str]) -> str:
     return "".join(
         [
             f"<p><b>{escape(heading(figures))}</b></p>",
-            *(f"<p>{_table(rows)}</p>" for rows in (summary_rows(figures), confusion_rows(figures)) if rows),
+            *(
+                f"<p>{html_table(rows)}</p>"
+                for rows in (summary_rows(figures), confusion_rows(figures))
+                if rows
+            ),
             *(f"<p>{escape(FLAGS.sub('', each))}</p>" for each in paragraphs),
         ]
     )
-
-
-def _table(rows: Iterable[Iterable[str]]) -> str:
-    cells = ("".join(f"<td style='padding-right: 10px'>{escape(cell)}</td>" for cell in row) for row in rows)
-    return f"<table>{''.join(f'<tr>{each}</tr>' for each in cells)}</table>"
