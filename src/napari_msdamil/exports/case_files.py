@@ -44,7 +44,7 @@ class CaseExport:
     def measures(self) -> Measures | None:
         mask = self.result.mask
         roi = self.entry.case.roi
-        return mask and measure(mask, read_regions(roi, self.slide) if roi else None)
+        return measure(mask, read_regions(roi, self.slide) if roi else None) if mask else None
 
     @cached_property
     def patches(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -110,14 +111,16 @@ def _validations(folders: Sequence[Path], facts: ModelFacts) -> list[Validation]
             own = metrics["validation"]
             new_patients.main_tables(metrics)  # finds damaged figures
             charts = read_charts(own["charts"])
-            latest[own["cohort"]] = str(own["name"]), metrics, charts, written_cases(folder / VALIDATED)
+            latest[own["cohort"]] = Validation(
+                str(own["name"]), metrics, charts, written_cases(folder / VALIDATED)
+            )
             is_ours = own["model"] == facts.fingerprint
         if not is_ours:
             raise InputError(f"{folder} is a validation of another model.")
-    names = [name for name, *_ in latest.values()]
+    names = [each.name for each in latest.values()]
     return [
-        Validation(name + f" {number}" * (names.count(name) > 1), *rest)
-        for number, (name, *rest) in enumerate(latest.values(), 1)
+        replace(each, name=f"{each.name} {number}") if names.count(each.name) > 1 else each
+        for number, each in enumerate(latest.values(), 1)
     ]
 
 

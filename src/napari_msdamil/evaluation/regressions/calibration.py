@@ -13,7 +13,7 @@ def calibration(endpoint: Endpoint, patients: Patients) -> list[dict[str, Any]]:
 
     Beside it stand the mean `predicted` and `observed` values, where the model predicts one.
     """
-    rows = []
+    rows: list[dict[str, Any]] = []
     for each in endpoint.questions(patients) if patients.count else ():
         slope = each.outcome.fit(each.score[:, None]).figure(0) if each.outcome.events else None
         rows.append({"of": each.name, "slope": slope})

@@ -75,4 +75,4 @@ def _numbers(chart: Chart) -> Iterator[list[Any]]:
     for line in lines:
         name = names.get(line.colour, chart.title) + ", censored" * (line.style == "ticks")
         for at, point in enumerate(zip(line.x, line.y, strict=True)):
-            yield [name, *point, *(line.patients[at : at + 1] or [None] * len(counted))]
+            yield [name, *point, *(line.patients[at] if line.patients else None for _ in counted)]

@@ -1,7 +1,7 @@
 """A paper's tables: the cohorts, the slides that were left out, and how the model did."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
-from napari_msdamil.evaluation.metrics.summary import whom
+from napari_msdamil.evaluation.metrics.summary import Figures, whom
 from napari_msdamil.evaluation.regressions.variables import chosen_variables, clinical_headers, variable
 from napari_msdamil.evaluation.report import new_patients
 from napari_msdamil.evaluation.report.tables import Table, per_site
@@ -96,7 +96,9 @@ def _described(name: str, cohorts: Sequence[pd.Series]) -> list[list[str]]:
 def left_out(sources: Sources) -> Table:
     facts = sources.facts
     own = {} if sources.is_adapted else facts.held_out
-    cohorts = {TRAINING: (facts.left_out, len(learnt_from(facts)), own)}
+    cohorts: dict[str, tuple[Mapping[str, int], int, Figures]] = {
+        TRAINING: (facts.left_out, len(learnt_from(facts)), own)
+    }
     cohorts |= {
         each.title: (each.facts["left_out"], each.figures["slides"], each.figures)
         for each in sources.validations

@@ -143,7 +143,7 @@ class ModelChooser(QWidget):
         return {
             "Compare models…": self.compare if session.study and session.study.models else None,
             "Validate…": partial(self._jobs.attempt, self.validate) if has_folder else None,
-            "Export for a paper…": partial(self._ask_paper, session.model) if has_folder else None,
+            "Export for a paper…": partial(self._ask_paper, session.model or "") if has_folder else None,
             "Adapt to a new site…": self._ask_table if has_folder else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
