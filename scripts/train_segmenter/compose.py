@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from data import IS_GLASS, IS_TUMOR, Labelled
 
-from napari_msdamil.segmentation.network import SCALE, SIDE, TOKEN_CELLS, TOKENS
+from napari_msdamil.segmentation.masks import TOKEN_CELLS
+from napari_msdamil.segmentation.network import SCALE, SIDE, TOKENS
 
 SHARES = {
     "tissue_classes": 0.27,

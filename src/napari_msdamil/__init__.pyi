@@ -38,6 +38,8 @@ from .workflows.predict.region import predict_region
 from .workflows.predict.slide import predict
 from .workflows.review.corrections import apply_reviews, retrain
 from .workflows.review.readers import compare_readers
+from .workflows.segment.labels import adapt_segmenter
+from .workflows.segment.many import segment_many
 from .workflows.segment.slide import segment
 from .workflows.segment.strokes import refine
 from .workflows.tissue import correct_tissue, reset_tissue, tissue
@@ -61,6 +63,7 @@ __all__ = [
     "Study",
     "Warp",
     "adapt",
+    "adapt_segmenter",
     "apply_reviews",
     "compare",
     "compare_models",
@@ -95,6 +98,7 @@ __all__ = [
     "retrain",
     "save_patterns",
     "segment",
+    "segment_many",
     "similar",
     "tissue",
     "train",

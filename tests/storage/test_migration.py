@@ -12,7 +12,7 @@ import napari_msdamil as msd
 from napari_msdamil.core import files
 from napari_msdamil.core.arrays import write_array
 from napari_msdamil.core.keys import digest
-from napari_msdamil.segmentation.segmenter import Lesson, Segmenter
+from napari_msdamil.segmentation.segmenter import Painted, Segmenter
 from napari_msdamil.slides.corrections import Correction, own_corrections
 from napari_msdamil.storage.results.alignment import aligned_sections, load_alignment
 from napari_msdamil.storage.results.result import result_path
@@ -142,6 +142,6 @@ def test_a_model_knows_its_training_slides_and_a_segmenter_its_strokes(tiny_enco
     model.training[slide.former_fingerprint] = model.training.popitem()[1]
     assert msd.predict(model, slide).trained_on
     assert msd.predict_many(model, slide.path, tmp_path / "out", out_of_fold=True).out_of_fold.item()
-    lesson = Lesson(np.array([[2, 3, 1]]), *[np.zeros(0)] * 4)
-    segmenter = Segmenter({}, lessons={digest(slide.former_fingerprint, 0.5, 0.5): lesson})
+    painted = Painted.unlearnt(np.array([[2, 3, 1]]))
+    segmenter = Segmenter({}, painted={digest(slide.former_fingerprint, 0.5, 0.5): painted})
     assert np.argwhere(segmenter.strokes(slide).values).tolist() == [[2, 3]]

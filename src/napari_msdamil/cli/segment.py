@@ -16,7 +16,11 @@ def segment(
         Path | None, typer.Option(help="The folder to write. A study keeps its masks without.")
     ] = None,
     segmenter: Annotated[
-        Path | None, typer.Option(help="A saved segmenter, in place of a study's own or the starter.")
+        str | None, typer.Option(metavar="PATH", help="A saved segmenter or starter, in place of a study's.")
+    ] = None,
+    no_tumor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="First learn that slides with this label hold no tumor."),
     ] = None,
     encoder: Annotated[
         str | None, typer.Option(help="NAME=PATH of the starter's encoder, where it cannot be downloaded.")
@@ -43,6 +47,7 @@ def segment(
             cases,
             out,
             segmenter=segmenter,
+            no_tumor=no_tumor or (),
             overwrite=overwrite,
             device=device,
             scheduler=scheduler,

@@ -172,7 +172,7 @@ class Settings:
         "equal", "Ensemble weights", "How tumor and stroma are weighed.", choices=("equal", "validation")
     )
     segmenter: str | None = setting(
-        None, "Segmenter", "A saved segmenter, in place of the starter.", parse=str
+        None, "Segmenter", "A saved segmenter or the word starter, in place of the study's.", parse=str
     )
     precision: str = setting(
         "auto", "Precision", "auto uses 16-bit numbers where they agree with fp32.", choices=("auto", "fp32")

@@ -14,24 +14,23 @@ from torch.nn import functional
 from napari_msdamil.core.maps import GLASS, TUMOR
 from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
 from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.segmentation.correction import Correction
 from napari_msdamil.segmentation.masks import CELL, Window, windows
 from napari_msdamil.segmentation.network import RESNET_SCALE, RESNET_STRIDE, ResNetDecoder, enlarge
 from napari_msdamil.segmentation.reading import blurred
-from napari_msdamil.segmentation.refine import added_logits, offset, shares, tempered
-from napari_msdamil.segmentation.segmenter import FORMAT_1_GROUPS, Segmenter
+from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.segmentation.teaching import tempered
 from napari_msdamil.slides.slide import Slide
 
 BLOCK, ALIGN, MARGIN, COARSE = 192, 4, 24, 2
 """In cells: a block, the grid of the network's last stage, a block's context, and the features' grid."""
 SMOOTHING, FEATURE_SMOOTHING, SURE_GLASS = 1.5, 0.6, 0.9
-LOCAL_FALLOFFS = shares((1.2, 1.0, 1.3, 3.0), FORMAT_1_GROUPS)
 
 
 class Format1Runner:
     """As `Runner`."""
 
     def __init__(self, segmenter: Segmenter, slide: Slide, tissue: np.ndarray, device: torch.device) -> None:
-        self._segmenter = segmenter
         self._slide = slide
         self._tissue = tissue
         self._device = device
@@ -41,7 +40,7 @@ class Format1Runner:
         network.load_state_dict(weights, assign=True)
         fold_batch_norm(network.requires_grad_(False))
         self._network = network.to(device, fast_dtype(device)).to(memory_format=torch.channels_last)
-        self._offset = offset(list(segmenter.learnt.values()))
+        self._correction = Correction(segmenter, slide) if "correction" in segmenter.correction else None
 
     def windows(self) -> Iterator[Window]:
         return windows(self._tissue, BLOCK, ALIGN)
@@ -50,6 +49,9 @@ class Format1Runner:
         with turn_on(self._device), torch.inference_mode():
             return self._classes(window)
 
+    def finished(self, classes: np.ndarray, window: Window) -> np.ndarray:
+        return classes
+
     def _classes(self, window: Window) -> np.ndarray:
         corner = np.array([span.start - MARGIN for span in window])
         pixels = self._pixels(window, corner)
@@ -57,13 +59,14 @@ class Format1Runner:
         every_logit = every_logit[0].float().permute(1, 2, 0).cpu()
         glass = every_logit.softmax(2)[..., GLASS].numpy() > SURE_GLASS
         logits = cv2.GaussianBlur(every_logit[..., TUMOR:].contiguous().numpy(), (0, 0), SMOOTHING)
-        if self._segmenter.correction is not None:
-            features = _features(pixels, stages)
-            added = added_logits(self._segmenter, self._slide, features, corner, COARSE, LOCAL_FALLOFFS)
-            logits = tempered(logits + self._offset) + cv2.resize(added, None, fx=COARSE, fy=COARSE)
+        if correction := self._correction:
+            added = correction.added(_features(pixels, stages).cpu().numpy(), corner, COARSE)
+            logits = tempered(logits + correction.offset) + cv2.resize(added, None, fx=COARSE, fy=COARSE)
         classes = np.where(glass, GLASS, TUMOR + logits.argmax(axis=2))
         rows, columns = self._tissue[window].shape
-        return classes[MARGIN : MARGIN + rows, MARGIN : MARGIN + columns].astype(np.uint8)
+        return (
+            classes[MARGIN : MARGIN + rows, MARGIN : MARGIN + columns].astype(np.uint8) * self._tissue[window]
+        )
 
     def _pixels(self, window: Window, corner: np.ndarray) -> Tensor:
         height, width = (-((span.start - span.stop) // ALIGN) * ALIGN + 2 * MARGIN for span in window)

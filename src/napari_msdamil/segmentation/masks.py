@@ -10,6 +10,8 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.detection import blank_cells
 
 CELL = 4.0
+TOKEN_CELLS = 3
+"""The side, in cells, of a token: the square that the segmenter has features of."""
 
 Window = tuple[slice, slice]
 
@@ -56,3 +58,9 @@ def windows(wanted: np.ndarray, side: int, align: int) -> Iterator[Window]:
 def _span(start: int, wanted: np.ndarray, align: int) -> slice:
     first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
     return slice(start + first // align * align, start + last + 1)
+
+
+def within(cells: np.ndarray, window: Window) -> np.ndarray:
+    """Return which of the (n, 2) cells lie in a window."""
+    rows, columns = window
+    return np.all((cells >= [rows.start, columns.start]) & (cells < [rows.stop, columns.stop]), axis=1)

@@ -4,10 +4,10 @@ import timm
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_msdamil.segmentation.masks import CELL
+from napari_msdamil.segmentation.masks import CELL, TOKEN_CELLS
 
-SIDE, TOKEN_PIXELS, TOKEN_CELLS = 224, 14, 3
-"""The side of a patch in pixels, and that of a token in pixels and in cells of the mask."""
+SIDE, TOKEN_PIXELS = 224, 14
+"""The side of a patch and that of a token, in pixels."""
 SCALE = TOKEN_CELLS * CELL / TOKEN_PIXELS
 """The µm/px of the pixels that go in."""
 TOKENS = SIDE // TOKEN_PIXELS

@@ -14,13 +14,12 @@ from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import TUMOR
 from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
 from napari_msdamil.encoding.device import fast_dtype, turn_on
-from napari_msdamil.segmentation.masks import CELL, Window
+from napari_msdamil.segmentation.masks import CELL, TOKEN_CELLS, Window
 from napari_msdamil.segmentation.network import (
     CLASSES,
     RESNET_STRIDE,
     SCALE,
     SIDE,
-    TOKEN_CELLS,
     TOKENS,
     Network,
     ResNetDecoder,

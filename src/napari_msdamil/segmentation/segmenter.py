@@ -1,5 +1,6 @@
-"""`Segmenter`: the network's weights, what the user painted and the correction learnt from it."""
+"""`Segmenter`: the network's weights, the examples that taught it, and what it learnt from them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,16 +15,17 @@ from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.segmentation.masks import blank_mask, painted_map
+from napari_msdamil.segmentation.resemblance import Resemblance
 from napari_msdamil.slides.slide import Slide
 
 STARTER = Path(__file__).with_name("starter.safetensors")
 TOKEN_GROUPS, CELL_FEATURES = (64, 96, 64, 3), 5
 """A token's features are the encoder's first principal components, each member's last map, and its colour.
 
-A cell has those of its token, and then its own colour and grain, so that strokes can move fine edges.
+A cell's own colour and grain serve only the `Correction` of format 2.
 """
 TOKEN_FEATURES = sum(TOKEN_GROUPS)
-FEATURES = TOKEN_FEATURES + CELL_FEATURES
+STROKES, LABELS = "strokes", "labels"
 FORMAT_1_GROUPS = (64, 128, 256, 3)
 FORMAT_1_LAYOUT = "af63c1642bfa845e15d4249f55ed8e2b"
 FORMAT_1_NAMES = {"features": "looks", "local_weights": "pulls"}
@@ -31,36 +33,53 @@ MOST_BYTES = 2**30
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Painted:
     """What was painted on one slide.
 
     `strokes` has the row, column and class of each painted cell. `cells` are a sample of the slide's, with
-    their `features`, the network's `logits` and their painted class or 0 in `labels`: enough to learn again
-    without the slide. `local_weights` is what each painted one adds to the logits of like cells nearby.
+    their `features` and their painted class or 0 in `labels`: enough to learn again without the slide.
     """
 
     strokes: np.ndarray
     cells: np.ndarray
     features: np.ndarray
-    logits: np.ndarray
     labels: np.ndarray
-    local_weights: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
     @classmethod
-    def unlearnt(cls, strokes: np.ndarray) -> "Lesson":
+    def unlearnt(cls, strokes: np.ndarray) -> "Painted":
         """Return strokes that are kept, but teach nothing until their slide is read."""
-        cells = np.zeros((0, 2), np.int32)
-        features = np.zeros((0, FEATURES), np.float16)
-        return cls(strokes, cells, features, np.zeros((0, 3), np.float32), np.zeros(0, np.uint8))
+        features = np.zeros((0, TOKEN_FEATURES), np.float16)
+        return cls(strokes, np.zeros((0, 2), np.int32), features, np.zeros(0, np.uint8))
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """A slide whose label taught the segmenter. `features` are a sample of the network's tumor there.
+
+    The others are single numbers: that tumor's share of the tissue, whether the label says that there is
+    none, and the `patient_mark`.
+    """
+
+    features: np.ndarray
+    tumor_share: np.ndarray
+    no_tumor: np.ndarray
+    patient: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """`correction` maps a cell's features and a 1 to what is added to its tumor, stroma and other logits."""
+    """`painted` goes by `slide_key`, and `labelled` by fingerprint. `no_tumor` are the labels that mean so.
+
+    `fits` has what was learnt from all `LABELS`, from all `STROKES`, and near those on each painted slide.
+    Formats 1 and 2 have the arrays of a `correction` instead, by their names in the file.
+    """
 
     weights: dict[str, np.ndarray] = field(repr=False)
-    correction: np.ndarray | None = field(default=None, repr=False)
-    lessons: dict[str, Lesson] = field(default_factory=dict, repr=False)
+    painted: dict[str, Painted] = field(default_factory=dict, repr=False)
+    labelled: dict[str, Labelled] = field(default_factory=dict, repr=False)
+    no_tumor: tuple[str, ...] = ()
+    fits: dict[str, Resemblance] = field(default_factory=dict, repr=False)
+    correction: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -72,24 +91,19 @@ class Segmenter:
 
     @cached_property
     def unrefined(self) -> "Segmenter":
-        """The same network without strokes."""
+        """The same network without what strokes and labels taught."""
         network = Segmenter(self.weights)
         return _starter() if network.fingerprint == _starter().fingerprint else network
 
-    @property
-    def learnt(self) -> dict[str, Lesson]:
-        """The lessons that teach, in a fixed order."""
-        return {key: lesson for key, lesson in sorted(self.lessons.items()) if len(lesson.labels)}
-
     def key_of(self, slide: Slide) -> str:
-        """Return the key of the slide's lesson, which may be of format 1, or else the key for a new one."""
-        keys = slide_keys(slide) if self.lessons else ()
-        return next((key for key in keys if key in self.lessons), slide_key(slide))
+        """Return the key of the slide's strokes, which may be of format 1, or else the key for a new one."""
+        keys = slide_keys(slide) if self.painted else ()
+        return next((key for key in keys if key in self.painted), slide_key(slide))
 
     def strokes(self, slide: Slide) -> Map:
         """Return what was painted on a slide, on the cells of its mask; 0 where nothing was."""
-        lesson = self.lessons.get(self.key_of(slide))
-        return painted_map(lesson.strokes, slide) if lesson else blank_mask(slide)
+        painted = self.painted.get(self.key_of(slide))
+        return painted_map(painted.strokes, slide) if painted else blank_mask(slide)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file. It names slides by their fingerprints only."""
@@ -99,14 +113,19 @@ class Segmenter:
             draft.write_bytes(save(arrays))
 
     def stored_name(self, part: str, key: str) -> str:
-        """Return the name, in the file, of a part of a lesson."""
+        """Return the name, in the file, of a part of what was painted on a slide."""
         return f"{FORMAT_1_NAMES.get(part, part) if self.is_format_1 else part}/{key}"
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        learnt = {} if self.correction is None else {"correction": self.correction}
-        for key, lesson in self.lessons.items():
-            learnt |= {self.stored_name(part, key): each for part, each in vars(lesson).items()}
-        return self.weights | learnt
+        arrays = self.weights | self.correction
+        for key, painted in self.painted.items():
+            arrays |= {self.stored_name(part, key): each for part, each in vars(painted).items()}
+        for kind, items in (("labelled", self.labelled), ("fit", self.fits)):
+            for key, item in items.items():
+                arrays |= {f"{kind}.{part}/{key}": each for part, each in vars(item).items()}
+        if self.no_tumor:
+            arrays["no_tumor/json"] = np.frombuffer(json.dumps(self.no_tumor).encode(), np.uint8)
+        return arrays
 
 
 def slide_key(slide: Slide) -> str:
@@ -121,8 +140,8 @@ def slide_keys(slide: Slide) -> Iterator[str]:
 
 
 def load_segmenter(path: Segmenter | PathLike | None = None) -> Segmenter:
-    """Return the segmenter saved at `path`, or the starter. A loaded one is returned as it is."""
-    if path is None:
+    """Return the segmenter saved at `path`, or the starter, which may be named as "starter"."""
+    if path is None or path == "starter":
         return _starter()
     if isinstance(path, Segmenter):
         return path
@@ -155,30 +174,51 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
         raise ValueError("its weights are not those of a network that this version knows")
     if not all(np.isfinite(values).all() for values in arrays.values()):
         raise ValueError("some of its values are not numbers")
-    width = sum(FORMAT_1_GROUPS) if network.is_format_1 else FEATURES
+    is_former = network.is_format_1 or any(name.startswith("logits/") for name in arrays)
+    width = sum(FORMAT_1_GROUPS) if network.is_format_1 else TOKEN_FEATURES + CELL_FEATURES * is_former
+    correction = {}
 
     def take(name: str, *shape: int) -> np.ndarray:
-        if arrays[name].shape != shape:
+        """A side of -1 may have any length."""
+        own = arrays[name].shape
+        if len(own) != len(shape) or any(side not in (-1, its) for side, its in zip(shape, own, strict=True)):
             raise ValueError(f"its array {name} has the wrong shape")
         return arrays[name]
 
-    def lesson(key: str) -> Lesson:
-        strokes = take(f"strokes/{key}", len(arrays[f"strokes/{key}"]), 3).astype(np.int32)
-        labels = take(f"labels/{key}", arrays[f"labels/{key}"].size).astype(np.uint8)
+    def keys(part: str) -> list[str]:
+        return [name.removeprefix(f"{part}/") for name in arrays if name.startswith(f"{part}/")]
+
+    def painted(key: str) -> Painted:
+        strokes = take(f"strokes/{key}", -1, 3).astype(np.int32)
+        labels = take(f"labels/{key}", -1).astype(np.uint8)
         highest = labels.max() if len(labels) else TUMOR
         if strokes.min() < 0 or not np.isin([*strokes[:, 2], highest], [TUMOR, STROMA, OTHER]).all():
             raise ValueError("its strokes are out of range")
-        return Lesson(
-            strokes,
-            take(f"cells/{key}", len(labels), 2),
-            take(network.stored_name("features", key), len(labels), width),
-            take(f"logits/{key}", len(labels), 3),
-            labels,
-            take(network.stored_name("local_weights", key), int(np.count_nonzero(labels)), 3),
+        for part, rows in {"logits": len(labels), "local_weights": int(np.count_nonzero(labels))}.items():
+            if is_former:
+                correction[name] = take(name := network.stored_name(part, key), rows, 3)
+        features = take(network.stored_name("features", key), len(labels), width)
+        return Painted(strokes, take(f"cells/{key}", len(labels), 2), features, labels)
+
+    def labelled(key: str) -> Labelled:
+        facts = (take(f"labelled.{part}/{key}") for part in ("tumor_share", "no_tumor", "patient"))
+        return Labelled(take(f"labelled.features/{key}", -1, width), *facts)
+
+    def fit(key: str) -> Resemblance:
+        columns = width if key in (STROKES, LABELS) else width + 2
+        centres = take(f"fit.centres/{key}", -1, columns)
+        weights = take(f"fit.weights/{key}", len(centres), 1 if key == LABELS else 3)
+        return Resemblance(
+            take(f"fit.mean/{key}", columns), take(f"fit.scale/{key}", columns), centres, weights
         )
 
+    if "correction" in arrays:
+        correction["correction"] = take("correction", 3, width + 1)
     return Segmenter(
         weights,
-        take("correction", 3, width + 1) if "correction" in arrays else None,
-        {key: lesson(key) for part, _, key in (name.partition("/") for name in arrays) if part == "strokes"},
+        {key: painted(key) for key in keys("strokes")},
+        {key: labelled(key) for key in keys("labelled.features")},
+        tuple(map(str, json.loads(arrays["no_tumor/json"].tobytes()))) if keys("no_tumor") else (),
+        {key: fit(key) for key in keys("fit.centres")},
+        correction,
     )

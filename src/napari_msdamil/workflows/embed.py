@@ -27,6 +27,7 @@ from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.storage.cases.inputs import gather
+from napari_msdamil.storage.masks import study_of, study_segmenter
 from napari_msdamil.tissues.ignored import Ignored
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.gpus import scheduled
@@ -50,12 +51,16 @@ class Tools:
     segmenter: Segmenter | None
 
     @classmethod
-    def load(cls, settings: Settings, progress: Progress) -> "Tools":
+    def load(cls, settings: Settings, progress: Progress, cases: Sequence[Case] = ()) -> "Tools":
+        """Unless the settings name a segmenter, it is that of the study that the `cases` come from."""
         settings = settings.resolved()
         if not settings.scheduler:
             choose_device(settings.device)
         progress.start("Loading the encoder", 1)
-        segmenter = load_segmenter(settings.segmenter) if settings.recipe.near_tumor else None
+        segmenter = None
+        if settings.recipe.near_tumor:
+            named = settings.segmenter
+            segmenter = load_segmenter(named) if named else study_segmenter(study_of(cases))
         tools = cls(settings, load_backbone(settings.encoder, settings.patch_size), segmenter)
         tools.check_rules()
         progress.advance()
@@ -118,7 +123,8 @@ def embed(
     """
     progress = progress or Progress()
     cases = as_cases(inputs)
-    tools = Tools.load(with_imported(replace(settings or Settings(), **options), cases, progress), progress)
+    settings = with_imported(replace(settings or Settings(), **options), cases, progress)
+    tools = Tools.load(settings, progress, cases)
 
     @despite_damage
     def job(case: Case, share: Progress) -> int:

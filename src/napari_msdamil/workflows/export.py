@@ -112,11 +112,11 @@ def _export_study(
 def _segment_painted(study: Study, progress: Progress) -> None:
     """Make the mask of each slide that was corrected, where the study does not keep it yet."""
     segmenter = study_segmenter(study)
-    for case in study.cases if segmenter.lessons else ():
+    for case in study.cases if segmenter.painted else ():
         with suppress(SlideError):
             if (
                 not mask_path(study, case).exists()
-                and segmenter.key_of(case.open_slide()) in segmenter.lessons
+                and segmenter.key_of(case.open_slide()) in segmenter.painted
             ):
                 study_mask(study, case, progress, make=True)
 

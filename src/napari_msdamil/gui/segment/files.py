@@ -114,7 +114,8 @@ class SegmenterFiles(QWidget):
 
     def _describe(self) -> None:
         segmenter = self.segmenter
-        learnt = [f"strokes on {counted(len(segmenter.lessons), 'slide')}"] * bool(segmenter.lessons)
+        learnt = [f"strokes on {counted(len(segmenter.painted), 'slide')}"] * bool(segmenter.painted)
+        learnt += [f"the labels of {counted(len(segmenter.labelled), 'slide')}"] * bool(segmenter.labelled)
         is_starter = segmenter.fingerprint == load_segmenter().fingerprint
         name = "the starter" if is_starter else "not kept" if self._unkept else "the study's"
         self.state.setText(f"Segmenter: {name}{', with ' * bool(learnt)}{' and '.join(learnt)}.")

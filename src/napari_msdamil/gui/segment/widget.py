@@ -1,7 +1,9 @@
 """The Segment widget: a tumor/stroma mask, its areas, and teaching the segmenter by labels and strokes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.common.worker import Turns
 from napari_msdamil.gui.layers.slides import find_map
+from napari_msdamil.gui.segment.changes import ChangesPanel
 from napari_msdamil.gui.segment.files import SegmenterFiles
 from napari_msdamil.gui.segment.mask import UNFINISHED, MaskView
 from napari_msdamil.gui.segment.store import keep_strokes, kept_strokes, painted
@@ -26,6 +29,7 @@ from napari_msdamil.gui.session import Session
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.masks import Block, blank_mask
 from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.segmentation.teaching import without_labels_of
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.masks import mask_path
 from napari_msdamil.storage.results.result import Result
@@ -35,6 +39,7 @@ from napari_msdamil.workflows.segment.case import segment_case
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: thin cords of tumor are often missed."
 HOW = "Paint a few strokes where the mask is wrong, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
+MOST_LABELS = 20
 
 
 class SegmentWidget(Tab):
@@ -59,14 +64,21 @@ class SegmentWidget(Tab):
             "Learn from the strokes on all slides, and redo this slide's mask, starting on screen.",
             lambda: attempt(self._update),
         )
+        self.labels_button = menu_button(
+            "Learn from labels",
+            "Say which label means no tumor. What looks like tumor there is then no longer called so.",
+            self._labels,
+        )
         self.reset_button = menu_button("Reset", "Go back to how it was found.", self._resets)
-        self.jobs.locked = [self.segment_button, self.all_button, self.import_button]
+        self.jobs.locked = [self.segment_button, self.all_button, self.import_button, self.labels_button]
         self.files = SegmenterFiles(session, self.jobs, self.reset_button)
         self.tissue = TissuePanel(session)
         self.mask_view = MaskView(session, lambda: self.files.segmenter)
+        self.changes = ChangesPanel(session, self.files)
         masks = row(self.segment_button, self.all_button, self.import_button, self.export_button)
         self.add(self.tissue, Text(NOTICE), masks, self.mask_view)
-        self.add(Text(HOW), self.brushes, self.update_button, self.files)
+        learning = row(self.update_button, self.labels_button, self.changes.undo_button)
+        self.add(Text(HOW), self.brushes, learning, self.changes, self.files)
         self.column.addStretch()
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._describe)
         layers = self.viewer.layers.events
@@ -78,6 +90,7 @@ class SegmentWidget(Tab):
         session.result_changed.connect(self._restore)
         session.entry_changed.connect(self._follow_strokes, max_args=0)
         self.files.replaced.connect(self._replace_strokes)
+        self.changes.undone.connect(lambda: attempt(self._redo_mask))
 
     def import_mask(self, path: Path) -> None:
         """The file becomes the case's `mask`, once it has been read without an error."""
@@ -106,8 +119,56 @@ class SegmentWidget(Tab):
     def _resets(self) -> Menu:
         return {
             "This slide's tissue": self.tissue.reset if self.session.slide else None,
+            "What the labels taught": self._forget_labels if self._no_tumor() else None,
             "The segmenter, to the starter": lambda: self.files.load(None),
         }
+
+    def _no_tumor(self) -> tuple[str, ...]:
+        with suppress(InputError):  # a damaged segmenter can still be reset
+            return self.files.segmenter.no_tumor
+        return ()
+
+    def _labels(self) -> Menu:
+        counts = Counter(case.label for case in self.session.library.corrected_cases if case.label)
+        if not 1 < len(counts) <= MOST_LABELS:
+            return {"First give the slides a class, such as benign or carcinoma": None}
+        learnt = set(self._no_tumor()) & set(counts)
+        entries = {}
+        for label, count in sorted(counts.items()):
+            title = f"No tumor in: {label} ({counted(count, 'slide')}{', learnt' * (label in learnt)})"
+            entries[title] = partial(self.jobs.attempt, self._learn_labels, sorted({label, *learnt}))
+        return entries
+
+    def _learn_labels(self, no_tumor: list[str]) -> None:
+        cases = self.session.library.corrected_cases
+        before = self.files.segmenter
+
+        def work(progress: Progress) -> Segmenter:
+            load_torch(progress)
+            from napari_msdamil.workflows.segment.labels import adapt_segmenter
+
+            return adapt_segmenter(cases, no_tumor, segmenter=before, progress=progress)
+
+        self.jobs.run(work, partial(self._learnt, before))
+
+    def _forget_labels(self) -> None:
+        before = self.files.segmenter
+        self.jobs.attempt(self._learnt, before, without_labels_of(before, before.labelled))
+
+    def _learnt(self, before: Segmenter, after: Segmenter) -> None:
+        if self.files.segmenter.fingerprint != before.fingerprint:
+            raise InputError("The segmenter was changed elsewhere meanwhile, and stays so. Try again.")
+        self.files.keep(after)
+        self.changes.show_step(before, after)
+        self._redo_mask()
+
+    def _redo_mask(self) -> None:
+        """What the last job said stays on view."""
+        self.session.cases_changed.emit()
+        if (slide := self.session.slide) and slide.mpp and slide.source.brightfield:
+            said = self.jobs.message.text()
+            self._make_mask()
+            self.jobs.say(said)
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
@@ -163,11 +224,20 @@ class SegmentWidget(Tab):
 
     def _update(self) -> None:
         strokes = painted(self.session)
-        if not self.files.segmenter.lessons and not any(each.values.any() for _, each in strokes):
+        if not self.files.segmenter.painted and not any(each.values.any() for _, each in strokes):
             raise InputError("Paint a few strokes of tumor and stroma first.")
-        self._segment(strokes)
+        self.session.require_slide()
+        before = self.files.segmenter
 
-    def _segment(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
+        def work(progress: Progress) -> Segmenter:
+            load_torch(progress)
+            from napari_msdamil.workflows.segment.strokes import refine
+
+            return refine(strokes, segmenter=before, progress=progress)
+
+        self.jobs.run(work, partial(self._learnt, before))
+
+    def _segment(self) -> None:
         self.session.require_slide()
         case = self.session.require_case().case
         if case.mask:
@@ -175,29 +245,18 @@ class SegmentWidget(Tab):
             if QMessageBox.question(self, "Segment", question) == QMessageBox.StandardButton.Yes:
                 self.session.cohort.update([replace(case, mask=None)])
                 self.session.cases_edited()
-        self._make_mask(strokes)
+        self._make_mask()
 
-    def _make_mask(self, strokes: Sequence[tuple[Slide, Map]] = ()) -> None:
+    def _make_mask(self) -> None:
         slide = self.session.require_slide()
         case = self.session.require_case().case
         study = self.session.study
-        before = self.files.segmenter
+        segmenter = self.files.segmenter
         focus = self.session.screen.box
-
-        def learn(progress: Progress) -> Segmenter:
-            load_torch(progress)
-            from napari_msdamil.workflows.segment.strokes import refine
-
-            return refine(strokes, segmenter=before, progress=progress)
-
-        def learnt(refined: Segmenter) -> None:
-            self.files.keep(refined)
-            if self.session.slide is slide:
-                self._make_mask()
 
         def work(progress: Progress) -> Result:
             load_torch(progress)
-            return segment_case(case, before, study, progress, focus=focus)
+            return segment_case(case, segmenter, study, progress, focus=focus)
 
         def done(result: Result) -> None:
             self.mask_view.show_mask(result.mask or blank_mask(slide), slide, result.inputs)
@@ -208,10 +267,7 @@ class SegmentWidget(Tab):
                 self.mask_view.fill(event, slide)
                 self._describe_soon()
 
-        if strokes:
-            self.jobs.run(learn, learnt)
-        else:
-            self.jobs.run(work, done, happened, before=self._add_layer(slide))
+        self.jobs.run(work, done, happened, before=self._add_layer(slide))
 
     def _add_layer(self, slide: Slide) -> Turns:
         """Later it would take longer, with every core at work."""
@@ -222,8 +278,7 @@ class SegmentWidget(Tab):
     def _segment_all(self) -> None:
         if self.session.study is None:
             raise InputError("Only a study keeps masks. Add this folder of results to one first.")
-        if not (cases := self.session.cases):
-            raise InputError("The study has no slides yet. Add some first.")
+        cases = self.session.require_chosen()
 
         def work(progress: Progress) -> Any:
             load_torch(progress)

@@ -38,6 +38,7 @@ from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.segmentation.teaching import without_labels_of
 from napari_msdamil.storage.models.facts import FACTS_FILE, MemberFacts, ModelFacts, opened_facts
 
 WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
@@ -129,15 +130,20 @@ class Model:
 
     @cached_property
     def fold_models(self) -> list["Model"]:
-        """Each kept fold's networks, as a model of their own."""
+        """Each kept fold's networks, as a model of their own, with the segmenter of their training."""
         left = {each.view: iter(each.folds) for each in self.members}
 
         def member(view: str, weight: float) -> Member:
             return Member(view, weight, [next(left[view])], self.protocol)
 
+        def segmenter(number: int) -> Segmenter | None:
+            tested = {slide for slide, item in self.training.items() if item["fold"] == number}
+            return self.segmenter and without_labels_of(self.segmenter, tested)
+
         return [
             replace(
                 self,
+                segmenter=segmenter(number),
                 task=self.task.of_fold(self.cutoffs, number),
                 members=[member(*each) for each in fold.items()],
                 folds=[fold],

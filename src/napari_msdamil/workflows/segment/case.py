@@ -11,6 +11,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import measure
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.segmentation.teaching import slides_of_patients
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.masks import areas_of, mask_inputs, mask_path, study_segmenter
@@ -38,10 +39,12 @@ def segment_case(
     else:
         from napari_msdamil.workflows.segment.slide import segment
 
-        mask = segment(slide, segmenter=segmenter, progress=progress, **options)
+        mask = segment(slide, segmenter=segmenter, keep=True, progress=progress, **options)
     if not mask.values.any():
         raise SlideError(f"{slide.path}: no tissue was found.")
     areas = measured(mask, case, slide, progress) | {"mask": IMPORTED if case.mask else _name(segmenter)}
+    is_teacher = slide.fingerprint in segmenter.labelled or bool(slides_of_patients(segmenter, [case]))
+    areas["taught"] = is_teacher and not case.mask
     result = Result.of(slide, mask=mask, own_mask=True, areas=areas, inputs=inputs)
     is_own = keeper and inputs == mask_inputs(keeper.record(case).case, study_segmenter(keeper))
     if keeper and is_own and not keeper.is_read_only:

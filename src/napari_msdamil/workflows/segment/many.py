@@ -1,6 +1,7 @@
 """Segmenting a batch of slides, into their study or into a folder with a table of areas."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from napari_msdamil.core.files import PathLike, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
-from napari_msdamil.storage.masks import AREA_COLUMNS, study_of, study_segmenter
+from napari_msdamil.storage.masks import AREA_COLUMNS, keep_segmenter, study_of, study_segmenter
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, load_scores
 from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
@@ -19,8 +20,9 @@ from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.segment.case import measured, segment_case
+from napari_msdamil.workflows.segment.labels import adapt_segmenter
 
-TABLE = "areas.csv"
+TABLE, SEGMENTER = "areas.csv", "segmenter.safetensors"
 COLUMNS = ["slide", "patient", "label", *AREA_COLUMNS, "status", "damaged_tiles"]
 
 Outcome = dict[str, Any] | Failure
@@ -31,6 +33,7 @@ def segment_many(
     out: PathLike | None = None,
     *,
     segmenter: Segmenter | PathLike | None = None,
+    no_tumor: str | Sequence[str] = (),
     overwrite: bool = False,
     device: str = "auto",
     scheduler: str | None = None,
@@ -43,6 +46,8 @@ def segment_many(
             that its own segmenter makes.
         out: A folder for each slide's result and areas.csv. A study needs none.
         segmenter: A segmenter or its file, in place of the study's or the starter.
+        no_tumor: Labels to learn from first, as `adapt_segmenter` does. A study's own segmenter keeps what
+            it learns, and `out` gets a copy.
         overwrite: Replace other masks and the table in `out`.
         device: auto, cpu, mps, cuda or cuda:N.
         scheduler: The address of a dask scheduler to spread the slides over.
@@ -53,6 +58,14 @@ def segment_many(
     study = None if segmenter else study_of(given)
     loaded = load_segmenter(segmenter) if segmenter else study_segmenter(study)
 
+    def adapted() -> Segmenter:
+        learnt = adapt_segmenter(
+            given, no_tumor, segmenter=loaded, device=device, scheduler=scheduler, progress=progress
+        )
+        if study and not study.is_read_only:
+            keep_segmenter(study, learnt)
+        return learnt
+
     def run(cases: list[Case], job: Callable[[Case, Progress], Outcome], **options: Any) -> pd.DataFrame:
         with scheduled(scheduler, device, len(cases), progress) as address:
             outcomes = each_slide("Segmenting", cases, job, progress, address, **options)
@@ -62,10 +75,16 @@ def segment_many(
         if not (study and all(map(study.gave, given))):
             raise InputError("Name a folder with --out. Only a study keeps masks, and of its own segmenter.")
         study.require_writable()
+        loaded = adapted() if no_tumor else loaded
         return run(given, lambda case, share: _row(segment_case(case, loaded, study, share, device=device)))
     folder = ResultsFolder(out)
     with folder.writing(progress):
-        require_room(folder, overwrite=overwrite)
+        if folder.models():
+            raise InputError(f"{out} holds predictions. Choose another folder, or use predict --masks.")
+        refuse_existing(folder.path / TABLE, overwrite=overwrite)
+        if no_tumor:
+            loaded = adapted()
+            _save_segmenter(loaded, folder.path / SEGMENTER, overwrite)
         cases = folder.add(given, progress)
         own = {case.key: each for case, each in zip(cases, given, strict=True) if study and study.gave(each)}
 
@@ -78,19 +97,15 @@ def segment_many(
             folder.note(case, outcome if isinstance(outcome, Failure) else None)
 
         rows = run(cases, job, out=folder.path, finished=finished)
-        write_table(stored_table(folder), folder.path / TABLE)
+        stored = [(case, outcome) for case in folder.cohort.cases if (outcome := _stored(folder, case))]
+        write_table(_table(stored), folder.path / TABLE)
     return rows
 
 
-def require_room(folder: ResultsFolder, *, overwrite: bool) -> None:
-    if folder.models():
-        raise InputError(f"{folder.path} holds predictions. Choose another folder, or use predict --masks.")
-    refuse_existing(folder.path / TABLE, overwrite=overwrite)
-
-
-def stored_table(folder: ResultsFolder) -> pd.DataFrame:
-    """Return the rows of areas.csv."""
-    return _table([(case, outcome) for case in folder.cohort.cases if (outcome := _stored(folder, case))])
+def _save_segmenter(segmenter: Segmenter, path: Path, overwrite: bool) -> None:
+    """An interrupted run may have written the same."""
+    if overwrite or not path.exists() or load_segmenter(path).fingerprint != segmenter.fingerprint:
+        segmenter.save(path, overwrite=overwrite)
 
 
 def _row(result: Result) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks import Task, task_type
 from napari_msdamil.methods.training.spool import Instances, Spool
+from napari_msdamil.segmentation.teaching import slides_of_patients, without_labels_of
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
@@ -72,7 +73,7 @@ def prepare(
     """Check and encode a cohort. `external` cases are only checked for copies."""
     labelled, task = checked(cohort, settings)
     unlabelled = len(cohort) - len(labelled)
-    return encoded(labelled, task, unlabelled, Tools.load(settings, progress), progress, external)
+    return encoded(labelled, task, unlabelled, Tools.load(settings, progress, labelled), progress, external)
 
 
 def encoded(
@@ -83,14 +84,20 @@ def encoded(
     progress: Progress,
     external: Sequence[Case] = (),
 ) -> Dataset:
-    """Encode the cases that `checked` returned, and refuse copies among them."""
+    """Encode the cases that `checked` returned, and refuse copies among them.
+
+    No label has shaped these masks: `fold_datasets` adds that. The segmenter forgets the `external` patients,
+    and the cohort's patients' slides that no fold holds.
+    """
     settings = tools.settings
     if unlabelled:
         progress.emit(Note(f"Slides without a label, left out: {unlabelled}."))
     if settings.draft and not settings.scheduler:
         side_by_side("Finding tissue", labelled, partial(_find_tissue, settings), lambda *_: None, progress)
     spool = Spool()
-    job = partial(_prepared, tools, spool)
+    segmenter = tools.segmenter
+    unlabelled_masks = segmenter and without_labels_of(segmenter, segmenter.labelled)
+    job = partial(prepared, replace(tools, segmenter=unlabelled_masks), spool)
     outcomes = [
         *zip(labelled, each_slide("Encoding", labelled, job, progress, settings.scheduler), strict=True)
     ]
@@ -109,6 +116,12 @@ def encoded(
         )
         specimens += [each for each in sampled if isinstance(each, Specimen)]
     refuse_near_copies(specimens, progress, by_pixels=not is_imported(settings.encoder))
+    if segmenter:
+        theirs = slides_of_patients(segmenter, [*labelled, *external]) | {
+            each.fingerprint for each in specimens
+        }
+        left_out = theirs - {each.blank.fingerprint for each in slides}
+        tools = replace(tools, segmenter=without_labels_of(segmenter, left_out))
     return Dataset(tools, task, cases, slides, failures, unlabelled, spool)
 
 
@@ -149,7 +162,7 @@ def _find_tissue(settings: Resolved, case: Case, progress: Progress) -> None:
 
 
 @despite_damage
-def _prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> TrainingSlide:
+def prepared(tools: Tools, spool: Spool, case: Case, progress: Progress) -> TrainingSlide:
     settings = tools.settings
     surveyed = tools.ignoring(tools.survey(case, progress), progress, settings.regions)
     *features, overview = sampled_features(training_parts(surveyed, settings), tools.encoder, progress)

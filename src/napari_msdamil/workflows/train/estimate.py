@@ -44,7 +44,7 @@ class Estimate:
 def estimate(cohort: Sequence[Case], settings: Settings, progress: Progress | None = None) -> Estimate:
     """Features that are already in the cache cost nothing. No slide is segmented for this."""
     progress = progress or Progress()
-    tools = Tools.load(with_imported(settings, cohort, progress.stages_only()), progress)
+    tools = Tools.load(with_imported(settings, cohort, progress.stages_only()), progress, cohort)
     return estimate_with(tools, cohort, progress)
 
 

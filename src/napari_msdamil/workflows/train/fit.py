@@ -39,6 +39,7 @@ from napari_msdamil.workflows.batch.runner import each_item
 from napari_msdamil.workflows.batch.side_by_side import side_by_side
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of, with_domain
 from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, spreads_of
+from napari_msdamil.workflows.train.masks import fold_datasets, masks_note, other_teachers
 
 SAME_SITES = (
     "These patients come from the training cohort. To learn how the model does at another hospital, evaluate "
@@ -57,9 +58,11 @@ def fit(
     protocol = protocol_for(settings)
     by_site = settings.domain == "site" or keeps_sites_apart(dataset.cases, folds)
     sites = site_groups(dataset.cases) if by_site else [""] * len(dataset.cases)
-    checkpoints = _checkpoints(dataset, folds, protocol) if protocol.slow else None
+    datasets = fold_datasets(dataset, folds, progress)
+    checkpoints = _checkpoints(datasets, folds, protocol) if protocol.slow else None
     jobs = [
-        FoldJob(f"fold {k}", dataset, fold, protocol, checkpoints, sites) for k, fold in enumerate(folds, 1)
+        FoldJob(f"fold {k + 1}", datasets[k], fold, protocol, checkpoints, sites)
+        for k, fold in enumerate(folds)
     ]
     kept: dict[int, FoldOutcome] = {}
     cutoffs: dict[int, float] = {}
@@ -85,7 +88,9 @@ def fit(
         model = _model(dataset, folds, members, results, settings)
     model.cutoffs = [cutoffs[k] for k in sorted(cutoffs)]
     model.folds = [{member.view: member.weight for member in kept[k].members} for k in sorted(kept)]
-    model.training = _training(dataset, folds, results)
+    model.training = _training(dataset, folds, results) | other_teachers(dataset, folds)
+    if len(kept) == 1:
+        model.segmenter = datasets[0].tools.segmenter
     model.cohort = with_splits(dataset.cases, folds)
     return model, results
 
@@ -180,6 +185,7 @@ def _model(
 def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
     """Say how the held-out figures were scored otherwise than `predict` scores a new slide."""
     notes = [ignoring_note(settings.ignore)] if settings.ignore else []
+    notes += filter(None, [masks_note(dataset)])
     if settings.draft:
         notes.append(
             f"This is a draft, trained and tested on {settings.regions} patches of each slide. It can miss "
@@ -195,12 +201,12 @@ def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
     return notes
 
 
-def _checkpoints(dataset: Dataset, folds: Sequence[Fold], protocol: Protocol) -> Path:
+def _checkpoints(datasets: Sequence[Dataset], folds: Sequence[Fold], protocol: Protocol) -> Path:
     """Return a folder named after all that the run depends on. It outlasts the run, whose save may fail."""
-    pairs = zip(dataset.cases, dataset.slides, strict=True)
+    pairs = (pair for each in dict.fromkeys(datasets) for pair in zip(each.cases, each.slides, strict=True))
     slides = [(slide.key, case.label, domain_of(case, protocol.settings)) for case, slide in pairs]
     parts = [part for fold in folds for part in (fold.train, fold.validation)]
     settings = replace(protocol.settings, device="auto", scheduler=None)
-    key = digest(settings, dataset.tools.backbone.hash, slides, *parts)
+    key = digest(settings, datasets[0].tools.backbone.hash, slides, *parts)
     hold(folder := cache_folder() / "checkpoints" / key)
     return folder

@@ -66,7 +66,7 @@ def train(
     labelled, task = checked(cases, settings.resolved())
     if has_split(labelled) or header_of(labelled, "split") == BY_SITE:
         task.folds(labelled, settings.folds, settings.seed)  # refuse a wrong split before the slow part
-    tools = Tools.load(settings, progress)
+    tools = Tools.load(settings, progress, labelled)
     drafts_first = False
     if not settings.scheduler and (on_draft or protocol_for(tools.settings).slow):
         with suppress(InputError):  # only a few slides are tried, and training reports all that fail
