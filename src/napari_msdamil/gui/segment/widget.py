@@ -86,6 +86,9 @@ class SegmentWidget(Tab):
             event.connect(self._describe_soon)
         for event in (self.files.changed, self.tissue.changed, self.jobs.finished):
             event.connect(self._describe)
+        for event in (session.cases_changed, session.selection_changed):
+            event.connect(self._count)
+        self._count()
         self._describe()
         session.result_changed.connect(self._restore)
         session.entry_changed.connect(self._follow_strokes, max_args=0)
@@ -197,6 +200,10 @@ class SegmentWidget(Tab):
         if (slide := self.session.slide) and (layer := find_map(self.viewer, slide, STROKES)) is not None:
             self.viewer.layers.remove(layer)
         self._restore()
+
+    def _count(self) -> None:
+        chosen = len(self.session.chosen_cases())
+        self.all_button.setText(f"Segment {chosen:,}" if chosen < len(self.session.cases) else "Segment all")
 
     def _describe_soon(self) -> None:
         self._soon.start()  # the list of layers cannot be changed while it announces a change

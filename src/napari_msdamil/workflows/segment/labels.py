@@ -89,7 +89,7 @@ def _require_both(no_tumor: list[bool]) -> None:
     without = sum(no_tumor)
     if min(without, len(no_tumor) - without) < LEAST_SLIDES:
         raise InputError(
-            f"Learning from labels needs {LEAST_SLIDES} readable slides without tumor, and {LEAST_SLIDES} with "
+            f"Learning from labels needs {LEAST_SLIDES} readable slides without tumor, and as many with "
             f"another label. There are {without} and {len(no_tumor) - without}."
         )
 
