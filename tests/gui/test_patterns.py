@@ -54,7 +54,7 @@ def test_four_clicks_lead_from_train_to_a_model_without_the_artefact(
     assert session.model == "ms-da-mil without dots"
     assert "Before: AUC 1.000" in tab.rules.figures.text()
     assert list(kept_rules(msd.open_study(session.library.path)).values()) == ["dots"]
-    assert train.ignoring.text() == "New models of this study ignore: dots."
+    assert train.ignoring.text() == "Train and Evaluate leave out: dots."
     assert [len(each.grid) for each in tab.patterns.cohort.scans] == [16, 12] * 6
 
     session.show_case(session.cases[1])
@@ -87,7 +87,8 @@ def test_a_picture_opens_its_place_and_a_click_finds_its_like(
     press(tab.similar_button)
     settle()
     matches = tab.front.matches
-    assert len(tab.front.strips[0].tiles) == len(matches) == 36
+    assert matches.wanted.position == (392, 392)
+    assert len(tab.front.strips[1].tiles) == len(matches) == 36
     assert not any(each.label == "dotted" and max(each.position) < 224 for each in matches)
 
     session.cohort.update([replace(session.cases[0], site="B")])

@@ -13,6 +13,10 @@ from toys import toy_pixels
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.table import write_cohort
+from napari_msdamil.exports.drawing.overlay import Style
+from napari_msdamil.exports.drawing.panes import Pane
+from napari_msdamil.exports.drawing.views import views_of
+from napari_msdamil.exports.drawing.window import Window
 from napari_msdamil.methods.patterns.sites import explained
 from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.slides.writer import write_slide
@@ -104,6 +108,10 @@ def test_ignored_tissue_has_no_say_at_any_scale(blind, toy_cohort, tmp_path):
         0.5: 12,
         1: 3,
     }
+    window = Window((0, 0), (4, 4), 112)
+    white = np.full((4, 4, 3), 250, np.uint8)
+    drawn = Pane.of(result, views_of(result)[0], Style()).pixels(result.open_slide(), window, white)
+    assert np.argwhere(drawn.max(axis=2) <= 100).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
     assert blind.held_out["auc"]["value"] < 0.8
     assert "chosen with the cohort in view" in model.summary()
     assert "Before: AUC 1.000" in model.summary()

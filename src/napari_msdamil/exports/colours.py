@@ -40,7 +40,8 @@ CONTRIBUTION_COLOURS = {
 EVIDENCE_LIMIT = 5.0
 """The log-odds at which the colours end, the same on every slide."""
 PAPER_COLOURS = "turbo"
-IGNORED_COLOUR = "#20242a"
+IGNORED_OPACITY = 0.6
+"""Ignored tissue is covered with black."""
 
 
 def pattern_colour(number: int) -> str:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
 from napari_msdamil.core.maps import Map
+from napari_msdamil.exports.colours import IGNORED_OPACITY
 from napari_msdamil.exports.drawing.overlay import Overlay, Style, overlay_of
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.exports.drawing.window import Window, at_cell_level
@@ -22,18 +23,25 @@ SOFTNESS, LEAST_AREA = 5.0, 400.0
 
 @dataclass(frozen=True, eq=False)
 class Pane:
-    """It shows the plain H&E unless it has an `overlay`."""
+    """It shows the plain H&E unless it has an `overlay`, under which `ignored` tissue is dark."""
 
     title: str
     view: View = field(default_factory=lambda: View(NOTHING))
     overlay: Overlay | None = None
     caption: str = ""
+    ignored: Map | None = None
 
     @classmethod
     def of(cls, result: Result, view: View, style: Style) -> "Pane":
         overlay = None if view.kind == NOTHING else overlay_of(result, view, style)
         title = overlay.title if overlay else view.title
-        return cls(title + " (draft)" * (result.draft and view.kind not in (NOTHING, MASK)), view, overlay)
+        pane = cls(title + " (draft)" * (result.draft and view.kind not in (NOTHING, MASK)), view, overlay)
+        return pane.ignoring(result.ignored)
+
+    def ignoring(self, ignored: Map | None) -> "Pane":
+        if ignored is None or self.view.kind in (NOTHING, MASK):
+            return self
+        return replace(self, title=f"{self.title}; dark is ignored", ignored=ignored)
 
     @property
     def legend(self) -> Overlay | None:
@@ -51,6 +59,10 @@ class Pane:
         """Return RGB. `tissue` is the slide in this window, which all panes share."""
         if (overlay := self.overlay) is None:
             return tissue
+        if self.ignored is not None:
+            tissue = (tissue * (1 - IGNORED_OPACITY * window.sample(self.ignored))[..., None]).astype(
+                np.uint8
+            )
         fill = overlay.rgba(window.sample(overlay.heat))
         if not (overlay.levels and at_cell_level(window.box, slide)):
             return blend(tissue, fill, overlay.opacity)

@@ -20,7 +20,15 @@ from napari_msdamil.gui.canvas.linked import LinkedPanes
 from napari_msdamil.gui.canvas.refiner import Refiner
 from napari_msdamil.gui.layers import slides as layers
 from napari_msdamil.gui.layers.display import ONE
-from napari_msdamil.gui.layers.results import OUTLINES, heat_layers, map_on_view, overlay_on, pane_of
+from napari_msdamil.gui.layers.results import (
+    IGNORED,
+    OUTLINES,
+    PATTERNS,
+    heat_layers,
+    map_on_view,
+    overlay_on,
+    pane_of,
+)
 from napari_msdamil.gui.session import Session
 
 SETTLE_MS = 80
@@ -149,7 +157,9 @@ class CanvasMaps(QObject):
 
     def _hide_or_show(self) -> None:
         if self.key.held and (slide := self._session.slide):
-            others = (layers.find_map(self._viewer, slide, role) for role in (MASK, OUTLINES))
+            others = (
+                layers.find_map(self._viewer, slide, role) for role in (MASK, OUTLINES, IGNORED, PATTERNS)
+            )
             for layer in (*heat_layers(self._viewer, slide), *(each for each in others if each is not None)):
                 self._opacities.setdefault(layer, layer.opacity)
                 layer.opacity = 0

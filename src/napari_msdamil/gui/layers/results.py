@@ -9,7 +9,7 @@ from napari.layers import Image, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.exports.colours import IGNORED_COLOUR
+from napari_msdamil.exports.colours import IGNORED_OPACITY
 from napari_msdamil.exports.drawing.overlay import Overlay, heat_overlay, mask_overlay
 from napari_msdamil.exports.drawing.panes import Pane
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, views_of
@@ -35,7 +35,7 @@ from napari_msdamil.storage.results.result import Result
 
 OUTLINES = "outlines"
 """The role of the layer that outlines the heatmap on view, at cell level."""
-IGNORED = "ignored tissue"
+IGNORED, PATTERNS = "ignored tissue", "patterns"
 BLANK = Map(np.full((1, 1), np.nan, np.float32), 1.0)
 
 
@@ -79,7 +79,7 @@ def pane_of(viewer: Viewer, display: Display, result: Result, slide: Slide, view
         return Pane(view.title)
     layer = find_map(viewer, slide, view.role)
     overlay = display.drawn(view, result) if layer is None else overlay_on(layer, display)
-    return Pane(overlay.title, view, overlay)
+    return Pane(overlay.title, view, overlay).ignoring(result.ignored)
 
 
 def show_heatmaps(
@@ -165,8 +165,8 @@ def show_result(viewer: Viewer, display: Display, result: Result | None, slide: 
 def show_ignored(viewer: Viewer, ignored: Map | None, slide: Slide) -> None:
     """Darken the tissue that a model leaves out."""
     if ignored is not None:
-        colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", 1: IGNORED_COLOUR})
-        show_map(viewer, ignored, slide, IGNORED, colormap=colormap, opacity=0.6).editable = False
+        colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", 1: "black"})
+        show_map(viewer, ignored, slide, IGNORED, colormap=colormap, opacity=IGNORED_OPACITY).editable = False
     elif (layer := find_map(viewer, slide, IGNORED)) is not None:
         remove_layers(viewer, [layer])
 

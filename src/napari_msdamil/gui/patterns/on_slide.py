@@ -16,6 +16,7 @@ from napari_msdamil.exports.colours import pattern_colour
 from napari_msdamil.gui.common.controls import Text, stack
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers import results, slides
+from napari_msdamil.gui.layers.results import PATTERNS
 from napari_msdamil.gui.patterns import work
 from napari_msdamil.gui.patterns.work import Place
 from napari_msdamil.gui.session import Session
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from napari_msdamil.workflows.patterns.selection import Selection
     from napari_msdamil.workflows.patterns.slide import SlidePatterns
 
-PATTERNS, PICKED = "patterns", "picked patch"
+PICKED = "picked patch"
 OPACITY = 0.3
 FRAME = 48
 """The picked patch's frame is a picture of so many pixels across."""

@@ -14,7 +14,6 @@ from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.patterns import work
 from napari_msdamil.gui.patterns.work import PLOT_HEIGHT, TILE, Picture, Plot
-from napari_msdamil.slides.spots import magnification
 
 if TYPE_CHECKING:
     from napari_msdamil.workflows.patterns.find import Patterns
@@ -88,12 +87,6 @@ class Page(QWidget):
         self.body = stack(self.scroll.widget())
         self.head = stack(head := QWidget())
         stack(self, head, self.error, self.scroll).setStretch(2, 1)
-
-    @property
-    def scales(self) -> str:
-        """Say which magnifications a picture shows."""
-        scales = self.patterns.cohort.model.settings.scales
-        return " above ".join(map(magnification, sorted({min(scales), max(scales)})))
 
     def new_strip(self, *, wraps: bool = False) -> Strip:
         self.strips.append(strip := Strip(wraps=wraps))

@@ -1,5 +1,6 @@
 """The board's pages: the patterns, similar patches, and what a rule would leave out."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -46,7 +47,7 @@ class PatternsPage(Page):
         self.ignore_buttons: list[QPushButton] = []
         slides = len(patterns.cohort.scans)
         self.head.addWidget(_title(f"What the model learnt from {slides:,} slides"))
-        about = f"The pattern that moves the held-out answers most comes first. Pictures show {self.scales}."
+        about = f"The first moves the held-out answers most. {patterns.about_pictures()}"
         self.head.addWidget(Text("\n".join([about, *patterns.notes()[:MOST_NOTES]])))
         for pattern in patterns:
             self._add(pattern)
@@ -99,14 +100,19 @@ class SimilarPage(Page):
         self.matches = matches
         self.ignore_button = button("Ignore tissue like this…", "See what would be left out.", ignore)
         self.head.addWidget(_title("Similar patches", self.ignore_button, _back(back)))
-        self.head.addWidget(
-            Text(f"The most alike first, with their slides' labels. Pictures show {self.scales}.")
+        labels = Counter(each.label or "no label" for each in matches)
+        counts = ", ".join(f"{label} {count}" for label, count in labels.most_common())
+        about = Text(
+            f"You chose this patch. Below are the {len(matches)} most like it, a few from each patient."
+            f"\n\nTheir slides' labels: {counts}.\n\n{patterns.about_pictures()}"
         )
+        self.body.addWidget(chosen := row(self.new_strip(), about))
+        chosen.layout().setStretch(1, 1)
         self.body.addWidget(self.new_strip(wraps=True))
         self.body.addStretch()
 
     def start(self) -> None:
-        self.draw([self.matches])
+        self.draw([[self.matches.wanted], self.matches])
 
 
 class IgnorePage(Page):
@@ -151,7 +157,6 @@ class IgnorePage(Page):
 
     def start(self) -> None:
         self._counter.run(partial(_counted, self.selection), self._show)
-        self.changed.emit()
 
     def _moved(self, value: int) -> None:
         self.selection = self.selection.with_reach(value / 100)
@@ -163,6 +168,7 @@ class IgnorePage(Page):
         for label, title in zip(self._titles, galleries, strict=True):
             label.setText(title)
         self.draw(list(galleries.values()), [selection.shares])
+        self.changed.emit()
 
 
 def _counted(

@@ -38,7 +38,7 @@ class RulesPanel(QWidget):
 
     def refresh(self) -> None:
         self._rules = kept_rules(self._session.library)
-        text = f"New models of this study ignore: {', '.join(self._rules.values())}." * bool(self._rules)
+        text = f"Train and Evaluate leave out: {', '.join(self._rules.values())}." * bool(self._rules)
         if text != self.kept.text():
             self.kept.setText(text)
             self._row.setVisible(bool(text))

@@ -71,7 +71,7 @@ def read_slide(patterns: "Patterns", case: Case, progress: Progress) -> "SlidePa
 
 def similar(patterns: "Patterns", place: Place, progress: Progress) -> "Matches":
     """A hot spot stands for the finest patch in it that moved the answer most."""
-    from napari_msdamil.workflows.patterns.similar import Matches, point_at
+    from napari_msdamil.workflows.patterns.similar import similar_to
     from napari_msdamil.workflows.survey import open_source
 
     cohort = patterns.cohort
@@ -80,7 +80,7 @@ def similar(patterns: "Patterns", place: Place, progress: Progress) -> "Matches"
         if place.side
         else place.centre
     )
-    return Matches(cohort, point_at(cohort, open_source(place.case, cohort.tools.settings), centre, progress))
+    return similar_to(cohort, place.case, open_source(place.case, cohort.tools.settings), centre, progress)
 
 
 def draw(
@@ -93,11 +93,12 @@ def draw(
     """Emit each strip's `Picture`s and, as far as there are `shares`, its `Plot`."""
     from napari_msdamil.workflows.patterns.pictures import patch_pictures, share_plot
 
-    scales = patterns.cohort.model.settings.scales
     has_sites = len({each.case.site for each in patterns.cohort.scans}) > 1
     size = (380 if has_sites else 190) / DPI, PLOT_HEIGHT / DPI
     for strip, examples in enumerate(strips):
-        for example, views in patch_pictures(examples, scales, round(TILE * density), progress.quiet()):
+        for example, views in patch_pictures(
+            examples, patterns.scales, round(TILE * density), progress.quiet()
+        ):
             gap = np.full((2, views[0].shape[1], 3), 255, np.uint8)
             progress.emit(
                 Picture(strip, example, np.vstack([part for each in views for part in (gap, each)][1:]))

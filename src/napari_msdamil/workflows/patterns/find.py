@@ -19,6 +19,7 @@ from napari_msdamil.encoding.threads import one_blas_thread
 from napari_msdamil.methods.patterns.grouping import fit_centres, joined, nearest
 from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.patterns.sites import Explained, explained
+from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.cases.folder import CaseFolder
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.patterns import PatternName, Shares, as_study, keep_name, keep_shares, kept_names
@@ -149,6 +150,16 @@ class Patterns(Sequence[Pattern]):
 
     def __len__(self) -> int:
         return len(self._patterns)
+
+    @property
+    def scales(self) -> list[float]:
+        """Those that pictures show: the model's finest and its coarsest."""
+        scales = self.cohort.model.settings.scales
+        return sorted({min(scales), max(scales)})
+
+    def about_pictures(self) -> str:
+        named = (f"{magnification(scale)} ({scale:g} µm/px)" for scale in self.scales)
+        return f"Pictures show {' above '.join(named)}."
 
     def assign(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the index of each patch's pattern."""

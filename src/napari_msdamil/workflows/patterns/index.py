@@ -19,6 +19,7 @@ from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.slides.identity import file_state
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.models.model import Model
+from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import Tools
 from napari_msdamil.workflows.patterns.scan import Scan, centres_of, scan, tools_of
@@ -42,6 +43,11 @@ class Example:
     patient: str | None
     case: Case = field(repr=False)
     similarity: float | None = None
+
+    @classmethod
+    def of(cls, case: Case, patch: Grid, similarity: float | None = None) -> "Example":
+        ((y, x),) = centres_of(patch).tolist()
+        return cls(case.slide, patch.scale, (y, x), patch.length, case.label, case.patient, case, similarity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +116,7 @@ class Index:
         number = self.slides[row]
         own = self.scans[number]
         grid = own.grid.take(np.array([row - np.searchsorted(self.slides, number)]))
-        ((y, x),) = centres_of(grid).tolist()
-        case = own.case
-        return Example(
-            case.slide, grid.scale, (y, x), grid.length, case.label, case.patient, case, similarity
-        )
+        return Example.of(own.case, grid, similarity)
 
     def by_slide(self, values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """Return the sums of the patches' values, (slides, groups)."""

@@ -18,11 +18,6 @@ from napari_msdamil.workflows.patterns.index import Example
 MOST_SITES = 12
 
 
-def shown_scales(scales: Sequence[float]) -> list[float]:
-    """Return the finest and the coarsest."""
-    return sorted({min(scales), max(scales)})
-
-
 def patch_pictures(
     examples: Sequence[Example], scales: Sequence[float], size: int, progress: Progress
 ) -> Iterator[tuple[Example, list[np.ndarray]]]:
@@ -35,7 +30,7 @@ def patch_pictures(
                 slide = own[0].case.open_slide()
                 for example in own:
                     y, x = example.position
-                    sides = [example.side * scale / min(scales) for scale in shown_scales(scales)]
+                    sides = [example.side * scale / scales[0] for scale in scales]
                     yield (
                         example,
                         [slide.picture((y - s / 2, x - s / 2), (size, size), s / size) for s in sides],

@@ -13,10 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.workflows.patterns.find import Patterns
-from napari_msdamil.workflows.patterns.pictures import patch_pictures, share_plot, shown_scales
+from napari_msdamil.workflows.patterns.pictures import patch_pictures, share_plot
 
 PATTERNS, SLIDES, PAGE, RULES = "patterns.csv", "slides.csv", "patterns.html", "rules"
 
@@ -63,12 +62,8 @@ def slide_table(patterns: Patterns) -> pd.DataFrame:
 
 def check_target(folder: PathLike, *, overwrite: bool) -> None:
     """Raise unless patterns may be written there."""
-    if Path(folder).is_file() or {each.name for each in Path(folder).glob("[!.]*")} - {
-        PATTERNS,
-        SLIDES,
-        PAGE,
-        RULES,
-    }:
+    foreign = {each.name for each in Path(folder).glob("[!.]*")} - {PATTERNS, SLIDES, PAGE, RULES}
+    if foreign or Path(folder).is_file():
         raise InputError(f"{folder} holds something other than patterns. Choose a new or empty folder.")
     refuse_existing(folder, overwrite=overwrite)
 
@@ -92,26 +87,18 @@ def save_patterns(
 
 
 def _page(patterns: Patterns, progress: Progress) -> str:
-    model = patterns.cohort.model
-    scales = model.settings.scales
     cards = []
     for pattern, share in progress.parts("Drawing patterns", patterns):
         pictures = [
             (example, [_embedded("jpeg", jpeg_encode(each, level=85)) for each in views])
-            for example, views in patch_pictures(pattern.examples, scales, 224, share.quiet())
+            for example, views in patch_pictures(pattern.examples, patterns.scales, 224, share.quiet())
         ]
         plot = share_plot(patterns, patterns.shares[:, pattern.number - 1], (5, 2.4), 130)
         cards.append((pattern, pictures, _embedded("png", plot)))
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
-    return environment.get_template(PAGE).render(
-        cards=cards,
-        slides=len(patterns.cohort.scans),
-        notes=patterns.notes(),
-        summary=model.summary(),
-        scales=" and ".join(map(magnification, shown_scales(scales))),
-    )
+    return environment.get_template(PAGE).render(patterns=patterns, cards=cards)
 
 
 def _embedded(kind: str, content: bytes | bytearray) -> str:

@@ -40,7 +40,7 @@ class Selection:
             raise InputError(f"reach must lie between 0 and 1, not {reach}.")
         return replace(self, reach=reach)
 
-    @property
+    @cached_property
     def rule(self) -> Rule:
         index = self.index
         boundary = self.boundary

@@ -29,15 +29,16 @@ ITSELF = 1 - 1e-5
 
 
 class Matches(list[Example]):
-    """The most similar patches first. Give it to `train` as `ignore=[matches]` to leave such tissue out."""
+    """The patches most like the `wanted` one first. `train(ignore=[matches])` leaves such tissue out."""
 
     def __init__(
-        self, index: Index, point: np.ndarray, count: int = COUNT, per_patient: int = PER_PATIENT
+        self, index: Index, wanted: Example, point: np.ndarray, count: int, per_patient: int
     ) -> None:
         cosines = index.similarities(point)
         others = np.flatnonzero(cosines < ITSELF)
         rows = index.best(others, cosines[others], count, per_patient)
         super().__init__(index.example(row, float(cosines[row])) for row in rows)
+        self.wanted = wanted
         self._index = index
         self._seeds = np.sort(index.best(np.arange(len(cosines)), cosines, SEEDS, PER_PATIENT))
 
@@ -89,14 +90,20 @@ def similar(
     own = next((case for case in cases if case.slide.resolve() == path), None)
     source = open_source(own, model.settings) if own else as_source(slide, mpp, model.settings)
     index = index_of(model, cases, device, progress)
-    return Matches(index, point_at(index, source, position, progress), count, per_patient)
+    return similar_to(index, own or Case(source.path), source, position, progress, count, per_patient)
 
 
 @despite_damage
-def point_at(
-    index: Index, source: PatchSource, position: tuple[float, float], progress: Progress
-) -> np.ndarray:
-    """Return the coordinates of the finest patch at (y, x) µm."""
+def similar_to(
+    index: Index,
+    case: Case,
+    source: PatchSource,
+    position: tuple[float, float],
+    progress: Progress,
+    count: int = COUNT,
+    per_patient: int = PER_PATIENT,
+) -> Matches:
+    """Look for the finest patch at (y, x) µm of a case's `source`."""
     patches = source.survey(None, index.tools.settings, progress).overview
     if not patches.grid.is_placed:
         raise InputError(f"{source.path}: its features do not state where their patches lie.")
@@ -105,5 +112,7 @@ def point_at(
         raise InputError(
             f"{source.path}: there is no patch of tissue at y {position[0]:.0f}, x {position[1]:.0f} µm."
         )
-    (features,) = sampled_features([(patches, gaps.argmin(keepdims=True))], index.tools.encoder, progress)
-    return index.space.coordinates(features)[0]
+    row = gaps.argmin(keepdims=True)
+    (features,) = sampled_features([(patches, row)], index.tools.encoder, progress)
+    wanted = Example.of(case, patches.grid.take(row))
+    return Matches(index, wanted, index.space.coordinates(features)[0], count, per_patient)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.cohort.case import Case
@@ -10,6 +11,7 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.patterns.space import matching
+from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.patterns.find import Patterns
 from napari_msdamil.workflows.patterns.index import identified
 from napari_msdamil.workflows.patterns.scan import Scan, scan
@@ -17,7 +19,7 @@ from napari_msdamil.workflows.patterns.selection import Selection
 
 TERMS = 5
 WHOSE = {
-    "out-of-fold": "from the fold that never saw this patient",
+    "out-of-fold": "from the networks that never saw this patient",
     "seen": "from networks that were trained on this patient",
     "new": "for a patient that the model never saw",
 }
@@ -25,26 +27,16 @@ WHOSE = {
 
 @dataclass(frozen=True, eq=False)
 class SlidePatterns:
-    """All of a slide's patches, with their `features` and the index of each one's pattern."""
+    """All of a slide's patches, with their `features` and the index of each one's pattern.
+
+    The `map` has each pattern's number, and 0 elsewhere.
+    """
 
     patterns: Patterns
     scan: Scan
     features: np.ndarray
     members: np.ndarray
-
-    @property
-    def map(self) -> Map:
-        """Each patch's pattern by its number, and 0 elsewhere. Where patches overlap, the nearest counts."""
-        from scipy.spatial import KDTree
-
-        grid = self.scan.grid
-        covered = grid.add_up(np.ones(len(grid)))
-        cells = np.argwhere(covered.values > 0)
-        numbers = np.zeros(covered.values.shape, np.uint8)
-        numbers[*cells.T] = (
-            1 + self.members[KDTree(grid.centres()).query((cells + 0.5) * covered.cell + covered.origin)[1]]
-        )
-        return replace(covered, values=numbers, span=1)
+    map: Map
 
     def left_out(self, selection: Selection) -> Map:
         """Return the tissue of this slide that is ignored, or would be by a selection."""
@@ -110,7 +102,17 @@ def on_slide(patterns: Patterns, case: Case, progress: Progress | None = None) -
     own = identified(index.model, [case], progress.quiet())[0]
     folds = own.get(patient_key(case), set()) | index.folds.get(patient_key(case), set())
     found, features = scan(index.model, index.tools, case, folds, progress, whole=True)
-    return SlidePatterns(patterns, found, features, patterns.assign(index.space.coordinates(features)))
+    members = patterns.assign(index.space.coordinates(features))
+    return SlidePatterns(patterns, found, features, members, _painted(found.grid, 1 + members))
+
+
+def _painted(grid: Grid, numbers: np.ndarray) -> Map:
+    """Where patches overlap, the nearest counts."""
+    covered = grid.add_up(np.ones(len(grid)))
+    cells = np.argwhere(covered.values > 0)
+    values = np.zeros(covered.values.shape, np.uint8)
+    values[*cells.T] = numbers[KDTree(grid.centres()).query((cells + 0.5) * covered.cell + covered.origin)[1]]
+    return replace(covered, values=values, span=1)
 
 
 def _signed(value: float) -> str:
