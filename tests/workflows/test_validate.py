@@ -183,6 +183,16 @@ def test_slides_without_a_label_or_a_score_are_counted_and_one_class_is_enough(m
         msd.validate(model, [replace(cases[2], label="third")], tmp_path / "w")
 
 
+def test_an_adapted_model_is_not_said_to_have_unseen_sites_or_checked_patients(model, folder, tmp_path):
+    cases = msd.read_cohort(folder / "new.csv", label="dx")
+    adapted = msd.adapt(model, cases[10:22])
+    done = msd.validate(adapted, cases[-8:], tmp_path)
+    assert "new_sites" not in done.metrics["runs"][0]["external"]
+    assert "Adaptation cohort" in done.summary() and "12 training slides are not known" in done.summary()
+    with pytest.raises(msd.InputError, match=cases[21].patient):
+        msd.validate(adapted, cases[21:], tmp_path / "again")
+
+
 def test_an_evaluation_by_site_says_so_and_shows_one_class_of_two(folder, tmp_path):
     done = msd.evaluate(folder / "new.csv", tmp_path, label="dx", by_site=True, epochs=1)
     said = done.summary() + done.report.read_text()
@@ -223,6 +233,8 @@ def test_the_paper_says_what_ran_and_has_the_numbers_of_its_figures(model, folde
     assert ILL in [each.text for each in svg.iter()] and len(list(out.glob("figures/*.pdf"))) == 6
     assert not any(each in page.read_text() for each in ("<b>ill", "<i>", "<u>", "secret"))
 
+    study.update([replace(study.cases[1], patient=study.cases[2].patient)])
+    assert "changed since training" in msd.paper(study, out, overwrite=True).read_text()
     (out / "draft.docx").touch()
     with pytest.raises(msd.InputError, match="something other"):
         msd.paper(study, out, overwrite=True)

@@ -36,10 +36,11 @@ def main_tables(figures: Figures) -> list[Table]:
 def side_by_side(figures: Figures) -> Table:
     run = figures["runs"][0]
     new = run[EXTERNAL]
-    cohorts = {"External cohort": new, "Training cohort, held out": run[INTERNAL]}
+    own = figures["validation"]["own_cohort"]
+    cohorts = {"External cohort": new, f"{own}, held out": run[INTERNAL]}
     note = f"With 95% intervals. The external figures are those of {_whom(new)}"
     if run[INTERNAL]:
-        note += f", and the training cohort's those of {whom(run[INTERNAL])}"
+        note += f", and the {own.lower()}'s those of {whom(run[INTERNAL])}"
     note += "."
     if baseline := figures["area_baseline"]:
         cohorts[f"{AREA}, external"] = baseline[EXTERNAL] | {"log_rank_p": None}

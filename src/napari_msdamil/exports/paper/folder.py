@@ -33,7 +33,9 @@ def write_paper(
 ) -> None:
     paragraphs, references = methods(sources)
     tables = all_tables(sources, columns)
-    charts = [(sources.own_cohort, chart) for chart in sources.facts.charts if sources.held_out]
+    charts = [
+        (f"{sources.facts.own_cohort}, held out", chart) for chart in sources.facts.charts if sources.held_out
+    ]
     charts += [(each.title, chart) for each in sources.validations for chart in each.charts]
     with atomic_folder(out) as draft:
         for number, table in enumerate(tables, 1):

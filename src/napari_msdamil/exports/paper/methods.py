@@ -16,6 +16,7 @@ from napari_msdamil.evaluation.metrics.survival import CROSSED_GROUPS
 from napari_msdamil.exports.paper.sources import Sources, Validation, learnt_from
 from napari_msdamil.methods.settings import Resolved
 from napari_msdamil.slides.spots import magnification
+from napari_msdamil.storage.models.facts import OWN_SEGMENTER
 
 REFERENCES = {
     "hashimoto": "Hashimoto N, Fukushima D, Koga R, et al. Multi-scale domain-adversarial multiple-instance "
@@ -113,6 +114,9 @@ def _patches(sources: Sources) -> Iterator[str]:
         counts = sources.facts.treatment.get(aspect, {})
         if counts and list(counts) != ["all tissue"]:
             yield f"{verb} {_listed([f'{kind} on {count:,} slides' for kind, count in counts.items()])}."
+    for note in sources.facts.notes:
+        if note.startswith(OWN_SEGMENTER):
+            yield "The segmenter had been adapted to this study." + note.removeprefix(OWN_SEGMENTER)
     if rules := len(settings.ignore or ()):
         names = f" ({_listed(sources.ignored)})" if sources.ignored else ""
         yield (
@@ -177,8 +181,8 @@ def _assessment(sources: Sources) -> Iterator[str]:
     folds = facts.resolved().folds
     splits = {item.get("split", "") for item in learnt_from(facts).values()}
     unit = "site" if figures.get("new_sites") else "patient"
-    is_crossed = TRAIN not in splits and not sources.is_adapted
-    if sources.is_adapted:
+    is_crossed = TRAIN not in splits and not sources.facts.is_adapted
+    if sources.facts.is_adapted:
         yield (
             f"Its probabilities were then recalibrated on {facts.held_out['patients']} patients of a new "
             "site, and assessed with each of them left out in turn."
@@ -192,7 +196,7 @@ def _assessment(sources: Sources) -> Iterator[str]:
         yield f"It was assessed on a fixed test set of {figures['patients']:,} patients" + (
             " from other sites." if unit == "site" else "."
         )
-    if figures and not sources.is_adapted:
+    if figures and not sources.facts.is_adapted:
         seed = facts.resolved().seed
         yield f"No test patient took part in fitting or tuning the model that scored them (seed {seed})."
     if "left_out_sites" in figures:
@@ -248,7 +252,7 @@ def _validation(sources: Sources, validation: Validation) -> list[str]:
         f"{sites * bool(figures.get('new_sites'))}, with intervals from {_bootstrap(figures)}.",
         "No slide was in the training cohort"
         + (
-            ", but the patients' IDs could not be compared."
+            ", but not all patient IDs could be compared."
             if validation.facts["unchecked"]
             else ", nor any patient ID."
         ),

@@ -10,7 +10,7 @@ from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.experiment import EXTERNAL
 from napari_msdamil.evaluation.metrics.summary import Figures
 from napari_msdamil.methods.tasks import Task
-from napari_msdamil.storage.models.facts import ADAPTED, ModelFacts
+from napari_msdamil.storage.models.facts import ModelFacts
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,6 @@ class Sources:
     @cached_property
     def task(self) -> Task:
         return self.facts.read_task()
-
-    @property
-    def is_adapted(self) -> bool:
-        """Its own figures are then those of the new site's patients."""
-        return any(note.startswith(ADAPTED) for note in self.facts.notes)
-
-    @property
-    def own_cohort(self) -> str:
-        return "Adaptation cohort, held out" if self.is_adapted else "Training cohort, held out"
 
 
 def learnt_from(facts: ModelFacts) -> dict[str, dict[str, Any]]:

@@ -95,7 +95,7 @@ def _described(name: str, cohorts: Sequence[pd.Series]) -> list[list[str]]:
 
 def left_out(sources: Sources) -> Table:
     facts = sources.facts
-    own = {} if sources.is_adapted else facts.held_out
+    own = {} if sources.facts.is_adapted else facts.held_out
     cohorts: dict[str, tuple[Mapping[str, int], int, Figures]] = {
         TRAINING: (facts.left_out, len(learnt_from(facts)), own)
     }
@@ -120,7 +120,7 @@ def left_out(sources: Sources) -> Table:
 
 
 def performance(sources: Sources) -> Table:
-    cohorts = {sources.own_cohort: sources.held_out} if sources.held_out else {}
+    cohorts = {f"{sources.facts.own_cohort}, held out": sources.held_out} if sources.held_out else {}
     note = "With 95% intervals." + (
         f" The first column rests on {whom(sources.held_out)}." if cohorts else ""
     )

@@ -85,6 +85,7 @@ class ValidateDialog(QDialog):
         form = QFormLayout(columns := QWidget())
         form.setContentsMargins(0, 0, 0, 0)
         for role, box in self.roles.items():
+            box.setPlaceholderText("As the slides have it")
             form.addRow(role.title(), box)
         self.start_button = button("Validate", "The report is kept in the study.", self.start)
         self.jobs = JobPanel(choice, columns, self.one_slide, self.against, self.start_button)
@@ -155,13 +156,14 @@ class ValidateDialog(QDialog):
             )
         for role, box in self.roles.items():
             box.clear()
-            box.addItem(
-                "none" if not any(getattr(case, role) is not None for case in cases) else "as given", None
-            )
+            box.addItem(NONE, NONE)
+            box.setCurrentIndex(0)
             for header in headers_of(cases):
                 box.addItem(header, header)
-            sources = sources_of(cases, role)
-            box.setCurrentIndex(max(0, box.findData(sources[0])) if len(sources) == 1 else 0)
+            if len(sources := sources_of(cases, role)) == 1:
+                box.setCurrentIndex(box.findData(sources[0]))
+            elif any(getattr(case, role) is not None for case in cases):
+                box.setCurrentIndex(-1)
         ticked = self._ticked()
         self.against.clear()
         for header in clinical_headers(labelled):
@@ -177,7 +179,7 @@ class ValidateDialog(QDialog):
 
     def _choose(self, role: str, _: int) -> None:
         def assign() -> None:
-            header = self.roles[role].currentData() or NONE
+            header = self.roles[role].currentData()
             self._cases = assign_role(self._cases, role, header)
             self._chosen[role] = header
 

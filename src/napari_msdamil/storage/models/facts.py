@@ -23,6 +23,8 @@ from napari_msdamil.storage.version import FORMAT, check_format
 FACTS_FILE = "model.json"
 SOFTWARE = ("napari-msdamil", "torch", "timm", "scikit-learn", "scipy", "numpy")
 ADAPTED = "This model was adapted"
+OWN_SEGMENTER = "The masks are not the starter's, but those of your segmenter."
+"""A model's notes start with these."""
 UNLABELLED, UNUSABLE = "no label", "could not be read, or had no tissue to score"
 """Why slides are left out."""
 
@@ -76,6 +78,15 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
         }
         former: dict[str, Any] = {"clean_patches": False}  # formats 1 and 2 were trained on every patch
         return Settings(**former | self.settings | own).resolved()
+
+    @property
+    def is_adapted(self) -> bool:
+        return any(note.startswith(ADAPTED) for note in self.notes)
+
+    @property
+    def own_cohort(self) -> str:
+        """Whom its own figures are about."""
+        return "Adaptation cohort" if self.is_adapted else "Training cohort"
 
     def heads_of(self, member: MemberFacts) -> Sequence[Sequence[str]]:
         """Return the names of each fold's heads. Format 2 had the ridge wherever the encoder was frozen."""

@@ -170,7 +170,9 @@ def _trained_on(model: Model, training: PathLike | None, patient: str | None) ->
 
 def _unchecked(model: Model, known: Sequence[Case]) -> int:
     """Return the number of training slides whose patient is not known."""
-    return max(0, len(model.training) - len({case.slide.name for case in known if case.patient}))
+    return max(
+        0, len(model.training) - len({(patient_key(case), case.slide.name) for case in known if case.patient})
+    )
 
 
 def _refuse_training_slides(model: Model, cases: Sequence[Case], progress: Progress) -> None:
@@ -196,7 +198,7 @@ def _experiment(model: Model, cohort: Cohort, outcomes: Outcomes, known: Sequenc
     run = settings.title
     answers = {run: answers_of(task, [outcomes[at] for at in range(len(cases))])[None]}
     usable = cohort.take(cohort.usable)
-    new_sites, about_sites = _sites(usable, known)
+    new_sites, about_sites = _sites(usable, known if len(known) >= len(model.training) else ())
     notes = [columns_taken(cases), *task.wording.notes(), about_sites]
     notes.append(site_warning(task.stratified(usable, 2), advice=""))
     try:
@@ -258,6 +260,7 @@ def _figures(model: Model, experiment: Experiment, columns: pd.DataFrame) -> dic
     unlabelled = sum(case.label is None for case in sample.cases)
     figures["validation"] = {
         "model": model.fingerprint,
+        "own_cohort": model.facts().own_cohort,
         "threshold": model.task.cutoff,
         "left_out": {UNLABELLED: unlabelled, UNUSABLE: sum(run[EXTERNAL]["unscored"].values())},
         "versions": versions(),

@@ -10,6 +10,7 @@ from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.segmenter import load_segmenter
 from napari_msdamil.segmentation.teaching import without_labels_of
+from napari_msdamil.storage.models.facts import OWN_SEGMENTER
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.segment.slide import segment_by_each
 from napari_msdamil.workflows.train.dataset import Dataset, TrainingSlide, prepared
@@ -65,4 +66,4 @@ def masks_note(dataset: Dataset) -> str | None:
         f" It learnt from the labels of {len(segmenter.labelled)} slides, and was taught anew for each fold "
         "without that fold's held-out patients."
     )
-    return "The masks are not the starter's, but those of your segmenter." + taught * bool(segmenter.labelled)
+    return OWN_SEGMENTER + taught * bool(segmenter.labelled)
