@@ -77,14 +77,14 @@ def trained(random, cases, column):
     model = msd.train(cases, task=TASKS.get(column))
     items = list(model.training.values())
     entries = []
-    for case, item in zip(cases, items, strict=True):
+    for case, item in zip(model.cohort, items, strict=True):
         probabilities = dict(zip(model.classes, item["probabilities"]["all"], strict=True))
         task = model.task.of_fold(model.cutoffs, item["fold"])
         result = msd.Result(
             slide="", fingerprint="", mpp=1, probabilities=probabilities, task=task, out_of_fold=True
         )
         entries.append(Entry(case, Path(), result))
-    return cases, entries
+    return model.cohort, entries
 
 
 def report(title, found):
@@ -94,20 +94,19 @@ def report(title, found):
         print(f"{title:22}{y + ' by ' + x:32}{tested[0].test:16}{rate:6.1%} of {len(tested)}", flush=True)
 
 
-def main(cohorts: int = 1000, models: int = 300, patients: list[int] = [30, 60]):  # noqa: B006
-    for count in patients if cohorts else ():
-        found = defaultdict(list)
-        for seed in range(cohorts):
-            table = table_of(noise(np.random.default_rng([count, seed]), count))
-            for pair in CLINICAL:
-                found[pair].append(plot_of(table, *pair))
-        report(f"{count} patients", found)
+def main(cohorts: int = 1000, models: int = 300, patients: int = 40):
+    found = defaultdict(list)
+    for seed in range(cohorts):
+        table = table_of(noise(np.random.default_rng(seed), patients))
+        for pair in CLINICAL:
+            found[pair].append(plot_of(table, *pair))
+    report("Clinical columns", found)
     for number, (column, pairs) in enumerate(ANSWERS.items() if models else ()):
         found = defaultdict(list)
         for seed in range(models):
             random = np.random.default_rng([number, seed])
             with empty_cache() as folder:
-                table = table_of(*trained(random, noise(random, patients[-1], folder), column))
+                table = table_of(*trained(random, noise(random, patients, folder), column))
             for pair in pairs:
                 found[pair].append(plot_of(table, *pair))
         report(f"A model of {column}", found)
