@@ -70,6 +70,14 @@ def main(demo: Path) -> None:
     review.table.open(review.worklist.entries[2].case)
     save(viewer, "review")
 
+    review.table.toggle.click()
+    review.table.plot_button.click()
+    wait(lambda: not (review.table.reader.busy or review.table.plot.busy))
+    review.table.plot.y.setCurrentText("ms-da-mil: p_carcinoma")
+    review.table.plot.x.setCurrentText("label")
+    wait(lambda: not review.table.plot.busy)
+    save(viewer, "table")
+
     train.form.fields["method"].value = "patch"
     train.train_button.click()
     finish(train.jobs)

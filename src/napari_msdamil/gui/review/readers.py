@@ -83,7 +83,7 @@ class ReadersDialog(QDialog):
     def _fill(self) -> None:
         """The selection stays on its slide, unless that is settled. Then it goes on to the first open one."""
         chosen = None if self.slides.chosen is None else self._disputed[self.slides.chosen]
-        comparison = compared(self._worklist.entries)
+        comparison = compared(self._worklist.all_entries)
         pairs = comparison.table()
         self.pairs.fill(list(pairs.columns), pairs.to_numpy().tolist())
         self.pairs.fit_height()

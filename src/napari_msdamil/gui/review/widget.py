@@ -28,7 +28,7 @@ REPLACE = "This folder holds the results of another model. Replace them? Your re
 
 
 class ReviewWidget(Tab):
-    """Its worklist is the study's table, in the order and with the filter that this has."""
+    """Its worklist is the study's table, as that is sorted and filtered."""
 
     def __init__(self, session: Session, table: TablePage) -> None:
         super().__init__(session)
@@ -161,7 +161,8 @@ class ReviewWidget(Tab):
         self.jobs.note(f"The new model is saved as {name}. Press Predict all to see its answers.")
 
     def _exported(self) -> list[Path]:
-        return [entry.folder for entry in self.worklist.entries if entry.result]
+        entries = map(self.table.reader.entry, self.session.chosen_cases())
+        return [entry.folder for entry in entries if entry.result]
 
     def _name_rows(self) -> None:
         chosen = self.session.chosen_text()
@@ -176,7 +177,10 @@ class ReviewWidget(Tab):
         counts = (
             blind_summary(entries, reader) if self.session.blind else summary(entries, reader, advise=advise)
         )
-        self.worklist.counts.setText(counts)
+        hidden = len(self.table.model.of_cases.rows) - len(entries)
+        self.worklist.counts.setText(
+            counts * bool(entries or not hidden) + f" The filter hides {hidden:,}." * bool(hidden)
+        )
         self._steppers.setEnabled(bool(entries))
-        self.retrain_button.setEnabled(any(entry.corrected for entry in entries))
+        self.retrain_button.setEnabled(any(entry.corrected for entry in self.worklist.all_entries))
         self.export_button.setEnabled(any(entry.result for entry in entries))

@@ -76,6 +76,10 @@ class Worklist(QWidget):
         """Those of the rows on view, in their order."""
         return [*map(self._table.reader.entry, self.model.cases())]
 
+    @property
+    def all_entries(self) -> list[Entry]:
+        return [self._table.reader.entry(case) for (case,) in self.model.of_cases.rows]
+
     def step(self, by: int) -> None:
         """Open the next case, going forwards or backwards. With none open, start at the selected row."""
         self._table.by_patient.setChecked(False)

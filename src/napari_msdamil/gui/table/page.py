@@ -76,6 +76,7 @@ class TablePage(QWidget):
         stack(self, row(self.filter, self._tools), splitter, self.counts, self.jobs).setStretch(1, 1)
         self.board = Board(session.viewer, owner)
         self.board.layout().addWidget(self)
+        self._menu = QMenu(self)
         self._kept: set[str] | None = None
         self._again = QTimer(self, singleShot=True, interval=EDITING_MS, timeout=self.reader.rebuild)
         self._typing = QTimer(self, singleShot=True, interval=TYPING_MS, timeout=self._filter)
@@ -129,6 +130,8 @@ class TablePage(QWidget):
         for _, run in groupby(enumerate(dict.fromkeys(rows)), lambda pair: pair[1] - pair[0]):
             own = [at for _, at in run]
             selection.select(self.model.index(own[0], 0), self.model.index(own[-1], last))
+        if not selection.isEmpty() and not selection.contains(self.selection.currentIndex()):
+            self.selection.setCurrentIndex(self.model.index(selection[0].top(), 1), Select.NoUpdate)
         self.selection.select(selection, Select.ClearAndSelect)
 
     def show_case(self, case: Case) -> None:
@@ -251,12 +254,9 @@ class TablePage(QWidget):
             f"Show only {condition[:60]}": partial(self.filter.setText, conditions),
             f"Hide the column {name[:60]}": partial(self.columns.choose, name, False),
         }
-        fill_menu(
-            menu := QMenu(self),
-            entries | dict(self.edits.menu(self.selected, self.open) if self.selected else {}),
-        )
-        menu.aboutToHide.connect(menu.deleteLater)
-        menu.popup(self.view.viewport().mapToGlobal(place))
+        edits = self.edits.menu(self.selected, self.open) if self.selected else {}
+        fill_menu(self._menu, {**entries, **edits})
+        self._menu.popup(self.view.viewport().mapToGlobal(place))
 
     def _save_shown(self) -> None:
         if path := QFileDialog.getSaveFileName(self, "Save the table", "table.csv", TABLE_FILES)[0]:
