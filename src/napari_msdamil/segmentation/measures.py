@@ -11,9 +11,10 @@ from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR, Map
 NEAR = 250.0
 LEAST_TUMOR = 0.005
 """In mm²: a square of about 70 µm. A segmenter's stray cells on benign tissue would else give any ratio."""
-BED_CELL, BED_GAP = 32.0, 1000.0
+BED_CELL, BED_GAP = 32.0, 500.0
 """In µm: the grid of the tumor bed, and the widest gap between nests that belongs to it."""
-LEAST_NEST_SHARE = 0.25
+LEAST_NEST_SHARE, LEAST_NEAR_SHARE = 0.25, 0.05
+"""The tumor in a square of a nest, and within `NEAR` of it, as shares of those areas."""
 FIELD_RADIUS = 1000.0
 """In µm. The field has 3.1 mm², as a 10x objective shows."""
 RIM, SIDE_ANGLE = 0.75, np.radians(60)
@@ -21,7 +22,7 @@ RIM, SIDE_ANGLE = 0.75, np.radians(60)
 LEAST_FILLED = 0.75
 """The share of a field that must be tumor or stroma."""
 TOO_LITTLE = f"less than {LEAST_TUMOR} mm² of tumor"
-NO_BED = "the tumor is only scattered specks"
+NO_BED = "too few or too scattered nests for a tumor bed"
 NO_FIELD = "no field of 3.1 mm² has tumor on all sides"
 
 
@@ -65,7 +66,7 @@ def measure(mask: Map, regions: Map | None = None) -> Measures:
     cell = step * mask.cell
     areas = _counts(mask.values, step) * np.float32((mask.cell / 1000) ** 2)
     nests = _nests(areas[0], cell)
-    bed = _bed(nests, areas[0], cell)
+    bed = _bed(nests, areas, cell)
     field = ratio = None
     if (ratios := _field_ratios(areas, areas[0] * nests, cell)).min() < np.inf:
         y, x = mask.origin + (np.array(np.unravel_index(ratios.argmin(), ratios.shape)) + 0.5) * cell
@@ -94,16 +95,19 @@ def _counts(values: np.ndarray, step: int) -> np.ndarray:
 def _nests(tumor: np.ndarray, cell: float) -> np.ndarray:
     """Return the squares of tumor, without the specks that have too little of it near them."""
     nearby = _summed(tumor, np.hypot(*_offsets(NEAR / cell)) <= 1)
-    return (tumor >= LEAST_NEST_SHARE * (cell / 1000) ** 2) & (nearby >= LEAST_TUMOR)
+    return (tumor >= LEAST_NEST_SHARE * (cell / 1000) ** 2) & (
+        nearby >= LEAST_NEAR_SHARE * np.pi * (NEAR / 1000) ** 2
+    )
 
 
-def _bed(nests: np.ndarray, tumor: np.ndarray, cell: float) -> np.ndarray:
-    """Close the gaps between nests, fill the holes, and drop the pieces that hold too little tumor."""
+def _bed(nests: np.ndarray, areas: np.ndarray, cell: float) -> np.ndarray:
+    """Close the tissue between nests, fill the holes, and drop the pieces that hold too little tumor."""
     radius = BED_GAP / 2 / cell
     margin = int(radius) + 2
     closed = ~_grown(~_grown(np.pad(nests, margin), radius), radius)
-    pieces, _ = ndimage.label(ndimage.binary_fill_holes(closed[margin:-margin, margin:-margin]))
-    return (np.bincount(pieces.ravel(), tumor.ravel()) >= LEAST_TUMOR)[pieces] & (pieces > 0)
+    bed = closed[margin:-margin, margin:-margin] & areas.any(axis=0)
+    pieces, _ = ndimage.label(ndimage.binary_fill_holes(bed))
+    return (np.bincount(pieces.ravel(), areas[0].ravel()) >= LEAST_TUMOR)[pieces] & (pieces > 0)
 
 
 def _field_ratios(areas: np.ndarray, nests: np.ndarray, cell: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from napari_msdamil.segmentation.segmenter import Segmenter
 if TYPE_CHECKING:
     from napari_msdamil.workflows.segment.changes import Change
 
-SLIDES, SIDE, NAME_LETTERS = 3, 84, 14
+SLIDES, SIDE, NAME_LETTERS = 3, 72, 14
 LARGE = 0.1
 HEADING = "A field of other slides. What changed is in colour."
 WARNING = "The tumor changed by over 10% on other slides. Check them."

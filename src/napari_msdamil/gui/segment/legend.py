@@ -56,7 +56,7 @@ class AreaLegend(QWidget):
         ratios = (found.whole.ratio, found.in_bed.ratio, found.field_ratio) if found else (None,) * 3
         for label, ratio in zip((self.ratio, self.bed_ratio, self.field_ratio), ratios, strict=True):
             label.setText(UNKNOWN if ratio is None else f"{ratio:.2f}")
-        self.no_ratio.setText(f"{UNKNOWN} means: {found.no_ratio}." if found and found.no_ratio else "")
+        self.no_ratio.setText(f"{found.no_ratio.capitalize()}." if found and found.no_ratio else "")
 
 
 def _key(name: str, mark: str, colour: str, tooltip: str = "") -> QLabel:

@@ -37,9 +37,9 @@ from napari_msdamil.storage.results.tables import OK
 from napari_msdamil.workflows.segment.case import segment_case
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: thin cords of tumor are often missed."
-HOW = "Paint a few strokes where the mask is wrong, and press Update."
+HOW = "Paint where the mask is wrong, and press Update."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
-MOST_LABELS = 20
+MOST_LABELS, NARROW_BUTTON = 20, 70
 
 
 class SegmentWidget(Tab):
@@ -76,6 +76,8 @@ class SegmentWidget(Tab):
         self.mask_view = MaskView(session, lambda: self.files.segmenter)
         self.changes = ChangesPanel(session, self.files)
         masks = row(self.segment_button, self.all_button, self.import_button, self.export_button)
+        for each in (self.import_button, self.export_button):
+            each.setMinimumWidth(NARROW_BUTTON)  # or a scroll bar leaves four buttons no room
         self.add(self.tissue, Text(NOTICE), masks, self.mask_view)
         learning = row(self.update_button, self.labels_button, self.changes.undo_button)
         self.add(Text(HOW), self.brushes, learning, self.changes, self.files)
