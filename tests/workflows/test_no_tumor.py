@@ -88,7 +88,8 @@ def test_the_command_teaches_a_study_without_running_the_network_again(cases, ru
     assert after[unlabelled.key]["tumor_mm2"] == pytest.approx(
         before[unlabelled.key]["tumor_mm2"] / 2, rel=0.1
     )
-    assert list(pd.read_csv(tmp_path / "out/areas.csv").taught) == [True] * 7 + [False]
+    taught = pd.read_csv(tmp_path / "out/areas.csv").taught.fillna("")
+    assert list(taught) == ["as no tumor", "as tumor"] * 3 + ["as no tumor", ""]
     assert (
         msd.load_segmenter(tmp_path / "out/segmenter.safetensors").fingerprint
         == study_segmenter(study).fingerprint
@@ -127,6 +128,26 @@ def test_no_fold_has_masks_that_its_held_out_patients_taught(cases, quick, tmp_p
     assert any("taught anew for each fold" in note for note in model.notes)
     rows = msd.predict_many(model, [known[0], known[9]], tmp_path / "out", out_of_fold=True)
     assert (list(rows.out_of_fold), list(rows.trained_on)) == ([True, False], [False, True])
+    new = [replace(cases[8], patient="new"), replace(cases[8], slide=tmp_path / "b.tif", label="carcinoma")]
+    with pytest.raises(msd.InputError, match=r"segmenter learnt from these patients' labels(.|\n)*p9"):
+        msd.validate(model, [new[0], replace(new[1], patient="p9")], tmp_path / "validated")
+
+
+def test_no_plot_tests_areas_against_the_labels_that_taught_them(cases, tmp_path):
+    """The column that taught is known also once another is the label."""
+    rows = [(case.slide, case.patient, case.label, "cd"[at % 3 > 0]) for at, case in enumerate(cases)]
+    pd.DataFrame(rows, columns=["slide", "patient", "label", "sex"]).assign(
+        diagnosis=[case.label for case in cases]
+    ).to_csv(tmp_path / "cohort.csv", index=False)
+    study = msd.open_study(tmp_path / "study")
+    study.add(msd.read_cohort(tmp_path / "cohort.csv"))
+    msd.segment_many(study.path)
+    assert msd.plot(study.path, "diagnosis", "tumor_mm2").p < 0.02
+    msd.segment_many(study.path, no_tumor="benign")
+    for column in ("label", "diagnosis"):
+        plot = msd.plot(study.path, column, "tumor_mm2")
+        assert plot.p is None and "segmenter learnt" in plot.notes[0]
+    assert msd.plot(study.path, "sex", "tumor_mm2").p > 0.05
 
 
 def test_external_patients_teach_no_mask(cases, quick, tmp_path, monkeypatch):

@@ -109,9 +109,15 @@ def slides_of_patients(segmenter: Segmenter, cases: Sequence[Case]) -> set[str]:
     return {key for key, each in segmenter.labelled.items() if int(each.patient) in marks}
 
 
+def teachers_among(segmenter: Segmenter, cases: Sequence[Case]) -> list[Case]:
+    """Return the cases whose patient has a slide whose label taught the segmenter."""
+    marks = {int(each.patient) for each in segmenter.labelled.values()}
+    return [case for case in cases if patient_mark(case) in marks]
+
+
 def patient_mark(case: Case) -> int:
-    """A hash of 24 bits. If two patients share one, a label is only left out where it need not be."""
-    return int(digest(patient_key(case))[:6], 16)
+    """A hash, so that the segmenter's file holds no patient's ID."""
+    return int(digest(patient_key(case))[:12], 16)
 
 
 def added_logits(segmenter: Segmenter, key: str, features: np.ndarray, cells: np.ndarray) -> np.ndarray:

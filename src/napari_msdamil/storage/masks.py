@@ -20,6 +20,7 @@ from napari_msdamil.storage.results.result import SUFFIX, load_scores, result_ke
 AREA_COLUMNS = ["tumor_mm2", "stroma_mm2", "other_mm2", "tumor_stroma_ratio"]
 AREA_COLUMNS += ["bed_mm2", "bed_ratio", "field_ratio", "no_ratio", "within", "mask", "taught"]
 OUTDATED = "outdated"
+TAUGHT_AS = "as tumor", "as no tumor"
 
 
 def study_of(cases: Iterable[Case]) -> StudyCases | None:

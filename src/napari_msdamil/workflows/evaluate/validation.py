@@ -27,6 +27,7 @@ from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.regressions.added_value import added_value
 from napari_msdamil.evaluation.regressions.variables import chosen_variables
+from napari_msdamil.segmentation.teaching import teachers_among
 from napari_msdamil.storage.cases.inputs import gather
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.layout import is_study
@@ -112,6 +113,9 @@ def validate(
     known = _trained_on(model, training, patient)
     leaks.refuse_shared_patients(known, labelled, "the model's training cohort")
     _refuse_training_slides(model, labelled, progress)
+    if model.segmenter and (teachers := teachers_among(model.segmenter, labelled)):
+        heading = "The model's segmenter learnt from these patients' labels. Remove them:"
+        raise InputError(listed(heading, sorted({case.patient or case.name for case in teachers})))
     with scheduled(scheduler, device, len(labelled), progress) as scheduler, sole_writer(out, progress):
         refuse_earlier(out, overwrite)  # another run may have ended meanwhile
         model = replace(model, settings=replace(model.settings, device=device, scheduler=scheduler))

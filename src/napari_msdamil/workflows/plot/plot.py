@@ -21,6 +21,7 @@ from napari_msdamil.evaluation.metrics.table import Figure
 from napari_msdamil.evaluation.plots import findings, lines
 from napari_msdamil.evaluation.plots.findings import Finding
 from napari_msdamil.evaluation.report.drawing import picture
+from napari_msdamil.storage.masks import TAUGHT_AS
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.storage.study import existing_study
 from napari_msdamil.storage.table.column import AREAS, PATTERNS, Column
@@ -241,16 +242,23 @@ def _why_no_test(table: Table, variables: Sequence[Variable], outcomes: np.ndarr
         task = task_of(table, column.source) if column.group == PATTERNS else None
         if column.group == PATTERNS and names & _names_of(table, task.column if task else None):
             return "No test, since the patterns were found and ranked by a model that learnt this column."
-        is_taught = (
-            column.group == AREAS and "taught" in table.columns and table.columns["taught"].values.any()
-        )
-        if is_taught and names & _names_of(table, None):
+        if column.group == AREAS and any(_taught_the_segmenter(table, name) for name in names):
             return "No test, since the segmenter learnt from these patients' labels."
     if same := [each.name for each in variables if not np.ptp(each.values)]:
         return f"No test, since {same[0]} does not part these patients."
     if (len(variables[0].values) if outcomes is None else outcomes[:, 1].sum()) < FEWEST:
         return f"No test, since it needs {FEWEST} {'patients' if outcomes is None else 'events'}."
     return ""
+
+
+def _taught_the_segmenter(table: Table, name: str) -> bool:
+    """It is the label, or has groups that tell the slides that taught "no tumor" from the other teachers."""
+    if "taught" not in table.columns or table.columns[name].is_measurement:
+        return False
+    teachers = table.frame[table.frame["taught"].isin(TAUGHT_AS) & table.frame[name].notna()]
+    kinds = teachers["taught"]
+    tells_apart = kinds.nunique() > 1 and kinds.groupby(teachers[name]).nunique().max() == 1
+    return bool(tells_apart) or name in _names_of(table, None)
 
 
 def _names_of(table: Table, header: str | None) -> set[str]:

@@ -11,10 +11,10 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.measures import measure
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
-from napari_msdamil.segmentation.teaching import slides_of_patients
+from napari_msdamil.segmentation.teaching import teachers_among
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.study import StudyCases
-from napari_msdamil.storage.masks import areas_of, mask_inputs, mask_path, study_segmenter
+from napari_msdamil.storage.masks import TAUGHT_AS, areas_of, mask_inputs, mask_path, study_segmenter
 from napari_msdamil.storage.results.result import Result, load_result
 from napari_msdamil.tissues.regions import read_regions
 
@@ -43,8 +43,7 @@ def segment_case(
     if not mask.values.any():
         raise SlideError(f"{slide.path}: no tissue was found.")
     areas = measured(mask, case, slide, progress) | {"mask": IMPORTED if case.mask else _name(segmenter)}
-    is_teacher = slide.fingerprint in segmenter.labelled or bool(slides_of_patients(segmenter, [case]))
-    areas["taught"] = is_teacher and not case.mask
+    areas["taught"] = None if case.mask else _taught(segmenter, case, slide)
     result = Result.of(slide, mask=mask, own_mask=True, areas=areas, inputs=inputs)
     is_own = keeper and inputs == mask_inputs(keeper.record(case).case, study_segmenter(keeper))
     if keeper and is_own and not keeper.is_read_only:
@@ -74,6 +73,13 @@ def measured(mask: Map, case: Case, slide: Slide, progress: Progress | None = No
         "no_ratio": found.no_ratio,
         "within": "roi" if case.roi else "slide",
     }
+
+
+def _taught(segmenter: Segmenter, case: Case, slide: Slide) -> str | None:
+    """Say how the case's label taught the segmenter, if it did."""
+    if own := segmenter.labelled.get(slide.fingerprint):
+        return TAUGHT_AS[bool(own.no_tumor)]
+    return "by another slide" if teachers_among(segmenter, [case]) else None
 
 
 def _name(segmenter: Segmenter) -> str:

@@ -8,6 +8,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.errors import Failure, InputError, SlideError
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.wording import counted
 from napari_msdamil.segmentation.segmenter import load_segmenter
 from napari_msdamil.segmentation.teaching import without_labels_of
 from napari_msdamil.storage.models.facts import OWN_SEGMENTER
@@ -66,4 +67,8 @@ def masks_note(dataset: Dataset) -> str | None:
         f" It learnt from the labels of {len(segmenter.labelled)} slides, and was taught anew for each fold "
         "without that fold's held-out patients."
     )
-    return OWN_SEGMENTER + taught * bool(segmenter.labelled)
+    painted = (
+        f" It learnt from strokes on {counted(len(segmenter.painted), 'slide')}, which count in every fold. "
+        "Where held-out slides were painted by someone who knew their labels, the figures may be too good."
+    )
+    return OWN_SEGMENTER + taught * bool(segmenter.labelled) + painted * bool(segmenter.painted)
