@@ -53,7 +53,8 @@ class Runner:
         solid = special.softmax(reading.logits, axis=2)[..., GLASS] <= SURE_GLASS
         solid &= np.pad(self._tissue[window], [(0, len(solid) - rows), (0, solid.shape[1] - columns)])
         logits = reading.logits[..., TUMOR:]
-        self._sample(reading, corner, (solid & (logits.argmax(axis=2) == 0))[MIDDLES])
+        networks_tumor = solid & (logits.argmax(axis=2) == 0)
+        self._sample(reading, corner, networks_tumor[MIDDLES])
         features = reading.token_features
         added = np.zeros((*features.shape[:2], 3), np.float32)
         if correction := self._correction:
@@ -67,7 +68,7 @@ class Runner:
             logits = tempered(logits) + cv2.resize(added, solid.shape[::-1])
         classes = np.where(solid, TUMOR + logits.argmax(axis=2), GLASS).astype(np.uint8)
         if labels := self._segmenter.fits.get(LABELS):
-            benign = _shares(classes == TUMOR)
+            benign = _shares(networks_tumor | (classes == TUMOR))  # a stroke of Other leaves this alone
             tumor = benign > 0
             benign[tumor] *= labels(features[tumor])[:, 0] - 1 - added[tumor, 0] * (2 / MOST_LEAD)
             own = self._benign[_tokens(window)]
