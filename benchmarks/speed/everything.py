@@ -74,6 +74,7 @@ def main(
             [cohort(work), slide(40_000)],
             [cohort(work), slide(40_000), slide(126_000), "--encoder", in_new_process(write_encoder, work)],
         ],
+        "lung": lambda: [[]],
         "training": lambda: [[work / "training"]],
         "draft": lambda: [[work / "draft"]],
         "demo": lambda: [[]],

@@ -117,6 +117,15 @@ def test_auto_keeps_the_ridge_for_a_small_cohort_and_tries_the_network_on_a_larg
     assert "network" in [each.name for each in fitted(examples, **options)]
 
 
+def test_for_survival_auto_counts_events_and_the_ridge_hides_the_site_less(monkeypatch):
+    monkeypatch.setattr(choice, "FEWEST_FOR_NETWORK", 30)
+    times = np.random.default_rng(4).exponential(size=60)
+    examples = [replace(each, target=(times[at], at % 3 == 0)) for at, each in enumerate(cohort(0, 6, 10))]
+    monkeypatch.setattr(choice.NetworkHead, "fit", lambda *_: pytest.fail("20 events are too few"))
+    (head,) = fitted(examples, SurvivalLearning(2), epochs=1)
+    assert (head.name, head.alpha) == ("ridge", 3)
+
+
 def test_the_summary_says_what_ran():
     settings = Settings(domain="site")
     assert trained_text(settings, [["ridge"]] * 2, [30, 3]) == (

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Learning(ABC):
-    """A model gives each slide this many `outputs`, as logits. A number is the log-odds between two."""
+    """A model gives each slide this many `outputs`, as logits. A number is the log-odds between two.
 
+    `regularisation` is the rank of the ridge's default α and penalty among its choices, from the strongest.
+    """
+
+    regularisation: ClassVar[int] = 0
     outputs: int
 
     @abstractmethod
@@ -38,6 +42,10 @@ class Learning(ABC):
     def weights(self, targets: np.ndarray) -> np.ndarray:
         """Return how much each slide counts, 1 on average."""
         return np.ones(len(targets))
+
+    def observed(self, targets: np.ndarray) -> np.ndarray:
+        """Return which targets are not censored."""
+        return np.ones(len(targets), bool)
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """Return each slide's group of like targets, from 0. A number has a lower and an upper half."""
@@ -117,8 +125,13 @@ class NumberLearning(Learning):
 class SurvivalLearning(Learning):
     """A target is (time, event), and the log-odds are the log of Cox's hazard ratio."""
 
+    regularisation = 1
+
     def can_learn(self, targets: np.ndarray) -> bool:
-        return len(targets) > 1 and bool(targets[:, 1].any())
+        return len(targets) > 1 and bool(self.observed(targets).any())
+
+    def observed(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, 1] > 0
 
     def codes(self, targets: np.ndarray) -> np.ndarray:
         """Martingale residuals: the gradient of Cox's likelihood where all risks are equal."""

@@ -27,7 +27,8 @@ def fit_heads(job: TrainingJob, settings: Resolved, progress: Progress) -> Train
     inner = InnerFolds(job.name, bags, job.learning, settings.seed)
     width = bags[0].example.variants[0][0][np.arange(1)].shape[1]
     fitted = {}
-    for name, share in progress.parts(job.name, candidates(settings, inner.patients.max() + 1)):
+    patients = len(set(inner.patients[job.learning.observed(inner.targets)]))
+    for name, share in progress.parts(job.name, candidates(settings, patients)):
         head = HEADS[name](width, len(bags[0].rows), job.learning.outputs)
         logits = head.fit(inner, settings, share)
         assert head.readout
@@ -47,7 +48,7 @@ def fit_heads(job: TrainingJob, settings: Resolved, progress: Progress) -> Train
 
 
 def candidates(settings: Resolved, patients: int) -> list[str]:
-    """Return the names of the heads that are fitted to so many training patients."""
+    """Return the names of the heads that are fitted to so many training patients, none of them censored."""
     if settings.head != "auto":
         return [settings.head]
     return list(HEADS) if patients >= FEWEST_FOR_NETWORK else [RidgeHead.name]

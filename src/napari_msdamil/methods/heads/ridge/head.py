@@ -26,7 +26,6 @@ from napari_msdamil.methods.training.events import Epoch
 SITE_ALPHAS = (20.0, 3.0, 0.0)
 PATIENT_ALPHAS = (0.1,)
 PENALTIES = (0.8, 0.2, 0.05)
-"""The first of these, and of the α, is the default."""
 SEARCH_PENALTY = 6.0
 """With less, a ridge learns the noise of the few patches that it attended to, and attends to those again."""
 
@@ -61,7 +60,8 @@ class RidgeHead(Head):
         scales = range(len(self.extractors))
         moments = [moments_of(inner.bags, inner.parts, scale, progress) for scale in scales]
         regressions = [[Regression.of(inner, each, rows) for rows in inner.training] for each in moments]
-        alphas = settings.alpha or (SITE_ALPHAS if settings.domain == "site" else PATIENT_ALPHAS)
+        usual = SITE_ALPHAS if settings.domain == "site" else PATIENT_ALPHAS
+        alphas = settings.alpha or _default_first(usual, inner)
         self.alpha, ridges = _best_on_means(inner, moments, regressions, alphas, progress)
         first = last = _round_of(inner, ridges, progress)
         for number in range(1, rounds + 1):
@@ -117,6 +117,10 @@ class RidgeHead(Head):
         )
 
 
+def _default_first(choices: Sequence[float], inner: InnerFolds) -> list[float]:
+    return np.roll(choices, -inner.learning.regularisation).tolist()
+
+
 def _best_on_means(
     inner: InnerFolds,
     moments: Sequence[Moments],
@@ -127,7 +131,7 @@ def _best_on_means(
     """Choose α and the penalty by the left-out bags' mean evidence, for which no patch is read again."""
     trials = []
     losses = []
-    for alpha, penalty in product(alphas, PENALTIES):
+    for alpha, penalty in product(alphas, _default_first(PENALTIES, inner)):
         progress.advance(0)
         ridges = [
             [each.fit(own.means, alpha, penalty) for each in parts]
