@@ -92,6 +92,13 @@ def test_all_faulty_rows_are_reported_together(read):
     ]
 
 
+def test_a_long_table_without_any_slide_gets_one_line_of_advice(read):
+    rows = "slide\n" + "".join(f"gone{n}.svs\n" for n in range(60))
+    (line,) = refusal(read, rows).splitlines()
+    assert "none of its 60 slides" in line and "gone0.svs" in line and "--features" in line
+    assert "row 40: there is no file" in refusal(read, rows + "a.svs")
+
+
 def test_a_name_that_fits_two_files_is_not_guessed(read, touch):
     touch("other/a.svs")
     assert "write the whole path" in refusal(read, "slide\na.svs")

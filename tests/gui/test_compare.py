@@ -19,7 +19,6 @@ from napari_msdamil.methods.tasks.classification import Classification
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.agreement import agreements_in, load_agreements
 from napari_msdamil.storage.results.alignment import aligned_sections
-from napari_msdamil.storage.results.result import load_result, results_in
 from napari_msdamil.workflows.predict.region import scores_from
 
 SPOT = np.array([260.0, 150.0])
@@ -173,10 +172,6 @@ def test_scores_slider_flip_and_saving(viewer, workspace, qtbot, compared, press
         press(button, widget.jobs)
     assert cv2.imread(str(tmp_path / "figure.png")).shape[1] > 3000
     assert list(pd.read_csv(tmp_path / "table.csv").marker) == ["CD20"] * 3 + ["CD3"] * 3
-    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "saved"))
-    press(widget.save.result_button, widget.jobs)
-    (saved,) = results_in(tmp_path / "saved")
-    assert load_result(saved).fingerprint == result.fingerprint and len(aligned_sections(saved)) == 2
 
     widget.view.mark.setCurrentText(DAB)
     assert len(in_panes(workspace, qtbot, (30, 200, 90))[1]) > 5000

@@ -163,6 +163,11 @@ def test_an_answer_says_when_its_regions_or_tissue_have_changed(viewer, workspac
     qtbot.waitUntil(notice.isVisible)
     press(predict.regions.clear_button)
     assert not notice.isVisible()
+    press(predict.regions.draw_button)
+    viewer.layers.selection.active.add_rectangles([[[224, 224], [448, 448]]])
+    qtbot.waitUntil(notice.isVisible)
+    viewer.layers.remove_selected()
+    qtbot.waitUntil(lambda: predict.session.shown.case.roi is None and not notice.isVisible())
 
     workspace.show_tab("Segment")
     msd.correct_tissue(slide, Map(np.array([[True]]), 224))

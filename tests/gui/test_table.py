@@ -93,6 +93,8 @@ def test_only_the_chosen_rows_are_predicted(
     assert [each.case.key for each in session.results if each.result] == [case.key for case in filled[2:4]]
     answers = dict(zip(cells("slide"), cells("m: prediction"), strict=True))
     assert {name: each for name, each in answers.items() if each} == {"s2": "plain", "s3": "dotted"}
+    type_filter(qtbot, table, "prediction = dotted")
+    assert cells("slide") == ["s3"]
 
 
 def test_another_window_s_edit_arrives_without_closing_an_editor(session, table, filled, cells, qtbot):

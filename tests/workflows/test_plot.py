@@ -78,6 +78,7 @@ def test_survival_curves(study, by):
     cox = CoxPHFitter().fit(frame, "time", "event").summary.iloc[-1]
     expected = cox[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]].tolist()
     assert list(effect(plot).values()) == pytest.approx(expected, rel=1e-3)
+    assert by == "grade" or f"of age > {PATIENTS[by].median():.3g} against age ≤" in plot.summary()
 
 
 def with_answers(study, scores, *, in_folds, seen=()):

@@ -12,7 +12,7 @@ from napari_msdamil.cohort.locate import Locator, NoSuchFile
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.cohort.sheet import SheetRow, read_records, write_sheet
 from napari_msdamil.cohort.values import READERS, is_missing, read_label, read_mpp
-from napari_msdamil.core.errors import InputError, listed
+from napari_msdamil.core.errors import MOST_LISTED, InputError, listed
 from napari_msdamil.core.files import PathLike, refuse_existing
 
 FEATURE_SUFFIXES = (".h5", ".pt", ".npy", ".csv")
@@ -35,6 +35,12 @@ def read_table(path: Path, choices: Choices, *, need_slides: bool = True) -> lis
     headers, records = read_records(path, (*ALIASES["slide"], *ALIASES["features"]))
     reader = _RowReader(headers, choices, Locator(path.absolute().parent), need_slides)
     cases = [case for record in records if (case := reader.read(record))]
+    if reader.absent == len(records) > MOST_LISTED:
+        raise InputError(
+            f"{path} cannot be used: none of its {reader.absent:,} slides is found ({reader.problems[0]}). "
+            "Paths start from the table's folder. If you have only features, first name their folder: "
+            "Imported features under Advanced settings, or --features."
+        )
     if reader.problems:
         raise InputError(listed(f"{path} cannot be used:", reader.problems))
     if not cases:
@@ -90,6 +96,7 @@ class _RowReader:
 
     def __init__(self, headers: list[str], choices: Choices, locator: Locator, need_slides: bool) -> None:
         self.problems: list[str] = []
+        self.absent = 0
         self._headers = {field: next(iter(candidates(field, headers)), None) for field in ALIASES}
         self._headers |= {role: named(name, headers) for role in READERS if (name := getattr(choices, role))}
         free = [header for header in headers if header not in self._headers.values()]
@@ -147,6 +154,7 @@ class _RowReader:
         except InputError as error:
             if isinstance(error, NoSuchFile) and (features or not self._need_slides):
                 return self._locator.place(stem), features
+            self.absent += isinstance(error, NoSuchFile)
             return self._note(str(error)), None
 
     def _features(self, text: str) -> Path | None:

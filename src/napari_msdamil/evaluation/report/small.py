@@ -21,7 +21,7 @@ def html_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> str
 
 def _titled(table: Table) -> str:
     title = f"<b>{escape(table.title)}</b>" + f"<br>{escape(table.note)}" * bool(table.note)
-    return f"<p style='margin-top: 14px'>{title}</p>{html_table(table.rows, table.header)}"
+    return f"<p>{title}</p>{html_table(table.rows, table.header)}<br>"
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:

@@ -64,7 +64,7 @@ def methods(sources: Sources) -> tuple[list[str], list[str]]:
         [*_cohort(sources), *_patches(sources), *_model(sources)],
         [*_assessment(sources), *_decisions(sources)],
         *(_validation(sources, each) for each in sources.validations),
-        [_software(sources.facts.versions)],
+        [_software(sources)],
     ]
     cited: dict[str, int] = {}
 
@@ -270,23 +270,25 @@ def _validation(sources: Sources, validation: Validation) -> list[str]:
             f"{', for each class against the rest' * (len(tests) > 1)}. The discrimination of both was "
             "measured on those same patients."
         )
+    sentences.append("The intervals of slopes and of other regression coefficients are Wald's.")
     if validation.facts["versions"] != sources.facts.versions:
-        sentences.append(f"This validation ran with {_versions(validation.facts['versions'])}.")
+        sentences.append(f"This validation ran with {_versions(sources, validation.facts['versions'])}.")
     return sentences
 
 
-def _software(versions: Mapping[str, str]) -> str:
-    if not versions:
+def _software(sources: Sources) -> str:
+    if not sources.facts.versions:
         return "The model was trained with a release of napari-msdamil that did not record its version."
-    return f"The software was {_versions(versions)}."
+    return f"The software was {_versions(sources, sources.facts.versions)}."
 
 
-def _versions(versions: Mapping[str, str]) -> str:
+def _versions(sources: Sources, versions: Mapping[str, str]) -> str:
     titles = {"torch": "PyTorch", "scipy": "SciPy", "numpy": "NumPy"}
     return _listed(
         [
             f"{titles.get(name, name)} {number}" + f" [@{name}]" * (name in REFERENCES)
             for name, number in versions.items()
+            if name != "timm" or not is_imported(sources.facts.encoder["name"])
         ]
     )
 

@@ -1,10 +1,10 @@
-"""The buttons that save a comparison: its figure, table and nuclei, and the result with its alignments."""
+"""The buttons that save a comparison: its figure, table and nuclei."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.exports.nuclei import write_nuclei
@@ -38,10 +38,7 @@ class SaveButtons(QWidget):
         self.nuclei_button = button(
             "Nuclei…", "Each nucleus of this IHC, as GeoJSON for QuPath.", partial(jobs.attempt, self._nuclei)
         )
-        self.result_button = button("Result…", "The slide's result, with its alignments.", self._result)
-        stack(
-            self, row("Save", self.figure_button, self.table_button, self.nuclei_button, self.result_button)
-        )
+        stack(self, row("Save", self.figure_button, self.table_button, self.nuclei_button))
 
     def _figure(self) -> None:
         self._save_file("figure", SUFFIXES, partial(Compared.save_figure, style=self._display.style))
@@ -56,12 +53,6 @@ class SaveButtons(QWidget):
         stem = f"{count.fields.section.slide.path.stem}-nuclei"
         save_as(self, self._jobs, "nuclei", stem, (".geojson",), partial(write_nuclei, count=count))
 
-    def _result(self) -> None:
-        if (state := self._state()) and (
-            out := QFileDialog.getExistingDirectory(self, "A folder of results")
-        ):
-            self._jobs.run(lambda progress: state.save_result(out), self._saved)
-
     def _save_file(
         self, kind: str, suffixes: tuple[str, ...], write: Callable[[Compared, Path], None]
     ) -> None:
@@ -69,6 +60,3 @@ class SaveButtons(QWidget):
             save_as(
                 self, self._jobs, kind, f"{state.shown.slide.path.stem}-ihc", suffixes, partial(write, state)
             )
-
-    def _saved(self, path: Path) -> None:
-        self._jobs.say(f"Saved {path}")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.progress import Progress
@@ -25,7 +24,7 @@ from napari_msdamil.storage.masks import study_of
 from napari_msdamil.storage.results.agreement import StoredAgreement, agreements_in, save_agreement
 from napari_msdamil.storage.results.agreement_table import agreement_rows, agreement_table, count_cells
 from napari_msdamil.storage.results.alignment import best_alignment, save_alignment
-from napari_msdamil.storage.results.result import Result, result_path
+from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.workflows.compare.pair import compare
 from napari_msdamil.workflows.segment.case import study_mask
@@ -123,20 +122,6 @@ class Compared:
         if self.alignments and not _holds_more(self.alignments, marker, comparison):
             own = replace(comparison, agreements={BASELINE: comparison.agreements[BASELINE]}, warnings=())
             save_agreement(self.alignments, marker, own, (*UNSTORED, "attended", "rest"))
-
-    def save_result(self, out: PathLike) -> Path:
-        """Save the slide's result in a folder of results, with its alignments."""
-        shown = self.shown
-        folder = result_path(out, shown.slide.path)
-        if not (shown.folder and shown.folder.resolve() == folder.resolve()):
-            if folder.exists():
-                raise InputError(f"{folder} already exists. Choose another folder.")
-            (shown.result or Result.of(shown.slide)).save(folder)
-        shown.folder = shown.folder or folder
-        for marker, comparison in self._counted().items():
-            save_alignment(folder, comparison.aligned, marker)
-            save_agreement(folder, marker, comparison, UNSTORED)
-        return folder
 
     def save_figure(self, path: PathLike, style: Style) -> None:
         from napari_msdamil.exports.figure import save_comparison

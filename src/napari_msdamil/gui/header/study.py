@@ -56,6 +56,7 @@ class StudyChooser(QWidget):
         self.search = QuietJobs(self, jobs.error.setText)
         session.cohort_opened.connect(self._describe)
         session.cases_changed.connect(self._look_for_missing)
+        session.model_changed.connect(self._look_for_missing)
         self._describe()
 
     def open(self, folder: Path) -> None:
@@ -155,5 +156,8 @@ class StudyChooser(QWidget):
         self.search.run(lambda _: cohort.missing, self._show_missing)
 
     def _show_missing(self, missing: list[Case]) -> None:
+        """In a study of imported features, a slide that was never there is not missed."""
+        if "features" in self._session.importing:
+            missing = [case for case in missing if case.fingerprint or case.features or case.ihc]
         self.missing.setText(f"Files are missing for {counted(len(missing), 'case')}.")
         self._missing_row.setVisible(bool(missing))

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -41,10 +42,13 @@ def ranks(values: pd.Series) -> np.ndarray:
 
 
 def _meeting(columns: Mapping[str, Column], condition: str, count: int) -> np.ndarray:
-    for name in sorted(columns, key=len, reverse=True):
+    """A column may also go by its title alone, such as risk, if no other has that title."""
+    titles = Counter(each.title for each in columns.values())
+    named = {each.title: each for each in columns.values() if titles[each.title] == 1} | dict(columns)
+    for name in sorted(named, key=len, reverse=True):
         start = name.casefold()
         if condition.startswith(start) and (match := COMPARISON.fullmatch(condition[len(start) :])):
-            return _compared(columns[name], match[1], match[2])
+            return _compared(named[name], match[1], match[2])
     found = np.zeros(count, bool)
     for column in (each for each in columns.values() if each.values.dtype.kind not in "ifb"):
         codes, texts = pd.factorize(column.values)

@@ -135,7 +135,7 @@ def plot_of(table: Table, x: str, y: str | None, event: str | None) -> Plot:
     points = sample.table.frame[["patient", *names]]
     if y and sample.outcomes is not None:
         points = points.assign(**{y: sample.outcomes[:, 0], "event": sample.outcomes[:, 1].astype(int)})
-        variables = [_halves(variables[0])]
+        variables = [_halves(variables[0], table.columns[x].title)]
     chart = _chart(variables, sample.outcomes, y or "")
     why_not = _why_no_test(table, variables, sample.outcomes, y) if y else ""
     finding = Finding("", None, {})
@@ -170,13 +170,13 @@ def _variable(name: str, column: Column) -> Variable:
     )
 
 
-def _halves(variable: Variable) -> Variable:
+def _halves(variable: Variable, title: str) -> Variable:
     """A number is cut at its median, since the cut that looks best would give a false p."""
     if variable.groups:
         return variable
     median = np.median(variable.values)
     is_above = variable.values > median
-    groups = [f"≤ {median:.3g}", f"> {median:.3g}"][: 1 + int(is_above.any())]
+    groups = [f"{title} {sign} {median:.3g}" for sign in "≤>"][: 1 + int(is_above.any())]
     return Variable(variable.name, is_above.astype(int), groups)
 
 
