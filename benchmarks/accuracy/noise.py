@@ -2,25 +2,22 @@
 
 The cohorts are simulated. PART is one of:
   new      a saved model on new patients: the log-rank test, and what it adds to clinical columns
-  folds    the log-rank test of training's cross-validation, on 40 patients with random features
   warnings the warnings that site or tissue area alone predicts the label, which also need a large effect
+The benchmark `plots` has the tests of the plot, and the log-rank test of a cross-validation.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
 
 import napari_msdamil as msd
-from benchmarks.measures import empty_cache
 from napari_msdamil.evaluation.confounding import area_warning, site_warning
 from napari_msdamil.evaluation.metrics.survival import log_rank
 from napari_msdamil.evaluation.regressions.added_value import EVENTS_EACH
 from napari_msdamil.evaluation.regressions.outcomes import Binary, Continuous, Times
 
 SIZES = (20, 40, 80, 200)
-PATIENTS, REDRAWN = 40, 20
 
 
 def tell(title, found):
@@ -76,37 +73,5 @@ def warnings(cohorts, random):
         )
 
 
-def folds(cohorts, random):
-    """The features are drawn anew for every twentieth cohort, and the times for each."""
-    from napari_msdamil.workflows.imported import with_imported
-    from napari_msdamil.workflows.train.dataset import checked, prepare
-    from napari_msdamil.workflows.train.fit import fit
-
-    def with_times(cases):
-        pairs = zip(cases, outcome_of(Times, np.zeros(len(cases)), random).values, strict=True)
-        return [replace(case, label=f"{time:g}", event=bool(event)) for case, (time, event) in pairs]
-
-    found = []
-    progress = msd.Progress()
-    for _ in range(cohorts // REDRAWN):
-        with empty_cache() as folder:
-            cases = [
-                msd.Case(folder / f"{n}.svs", None, f"{n}", features=folder / f"{n}.npy")
-                for n in range(PATIENTS)
-            ]
-            for case in cases:
-                np.save(
-                    case.features, random.normal(random.normal(0, 0.3, 32), size=(12, 32)).astype(np.float32)
-                )
-            settings = with_imported(msd.Settings(task="survival"), cases, progress).resolved()
-            dataset = prepare(with_times(cases), settings, progress)
-            for _ in range(REDRAWN):
-                cases, task = checked(with_times(cases), settings)
-                own = replace(dataset, cases=cases, task=task)
-                model = fit(own, task.folds(cases, settings.folds, settings.seed), settings, progress)[0]
-                found.append(below(model.held_out["log_rank_p"]))
-    tell(f"Log-rank, cross-validation of {PATIENTS} patients", found)
-
-
 def main(part: str = "new", cohorts: int = 2000, seed: int = 0) -> None:
-    {"new": new, "folds": folds, "warnings": warnings}[part](cohorts, np.random.default_rng(seed))
+    {"new": new, "warnings": warnings}[part](cohorts, np.random.default_rng(seed))

@@ -1,12 +1,14 @@
-"""How often the plot's tests find something in noise.
+"""How often the plot's tests, and training's own log-rank test, find something in noise.
 
 Each test should give p < 0.05 in 5% of the cohorts. Clinical columns are drawn independently, skewed and with
-ties, and a third of the patients have two slides. For a model's answers, each cohort has random features and
-random labels, and is trained and predicted out-of-fold as in a study.
+ties, and a third of the patients have two slides. For a model's answers, each cohort draws new labels and
+trains the default model on random features, which are drawn anew for every fiftieth cohort.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -15,11 +17,16 @@ import napari_msdamil as msd
 from benchmarks.measures import empty_cache
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.roles import assign
+from napari_msdamil.core.progress import Progress
 from napari_msdamil.storage.cases.records import Record
+from napari_msdamil.storage.cases.training import OUT_OF_FOLD
 from napari_msdamil.storage.results.entry import Entry
 from napari_msdamil.storage.table import sources
 from napari_msdamil.storage.table.table import Table
+from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.plot.plot import plot_of
+from napari_msdamil.workflows.train.dataset import checked, prepare
+from napari_msdamil.workflows.train.fit import fit
 
 CLINICAL = (
     ("sex", "size", None),
@@ -37,6 +44,7 @@ ANSWERS = {
     "age": [("age", "m: prediction", None), ("size", "m: prediction", None)],
     "months": [("m: risk", "months", "died"), ("m: prediction", "months", "died"), ("m: risk", "age", None)],
 }
+REDRAWN = 50
 TASKS = {"age": "regression", "months": "survival"}
 
 
@@ -68,45 +76,56 @@ def table_of(cases, entries=None):
     return Table([[case] for case in cases], sources.distinct(columns), answers)
 
 
-def trained(random, cases, column):
-    """Return the out-of-fold answers that training keeps. Predicting gives the same, and writes files."""
+def random_features(random, cases):
     for case in cases:
         with h5py.File(case.features, "w") as file:
             file["features"] = (random.normal(size=(12, 32)) + 0.3 * random.normal(size=32)).astype("f4")
+    cases = assign(cases, Choices(label="kind"))
+    return prepare(cases, with_imported(msd.Settings(), cases, Progress()), Progress())
+
+
+def trained(dataset, cases, column):
+    """Return the cases with their out-of-fold answers, as predicting them would give, and the figures."""
     cases = assign(cases, Choices(label=column, event="died" if column == "months" else None))
-    model = msd.train(cases, task=TASKS.get(column))
-    items = list(model.training.values())
-    entries = []
-    for case, item in zip(model.cohort, items, strict=True):
-        probabilities = dict(zip(model.classes, item["probabilities"]["all"], strict=True))
-        task = model.task.of_fold(model.cutoffs, item["fold"])
-        result = msd.Result(
-            slide="", fingerprint="", mpp=1, probabilities=probabilities, task=task, out_of_fold=True
-        )
-        entries.append(Entry(case, Path(), result))
-    return model.cohort, entries
+    settings = replace(dataset.tools.settings, task=TASKS.get(column))
+    cases, task = checked(cases, settings)
+    folds = task.folds(cases, settings.folds, settings.seed)
+    model, results = fit(replace(dataset, cases=cases, task=task), folds, settings, Progress())[:2]
+    numbers = {index: number for number, fold in enumerate(folds, 1) for index in fold.test.tolist()}
+    entries = [
+        Entry(case, Path(), replace(results[at], out_of_fold=True, notes=[OUT_OF_FOLD.format(numbers[at])]))
+        for at, case in enumerate(cases)
+    ]
+    return cases, entries, model.held_out
 
 
-def report(title, found):
-    for (x, y, _), plots in found.items():
-        tested = [each for each in plots if each.p is not None]
-        rate = np.mean([each.p < 0.05 for each in tested])
-        print(f"{title:22}{y + ' by ' + x:32}{tested[0].test:16}{rate:6.1%} of {len(tested)}", flush=True)
+def tests_of(table, pairs):
+    plots = {f"{y} by {x}": plot_of(table, x, y, event) for x, y, event in pairs}
+    return {(title, plot.test): plot.p for title, plot in plots.items()}
 
 
-def main(cohorts: int = 1000, models: int = 300, patients: int = 40):
+def of_models(column, seeds, patients):
+    for batch in (seeds[at : at + REDRAWN] for at in range(0, len(seeds), REDRAWN)):
+        random = np.random.default_rng([list(ANSWERS).index(column), batch[0]])
+        with empty_cache() as folder:
+            dataset = random_features(random, noise(random, patients, folder))
+            for _ in batch:
+                cases, entries, figures = trained(dataset, noise(random, patients, folder), column)
+                own = {("as training prints it", "Log-rank"): figures.get("log_rank_p")}
+                yield tests_of(table_of(cases, entries), ANSWERS[column]) | own
+
+
+def report(title, cohorts):
     found = defaultdict(list)
-    for seed in range(cohorts):
-        table = table_of(noise(np.random.default_rng(seed), patients))
-        for pair in CLINICAL:
-            found[pair].append(plot_of(table, *pair))
-    report("Clinical columns", found)
-    for number, (column, pairs) in enumerate(ANSWERS.items() if models else ()):
-        found = defaultdict(list)
-        for seed in range(models):
-            random = np.random.default_rng([number, seed])
-            with empty_cache() as folder:
-                table = table_of(*trained(random, noise(random, patients, folder), column))
-            for pair in pairs:
-                found[pair].append(plot_of(table, *pair))
-        report(f"A model of {column}", found)
+    for name, p in (each for tests in cohorts for each in tests.items() if each[1] is not None):
+        found[name].append(p < 0.05)
+    for (pair, test), hits in found.items():
+        print(f"{title:22}{pair:32}{test:16}{np.mean(hits):6.1%} of {len(hits)}", flush=True)
+
+
+def main(cohorts: int = 2000, models: int = 600, patients: int = 40, seed: int = 0, label: str = ""):
+    drawn = (noise(np.random.default_rng(each), patients) for each in range(seed, seed + cohorts))
+    report("Clinical columns", (tests_of(table_of(cases), CLINICAL) for cases in drawn))
+    with mock.patch("napari_msdamil.evaluation.metrics.patients.RESAMPLES", 1):
+        for column in [label] if label else ANSWERS:
+            report(f"A model of {column}", of_models(column, range(seed, seed + models), patients))
