@@ -42,6 +42,15 @@ def pigment(pixels, random):
     return _blended(pixels, np.where(grains[..., None], (70, 45, 25), pixels), _oval(pixels, random))
 
 
+def scratches(pixels, random):
+    """A notched knife leaves pale, straight tears."""
+    drawn = np.zeros(pixels.shape[:2], np.uint8)
+    slant = int(random.integers(-60, 60))
+    for x in (random.integers(250, 300) + 45 * np.arange(4)).tolist():
+        cv2.line(drawn, (x, 224), (x + slant, 672), 1, 14)
+    return _blended(pixels, np.full(pixels.shape, 243), drawn > 0)
+
+
 def fibres(pixels, random):
     """A few threads of gauze on top of the section."""
     drawn = np.zeros(pixels.shape[:2], np.uint8)

@@ -4,22 +4,28 @@ PART is traps, colon or lung. WORK keeps the slides that are made. The artefacts
 """
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import tifffile
 from PIL import Image
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 import napari_msdamil as msd
 from benchmarks import DATA, SHARED
-from benchmarks.accuracy._artefacts import blur, bubble, chatter, fibres, pigment
+from benchmarks.accuracy._artefacts import blur, bubble, chatter, fibres, pigment, scratches
 from benchmarks.accuracy._rows import off_grid_table
+from napari_msdamil.methods.patterns.sites import explained
 from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.tissues.stain import colour_moments
 from napari_msdamil.workflows.patterns.report import pattern_table
+from napari_msdamil.workflows.sources import pixels as pixel_source
 
 sys.path.append(str(SHARED / "tools"))
 MPP = 0.5
@@ -43,7 +49,7 @@ def traps(work):
     if not (table := work / "none" / "cohort.csv").exists():
         write(table.parent, 32, lambda pixels, random: (pixels, np.zeros(pixels.shape[:2], bool)))
     print(f"Without an artefact: AUC {auc(msd.train(table))}", flush=True)
-    for artefact in (fold, bubble, chatter, blur, pigment, fibres):
+    for artefact in (fold, bubble, chatter, blur, pigment, fibres, scratches):
         if not (table := work / artefact.__name__ / "cohort.csv").exists():
             write(table.parent, 32, artefact)
         before = msd.train(table)
@@ -70,6 +76,26 @@ def with_folds(cases, folder):
             write_slide(path, pixels, MPP)
         folded[case.slide] = path
     return [replace(case, slide=folded.get(case.slide, case.slide), name="") for case in cases]
+
+
+def through_colour(model, pairs):
+    """Print how far an ignored fold moves an answer, against normalising by the slide's colour without it."""
+    rows = []
+    for clean, folded in pairs:
+        moments = colour_moments(slide := clean.open_slide(), msd.tissue(slide))
+        with suppress(msd.SlideError):
+            own = msd.predict(model, folded.slide)
+            with mock.patch.object(pixel_source, "_moments", return_value=moments):
+                other = msd.predict(model, folded.slide)
+            if own.ignored and other.ignored and np.array_equal(own.ignored.values, other.ignored.values):
+                rows.append([each.probabilities["carcinoma"] for each in (own, other)])
+    shifts = -np.diff(logit(rows))[:, 0]
+    changed = np.diff(np.greater(rows, 0.5)).sum()
+    print(
+        f"Through its colour, in {len(rows)} slides that lose the same patches either way, the fold moves "
+        f"log-odds of median {np.median(logit(rows)):.2f} by {shifts.mean():+.2f} on average, by a median of "
+        f"{np.median(abs(shifts)):.2f} and at most {abs(shifts).max():.2f} either way. {changed} cross 0.5"
+    )
 
 
 def colon(work):
@@ -104,6 +130,8 @@ def colon(work):
         score = roc_auc_score(rows["label"] == "carcinoma", rows["p_carcinoma"])
         print(f"{name}: AUC {score:.4f} on {len(rows)} of {len(tested)} clean slides off the grid.", end=" ")
         print(f"Training slides left out: {len(model.failures)}", flush=True)
+    pairs = [each for each in zip(cases, spoilt, strict=True) if each[0].slide != each[1].slide]
+    through_colour(models["Folds ignored"], pairs)
 
 
 def lung(work):
@@ -112,6 +140,14 @@ def lung(work):
     model = msd.train(table, split="patient", **given)
     found = msd.patterns(model, table, **given)
     print(f"AUC {auc(model)}\n{pattern_table(found).drop(columns='name').to_string(index=False)}")
+    sites = pd.Series([each.case.site for each in found.cohort.scans])
+    first = ~pd.Series(found.cohort.patients).duplicated()
+    labels = pd.Series(found.labels)[first]
+    marked = []
+    for seed in range(100):
+        shuffled = sites[first].groupby(labels).transform(np.random.default_rng(seed).permutation)
+        marked += [each.follows_site for each in explained(found.shares[first], labels, shuffled)]
+    print(f"With the sites shuffled within each label, {np.mean(marked):.1%} of the patterns are marked")
     msd.save_patterns(found, work / "lung", overwrite=True)
 
 

@@ -76,6 +76,7 @@ def main(
         ],
         "lung": lambda: [[]],
         "training": lambda: [[work / "training"]],
+        "patterns": lambda: [[work / "training"]],
         "draft": lambda: [[work / "draft"]],
         "demo": lambda: [[]],
         "algorithm": lambda: [[]],
