@@ -13,7 +13,7 @@ import numpy as np
 
 import napari_msdamil as msd
 from napari_msdamil.tissues.grid import grid_over
-from napari_msdamil.workflows.predict.order import FIRST, SPREAD, TellingFirst
+from napari_msdamil.workflows.predict.order import FIRST, SPREAD, SampleFirst
 from napari_msdamil.workflows.predict.provisional import provisional
 from napari_msdamil.workflows.predict.region import scores_from
 
@@ -46,7 +46,7 @@ def agreement(result, outputs):
     """Return whether each of the two samples gives the final class."""
     final = scores_from(result, result.task, {"whole": outputs}).prediction
     rows = {part: np.arange(len(grid)) for part, grid in enumerate(outputs.grids)}
-    batches = TellingFirst(outputs.grids, None)(rows, 4)
+    batches = SampleFirst(outputs.grids, None)(rows, 4)
     seen = [np.full_like(each, np.nan) for each in outputs.values]
     same = []
     for more in (FIRST, max(round(SPREAD * sum(map(len, outputs.grids))) - FIRST, 0)):

@@ -7,10 +7,11 @@ from toys import toy_pixels
 import napari_msdamil as msd
 from napari_msdamil.core.maps import Map
 from napari_msdamil.encoding.features import missing
+from napari_msdamil.exports.hot_spots import _encoded
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.grid import grid_over
 from napari_msdamil.workflows.embed import Tools
-from napari_msdamil.workflows.predict.order import TellingFirst, spread
+from napari_msdamil.workflows.predict.order import SampleFirst, spread, weighted_sample
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def slide(tmp_path_factory):
 def fresh(monkeypatch, tmp_path, toy_model):
     toy_model.backbone()
     monkeypatch.setenv("MSDAMIL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("napari_msdamil.workflows.predict.slide.redraw_pause", lambda _: 0)
+    monkeypatch.setattr("napari_msdamil.workflows.predict.provisional.redraw_pause", lambda _: 0)
 
 
 def watched(model, slide, **options):
@@ -96,7 +97,7 @@ def square(side):
 
 def test_the_first_sample_is_followed_by_the_screen_a_denser_sample_and_the_hottest_block():
     grid = square(40)
-    order = TellingFirst([grid], lambda: box)
+    order = SampleFirst([grid], lambda: box)
     box = (0, 0, 896, 896)
     order.follow({0.5: grid.paint(-np.hypot(*(grid.cells - (35, 20)).T))})
     rows = []
@@ -121,7 +122,7 @@ def test_each_missing_patch_comes_once_and_in_the_same_batch_wherever_the_user_l
     lacking = {part: np.flatnonzero(random.random(len(grid)) <= share) for part, grid in enumerate(grids)}
     found = []
     for focus in (None, lambda: (*(at := random.uniform(0, 3000, 2)), *(at + 500))):
-        found.append(sorted((each.part, *each.rows) for each in TellingFirst(grids, focus)(lacking, size)))
+        found.append(sorted((each.part, *each.rows) for each in SampleFirst(grids, focus)(lacking, size)))
     assert found[0] == found[1]
     for part, rows in lacking.items():
         assert sorted(row for own, *some in found[0] if own == part for row in some) == rows.tolist()
@@ -132,3 +133,52 @@ def test_twenty_patches_reach_every_ninth_of_the_tissue(side):
     grid = square(side)
     ninths = grid.cells[spread(grid, 20, 20)] * 3 // side
     assert len(np.unique(ninths, axis=0)) == 9
+
+
+def test_a_quick_answer_encodes_a_sample_and_a_full_run_adds_only_the_rest(
+    toy_model, slide, fresh, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("napari_msdamil.workflows.predict.quick.FEWEST", 30)
+    monkeypatch.setattr("napari_msdamil.workflows.sources.base.SIGNATURE_PATCHES", 1)
+    monkeypatch.setattr("napari_msdamil.workflows.sources.base.ATTENDED_PATCHES", 0)
+    tools = Tools(toy_model.settings, toy_model.backbone(), None)
+    fine, coarse = tools.survey(msd.Case(slide), msd.Progress()).views["whole"]
+
+    def predicted(**options):
+        row = msd.predict_many(toy_model, [slide], tmp_path / "out", device="cpu", **options).iloc[0]
+        result = msd.load_result(next((tmp_path / "out").glob("*.zarr")))
+        assert row["quick"] == result.quick
+        return result
+
+    quick = predicted(quick=True)
+    assert quick.quick and any("Of 120 patches, 54 were encoded" in note for note in quick.notes)
+    assert missing(coarse, tools.encoder) == 0 and missing(fine, tools.encoder) in (65, 66)
+    p = quick.probabilities["dotted"]
+    total = sum(np.nansum(each.values) for each in quick.contribution("dotted").values())
+    assert total + quick.baseline("dotted") == pytest.approx(np.log(p / (1 - p)), abs=1e-3)
+    encoded = quick.all_outputs[0].encoded[0]
+    for_hot_spots = _encoded(quick, quick.attention)[0.5].values[*fine.grid.cells.T]
+    np.testing.assert_array_equal(np.isfinite(for_hot_spots), encoded)
+
+    full = predicted()
+    assert not full.quick and full.probabilities["dotted"] == pytest.approx(p, abs=0.02)
+    np.testing.assert_allclose(
+        quick.all_outputs[0].values[0][:, encoded], full.all_outputs[0].values[0][:, encoded], atol=1e-4
+    )
+    assert not predicted(quick=True).quick
+    again = msd.predict(toy_model, slide, device="cpu", quick=True)
+    assert again.probabilities == pytest.approx(quick.probabilities, abs=1e-6)
+
+
+def test_a_small_slide_is_scored_whole_even_when_asked_to_be_quick(toy_model, slide):
+    quick, full = (msd.predict(toy_model, slide, quick=each) for each in (True, False))
+    assert not quick.quick and (quick.probabilities, quick.notes) == (full.probabilities, full.notes)
+
+
+def test_a_weighted_sample_takes_heavy_patches_whole_and_spreads_the_rest():
+    grid = grid_over(Map(np.ones((40, 40), bool), 112), (4480, 4480), 0.5, 224)
+    is_heavy = (grid.cells < 5).all(axis=1)
+    rows = weighted_sample(grid, 200, np.where(is_heavy, 100.0, 1.0))
+    assert len(set(rows)) == 200 and is_heavy[rows].sum() == 25
+    quarters = np.bincount(grid.cells[rows[~is_heavy[rows]]] // 20 @ [2, 1])
+    assert np.ptp(quarters) <= 8

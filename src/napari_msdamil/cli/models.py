@@ -98,6 +98,9 @@ def predict(
     inputs: options.Inputs,
     out: options.Out,
     masks: Annotated[bool, typer.Option("--masks", help="Add the tumor/stroma mask to each result.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Encode only a sample at the higher magnifications.")
+    ] = False,
     out_of_fold: Annotated[
         bool, typer.Option("--out-of-fold", help="Score training patients by the fold that never saw them.")
     ] = False,
@@ -126,6 +129,7 @@ def predict(
             cases,
             out,
             with_mask=masks,
+            quick=quick,
             out_of_fold=out_of_fold,
             overwrite=overwrite,
             features=features,

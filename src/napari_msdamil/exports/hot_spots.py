@@ -47,9 +47,9 @@ def hot_spots(result: Result, count: int) -> list[HotSpot]:
         return HotSpot(rank, spot, share, odds, moved, figure, name)
 
     spots = (
-        _for_and_against(result.contribution(), count)
+        _for_and_against(result, count)
         if contributions
-        else top_spots(result.attention, count)
+        else top_spots(_encoded(result, result.attention), count)
     )
     return [described(*each) for each in enumerate(spots, 1)]
 
@@ -80,17 +80,29 @@ def _by_patch(maps: dict[float, Map], *, are_spread: bool = False) -> dict[float
     }
 
 
-def _for_and_against(contributions: dict[float, Map], count: int) -> list[Spot]:
+def _encoded(result: Result, maps: dict[float, Map]) -> dict[float, Map]:
+    """Leave out the patches of a quick answer that the model never saw."""
+    for outputs in filter(lambda each: each.encoded, result.all_outputs):
+        unseen = outputs.painted([~each for each in outputs.encoded])
+        maps = {
+            scale: replace(each, values=np.where(unseen[scale].values == 1, np.nan, each.values))
+            for scale, each in maps.items()
+        }
+    return maps
+
+
+def _for_and_against(result: Result, count: int) -> list[Spot]:
     """Return the largest of each sign, the largest first. Each sign gets places by its share of the total.
 
     So many small contributions are shown beside a few large ones that they outweigh.
     """
+    contributions = result.contribution()
     values = known_values(contributions)
     sides = []
     for sign in (1, -1):
         own = {
             scale: replace(each, values=sign * each.values * each.span**2)
-            for scale, each in contributions.items()
+            for scale, each in _encoded(result, contributions).items()
         }
         sides.append([spot for spot in top_spots(own, count) if spot.value > 0])
     favouring, opposing = sides

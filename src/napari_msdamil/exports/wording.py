@@ -39,6 +39,7 @@ def warnings_of(result: Result) -> list[str]:
     """Return the reasons to distrust the score."""
     reasons = {
         "Draft model: the full model may answer otherwise.": result.draft,
+        "Quick answer: the higher magnifications were only sampled.": result.quick,
         "Unfamiliar slide: do not trust the score.": result.unfamiliar,
         "Trained on this slide: the score is no test.": result.trained_on and not result.out_of_fold,
         damage_note(result.damaged): result.damaged,

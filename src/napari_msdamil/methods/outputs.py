@@ -28,6 +28,7 @@ class Outputs:
 
     `detail` is how far each square's attention logit and calibrated logits lie from its patch's, (patches,
     side, side, 1 + classes). It is NaN for a patch from the cache, and absent if there can be none.
+    Of a quick answer, `encoded` marks the patches whose values are their own, and not a like patch's.
     """
 
     grids: Sequence[Grid]
@@ -43,6 +44,7 @@ class Outputs:
     network_weights: Sequence[float] = ()
     shares: Sequence[np.ndarray] = ()
     detail: Sequence[np.ndarray] = ()
+    encoded: Sequence[np.ndarray] = ()
 
     @property
     def attends(self) -> bool:
@@ -148,6 +150,7 @@ class Outputs:
             values=[each[:, some] for each, some in zip(self.values, rows, strict=True)],
             shares=[each[some] for each, some in zip(self.shares, rows, strict=False)],
             detail=[each[some] for each, some in zip(self.detail, rows, strict=False)],
+            encoded=[each[some] for each, some in zip(self.encoded, rows, strict=False)],
         )
 
     def by_scale(self, values: np.ndarray) -> list[np.ndarray]:

@@ -35,8 +35,9 @@ class Pane:
     def of(cls, result: Result, view: View, style: Style) -> "Pane":
         overlay = None if view.kind == NOTHING else overlay_of(result, view, style)
         title = overlay.title if overlay else view.title
-        pane = cls(title + " (draft)" * (result.draft and view.kind not in (NOTHING, MASK)), view, overlay)
-        return pane.ignoring(result.ignored)
+        if view.kind not in (NOTHING, MASK):
+            title += " (draft)" * result.draft + " (quick)" * result.quick
+        return cls(title, view, overlay).ignoring(result.ignored)
 
     def ignoring(self, ignored: Map | None) -> "Pane":
         if ignored is None or self.view.kind in (NOTHING, MASK):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QMessageBox, QTabWidget
+from qtpy.QtWidgets import QCheckBox, QMessageBox, QTabWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
@@ -24,6 +24,7 @@ from napari_msdamil.storage.results.folder import ResultsFolder
 
 NEXT_KEY, PREVIOUS_KEY = "J", "K"
 MOST_OFFERED = 30
+QUICK = "On large slides, look at the higher magnification only in a sample. A full run later adds the rest."
 REPLACE = "This folder holds the results of another model. Replace them? Your reviews are kept."
 
 
@@ -41,6 +42,7 @@ class ReviewWidget(Tab):
             "Predict the table's rows, or the selected ones. Training patients get their out-of-fold result.",
             self.predict_all,
         )
+        self.quick = QCheckBox("Quick", toolTip=tip(QUICK))
         self.retrain_button = button(
             "Retrain with corrections",
             "Train a new model on the labels as corrected, with the chosen model's settings.",
@@ -50,7 +52,10 @@ class ReviewWidget(Tab):
         self.next_button = button("Next ▶", "The next case.", partial(self.worklist.step, 1), NEXT_KEY)
         self.export_button = ExportButton(self.jobs, self._exported)
         self._steppers = row(self.previous_button, self.next_button)
-        self.jobs.locked = [row(self.predict_button), row(self.retrain_button, self.export_button)]
+        self.jobs.locked = [
+            row(self.predict_button, self.quick),
+            row(self.retrain_button, self.export_button),
+        ]
         self.tabs = QTabWidget()
         self.tabs.addTab(page(row(self.jobs.locked[0], self.worklist.order), self.worklist), "Worklist")
         self.tabs.addTab(self.inspector, "Inspect")
@@ -139,7 +144,8 @@ class ReviewWidget(Tab):
         if replacing and QMessageBox.question(self, "Predict all", REPLACE) != QMessageBox.StandardButton.Yes:
             return
         keys = {case.key for case in (self.session.cases if replacing else self.session.require_chosen())}
-        job = partial(work.predict_all, library, name, results, keys, replacing, self.session.importing)
+        options = {"overwrite": replacing, "quick": self.quick.isChecked()}
+        job = partial(work.predict_all, library, name, results, keys, self.session.importing, **options)
         self.jobs.run(job, lambda _: self.worklist.start_over(), self._happened)
         self._update()
 

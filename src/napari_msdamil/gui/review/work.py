@@ -19,11 +19,14 @@ def predict_all(
     name: str,
     results: ResultsFolder,
     keys: set[str],
-    overwrite: bool,
     importing: dict[str, Any],
     progress: Progress,
+    **options: Any,
 ) -> None:
-    """Predict the cases with these keys, and then compare those with IHC. Each finished case is emitted."""
+    """Predict the cases with these keys, and then compare those with IHC. Each finished case is emitted.
+
+    The `options` go to `predict_many`.
+    """
     load_torch(progress)
     from napari_msdamil.workflows.batch.runner import each_slide
     from napari_msdamil.workflows.compare.cohort import CompareJob
@@ -37,7 +40,7 @@ def predict_all(
         progress.emit(next(each for each in results.cohort.cases if each.key == case.key))
 
     model = load(library.model_folder(name), library.encoder_of(name), importing, progress.stages_only())
-    options: dict[str, Any] = {"overwrite": overwrite, "out_of_fold": True} | hardware()
+    options |= {"out_of_fold": True} | hardware()
     cases = [case for case in results.cohort.cases if case.key in keys]
     predict_many(model, cases, results, progress=Progress(listen), **options)
     job = CompareJob(results.path, overwrite=True)

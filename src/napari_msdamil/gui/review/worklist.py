@@ -153,6 +153,7 @@ def summary(entries: list[Entry], reader: str = "", *, advise: bool = True) -> s
     counts = {
         "not predicted yet": waiting,
         "unlike the label": sum(each.wrong for each in entries),
+        "quick": sum(each.quick for each in results),
         "failed": len(entries) - len(results) - waiting,
         "reviewed by you": sum(is_read(each, reader) for each in entries),
         "in dispute": sum(bool(each.reviews) and each.is_disputed and not each.settled for each in entries),

@@ -31,6 +31,7 @@ class OutputsFacts(BaseModel):
     readouts: list[Readout] = []
     network_weights: list[Positive] = []
     detail: bool = False
+    encoded: bool = False
 
     @field_validator("readouts", mode="before")
     @classmethod
@@ -60,14 +61,17 @@ def write_outputs(folder: Path, prefix: str, outputs: Outputs) -> dict[str, Any]
     for index, (grid, values) in enumerate(zip(outputs.grids, outputs.values, strict=True)):
         write_array(folder / f"{prefix}cells_{index}", grid.cells, (PATCHES_A_CHUNK,), size=grid.size)
         write_array(folder / f"{prefix}outputs_{index}", values, (len(values), PATCHES_A_CHUNK))
-    for index, shares in enumerate(outputs.shares):
-        write_array(folder / f"{prefix}shares_{index}", shares, (PATCHES_A_CHUNK,))
-    for index, detail in enumerate(outputs.detail):
-        write_array(folder / f"{prefix}detail_{index}", detail, (PATCHES_A_CHUNK,))
+    for name in ("shares", "detail", "encoded"):
+        for index, values in enumerate(getattr(outputs, name)):
+            write_array(folder / f"{prefix}{name}_{index}", values, (PATCHES_A_CHUNK,))
     if outputs.tissue:
         write_map(folder / f"{prefix}tissue", outputs.tissue)
     facts = {name: getattr(outputs, name) for name in OutputsFacts.model_fields}
-    facts |= {"tissue": outputs.tissue is not None, "detail": bool(outputs.detail)}
+    facts |= {
+        "tissue": outputs.tissue is not None,
+        "detail": bool(outputs.detail),
+        "encoded": bool(outputs.encoded),
+    }
     return facts | {"readouts": [*map(vars, outputs.readouts)]}
 
 
@@ -93,12 +97,18 @@ def read_outputs(
         for index, grid in enumerate(grids)
         if facts.detail
     ]
+    encoded = [
+        read_array(folder / f"{prefix}encoded_{index}")[0].reshape(len(grid))
+        for index, grid in enumerate(grids)
+        if facts.encoded
+    ]
     arrays: dict[str, Any] = {
         "grids": grids,
         "values": values,
         "shares": shares,
         "tissue": tissue,
         "detail": detail,
+        "encoded": encoded,
     }
     outputs = Outputs(**dict(facts) | arrays)
     if (shares or facts.shifts) and not np.isfinite(outputs.probabilities()).all():

@@ -33,7 +33,7 @@ KEY = "msdamil"
 SUFFIX = ".zarr"
 CORRECTION = "tissue.png"
 AGREEMENT = "agreement.json"
-FLAGS = ("unfamiliar", "trained_on", "out_of_fold", "draft")
+FLAGS = ("unfamiliar", "trained_on", "out_of_fold", "draft", "quick")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -62,6 +62,7 @@ class Provenance(BaseModel):
     ink: Share | None = None
     blur: Share | None = None
     draft: bool = False
+    quick: bool = False
     own_mask: bool | None = None
     areas: dict[str, str | bool | float | None] = {}
     regions: str | None = None
@@ -84,7 +85,7 @@ class Result(Score):
     all else that the score came from. `held_out` has the model's own figures, `out_of_fold` marks the answer
     of networks that never saw the patient, and `damaged` counts the tiles that could not be read.
     `ink` and `blur` are the slide's shares of pen ink and of badly blurred tissue, where they are known.
-    `draft` marks the answer of a draft model.
+    `draft` marks the answer of a draft model, and `quick` one from a sample of the finer scales.
 
     A result from segmenting alone has no probabilities, and `areas` is its row of areas.csv. Its mask is the
     user's `own_mask`, which no prediction replaces unasked; that is None where format 1 does not say.
@@ -112,6 +113,7 @@ class Result(Score):
     ink: float | None = None
     blur: float | None = None
     draft: bool = False
+    quick: bool = False
     own_mask: bool | None = False
     areas: dict[str, Any] = field(default_factory=dict)
     regions: str | None = None

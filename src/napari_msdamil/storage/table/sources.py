@@ -89,6 +89,7 @@ def answer_cells(results: Sequence[Result]) -> dict[str, Any]:
         "held_out": not any(each.trained_on for each in results),
         "out_of_fold": all(each.out_of_fold for each in results),
         "unfamiliar": any(each.unfamiliar for each in results),
+        "quick": any(each.quick for each in results) or None,
     }
 
 

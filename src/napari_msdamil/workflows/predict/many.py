@@ -53,6 +53,7 @@ def predict_many(
     out: PathLike,
     *,
     with_mask: bool = False,
+    quick: bool = False,
     out_of_fold: bool = False,
     overwrite: bool = False,
     focus: Focus | None = None,
@@ -70,6 +71,7 @@ def predict_many(
             a slide counts wherever its input says nothing.
         out: The folder of results, which keeps those of other slides.
         with_mask: Add the tumor/stroma mask to each result.
+        quick: Answer from a sample of the finer scales, as for `predict`. A full result stays.
         out_of_fold: Score a training patient by the networks that never saw them.
         overwrite: Replace another model's results, the user's own masks and out-of-fold scores.
         focus: Returns what is on screen, as for `predict`. A scheduler's workers do without it.
@@ -106,7 +108,17 @@ def predict_many(
         with scheduled(scheduler, device, len(cases), progress) as scheduler:
             focus = None if scheduler else focus
             job = _Job(
-                model, folder, training, absent, with_mask, segmenter, out_of_fold, overwrite, focus, device
+                model,
+                folder,
+                training,
+                absent,
+                with_mask,
+                segmenter,
+                quick,
+                out_of_fold,
+                overwrite,
+                focus,
+                device,
             )
             outcomes = each_slide(
                 "Predicting", cases, job, progress, scheduler, out=folder.path, finished=finished
@@ -129,6 +141,7 @@ class _Job:
     absent: set[str]
     with_mask: bool
     segmenter: Segmenter | None
+    quick: bool
     out_of_fold: bool
     overwrite: bool
     focus: Focus | None
@@ -151,7 +164,8 @@ class _Job:
         unseen = bool(folds) and (self.out_of_fold or bool(standing and standing.out_of_fold))
         masks = self.segmenter.fingerprint if self.segmenter else self.with_mask
         given = digest(regions, mask, masks, sorted(folds), unseen)
-        if old and (old.model, old.inputs) == (model.fingerprint, digest(source.content_key, given)):
+        inputs = digest(source.content_key, given)
+        if old and (old.model, old.inputs) == (model.fingerprint, inputs) and (self.quick or not old.quick):
             return slim(old)
         if self.segmenter and mask is None:
             mask = segment(source.slide, segmenter=self.segmenter, device=self.device, progress=progress)
@@ -161,6 +175,7 @@ class _Job:
             regions=regions,
             mask=mask,
             with_mask=self.with_mask,
+            quick=self.quick,
             focus=self.focus,
             device=self.device,
             progress=progress,
@@ -170,9 +185,7 @@ class _Job:
                 held_out(result, model, folds, self.training.items.get(case.key)) if unseen else seen(result)
             )
         try:
-            self.folder.save(
-                case, replace(self._with_mask_of(old, result), inputs=digest(source.content_key, given))
-            )
+            self.folder.save(case, replace(self._with_mask_of(old, result), inputs=inputs))
         except InputError as error:
             raise SlideError(f"{source.path}: {error}") from error
         return slim(result)

@@ -17,7 +17,7 @@ SPREAD = 1 / 16
 GOLDEN = (5**0.5 - 1) / 2
 
 
-class TellingFirst:
+class SampleFirst:
     """An `Order`: a first sample of all the tissue, then what is on screen, and then the rest.
 
     On screen and off it, a denser sample comes first, and then block after block by the heat so far.
@@ -89,15 +89,25 @@ class TellingFirst:
 def spread(grid: Grid, first: int, count: int) -> np.ndarray:
     """Return at most `count` rows that are spread evenly over the patches, as are the `first` of them.
 
-    A k-d tree lines the patches up with neighbours together, and golden steps along that line leave no long
-    gap. k-means then moves each of the first to the middle of the tissue that it stands for.
+    k-means moves each of the first to the middle of the tissue that it stands for.
     """
     cells = grid.cells.astype(float)
-    line = KDTree(cells, leafsize=1).indices
-    steps = (0.5 + GOLDEN * np.arange(3 * count)) % 1
-    rows = list(dict.fromkeys(line[(steps * len(line)).astype(int)]))
+    rows = weighted_sample(grid, count, np.ones(len(grid)))
     middles = vq(kmeans(cells, cells[rows[:first]], thresh=0.002)[0], cells)[0]
     return np.array(list(dict.fromkeys([*middles, *rows]))[:count])
+
+
+def weighted_sample(grid: Grid, count: int, weights: np.ndarray) -> np.ndarray:
+    """Return at most `count` rows, each with a chance that grows with its weight.
+
+    A k-d tree lines the patches up with neighbours together. Steps of the golden ratio along their summed
+    weights then leave no long gap, as random draws would.
+    """
+    line = KDTree(grid.cells.astype(float), leafsize=1).indices
+    steps = (0.5 + GOLDEN * np.arange(3 * count)) % 1
+    summed = np.cumsum(weights[line])
+    drawn = line[np.searchsorted(summed, steps * summed[-1], "right")]
+    return np.array(list(dict.fromkeys(drawn))[:count])
 
 
 def _reaches(places: np.ndarray, reach: np.ndarray, box: Box | None) -> np.ndarray:

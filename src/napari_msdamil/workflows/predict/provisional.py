@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from napari_msdamil.core.maps import Map
-from napari_msdamil.core.progress import Interim
+from napari_msdamil.core.progress import Interim, Progress, redraw_pause
+from napari_msdamil.encoding.features import Focus
 from napari_msdamil.exports.wording import short_answer
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
+from napari_msdamil.workflows.predict.order import SampleFirst
 from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.predict.scoring import Scoring
 
 NEIGHBOURS = 4
 
@@ -55,21 +59,50 @@ class Provisional(Score, Interim):
         return f"{self.headline}, {self.basis} of {Path(self.slide).name}"
 
 
+def score_all(
+    scoring: Scoring, blank: Result, task: Task, scored: Map, focus: Focus | None, progress: Progress
+) -> dict[str, Outputs]:
+    """Return each view's outputs, and meanwhile emit provisional answers with the notes of `blank`."""
+    outputs = scoring.outputs
+    order = SampleFirst([grid for own in outputs.values() for grid in own.grids], focus)
+    shown = -np.inf
+    moved = monotonic()
+    view = None
+    for _ in scoring.batches(scoring.all_rows, progress, order):
+        if focus and (box := focus()) != view:
+            moved = monotonic()
+            view = box
+        if monotonic() - shown > redraw_pause(monotonic() - moved) and _can_estimate(outputs, order):
+            so_far = provisional(blank, task, outputs, scored)
+            order.follow(so_far.attention)
+            progress.emit(so_far)
+            shown = monotonic()
+    return outputs
+
+
+def _can_estimate(outputs: Mapping[str, Outputs], order: SampleFirst) -> bool:
+    """Whether the first sample has been scored, and not yet everything."""
+    known = [is_known(values) for own in outputs.values() for values in own.values]
+    return order.has_sample(known) and not all(each.all() for each in known)
+
+
 def provisional(blank: Result, task: Task, outputs: Mapping[str, Outputs], scored: Map) -> Provisional:
     """In the answer, each patch not yet seen counts as the nearest one that is. The maps blend several.
 
     So a patch counts for the tissue around it, and dense looks at the screen or at hot spots bias nothing.
     """
-    nearest = {}
-    blended = {}
-    for view, own in outputs.items():
-        guesses = [_guessed(grid.cells, values) for grid, values in zip(own.grids, own.values, strict=True)]
-        nearest[view] = replace(own, values=[each[0] for each in guesses])
-        blended[view] = replace(own, values=[each[1] for each in guesses])
-    maps = scores_from(blank, task, blended)
+
+    def estimate(neighbours: int) -> Result:
+        whole = {}
+        for view, own in outputs.items():
+            scales = zip(own.grids, own.values, strict=True)
+            whole[view] = replace(own, values=[filled(grid.cells, each, neighbours) for grid, each in scales])
+        return scores_from(blank, task, whole)
+
+    maps = estimate(NEIGHBOURS)
     known = np.concatenate([is_known(values) for own in outputs.values() for values in own.values])
     return Provisional(
-        probabilities=scores_from(blank, task, nearest).probabilities,
+        probabilities=estimate(1).probabilities,
         attention=maps.attention if maps.attends else maps.evidence(task.wording.mapped_output),
         attends=maps.attends,
         task=task,
@@ -88,15 +121,13 @@ def is_known(values: np.ndarray) -> np.ndarray:
     return ~np.isnan(values[0, :, 0])
 
 
-def _guessed(cells: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return `values` with its gaps filled: by the nearest patch, and by the nearest few."""
+def filled(places: np.ndarray, values: np.ndarray, neighbours: int) -> np.ndarray:
+    """Return one scale's `values` with each gap filled from the nearest scored patches."""
     known = is_known(values)
     rows = np.flatnonzero(known)
-    distances, near = KDTree(cells[rows]).query(cells[~known], range(1, min(NEIGHBOURS, len(rows)) + 1))
+    distances, near = KDTree(places[rows]).query(places[~known], range(1, min(neighbours, len(rows)) + 1))
     weights = distances.clip(1) ** -2.0
     weights /= weights.sum(axis=1, keepdims=True)
-    nearest = values.copy()
-    nearest[:, ~known] = values[:, rows[near[:, 0]]]
-    blended = values.copy()
-    blended[:, ~known] = np.einsum("npkc,pk->npc", values[:, rows[near]], weights)
-    return nearest, blended
+    whole = values.copy()
+    whole[:, ~known] = np.einsum("npkc,pk->npc", values[:, rows[near]], weights)
+    return whole

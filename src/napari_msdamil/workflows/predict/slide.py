@@ -1,23 +1,17 @@
 """Predicting one slide, with provisional answers as it goes."""
 
 from dataclasses import replace
-from time import monotonic
 
 import numpy as np
-import torch
 
 from napari_msdamil.cache.eviction import in_use
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.maps import Map
-from napari_msdamil.core.progress import Progress, redraw_pause
-from napari_msdamil.encoding.features import Batch, Focus, sampled_features
-from napari_msdamil.methods.ensemble import Member
+from napari_msdamil.core.progress import Progress
+from napari_msdamil.encoding.features import Focus, sampled_features
+from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.familiarity import Signature, signature_of
-from napari_msdamil.methods.fine import detail_shape
-from napari_msdamil.methods.outputs import Outputs
-from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
@@ -25,8 +19,9 @@ from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.imported import Folders, reading
 from napari_msdamil.workflows.predict.answer import answer, flagged
-from napari_msdamil.workflows.predict.order import TellingFirst
-from napari_msdamil.workflows.predict.provisional import is_known, provisional
+from napari_msdamil.workflows.predict.provisional import score_all
+from napari_msdamil.workflows.predict.quick import quick_note, score_quickly
+from napari_msdamil.workflows.predict.scoring import Scoring
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.sources.base import PatchSource, Survey
 from napari_msdamil.workflows.survey import as_source, survey
@@ -42,6 +37,7 @@ def predict(
     regions: Map | None = None,
     mask: Map | None = None,
     with_mask: bool = False,
+    quick: bool = False,
     focus: Focus | None = None,
     features: Folders | None = None,
     patch_side: float | None = None,
@@ -57,6 +53,7 @@ def predict(
         regions: A boolean map. Only the tissue within it is scored.
         mask: A tumor/stroma mask, in place of that of the model's segmenter.
         with_mask: Add a tumor/stroma mask to the result even if the model needs none.
+        quick: Encode only the coarsest scale whole, and the finer ones where that points and in a sample.
         focus: Returns the box on screen, which is encoded early. It changes no final answer.
         features: For a model of imported features, their folder, or one for each scale.
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
@@ -65,7 +62,7 @@ def predict(
     """
     progress = progress or Progress()
     source = as_source(slide, mpp, reading(model, features, patch_side).settings)
-    result, signature = examine(model, source, regions, mask, focus, device, progress)
+    result, signature = examine(model, source, regions, mask, focus, device, progress, quick=quick)
     if result.mask is None and with_mask:
         result.mask = segment(source.slide, device=device, progress=progress)
     return flagged(source.drawable(result, progress), model.spreads, signature)
@@ -80,6 +77,8 @@ def examine(
     focus: Focus | None,
     device: str,
     progress: Progress,
+    *,
+    quick: bool = False,
 ) -> tuple[Result, Signature]:
     """Return a slide's answer, and the signature that shows whether the model can be trusted with it."""
     tools = Tools(replace(model.settings, device=device), model.backbone(), model.segmenter)
@@ -103,9 +102,15 @@ def examine(
         draft=model.settings.draft,
         regions=regions_key(regions),
     )
-    outputs = _outputs(
-        members, surveyed, tools, model.task, _at_first_sight(blank, model, surveyed), focus, progress
-    )
+    scoring = Scoring(members, surveyed, tools, len(model.task.outputs))
+    has_features = is_imported(tools.settings.encoder) or tools.settings.ignore
+    if quick and not has_features:
+        outputs = score_quickly(scoring, progress)
+    else:
+        first = _at_first_sight(blank, model, surveyed)
+        outputs = score_all(scoring, first, model.task, surveyed.scored, focus, progress)
+    if any(each.encoded for each in outputs.values()):
+        blank = replace(blank, quick=True, notes=[*blank.notes, quick_note(outputs)])
     result = answer(blank, model.task, model.members, outputs)
     return result, _signature(surveyed, result, tools, progress.quiet())
 
@@ -122,80 +127,6 @@ def _signature(surveyed: Survey, result: Result, tools: Tools, progress: Progres
     if len(rows := surveyed.attended(result.attention[min(result.attention)])):
         signature["attended"] = sampled_features([(surveyed.overview, rows)], tools.encoder, progress)[0]
     return signature
-
-
-def _outputs(
-    members: list[Member],
-    surveyed: Survey,
-    tools: Tools,
-    task: Task,
-    blank: Result,
-    focus: Focus | None,
-    progress: Progress,
-) -> dict[str, Outputs]:
-    """Return the outputs of each view, and meanwhile emit provisional answers with the notes of `blank`."""
-    protocol = protocol_for(tools.settings)
-    for network in (network for member in members for network in member.networks):
-        network.move_to(protocol.scoring_device())
-    columns = 1 + len(task.outputs) + members[0].placed([], [], []).has_penalties
-    outputs = {
-        m.view: [
-            np.full((len(m.networks), len(each), columns), np.nan, np.float32)
-            for each in surveyed.views[m.view]
-        ]
-        for m in members
-    }
-    owners = [(member, scale) for member in members for scale in range(len(tools.settings.scales))]
-    parts = [surveyed.views[member.view][scale] for member, scale in owners]
-    filled = [outputs[member.view][scale] for member, scale in owners]
-
-    detail = {
-        m.view: [
-            np.full(detail_shape(grid, len(task.outputs)), np.nan, np.float16)
-            for grid in surveyed.grids[m.view]
-            if protocol.encoded_variants() and tools.encoder.has_squares
-        ]
-        for m in members
-    }
-    placed = {
-        m.view: replace(
-            m.placed(outputs[m.view], surveyed.grids[m.view], surveyed.shares[m.view]),
-            tissue=surveyed.seen[m.view],
-            detail=detail[m.view],
-            slivers=surveyed.views[m.view][0].keep is None,
-        )
-        for m in members
-    }
-
-    def score(part: int, inputs: np.ndarray) -> torch.Tensor:
-        member, scale = owners[part]
-        return member.outputs(scale, inputs)
-
-    def refine(batch: Batch, squares: np.ndarray) -> None:
-        member, scale = owners[batch.part]
-        detail[member.view][scale][batch.rows] = member.detail(scale, squares, len(task.outputs))
-
-    order = TellingFirst([each.grid for each in parts], focus)
-    shown = -np.inf
-    moved = monotonic()
-    view = None
-    for batch, values in protocol.stream_outputs(parts, score, refine, tools.encoder, order, progress):
-        filled[batch.part][:, batch.rows] = values.numpy()
-        if focus and (box := focus()) != view:
-            moved = monotonic()
-            view = box
-        if monotonic() - shown > redraw_pause(monotonic() - moved) and _can_estimate(filled, order):
-            so_far = provisional(blank, task, placed, surveyed.scored)
-            order.follow(so_far.attention)
-            progress.emit(so_far)
-            shown = monotonic()
-    return placed
-
-
-def _can_estimate(filled: list[np.ndarray], order: TellingFirst) -> bool:
-    """Whether the first sample has been scored, and not yet everything."""
-    known = [is_known(each) for each in filled]
-    return order.has_sample(known) and not all(each.all() for each in known)
 
 
 def _differences(model: Model, surveyed: Survey) -> list[str]:
