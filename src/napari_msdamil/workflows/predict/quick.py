@@ -15,9 +15,8 @@ from napari_msdamil.workflows.predict.scoring import Scoring
 
 SHARE, FEWEST = 1 / 12, 400
 """The sample has this share of a finer scale's patches, and at least so many."""
-EVEN = 0.5
+EVEN = 0.25
 """The part of the sample that is spread evenly. The rest follows the coarse attention."""
-TEMPERATURE = 1.0
 REACH = 4.0
 """A difference of one in the coarse attention logit counts as this many patches of distance."""
 
@@ -37,7 +36,7 @@ def score_quickly(scoring: Scoring, progress: Progress) -> dict[str, Outputs]:
 def sample(outputs: Outputs, scale: int) -> np.ndarray:
     """Return the rows to encode at a scale, once the coarsest has been scored."""
     grid = outputs.grids[scale]
-    weights = EVEN / len(grid) + (1 - EVEN) * softmax(_coarse_attention(outputs, scale) / TEMPERATURE)
+    weights = EVEN / len(grid) + (1 - EVEN) * softmax(_coarse_attention(outputs, scale))
     return np.sort(weighted_sample(grid, max(FEWEST, round(SHARE * len(grid))), weights))
 
 
