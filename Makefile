@@ -4,7 +4,7 @@ ifeq ($(shell uname),Linux)
 SCREEN := xvfb-run -a -s "-screen 0 1366x768x24"
 endif
 
-.PHONY: demo test lint system
+.PHONY: demo test lint gpu system
 
 demo: .venv/installed system
 	$(BIN)/msdamil demo
@@ -17,6 +17,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu: .venv/installed
+	$(BIN)/python -m benchmarks.speed gpu
 
 system:
 	@sh scripts/system_packages.sh

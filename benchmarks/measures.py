@@ -55,11 +55,11 @@ def empty_cache():
             yield Path(folder)
 
 
-def in_new_process(function, *arguments, python=sys.executable, **environment):
+def in_new_process(function, *arguments, python=sys.executable, timeout=None, **environment):
     """Call a module's function in a new process. Arguments and result travel as JSON, paths as text."""
     code = CALL.format(root=str(ROOT), module=function.__module__, name=function.__name__)
     given = json.dumps(arguments, default=str)
     printed = subprocess.check_output(
-        [python, "-c", code], input=given, env=os.environ | environment, text=True
+        [python, "-c", code], input=given, env=os.environ | environment, text=True, timeout=timeout
     )
     return json.loads(printed.splitlines()[-1])
