@@ -43,17 +43,19 @@ def designs(reader: Reader, slide) -> dict[str, np.ndarray]:
         "tokens of 8 µm": finer,
         "the mean of 8 and 12 µm": (plain + finer) / 2,
         "the higher of 8 and 12 µm": np.maximum(plain, finer),
+        "more contrast": 2 * plain - blurred(plain, 30),
+        "more tumor on ridges": plain + (plain - blurred(plain, 30)).clip(min=0),
         "more tumor on nuclei": plain + nuclei,
         "a filter guided by nuclei": blurred(plain, 5) + blurred(slope, 10) * guide,
     }
 
 
 def main(data: Path = DATA, weights: Path = STARTER, source: list[str] | None = None) -> None:
-    """The tumor IoU on the images that the starter was not trained on."""
+    """The tumor IoU on the images that these weights were not trained on."""
     reader = Reader(msd.load_segmenter(weights), torch.device("cpu"))
     for name in source or SETS:
         pairs = {}
-        for image in recipe(STARTER)["held_out"][name]:
+        for image in recipe(weights)["held_out"][name]:
             slide, truth = annotated(data / "tumor_stroma" / name, image, SETS[name])
             scored = truth < 2
             tumor = truth == 0 if name == "lung" else truth > 0

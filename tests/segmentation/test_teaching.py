@@ -77,7 +77,7 @@ def taught(tumor_share=0.5, mislabelled=0):
     slides = {}
     for index in range(20):
         count = round(100 * tumor_share) * (index < 10)
-        facts = 0.3, index >= 10 - mislabelled, index
+        facts = 0.3, index >= 10 - mislabelled
         slides[str(index)] = Labelled(cloud([1] * count + [0] * (100 - count), index), *map(np.array, facts))
     return with_labels_fitted(replace(load_segmenter(), labelled=slides, no_tumor=("benign",)))
 

@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 
 import napari_msdamil as msd
+from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.maps import OTHER, TUMOR
 from napari_msdamil.segmentation import reading
+from napari_msdamil.segmentation.teaching import patient_mark
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.masks import keep_segmenter, stored_areas, study_segmenter
+from napari_msdamil.storage.models.model import settings_of
 from napari_msdamil.workflows.train import masks
 
 PINK, GLAND, NEST = (228, 160, 200), (110, 60, 170), (170, 60, 110)
@@ -128,9 +131,39 @@ def test_no_fold_has_masks_that_its_held_out_patients_taught(cases, quick, tmp_p
     assert any("taught anew for each fold" in note for note in model.notes)
     rows = msd.predict_many(model, [known[0], known[9]], tmp_path / "out", out_of_fold=True)
     assert (list(rows.out_of_fold), list(rows.trained_on)) == ([True, False], [False, True])
-    new = [replace(cases[8], patient="new"), replace(cases[8], slide=tmp_path / "b.tif", label="carcinoma")]
+
+
+def test_a_model_holds_no_trace_of_ids_and_is_not_scored_on_its_segmenters_patients(
+    cases, quick, run, tmp_path
+):
+    """Slide 9 taught the segmenter and is not trained on. Another slide of its patient is to be scored."""
+    study = msd.open_study(tmp_path / "study")
+    known = study.add([*cases[:8], cases[9]])
+    msd.adapt_segmenter(study, "benign").save(tmp_path / "s.safetensors")
+    write_cohort(cases[:8], tmp_path / "cohort.csv")
+    options = ["--method", quick.method, "--encoder", quick.encoder, "--folds", 2, "--epochs", 1]
+    options += ["--augment", 0, "--segmenter", tmp_path / "s.safetensors"]
+    assert run("train", tmp_path / "cohort.csv", "--out", tmp_path / "model", *options)[0] == 0
+    new = [replace(cases[8], patient="new"), replace(cases[9], slide=tmp_path / "b.tif")]
     with pytest.raises(msd.InputError, match=r"segmenter learnt from these patients' labels(.|\n)*p9"):
-        msd.validate(model, [new[0], replace(new[1], patient="p9")], tmp_path / "validated")
+        msd.validate(tmp_path / "model", new, tmp_path / "validated")
+    assert msd.load_segmenter(settings_of(tmp_path / "model").segmenter).patients
+
+    def holds_marks(path):
+        return any(np.int64(patient_mark(case)).tobytes() in path.read_bytes() for case in cases)
+
+    shared = tmp_path / "shared"
+    msd.load_model(tmp_path / "model").save(shared)
+    assert holds_marks(tmp_path / "s.safetensors")
+    assert not any(map(holds_marks, [*(tmp_path / "model").iterdir(), *shared.iterdir()]))
+    with pytest.raises(msd.InputError, match=r"with the same slide(.|\n)*p9"):
+        msd.validate(shared, [new[0], cases[9]], tmp_path / "validated")
+    with pytest.raises(msd.InputError, match=r"are in both(.|\n)*p9"):
+        msd.validate(shared, new, tmp_path / "validated", training=study.path)
+
+    again = replace(quick, segmenter=str(shared / "segmenter.safetensors"))
+    assert set(msd.train(known[:8], again).segmenter.labelled) == fingerprints(known)
+    assert set(msd.train(cases[:8], again).segmenter.labelled) == fingerprints(cases[:8])
 
 
 def test_no_plot_tests_areas_against_the_labels_that_taught_them(cases, tmp_path):

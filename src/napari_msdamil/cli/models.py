@@ -77,6 +77,7 @@ def train(
     cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
     from napari_msdamil.cohort.table import write_cohort
     from napari_msdamil.storage.models.cohort import folds_file
+    from napari_msdamil.storage.models.model import private_segmenter_file
     from napari_msdamil.storage.patterns import with_rules_of
     from napari_msdamil.workflows.train.model import train
 
@@ -88,6 +89,8 @@ def train(
     folds = folds_file(out)
     if folds != cohort.resolve():
         write_cohort(model.cohort, folds, overwrite=True)
+    if model.segmenter and model.segmenter.patients:
+        model.segmenter.save(private_segmenter_file(out), overwrite=True)
     model.plot(plots := f"{out.resolve()}.plots.png")
     typer.echo(f"{model.summary()}\nThe plots are in {plots}\nThe folds are in {folds}\nSaved to {out}")
     raise typer.Exit(SOME_FAILED if model.failures else 0)

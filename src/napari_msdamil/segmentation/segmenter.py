@@ -56,14 +56,12 @@ class Painted:
 class Labelled:
     """A slide whose label taught the segmenter. `features` are a sample of the network's tumor there.
 
-    The others are single numbers: that tumor's share of the tissue, whether the label says that there is
-    none, and the `patient_mark`.
+    The others are single numbers: that tumor's share of the tissue, and whether the label says there is none.
     """
 
     features: np.ndarray
     tumor_share: np.ndarray
     no_tumor: np.ndarray
-    patient: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +70,8 @@ class Segmenter:
 
     `fits` has what was learnt from all `LABELS`, from all `STROKES`, and near those on each painted slide.
     Formats 1 and 2 have the arrays of a `correction` instead, by their names in the file.
+    `patients` has the `patient_mark` of each labelled slide. It is no part of the fingerprint, and a saved
+    model's segmenter lacks it.
     """
 
     weights: dict[str, np.ndarray] = field(repr=False)
@@ -80,6 +80,7 @@ class Segmenter:
     no_tumor: tuple[str, ...] = ()
     fits: dict[str, Resemblance] = field(default_factory=dict, repr=False)
     correction: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    patients: dict[str, int] = field(default_factory=dict, repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -109,6 +110,7 @@ class Segmenter:
         """Write one safetensors file. It names slides by their fingerprints only."""
         refuse_existing(path, overwrite=overwrite)
         arrays = {name: np.asarray(each, order="C") for name, each in self._arrays().items()}
+        arrays |= {f"patient/{key}": np.array(mark, np.int64) for key, mark in self.patients.items()}
         with atomic_file(path) as draft:
             draft.write_bytes(save(arrays))
 
@@ -201,7 +203,7 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
         return Painted(strokes, take(f"cells/{key}", len(labels), 2), features, labels)
 
     def labelled(key: str) -> Labelled:
-        facts = (take(f"labelled.{part}/{key}") for part in ("tumor_share", "no_tumor", "patient"))
+        facts = (take(f"labelled.{part}/{key}") for part in ("tumor_share", "no_tumor"))
         return Labelled(take(f"labelled.features/{key}", -1, width), *facts)
 
     def fit(key: str) -> Resemblance:
@@ -221,4 +223,5 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
         tuple(map(str, json.loads(arrays["no_tumor/json"].tobytes()))) if keys("no_tumor") else (),
         {key: fit(key) for key in keys("fit.centres")},
         correction,
+        {key: int(take(f"patient/{key}")) for key in keys("patient")},
     )

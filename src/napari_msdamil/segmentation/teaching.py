@@ -100,23 +100,31 @@ def without_labels_of(segmenter: Segmenter, fingerprints: Collection[str]) -> Se
     kept = {key: each for key, each in segmenter.labelled.items() if key not in fingerprints}
     if len(kept) == len(segmenter.labelled):
         return segmenter
-    return with_labels_fitted(replace(segmenter, labelled=kept, no_tumor=segmenter.no_tumor * bool(kept)))
+    patients = {key: mark for key, mark in segmenter.patients.items() if key in kept}
+    no_tumor = segmenter.no_tumor * bool(kept)
+    return with_labels_fitted(replace(segmenter, labelled=kept, no_tumor=no_tumor, patients=patients))
+
+
+def with_patients(segmenter: Segmenter, cases: Sequence[Case]) -> Segmenter:
+    """Return the segmenter with the patients that a study's cases state for the slides that taught it."""
+    found = {case.fingerprint: patient_mark(case) for case in cases if case.fingerprint in segmenter.labelled}
+    return replace(segmenter, patients=segmenter.patients | found) if found else segmenter
 
 
 def slides_of_patients(segmenter: Segmenter, cases: Sequence[Case]) -> set[str]:
     """Return the fingerprints of these patients' slides whose labels taught the segmenter."""
     marks = set(map(patient_mark, cases))
-    return {key for key, each in segmenter.labelled.items() if int(each.patient) in marks}
+    return {key for key, mark in segmenter.patients.items() if mark in marks}
 
 
 def teachers_among(segmenter: Segmenter, cases: Sequence[Case]) -> list[Case]:
     """Return the cases whose patient has a slide whose label taught the segmenter."""
-    marks = {int(each.patient) for each in segmenter.labelled.values()}
+    marks = set(segmenter.patients.values())
     return [case for case in cases if patient_mark(case) in marks]
 
 
 def patient_mark(case: Case) -> int:
-    """A hash, so that the segmenter's file holds no patient's ID."""
+    """A hash of the ID. Whoever can guess the ID can recognise it, so it must not be saved in a model."""
     return int(digest(patient_key(case))[:12], 16)
 
 

@@ -23,10 +23,14 @@ OUTDATED = "outdated"
 TAUGHT_AS = "as tumor", "as no tumor"
 
 
+def studies_of(cases: Iterable[Case]) -> list[StudyCases]:
+    folders = {case.as_read["folder"] for case in cases if "folder" in case.as_read}
+    return [StudyCases(folder) for folder in sorted(folders) if is_study(folder)]
+
+
 def study_of(cases: Iterable[Case]) -> StudyCases | None:
     """Return the study that the cases come from. Of several, it is the one that has a segmenter."""
-    folders = {case.as_read["folder"] for case in cases if "folder" in case.as_read}
-    studies = [StudyCases(folder) for folder in sorted(folders) if is_study(folder)]
+    studies = studies_of(cases)
     if len(refined := [each for each in studies if each.segmenter_path.exists()]) > 1:
         heading = "These studies have different segmenters. Choose one with --segmenter:"
         raise InputError(listed(heading, [str(each.segmenter_path) for each in refined]))

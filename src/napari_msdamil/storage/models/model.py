@@ -207,7 +207,7 @@ class Model:
         with atomic_folder(folder) as draft:
             (draft / WEIGHTS_FILE).write_bytes(save(self._arrays()))
             if self.segmenter:
-                self.segmenter.save(draft / SEGMENTER_FILE)
+                replace(self.segmenter, patients={}).save(draft / SEGMENTER_FILE)
             (draft / FACTS_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
 
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -252,7 +252,7 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
             members=[],
             settings=settings,
             spreads=dict(sorted(spreads.items())),
-            segmenter=load_segmenter(folder / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
+            segmenter=load_segmenter(_segmenter_file(folder)) if settings.recipe.near_tumor else None,
             encoder_source=None if encoder is None else str(encoder),
             folder=folder.resolve(),
             **{name: getattr(facts, name) for name in FACTS},
@@ -280,8 +280,21 @@ def settings_of(folder: PathLike, encoder: PathLike | None = None) -> Settings:
             task=facts.read_task().name,
             clean_patches=facts.settings.get("clean_patches", True),
             encoder=str(encoder or recorded_source(facts.encoder["name"], facts.encoder["hash"])),
-            segmenter=str(Path(folder) / SEGMENTER_FILE) if settings.recipe.near_tumor else None,
+            segmenter=str(_segmenter_file(Path(folder))) if settings.recipe.near_tumor else None,
         )
+
+
+def private_segmenter_file(model: Path) -> Path:
+    """Return where the command line keeps a model's segmenter with its `patients`: beside the folder."""
+    return Path(f"{model.resolve()}.private.safetensors")
+
+
+def _segmenter_file(model: Path) -> Path:
+    """Return the private copy, unless there is none or it is that of an earlier model."""
+    own = model / SEGMENTER_FILE
+    private = private_segmenter_file(model)
+    is_copy = private.is_file() and load_segmenter(private).fingerprint == load_segmenter(own).fingerprint
+    return private if is_copy else own
 
 
 def _member_facts(member: Member) -> MemberFacts:

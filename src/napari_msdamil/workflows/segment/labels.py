@@ -64,14 +64,17 @@ def adapt_segmenter(
         sample = tumor_sample(slide, network, device, share)
         if case.roi:
             sample = sample[read_regions(case.roi, slide, share).at(*(sample[:, 1:3].T + 1.5) * CELL)]
-        facts = sample[:, 0].sum(), folded(case.label or "") in names, patient_mark(case)
+        facts = sample[:, 0].sum(), folded(case.label or "") in names
         return slide.fingerprint, Labelled(sample[:, 3:].astype(np.float16), *map(np.array, facts))
 
     with scheduled(scheduler, device, len(cases), progress) as scheduler:
         outcomes = each_slide("Learning from the labels", cases, job, progress, scheduler)
     labelled = dict(each for each in outcomes if not isinstance(each, Failure))
     _require_both([bool(each.no_tumor) for each in labelled.values()])
-    adapted = with_labels_fitted(replace(before, labelled=labelled, no_tumor=tuple(sorted(names.values()))))
+    pairs = zip(cases, outcomes, strict=True)
+    patients = {each[0]: patient_mark(case) for case, each in pairs if not isinstance(each, Failure)}
+    spelled = tuple(sorted(names.values()))
+    adapted = with_labels_fitted(replace(before, labelled=labelled, no_tumor=spelled, patients=patients))
     progress.emit(Note(_what_changes(adapted)))
     return adapted
 

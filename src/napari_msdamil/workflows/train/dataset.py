@@ -15,6 +15,7 @@ from napari_msdamil.cohort.sites import count_sites
 from napari_msdamil.core.errors import Failure, InputError, SlideError, listed
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.core.wording import counted
 from napari_msdamil.encoding.features import sampled_features
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.methods.familiarity import Signature, signature_of
@@ -22,8 +23,10 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks import Task, task_type
 from napari_msdamil.methods.training.spool import Instances, Spool
-from napari_msdamil.segmentation.teaching import slides_of_patients, without_labels_of
+from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.segmentation.teaching import slides_of_patients, with_patients, without_labels_of
 from napari_msdamil.slides.damage import despite_damage
+from napari_msdamil.storage.masks import studies_of
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
@@ -32,6 +35,11 @@ from napari_msdamil.workflows.embed import Tools, signature_sample, training_par
 from napari_msdamil.workflows.sources.base import Survey
 from napari_msdamil.workflows.survey import survey_case
 from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
+
+UNKNOWN_PATIENTS = (
+    "The segmenter learnt from the labels of {}, whose patients a model does not keep. They could be "
+    "held out, so those labels are not used. To use them, name the segmenter's own file with --segmenter."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,12 +125,25 @@ def encoded(
         specimens += [each for each in sampled if isinstance(each, Specimen)]
     refuse_near_copies(specimens, progress, by_pixels=not is_imported(settings.encoder))
     if segmenter:
-        theirs = slides_of_patients(segmenter, [*labelled, *external]) | {
-            each.fingerprint for each in specimens
-        }
-        left_out = theirs - {each.blank.fingerprint for each in slides}
-        tools = replace(tools, segmenter=without_labels_of(segmenter, left_out))
+        trained = {each.blank.fingerprint for each in slides}
+        others = {each.fingerprint for each in specimens} - trained
+        segmenter = without_labels_of(segmenter, others)
+        segmenter = _without_other_slides(segmenter, [*labelled, *external], trained, progress)
+        tools = replace(tools, segmenter=segmenter)
     return Dataset(tools, task, cases, slides, failures, unlabelled, spool)
+
+
+def _without_other_slides(
+    segmenter: Segmenter, cases: Sequence[Case], trained: set[str], progress: Progress
+) -> Segmenter:
+    """Forget the labels of slides that are not `trained` on, if they are or may be of these patients."""
+    if not segmenter.labelled:
+        return segmenter
+    known = [record.case for study in studies_of(cases) for record in study.records.values()]
+    segmenter = with_patients(segmenter, known)
+    if unknown := segmenter.labelled.keys() - segmenter.patients.keys() - trained:
+        progress.emit(Note(UNKNOWN_PATIENTS.format(counted(len(unknown), "other slide"))))
+    return without_labels_of(segmenter, unknown | (slides_of_patients(segmenter, cases) - trained))
 
 
 def checked(cohort: Sequence[Case], settings: Settings) -> tuple[list[Case], Task]:
