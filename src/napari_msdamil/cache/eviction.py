@@ -18,7 +18,7 @@ from napari_msdamil.cache.leases import (
     working_for,
 )
 from napari_msdamil.core.drafts import DRAFT, is_abandoned, remove
-from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.files import cache_folder, write_file
 
 DEFAULT_LIMIT = 50 * 10**9
 ROOM = 0.1
@@ -143,8 +143,7 @@ def limit() -> int:
 
 def set_limit(size: int) -> None:
     """The limit lies in the cache, so it holds for every process and machine that shares it."""
-    with atomic_file(cache_folder() / "limit") as draft:
-        draft.write_text(str(size), encoding="ascii")
+    write_file(cache_folder() / "limit", str(size))
     shrink(size)
 
 

@@ -8,6 +8,7 @@ import typer
 
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import notes_only
+from napari_msdamil.core.files import write_file
 
 
 def view(
@@ -71,7 +72,7 @@ def tissue(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure, write or correct the tissue mask that all analysis of a slide uses."""
-    from napari_msdamil.core.files import atomic_file, refuse_existing
+    from napari_msdamil.core.files import refuse_existing
     from napari_msdamil.slides.corrections import as_png
     from napari_msdamil.slides.slide import open_slide
     from napari_msdamil.workflows import tissue as masks
@@ -87,7 +88,6 @@ def tissue(
         masks.reset_tissue(opened)
     found = masks.tissue(opened)
     if out:
-        with atomic_file(out) as draft:
-            draft.write_bytes(as_png(found.values))
+        write_file(out, as_png(found.values))
     how = "corrected" if opened.correction.exists else "as found"
     typer.echo(f"{found.values.sum() * found.cell**2 / 1e6:.3f} mm² of tissue, {how}.")

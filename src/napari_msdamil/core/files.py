@@ -46,6 +46,14 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
         _flush(draft.parent)
 
 
+def write_file(path: PathLike, content: str | bytes) -> None:
+    """Replace a file atomically. Text is written as UTF-8, with an escape for what that cannot encode."""
+    with atomic_file(path) as draft:
+        draft.write_bytes(
+            content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+        )
+
+
 @contextmanager
 def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
     """Yield an empty folder, which replaces `path` when the block ends without an error.

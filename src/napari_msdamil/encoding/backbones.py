@@ -13,7 +13,7 @@ import timm
 import torch
 
 from napari_msdamil.core.errors import InputError, is_out_of_memory
-from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.files import cache_folder, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import read_json
 from napari_msdamil.encoding.imported.kinds import is_imported
@@ -65,8 +65,7 @@ def load_backbone(source: str, size: int, *, format_1: bool = False) -> Backbone
     modified = tuple(file.stat().st_mtime_ns for file in files)
     backbone = _load(name, path, size, row and row.name, format_1, modified)
     if path:
-        with atomic_file(_pointer(backbone.hash)) as draft:
-            draft.write_text(f"{name}={path}" if name else str(path), encoding="utf-8")
+        write_file(_pointer(backbone.hash), f"{name}={path}" if name else str(path))
     return backbone
 
 

@@ -13,7 +13,7 @@ from imagecodecs import jpeg_encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import write_file
 from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure, whom
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
@@ -69,8 +69,7 @@ def write_report(
         panes=[(pane, pane.pixels(slide, window, tissue)) for pane in _panes(result)],
         spots=[(spot, spot_views(slide, spot.place, scales)) for spot in spots[:SPOTS]],
     )
-    with atomic_file(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+    write_file(path, text)
 
 
 def _held_out(result: Result) -> str:

@@ -16,7 +16,7 @@ import shapely
 from contourpy import contour_generator
 from PIL.ImageColor import getrgb
 
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import write_file
 from napari_msdamil.core.maps import OTHER, STROMA, TUMOR, Map
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.colours import BED_COLOUR, FIELD_COLOUR, FOR, MASK_COLOURS
@@ -32,8 +32,7 @@ Feature = dict[str, Any]
 
 
 def write_features(path: Path, features: Sequence[Feature]) -> None:
-    with atomic_file(path) as draft:
-        draft.write_text(json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False))
+    write_file(path, json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False))
 
 
 def annotation(shape: shapely.Geometry, slide: Slide, **properties: Any) -> Feature:

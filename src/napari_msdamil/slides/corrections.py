@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.files import atomic_file, data_folder, delete
+from napari_msdamil.core.files import atomic_file, data_folder, delete, write_file
 from napari_msdamil.slides.identity import FORMER_LENGTH, Identity
 
 
@@ -54,13 +54,11 @@ class Correction:
         self.write(as_png(values))
 
     def write(self, content: bytes) -> None:
-        with atomic_file(self.path) as draft:
-            draft.write_bytes(content)
+        write_file(self.path, content)
 
     def reset(self) -> None:
         """Delete the correction, and leave a mark, so that a folder with a copy of it learns of that."""
-        with atomic_file(self._reset_mark) as draft:
-            draft.touch()
+        write_file(self._reset_mark, b"")
         delete(self.path)
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.errors import SlideError
-from napari_msdamil.core.files import atomic_file, cache_folder
+from napari_msdamil.core.files import cache_folder, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanned
 from napari_msdamil.slides.icc import ToSrgb, to_srgb
@@ -63,8 +63,7 @@ class Decoder:
         return self._record.is_file()
 
     def record(self, damaged: frozenset[Index]) -> None:
-        with atomic_file(self._record) as draft:
-            draft.write_text(json.dumps(sorted(damaged)))
+        write_file(self._record, json.dumps(sorted(damaged)))
         self._damaged = damaged
 
     @property

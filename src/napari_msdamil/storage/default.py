@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from napari_msdamil.core.files import atomic_file, atomic_folder, data_folder
+from napari_msdamil.core.files import atomic_folder, data_folder, write_file
 from napari_msdamil.storage.layout import MODEL_FILE, MODELS, STROKES, is_study
 from napari_msdamil.storage.study import Study, start_study
 
@@ -26,5 +26,4 @@ def _gather(folder: Path) -> None:
                 with atomic_folder(folder / MODELS / model.name) as draft:
                     shutil.copytree(model, draft, dirs_exist_ok=True)
     for strokes in (folder / "unsaved").glob("strokes-*.npy"):
-        with atomic_file(folder / STROKES / strokes.name.removeprefix("strokes-")) as draft:
-            shutil.copyfile(strokes, draft)
+        write_file(folder / STROKES / strokes.name.removeprefix("strokes-"), strokes.read_bytes())

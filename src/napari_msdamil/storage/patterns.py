@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, FiniteFloat
 
 from napari_msdamil.cohort.names import tidy
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.methods.patterns.rule import Rule
@@ -64,8 +64,7 @@ def keep_name(study: CaseFolder, key: str, named: PatternName) -> None:
 
 
 def keep_shares(results: ResultsFolder, shares: Shares) -> None:
-    with atomic_file(results.path / SHARES) as draft:
-        draft.write_text(shares.model_dump_json(), encoding="utf-8")
+    write_file(results.path / SHARES, shares.model_dump_json())
 
 
 def pattern_shares(results: ResultsFolder) -> dict[str, dict[str, float]]:

@@ -17,7 +17,14 @@ from pydantic import BaseModel
 from napari_msdamil.cohort.names import folded, patient_key, tidy
 from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, patiently, recover
+from napari_msdamil.core.files import (
+    ASIDE,
+    PathLike,
+    atomic_folder,
+    patiently,
+    recover,
+    write_file,
+)
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.evaluation.report.small import small_page
@@ -324,5 +331,4 @@ def start_study(folder: Path) -> None:
 
 
 def _write(folder: Path, facts: _Facts) -> None:
-    with atomic_file(folder / STUDY_FILE) as draft:
-        draft.write_text(json.dumps(facts.model_dump(), indent=1), encoding="utf-8")
+    write_file(folder / STUDY_FILE, json.dumps(facts.model_dump(), indent=1))

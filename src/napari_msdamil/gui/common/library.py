@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import atomic_file, data_folder
+from napari_msdamil.core.files import data_folder, write_file
 from napari_msdamil.gui.common.controls import counted
 from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.slides.identity import file_state
@@ -25,8 +25,7 @@ def dated(folder: Path, name: str) -> Path:
 
 
 def memorise(name: str, value: object) -> None:
-    with atomic_file(data_folder() / f"{name}.json") as draft:
-        draft.write_text(json.dumps(value, default=str))
+    write_file(data_folder() / f"{name}.json", json.dumps(value, default=str))
 
 
 def recall(name: str, kind: type[T]) -> T:

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from napari_msdamil.cache.eviction import added
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import write_file
 from napari_msdamil.core.keys import digest
 
 MOMENTUM = "momentum_buffer"
@@ -24,9 +24,9 @@ def save_checkpoint(
             tensors[f"{MOMENTUM}.{name}"] = optimiser.state[parameter][MOMENTUM]
     tensors["losses"] = torch.tensor(losses, dtype=torch.float64)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic_file(path) as draft:
-        size = draft.write_bytes(save(tensors | {"checksum": _checksum(tensors)}))
-    added(size)
+    content = save(tensors | {"checksum": _checksum(tensors)})
+    write_file(path, content)
+    added(len(content))
 
 
 def resume(path: Path, modules: nn.Module, optimiser: torch.optim.Optimizer) -> list[list[float]]:

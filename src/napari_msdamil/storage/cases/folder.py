@@ -11,7 +11,7 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded, tidy, unify
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.core.files import PathLike, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.slides.identity import LENGTH
@@ -239,8 +239,7 @@ class CaseFolder(CaseFiles):
     def _copied(self, content: bytes, name: str) -> Path:
         path = self.path / REGIONS / f"{digest(np.frombuffer(content, np.uint8))[:8]}-{name}"
         if not path.exists():
-            with atomic_file(path) as draft:
-                draft.write_bytes(content)
+            write_file(path, content)
         return path
 
 

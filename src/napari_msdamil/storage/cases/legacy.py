@@ -1,7 +1,6 @@
 """Folders of formats 1 and 2, which kept a list of cases and a review for each slide, read as edits."""
 
 import json
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import candidates
 from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import atomic_file
+from napari_msdamil.core.files import write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.slides.identity import is_former
@@ -91,10 +90,8 @@ def retire(folder: Path, version: int, cases: Sequence[Case]) -> None:
         for key, reason in listed_failures(folder, cases).items():
             note_failure(folder, key, reason)
     if version:
-        with atomic_file(folder / f"format{version}" / CASES_FILE) as draft:
-            shutil.copyfile(folder / CASES_FILE, draft)
-    with atomic_file(folder / CASES_FILE) as draft:
-        draft.write_text(json.dumps({"format": RESULTS_FORMAT}))
+        write_file(folder / f"format{version}" / CASES_FILE, (folder / CASES_FILE).read_bytes())
+    write_file(folder / CASES_FILE, json.dumps({"format": RESULTS_FORMAT}))
 
 
 def listed_failures(folder: Path, cases: Sequence[Case]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_file, atomic_folder, refuse_existing
+from napari_msdamil.core.files import PathLike, atomic_folder, refuse_existing, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.encoding.backbones import Backbone, recorded_backbone, recorded_source
 from napari_msdamil.encoding.imported.kinds import is_imported
@@ -185,8 +185,7 @@ class Model:
             raise InputError(f"{path}: the name must end in .png, .svg or .pdf.")
         if not self.charts:
             raise InputError("This model keeps no plots. Train it again to have them.")
-        with atomic_file(path) as draft:
-            draft.write_bytes(picture(self.charts, kind, (4.4 * len(self.charts), 4)))
+        write_file(path, picture(self.charts, kind, (4.4 * len(self.charts), 4)))
 
     def facts(self) -> ModelFacts:
         """Return what model.json holds."""

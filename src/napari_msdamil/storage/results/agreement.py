@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from napari_msdamil.core.files import PathLike, atomic_file
+from napari_msdamil.core.files import PathLike, write_file
 from napari_msdamil.storage.results.result import AGREEMENT
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ def save_agreement(
     ]
     new = StoredAgreement(spearman=value if math.isfinite(value) else None, rows=rows)
     known = {name: dict(each) for name, each in (agreements_in(result) | {marker: new}).items()}
-    with atomic_file(Path(result) / AGREEMENT) as draft:
-        draft.write_text(json.dumps(known, default=lambda number: number.item()), encoding="utf-8")
+    write_file(Path(result) / AGREEMENT, json.dumps(known, default=lambda number: number.item()))
 
 
 def agreements_in(result: PathLike) -> dict[str, StoredAgreement]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_msdamil.core.files import atomic_file, delete
+from napari_msdamil.core.files import delete, write_file
 
 FOLDER = "failures"
 MOST_CHARACTERS = 2000
@@ -14,8 +14,7 @@ def note_failure(results: Path, key: str, reason: str | None) -> None:
     if reason is None:
         delete(path)
         return
-    with atomic_file(path) as draft:
-        draft.write_text(reason, "utf-8", "backslashreplace")
+    write_file(path, reason)
 
 
 def failures_in(results: Path) -> dict[str, str]:

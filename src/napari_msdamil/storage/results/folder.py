@@ -14,7 +14,7 @@ import pandas as pd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
-from napari_msdamil.core.files import PathLike, atomic_file, patiently, recover
+from napari_msdamil.core.files import PathLike, patiently, recover, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.core.untrusted import read_json
@@ -130,8 +130,7 @@ class ResultsFolder:
             folds = {
                 slide: {name: item[name] for name in KEPT if name in item} for slide, item in training.items()
             }
-            with atomic_file(path) as draft:
-                draft.write_text(json.dumps({"training": folds}))
+            write_file(path, json.dumps({"training": folds}))
             self._training = None
 
     def set_others_aside(self, model: str, progress: Progress) -> None:

@@ -14,7 +14,14 @@ import zarr
 from pydantic import BaseModel, Field
 
 from napari_msdamil.core.errors import InputError, SlideError
-from napari_msdamil.core.files import ASIDE, PathLike, atomic_file, atomic_folder, recover, refuse_existing
+from napari_msdamil.core.files import (
+    ASIDE,
+    PathLike,
+    atomic_folder,
+    recover,
+    refuse_existing,
+    write_file,
+)
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
@@ -282,8 +289,7 @@ def change_fingerprint(folder: Path, former: str, fingerprint: str) -> None:
     if load_scores(folder).fingerprint == former != fingerprint:
         content = read_json(folder / "zarr.json")
         content["attributes"][KEY] |= {"fingerprint": fingerprint, "format": RESULTS_FORMAT}
-        with atomic_file(folder / "zarr.json") as draft:
-            draft.write_text(json.dumps(content), encoding="utf-8")
+        write_file(folder / "zarr.json", json.dumps(content))
 
 
 def _facts(folder: PathLike) -> dict[str, Any]:

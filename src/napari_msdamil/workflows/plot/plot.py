@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.cohort.values import DIFFERS, number
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.files import PathLike, atomic_file, refuse_existing
+from napari_msdamil.core.files import PathLike, refuse_existing, write_file
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.wording import counted
 from napari_msdamil.evaluation.charts import Chart, Line
@@ -70,8 +70,7 @@ class Plot:
         refuse_existing(path, overwrite=overwrite)
         if suffix in SHEETS:
             return write_table(self.points, path)
-        with atomic_file(path) as draft:
-            draft.write_bytes(picture([self.chart], suffix[1:], SIZE, 300))
+        write_file(path, picture([self.chart], suffix[1:], SIZE, 300))
 
 
 @dataclass(frozen=True, eq=False)
