@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from napari_msdamil.core.drafts import HOST
 from napari_msdamil.core.errors import Cancelled, InputError, explain
 from napari_msdamil.core.files import atomic_file, atomic_folder, refuse_existing
 from napari_msdamil.core.progress import Progress, Step
+from napari_msdamil.core.temporary import HOST
 
 
 def test_inner_stages_fill_their_share_and_never_go_back():
@@ -58,7 +58,7 @@ def test_a_folder_that_a_kill_left_aside_comes_back(tmp_path):
     assert (tmp_path / "model" / "file").read_text() == "old"
 
 
-def test_only_the_drafts_of_ended_processes_are_swept(tmp_path):
+def test_only_the_temporary_files_of_ended_processes_are_swept(tmp_path):
     live, dead = (tmp_path / f".draft-{HOST}-{process}-0123abcd.zarr" for process in (os.getpid(), 2**29))
     spared = [live, tmp_path / ".draft-00000000-1-0123abcd", tmp_path / ".draft-of-my-paper"]
     for path in (dead, *spared):

@@ -16,7 +16,7 @@ from toys import toy_pixels, toy_slide
 import napari_msdamil as msd
 from napari_msdamil.cli import app
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.core.drafts import remove
+from napari_msdamil.core.temporary import remove
 from napari_msdamil.demo.run import run_demo
 from napari_msdamil.segmentation.masks import blank_mask
 from napari_msdamil.slides.writer import write_slide

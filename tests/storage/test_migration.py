@@ -102,17 +102,17 @@ def test_slides_that_have_moved_are_migrated_when_they_are_located(old, tmp_path
 
 
 def test_a_migration_that_fails_at_any_write_leaves_all_to_be_read_and_can_be_repeated(old, monkeypatch):
-    new_draft, allowed = files.new_draft, 0
+    temporary_path, allowed = files.temporary_path, 0
 
     def failing(path):
         if next(writes) == allowed:
             raise OSError(28, "No space left on device")
-        return new_draft(path)
+        return temporary_path(path)
 
     while True:
         writes, folder = iter(range(99)), shutil.copytree(old, old.with_name(f"copy {allowed}"))
         with monkeypatch.context() as patch:
-            patch.setattr(files, "new_draft", failing)
+            patch.setattr(files, "temporary_path", failing)
             try:
                 msd.ResultsFolder(folder).cohort.migrate()
                 if next(writes) <= allowed:

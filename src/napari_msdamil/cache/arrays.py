@@ -9,8 +9,8 @@ import numpy as np
 from napari_msdamil.cache.eviction import added, size_of
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.arrays import read_array, write_array
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.files import atomic_folder, cache_folder
+from napari_msdamil.core.temporary import remove
 
 CHUNK_ROWS = 4096
 
@@ -33,8 +33,8 @@ def load(key: str) -> np.ndarray | None:
 
 def store(key: str, values: np.ndarray) -> None:
     hold(path := entry(key))
-    with atomic_folder(path, flush=False) as draft:
-        write_array(draft, values, (CHUNK_ROWS,), compress=values.itemsize == 1)
+    with atomic_folder(path, flush=False) as temporary:
+        write_array(temporary, values, (CHUNK_ROWS,), compress=values.itemsize == 1)
     added(size_of(path))
 
 

@@ -17,8 +17,8 @@ from napari_msdamil.cache.leases import (
     new_lease_folder,
     working_for,
 )
-from napari_msdamil.core.drafts import DRAFT, is_abandoned, remove
 from napari_msdamil.core.files import cache_folder, write_file
+from napari_msdamil.core.temporary import TEMPORARY, is_abandoned, remove
 
 DEFAULT_LIMIT = 50 * 10**9
 ROOM = 0.1
@@ -121,7 +121,7 @@ def entries() -> list[CacheEntry]:
     for pattern, kind in KINDS.items():
         for path in cache_folder().glob(pattern):
             with suppress(FileNotFoundError):
-                if is_abandoned(path) if DRAFT.fullmatch(path.name) else not _has_users_files(path):
+                if is_abandoned(path) if TEMPORARY.fullmatch(path.name) else not _has_users_files(path):
                     listed.append(CacheEntry(path, kind, size_of(path), path.lstat().st_mtime))
     return listed
 
@@ -153,7 +153,7 @@ def is_over_limit() -> bool:
 
 
 def _is_litter(entry: CacheEntry) -> bool:
-    return entry.path.parent.name == "runs" or bool(DRAFT.fullmatch(entry.path.name))
+    return entry.path.parent.name == "runs" or bool(TEMPORARY.fullmatch(entry.path.name))
 
 
 def _has_users_files(path: Path) -> bool:

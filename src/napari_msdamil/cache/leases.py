@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from napari_msdamil.core.drafts import HOST, remove
 from napari_msdamil.core.files import cache_folder
+from napari_msdamil.core.temporary import HOST, remove
 
 _OPEN: list[Path] = []
 

@@ -100,11 +100,11 @@ def _content(path: Path) -> tuple[str, bytes]:
 def write_sheet(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
     """Write rows atomically, in the format of the path's suffix, so that no text runs as a formula."""
     suffix = Path(path).suffix.lower()
-    with atomic_file(path) as draft:
+    with atomic_file(path) as temporary:
         if suffix == ".xlsx":
-            _write_excel(rows, draft)
+            _write_excel(rows, temporary)
             return
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
             writer.writerows([_guarded(cell) for cell in row] for row in rows)
 

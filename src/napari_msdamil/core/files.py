@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from platformdirs import user_cache_path, user_data_path
 
-from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError, is_held
+from napari_msdamil.core.temporary import remove, temporary_path
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -39,17 +39,17 @@ def data_folder() -> Path:
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` when the block ends without an error."""
-    with _drafted(Path(path)) as draft:
-        yield draft
-        _flush(draft)
-        patiently(draft.replace, path)
-        _flush(draft.parent)
+    with _temporary(Path(path)) as temporary:
+        yield temporary
+        _flush(temporary)
+        patiently(temporary.replace, path)
+        _flush(temporary.parent)
 
 
 def write_file(path: PathLike, content: str | bytes) -> None:
     """Replace a file atomically. Text is written as UTF-8, with an escape for what that cannot encode."""
-    with atomic_file(path) as draft:
-        draft.write_bytes(
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(
             content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
         )
 
@@ -62,12 +62,12 @@ def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
     """
     path = Path(path).resolve()
     recover(path)
-    with _drafted(path) as draft:
-        draft.mkdir()
-        yield draft
-        for each in [*draft.rglob("*"), draft] if flush else ():
+    with _temporary(path) as temporary:
+        temporary.mkdir()
+        yield temporary
+        for each in [*temporary.rglob("*"), temporary] if flush else ():
             _flush(each)
-        _put_in_place(draft, path)
+        _put_in_place(temporary, path)
         if flush:
             _flush(path.parent)
 
@@ -105,28 +105,28 @@ def refuse_existing(path: PathLike, *, overwrite: bool = False) -> None:
 
 
 @contextmanager
-def _drafted(path: Path) -> Iterator[Path]:
-    draft = new_draft(path)
+def _temporary(path: Path) -> Iterator[Path]:
+    temporary = temporary_path(path)
     try:
-        yield draft
+        yield temporary
     except OSError as error:
-        if error.errno and (error.filename is None or draft.name in str(error.filename)):
+        if error.errno and (error.filename is None or temporary.name in str(error.filename)):
             error.filename = str(path)
         raise
     finally:
-        remove(draft)
+        remove(temporary)
 
 
-def _put_in_place(draft: Path, path: Path) -> None:
+def _put_in_place(temporary: Path, path: Path) -> None:
     """Where two folders cannot be exchanged in one step, the old one waits under a name `recover` knows."""
     for attempts_left in reversed(range(ATTEMPTS)):  # another run may be writing the same folder
         try:
             if path.exists():
-                if _exchange(draft, path):
+                if _exchange(temporary, path):
                     break
                 _discard(_aside(path))
                 patiently(path.rename, _aside(path))
-            patiently(draft.rename, path)
+            patiently(temporary.rename, path)
             break
         except OSError as error:
             recover(path)
@@ -143,7 +143,7 @@ def _aside(path: Path) -> Path:
 def _discard(folder: Path) -> None:
     """Take its name away first, so that a half-deleted folder is never recovered."""
     with suppress(FileNotFoundError):
-        remove(patiently(folder.rename, new_draft(folder)))
+        remove(patiently(folder.rename, temporary_path(folder)))
 
 
 def _exchange(first: Path, second: Path) -> bool:

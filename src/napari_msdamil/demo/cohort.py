@@ -72,10 +72,10 @@ def _write_folder(folder: Path, specimens: Sequence[SyntheticSlide], progress: P
     if not (folder / STAMP).is_file():
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} holds other files than the demo's. Choose another folder.")
-        with atomic_folder(folder) as draft:
+        with atomic_folder(folder) as temporary:
             work = progress.parts("Drawing synthetic slides", specimens)
-            write_cohort([_write_case(draft, specimen) for specimen, _ in work], draft / TABLE)
-            (draft / STAMP).write_bytes(stamp)
+            write_cohort([_write_case(temporary, specimen) for specimen, _ in work], temporary / TABLE)
+            (temporary / STAMP).write_bytes(stamp)
     return read_cohort(folder / TABLE)
 
 

@@ -9,9 +9,9 @@ from napari_msdamil.cache.arrays import CHUNK_ROWS, entry
 from napari_msdamil.cache.eviction import added, size_of
 from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.arrays import read_array, write_array
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.files import atomic_folder
 from napari_msdamil.core.keys import digest
+from napari_msdamil.core.temporary import remove
 
 PLACE = 4
 """A stored row begins with its patch's row and column, which take the room of this many features."""
@@ -47,9 +47,9 @@ class FeatureStore:
     def write(self, cells: np.ndarray, features: np.ndarray) -> None:
         hold(self.folder)
         path = self.folder / digest(cells)[:16]
-        with atomic_folder(path, flush=False) as draft:
+        with atomic_folder(path, flush=False) as temporary:
             rows = np.hstack([_places(cells), features.view(np.uint16)])
-            write_array(draft, rows, (CHUNK_ROWS,), compress=False)
+            write_array(temporary, rows, (CHUNK_ROWS,), compress=False)
         added(size_of(path))
 
 

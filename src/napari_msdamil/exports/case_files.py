@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.temporary import remove
 from napari_msdamil.exports import geojson
 from napari_msdamil.exports.case_report import write_report
 from napari_msdamil.exports.hot_spots import HotSpot

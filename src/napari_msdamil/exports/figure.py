@@ -41,8 +41,8 @@ def check_suffix(path: PathLike) -> None:
 
 def save_figure(path: PathLike, slide: Slide, panes: Sequence[Pane], box: Box) -> None:
     check_suffix(path)
-    with atomic_file(path) as draft, rc_context(EDITABLE_TEXT):
-        draw_figure(slide, panes, box).savefig(draft, dpi=DPI, format=Path(path).suffix.lower()[1:])
+    with atomic_file(path) as temporary, rc_context(EDITABLE_TEXT):
+        draw_figure(slide, panes, box).savefig(temporary, dpi=DPI, format=Path(path).suffix.lower()[1:])
 
 
 def save_comparison(

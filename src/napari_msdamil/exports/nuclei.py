@@ -18,7 +18,7 @@ AT_ONCE = 10_000
 def write_nuclei(path: PathLike, count: Count) -> None:
     """Write GeoJSON. A section can have millions of nuclei, so they never lie in memory as text."""
     classes = [{"name": name, "color": getrgb(colour)} for name, colour in CLASSES.items()]
-    with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as file:
+    with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
         for start in range(0, len(count.objects), AT_ONCE):
             nuclei = count.objects[start : start + AT_ONCE].astype(float)

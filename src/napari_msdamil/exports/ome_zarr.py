@@ -37,9 +37,9 @@ def write_maps(folder: Path, result: Result) -> None:
             if result.attends:
                 images[f"fine_attention_{scale:g}"] = {"attention logit": heatmap}
             images[f"fine_evidence_{scale:g}"] = {name: maps[scale] for name, maps in fine.items()}
-    with atomic_folder(folder) as draft:
+    with atomic_folder(folder) as temporary:
         for name, channels in images.items():
-            with new_store(draft / f"{name}.ome.zarr") as store:
+            with new_store(temporary / f"{name}.ome.zarr") as store:
                 _write_image(store, name, channels, result.mpp or 0)
 
 

@@ -78,9 +78,9 @@ def own_correction(identity: Identity) -> Correction:
         return correction
     if not (former := Correction(folder, identity.former_fingerprint)).exists:
         return correction
-    with suppress(OSError), atomic_file(correction.path) as draft:
-        draft.write_bytes(former.content())
-        os.utime(draft, (former.time, former.time))
+    with suppress(OSError), atomic_file(correction.path) as temporary:
+        temporary.write_bytes(former.content())
+        os.utime(temporary, (former.time, former.time))
     return correction if correction.exists else former
 
 

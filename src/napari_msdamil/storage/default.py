@@ -23,7 +23,7 @@ def _gather(folder: Path) -> None:
     with suppress(OSError, ValueError, TypeError):
         for model in map(Path, json.loads((folder / "models.json").read_bytes())):
             if (model / MODEL_FILE).is_file() and not (folder / MODELS / model.name).exists():
-                with atomic_folder(folder / MODELS / model.name) as draft:
-                    shutil.copytree(model, draft, dirs_exist_ok=True)
+                with atomic_folder(folder / MODELS / model.name) as temporary:
+                    shutil.copytree(model, temporary, dirs_exist_ok=True)
     for strokes in (folder / "unsaved").glob("strokes-*.npy"):
         write_file(folder / STROKES / strokes.name.removeprefix("strokes-"), strokes.read_bytes())

@@ -15,7 +15,6 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from napari_msdamil.cohort.names import folded, patient_key, tidy
-from napari_msdamil.core.drafts import new_draft, remove
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import (
     ASIDE,
@@ -26,6 +25,7 @@ from napari_msdamil.core.files import (
     write_file,
 )
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.temporary import remove, temporary_path
 from napari_msdamil.core.untrusted import read_json, reading
 from napari_msdamil.evaluation.report.small import small_page
 from napari_msdamil.evaluation.report.tables import Table as TextTable
@@ -141,8 +141,8 @@ class Study(StudyCases):
             if isinstance(model, Model):
                 model.save(self.path / MODELS / own)
             else:
-                with atomic_folder(self.path / MODELS / own) as draft:
-                    shutil.copytree(model, draft, dirs_exist_ok=True)
+                with atomic_folder(self.path / MODELS / own) as temporary:
+                    shutil.copytree(model, temporary, dirs_exist_ok=True)
             self._shelve(own, self._shelf(name, loaded))
         return name
 
@@ -163,7 +163,7 @@ class Study(StudyCases):
             if is_locked(results):
                 raise InputError(f"A run is writing the results of {name}. Wait for it to end.")
             for folder in filter(Path.exists, (results, self.path / MODELS / own)):
-                remove(patiently(folder.rename, new_draft(folder)))
+                remove(patiently(folder.rename, temporary_path(folder)))
             self._shelve(own, _Shelf(name=own))
 
     def results(self, model: "str | Model") -> ResultsFolder:

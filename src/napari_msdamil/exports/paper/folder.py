@@ -37,16 +37,18 @@ def write_paper(
         (f"{sources.facts.own_cohort}, held out", chart) for chart in sources.facts.charts if sources.held_out
     ]
     charts += [(each.title, chart) for each in sources.validations for chart in each.charts]
-    with atomic_folder(out) as draft:
+    with atomic_folder(out) as temporary:
         for number, table in enumerate(tables, 1):
-            write_sheet([table.header, *table.rows], draft / "tables" / f"{_stem(number, table.title)}.csv")
+            write_sheet(
+                [table.header, *table.rows], temporary / "tables" / f"{_stem(number, table.title)}.csv"
+            )
         figures = []
         for (number, (cohort, chart)), _ in progress.parts("Drawing", list(enumerate(charts, 1))):
             stem = _stem(number, f"{cohort} {chart.title}")
-            write_sheet(_numbers(chart), draft / "figures" / f"{stem}.csv")
+            write_sheet(_numbers(chart), temporary / "figures" / f"{stem}.csv")
             drawn = {kind: picture([chart], kind, INCHES) for kind in ("pdf", "svg")}
             for kind, content in drawn.items():
-                (draft / "figures" / f"{stem}.{kind}").write_bytes(content)
+                (temporary / "figures" / f"{stem}.{kind}").write_bytes(content)
             figures.append({"cohort": cohort, "title": chart.title, "svg": drawn["svg"]})
         numbered = "\n".join(f"[{number}] {each}" for number, each in enumerate(references, 1))
         shown = {"paragraphs": paragraphs, "references": references, "tables": tables, "figures": figures}
@@ -57,7 +59,7 @@ def write_paper(
             ),
         }
         for name, text in texts.items():
-            (draft / name).write_text(text, "utf-8", "backslashreplace")
+            (temporary / name).write_text(text, "utf-8", "backslashreplace")
 
 
 def _stem(number: int, title: str) -> str:

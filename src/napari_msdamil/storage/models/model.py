@@ -203,11 +203,11 @@ class Model:
         """Write the model's folder. Only another model is ever overwritten."""
         check_target(folder, overwrite=overwrite)
         facts = self.facts()
-        with atomic_folder(folder) as draft:
-            (draft / WEIGHTS_FILE).write_bytes(save(self._arrays()))
+        with atomic_folder(folder) as temporary:
+            (temporary / WEIGHTS_FILE).write_bytes(save(self._arrays()))
             if self.segmenter:
-                replace(self.segmenter, patients={}).save(draft / SEGMENTER_FILE)
-            (draft / FACTS_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
+                replace(self.segmenter, patients={}).save(temporary / SEGMENTER_FILE)
+            (temporary / FACTS_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {

@@ -11,9 +11,9 @@ import numpy as np
 import zarr
 
 from napari_msdamil.core.arrays import read_array, write_array
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike, atomic_folder, recover
+from napari_msdamil.core.temporary import remove
 from napari_msdamil.core.untrusted import check_folder, read_json, reading
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.ihc.registration.warp import Warp
@@ -38,13 +38,13 @@ def save_alignment(folder: PathLike, aligned: Aligned, marker: str) -> None:
     facts = {"format": RESULTS_FORMAT, "marker": marker, "ihc": str(aligned.ihc.path.resolve())}
     facts["written_in"] = str(place)
     facts |= _numbers(warp) | {"pieces": [_numbers(piece) for piece in warp.pieces]}
-    with atomic_folder(place) as draft:
-        zarr.open_group(draft, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
-        write_array(draft / "bend", warp.bend, ())
+    with atomic_folder(place) as temporary:
+        zarr.open_group(temporary, mode="w", attributes=facts | {"he": aligned.he.fingerprint})
+        write_array(temporary / "bend", warp.bend, ())
         for index, piece in enumerate(warp.pieces):
-            write_array(draft / f"bend{index}", piece.bend, ())
+            write_array(temporary / f"bend{index}", piece.bend, ())
         if warp.owners:
-            write_map(draft / "owners", warp.owners)
+            write_map(temporary / "owners", warp.owners)
     if earlier != place:
         remove(earlier)
 
@@ -108,9 +108,9 @@ def copy_alignments(source: Path, target: Path, he: Slide | None) -> None:
             new = home / f"{PREFIX}{_present(place.name.removeprefix(PREFIX), facts['ihc'])}"
             landmarks = len(facts["landmarks"])
         if new == place or not new.exists() or _landmarks_in(new) < landmarks:
-            with atomic_folder(new) as draft:
-                shutil.copytree(place, draft, dirs_exist_ok=True)
-                zarr.open_group(draft, mode="r+").attrs.update(facts | {"written_in": str(new)})
+            with atomic_folder(new) as temporary:
+                shutil.copytree(place, temporary, dirs_exist_ok=True)
+                zarr.open_group(temporary, mode="r+").attrs.update(facts | {"written_in": str(new)})
         if new != place and new.parent == place.parent:
             remove(place)
 

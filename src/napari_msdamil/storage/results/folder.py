@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
 from napari_msdamil.core.files import PathLike, patiently, recover, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
+from napari_msdamil.core.temporary import remove
 from napari_msdamil.core.untrusted import read_json
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.slides.corrections import Correction

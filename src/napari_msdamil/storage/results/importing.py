@@ -73,8 +73,8 @@ def _copy(entry: Entry, case: Case, record: Record | None, target: ResultsFolder
         return
     check_folder(entry.folder)
     if not is_result(copy := target.path_of(case)):
-        with atomic_folder(copy) as draft:
+        with atomic_folder(copy) as temporary:
             without = shutil.ignore_patterns(f"{PREFIX}*")
-            shutil.copytree(entry.folder, draft, ignore=without, dirs_exist_ok=True)
-            change_fingerprint(draft, entry.case.fingerprint, case.fingerprint)
+            shutil.copytree(entry.folder, temporary, ignore=without, dirs_exist_ok=True)
+            change_fingerprint(temporary, entry.case.fingerprint, case.fingerprint)
     copy_alignments(entry.folder, copy, slide)

@@ -168,22 +168,22 @@ class Result(Score):
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
         refuse_existing(folder, overwrite=overwrite and is_result(folder))
-        with atomic_folder(folder) as draft:
-            self._carry_over(Path(folder), draft)
+        with atomic_folder(folder) as temporary:
+            self._carry_over(Path(folder), temporary)
             if self.corrected_tissue:
-                (draft / CORRECTION).write_bytes(self.corrected_tissue)
+                (temporary / CORRECTION).write_bytes(self.corrected_tissue)
             if self.mask is not None:
-                maps.write_map(draft / "mask", self.mask)
+                maps.write_map(temporary / "mask", self.mask)
             if self.detected_tissue is not None:
-                maps.write_map(draft / "detected_tissue", self.detected_tissue)
+                maps.write_map(temporary / "detected_tissue", self.detected_tissue)
             if self.ignored is not None:
-                maps.write_map(draft / "ignored", self.ignored)
+                maps.write_map(temporary / "ignored", self.ignored)
             members = [
-                {"view": view} | _write_score(draft, f"member{index}_", score)
+                {"view": view} | _write_score(temporary, f"member{index}_", score)
                 for index, (view, score) in enumerate(self.members.items())
             ]
             facts = {name: getattr(self, name) for name in Provenance.model_fields}
-            facts |= _write_score(draft, "", self)
+            facts |= _write_score(temporary, "", self)
             facts |= {
                 "format": RESULTS_FORMAT,
                 "written_in": str(Path(folder).resolve()),
@@ -193,7 +193,7 @@ class Result(Score):
                 "ignored": self.ignored is not None,
                 "task": self.task.recorded(),
             }
-            zarr.open_group(draft, mode="a", attributes={KEY: facts})
+            zarr.open_group(temporary, mode="a", attributes={KEY: facts})
 
     def open_slide(self, path: PathLike | None = None) -> Slide:
         """Open the slide from where it was, or from `path`, at the result's µm/px. No other file will do."""
@@ -209,17 +209,17 @@ class Result(Score):
         now = slide.correction.content(), regions_key(regions)
         return self.regions is not None and (self.corrected_tissue, self.regions) != now
 
-    def _carry_over(self, folder: Path, draft: Path) -> None:
+    def _carry_over(self, folder: Path, temporary: Path) -> None:
         """The slide's alignments stay, and so does its agreement with IHC if the answer is the same."""
         if (earlier := _facts(folder)).get("fingerprint") != self.fingerprint:
             return
         check_folder(folder)
         for alignment in folder.glob("alignment-*"):
-            shutil.copytree(alignment, draft / alignment.name)
+            shutil.copytree(alignment, temporary / alignment.name)
         with suppress(FileNotFoundError, KeyError, TypeError):
             gaps = [abs(earlier["probabilities"][name] - p) for name, p in self.probabilities.items()]
             if self.model and earlier["model"] == self.model and max(gaps, default=1) < 1e-5:
-                shutil.copyfile(folder / AGREEMENT, draft / AGREEMENT)
+                shutil.copyfile(folder / AGREEMENT, temporary / AGREEMENT)
 
 
 def regions_key(regions: Map | None) -> str:

@@ -58,9 +58,9 @@ def spread(
 
 def _order(lease: Lease, job: object, items: Sequence[object]) -> Order:
     data = cloudpickle.dumps((job, items, sizes_of([*own_corrections().glob("*.png")])))
-    with atomic_file(path := lease.folder / "job") as draft:
-        draft.touch(0o600)
-        draft.write_bytes(data)
+    with atomic_file(path := lease.folder / "job") as temporary:
+        temporary.touch(0o600)
+        temporary.write_bytes(data)
     name, checksum = f"msdamil-{lease.folder.name}", hashlib.sha256(data).hexdigest()
     folders = str(Path.cwd()), str(cache_folder().parent), str(data_folder())
     return Order(name, path, checksum, *folders, open_leases(), VERSION)

@@ -12,8 +12,8 @@ import pandas as pd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import folded
 from napari_msdamil.cohort.table import write_cohort
-from napari_msdamil.core.drafts import remove
 from napari_msdamil.core.files import atomic_folder, delete, refuse_existing
+from napari_msdamil.core.temporary import remove
 from napari_msdamil.evaluation.experiment import Experiment
 from napari_msdamil.evaluation.report.new_patients import main_tables
 from napari_msdamil.evaluation.report.small import small_page
@@ -85,14 +85,14 @@ def write_folder(
         METRICS: json.dumps(evaluation.metrics, indent=1, allow_nan=False),
         REPORT: render(experiment, evaluation.metrics, evaluation.failures),
     }
-    with atomic_folder(out / READY) as draft:
+    with atomic_folder(out / READY) as temporary:
         for name, text in texts.items():
-            (draft / name).write_text(text, "utf-8", "backslashreplace")
+            (temporary / name).write_text(text, "utf-8", "backslashreplace")
         for name, cases in cohorts.items():
-            write_cohort(cases, draft / name)
+            write_cohort(cases, temporary / name)
         for where, rows in evaluation.predictions.items():
-            write_table(rows, draft / names[where][0])
-            write_table(evaluation.patients[where], draft / names[where][1])
+            write_table(rows, temporary / names[where][0])
+            write_table(evaluation.patients[where], temporary / names[where][1])
     _move_in(out)
 
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import psutil
 
-DRAFT = re.compile(r"\.draft-(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}(\.[^.]*)?")
+TEMPORARY = re.compile(r"\.draft-(?P<host>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{8}(\.[^.]*)?")
 HOST = f"{zlib.crc32(os.fsencode(socket.gethostname())):08x}"
 ABANDONED_SECONDS = 24 * 3600
 
 
-def new_draft(path: Path) -> Path:
+def temporary_path(path: Path) -> Path:
     """Return an unused name beside `path`, with its suffix, that says which process is writing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     _sweep(path.parent.absolute(), os.getpid())
@@ -26,11 +26,11 @@ def new_draft(path: Path) -> Path:
 
 
 def is_abandoned(path: Path) -> bool:
-    """Whether this is the draft of a process that has ended or, from another machine, one a day old."""
-    if not (draft := DRAFT.fullmatch(path.name)):
+    """Whether this was left by a process that has ended or, if by another machine, is a day old."""
+    if not (name := TEMPORARY.fullmatch(path.name)):
         return False
-    if draft["host"] == HOST:
-        return not psutil.pid_exists(int(draft["process"]))
+    if name["host"] == HOST:
+        return not psutil.pid_exists(int(name["process"]))
     return time.time() - path.lstat().st_ctime > ABANDONED_SECONDS
 
 
