@@ -19,7 +19,7 @@ DAMAGE = (ArithmeticError, AttributeError, LookupError, OSError, RuntimeError, T
 
 
 @contextmanager
-def reading(path: PathLike, kind: str, advice: str = "") -> Iterator[None]:
+def reporting_damage(path: PathLike, kind: str, advice: str = "") -> Iterator[None]:
     """Report whatever goes wrong in the block as damage to this `kind` of thing."""
     try:
         yield

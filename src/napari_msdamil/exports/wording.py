@@ -18,12 +18,12 @@ def headline(result: Result) -> str:
 
 def short_answer(score: Score) -> str:
     """Return the class, the number or the risk group."""
-    return score.prediction if isinstance(score.prediction, str) else "".join(readings(score).values())
+    return score.prediction if isinstance(score.prediction, str) else "".join(score_texts(score).values())
 
 
-def readings(score: Score) -> dict[str, str]:
+def score_texts(score: Score) -> dict[str, str]:
     """Return each class's probability, or the number, as text under its name."""
-    return score.task.wording.readings(score.scores)
+    return score.task.wording.score_texts(score.scores)
 
 
 def patient_headline(results: Sequence[Result]) -> str:
@@ -32,7 +32,7 @@ def patient_headline(results: Sequence[Result]) -> str:
 
 
 def scores_text(score: Score) -> str:
-    return " · ".join(f"{name} {text}" for name, text in readings(score).items())
+    return " · ".join(f"{name} {text}" for name, text in score_texts(score).items())
 
 
 def warnings_of(result: Result) -> list[str]:

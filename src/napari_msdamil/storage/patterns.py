@@ -9,7 +9,7 @@ from pydantic import BaseModel, FiniteFloat
 from napari_msdamil.cohort.names import tidy
 from napari_msdamil.core.files import write_file
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.core.untrusted import read_json, reporting_damage
 from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.cases.folder import CaseFolder
@@ -40,7 +40,7 @@ class Shares(BaseModel):
 
 def kept_rules(study: CaseFolder) -> dict[Rule, str]:
     """Return the rules with their names, the oldest first."""
-    with reading(study.path, "study's list of tissue to ignore"):
+    with reporting_damage(study.path, "study's list of tissue to ignore"):
         return {Rule.of(each): str(each["name"]) for each in fields_of_kind(study.shared, RULE).values()}
 
 
@@ -54,7 +54,7 @@ def drop_rule(study: CaseFolder, rule: Rule) -> None:
 
 
 def kept_names(study: CaseFolder) -> dict[str, PatternName]:
-    with reading(study.path, "study's list of patterns"):
+    with reporting_damage(study.path, "study's list of patterns"):
         return {key: PatternName(**each) for key, each in fields_of_kind(study.shared, NAME).items()}
 
 
@@ -73,7 +73,7 @@ def pattern_shares(results: ResultsFolder) -> dict[str, dict[str, float]]:
         return {}
     kept = kept_names(results.cohort)
     columns: dict[str, dict[str, float]] = {}
-    with reading(path, "list of patterns"):
+    with reporting_damage(path, "list of patterns"):
         shares = Shares(**read_json(path))
         for at, key in enumerate(shares.names if shares.model == results.own_model else ()):
             title = kept[key].name if key in kept else f"pattern {at + 1}"

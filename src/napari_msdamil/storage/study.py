@@ -26,7 +26,7 @@ from napari_msdamil.core.files import (
 )
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.temporary import remove, temporary_path
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.core.untrusted import read_json, reporting_damage
 from napari_msdamil.evaluation.report.small import small_page
 from napari_msdamil.evaluation.report.tables import Table as TextTable
 from napari_msdamil.storage.cases.journal import field, fields_of_kind
@@ -236,7 +236,7 @@ class Study(StudyCases):
             _write(self.path, facts)
 
     def _facts(self) -> _Facts:
-        with reading(path := self.path / STUDY_FILE, "study's file"):
+        with reporting_damage(path := self.path / STUDY_FILE, "study's file"):
             facts = read_json(path)
             check_format(facts["format"], path, RESULTS_FORMAT)
             return _Facts.model_validate(facts)

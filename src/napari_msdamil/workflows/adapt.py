@@ -29,7 +29,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.imported import Folders, reading, with_their_files
+from napari_msdamil.workflows.imported import Folders, with_features, with_their_files
 from napari_msdamil.workflows.predict.slide import examine
 from napari_msdamil.workflows.survey import open_case
 
@@ -63,7 +63,7 @@ def adapt(
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    reader = reading(model, features, patch_side)
+    reader = with_features(model, features, patch_side)
     cases = as_cases(cohort, Choices(clinical, label, patient, site), progress, reader.settings)
     cases = cases if label else [model.task.labelled(case) for case in cases]
     cases = _labelled(model, with_their_files(settled(cases, progress), reader.settings))

@@ -47,7 +47,7 @@ def with_imported(settings: Settings, cases: Sequence[Case], progress: Progress)
     return replace(settings, encoder=name, scales=settings.scales or known, normalise=False, augment=0)
 
 
-def reading(model: Model, features: Folders | None = None, patch_side: float | None = None) -> Model:
+def with_features(model: Model, features: Folders | None = None, patch_side: float | None = None) -> Model:
     """Return the model with the folders in which it is to find the features of new slides."""
     if not features and not patch_side:
         return model

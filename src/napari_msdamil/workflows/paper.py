@@ -12,7 +12,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.core.untrusted import read_json, reporting_damage
 from napari_msdamil.evaluation.charts import read_charts
 from napari_msdamil.evaluation.confounding import ALONE
 from napari_msdamil.evaluation.report import new_patients
@@ -106,7 +106,7 @@ def _validations(folders: Sequence[Path], facts: ModelFacts) -> list[Validation]
     for folder in folders:
         if not (folder / VALIDATED).is_file():
             raise InputError(f"{folder} is not a validation's folder. `msdamil validate` writes one.")
-        with reading(folder, "validation"):
+        with reporting_damage(folder, "validation"):
             metrics = read_json(folder / METRICS)
             own = metrics["validation"]
             new_patients.main_tables(metrics)  # finds damaged figures

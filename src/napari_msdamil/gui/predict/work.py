@@ -47,11 +47,11 @@ def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress:
     load_torch(progress)
     progress.start("Loading the model", 0)
     from napari_msdamil.storage.models.model import load_model
-    from napari_msdamil.workflows.imported import reading
+    from napari_msdamil.workflows.imported import with_features
 
     model = load_model(folder, encoder)
     if is_imported(model.settings.encoder):
-        model = reading(model, **importing)
+        model = with_features(model, **importing)
     return model
 
 

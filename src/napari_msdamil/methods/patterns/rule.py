@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_msdamil.core.errors import InputError
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.core.untrusted import read_json, reporting_damage
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _rule(given: Any) -> Rule:
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_file():
             raise InputError(f"{given}: there is no such file. `msdamil patterns` writes the rules.")
-        with reading(given, "rule"):
+        with reporting_damage(given, "rule"):
             return Rule.of(read_json(Path(given)))
     if not isinstance(rule := getattr(given, "rule", given), Rule):
         raise InputError(f"ignore must be patterns, rules or their files, not {given!r:.80}.")

@@ -178,7 +178,7 @@ class Task(ABC):
         return same_columns and (self.name, self.outputs) == (other.name, other.outputs)
 
     @property
-    def reading(self) -> tuple[Any, ...]:
+    def fingerprint_parts(self) -> tuple[Any, ...]:
         """What turns the same probabilities into other answers, and so makes another model."""
         return () if self.cutoff is None else (self.cutoff,)
 

@@ -83,7 +83,7 @@ class Classification(Task):
         return self.outputs
 
     @property
-    def reading(self) -> tuple[Any, ...]:
+    def fingerprint_parts(self) -> tuple[Any, ...]:
         is_plain = self.cutoff is None and self.patient_rule == "mean"
         return () if is_plain else (self.cutoff, self.positive, self.patient_rule)
 

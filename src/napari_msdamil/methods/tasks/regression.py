@@ -61,5 +61,5 @@ class Regression(Numeric):
         )
 
     @property
-    def reading(self) -> tuple[Any, ...]:
+    def fingerprint_parts(self) -> tuple[Any, ...]:
         return self.mean, self.deviation, self.signed

@@ -37,7 +37,7 @@ class Wording(ABC):
     def headline(self, scores: np.ndarray) -> str: ...
 
     @abstractmethod
-    def readings(self, scores: np.ndarray) -> dict[str, str]:
+    def score_texts(self, scores: np.ndarray) -> dict[str, str]:
         """Return each score's name and text."""
 
     def label_cells(self, case: Case) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class ClassWording(Wording):
         reached = f"{endpoint.positive} {percent(scores[endpoint.positive_index])}"
         return f"{endpoint.prediction(scores)} ({reached}, threshold {percent(endpoint.cutoff)})"
 
-    def readings(self, scores: np.ndarray) -> dict[str, str]:
+    def score_texts(self, scores: np.ndarray) -> dict[str, str]:
         return dict(zip(self.endpoint.outputs, map(percent, scores), strict=True))
 
     def notes(self) -> list[str]:
@@ -99,9 +99,9 @@ class NumberWording(Wording):
         return {"prediction": self.endpoint.prediction(scores)}
 
     def headline(self, scores: np.ndarray) -> str:
-        return f"{self.endpoint.title}  {self.readings(scores)[self.endpoint.title]}"
+        return f"{self.endpoint.title}  {self.score_texts(scores)[self.endpoint.title]}"
 
-    def readings(self, scores: np.ndarray) -> dict[str, str]:
+    def score_texts(self, scores: np.ndarray) -> dict[str, str]:
         decimals = max(0, 2 - math.floor(math.log10(self.endpoint.deviation * 3)))
         return {self.endpoint.title: f"{scores[0]:.{decimals}f}"}
 
@@ -117,7 +117,7 @@ class SurvivalWording(Wording):
     def headline(self, scores: np.ndarray) -> str:
         return f"{self.endpoint.prediction(scores)}  {scores[0]:+.2f}"
 
-    def readings(self, scores: np.ndarray) -> dict[str, str]:
+    def score_texts(self, scores: np.ndarray) -> dict[str, str]:
         return {"risk": f"{scores[0]:+.2f}"}
 
     def label_cells(self, case: Case) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from napari_msdamil.core.untrusted import reading
+from napari_msdamil.core.untrusted import reporting_damage
 from napari_msdamil.storage.layout import EDITS, REVIEWS
 from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
@@ -116,7 +116,7 @@ class Journal:
     def _rest_of(self, path: str, size: int) -> list[Edit]:
         start = self._read.get(path, 0)
         start = 0 if size < start else start  # a sync tool has put an earlier version in its place
-        with reading(path, "file of edits", " Restore it from a backup, or move it away."):
+        with reporting_damage(path, "file of edits", " Restore it from a backup, or move it away."):
             with Path(path).open("rb") as file:
                 file.seek(start)
                 content = file.read()

@@ -17,7 +17,7 @@ from napari_msdamil.cohort.names import folded, tidy
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import write_file
 from napari_msdamil.core.keys import digest
-from napari_msdamil.core.untrusted import read_json, reading
+from napari_msdamil.core.untrusted import read_json, reporting_damage
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.journal import (
     EDIT,
@@ -65,7 +65,7 @@ def legacy_edits(folder: Path, strays: dict[str, Fields]) -> list[Edit]:
     """Return the edits that give the folder's state. `strays` are the results that its list may lack."""
     reviews = _reviews(folder)
     listing = _listing(folder)
-    with reading(folder / CASES_FILE, "list of cases", " Remove it, and add the slides again."):
+    with reporting_damage(folder / CASES_FILE, "list of cases", " Remove it, and add the slides again."):
         rows = _format_1(folder, listing, reviews) if listing["format"] == 1 else listing["cases"]
         cases: dict[str, Fields] = {}
         for number, row in sorted(enumerate(rows), key=lambda pair: not pair[1]["listed"]):
@@ -74,14 +74,14 @@ def legacy_edits(folder: Path, strays: dict[str, Fields]) -> list[Edit]:
     cases |= {key: fields for key, fields in strays.items() if key not in cases}
     written_in = listing.get("folder", str(folder))
     index = _index(cases)
-    readings = [
+    review_edits = [
         Edit(_time_of(review) + number, "legacy", tidy(review.reviewer), REVIEW, written_in, edit)
         for number, review in enumerate(reviews)
         if (edit := {key: _review_fields(review, cases[key]) for key in _reviewed(review, cases, index)})
     ]
     drawn = {key: {"roi": each.pop("roi")} for key, each in cases.items() if _is_drawn(each)}
     edits = [Edit(1, "legacy", "", TABLE, written_in, cases), Edit(2, "legacy", "", EDIT, written_in, drawn)]
-    return [each for each in (*edits, *readings) if each.cases]
+    return [each for each in (*edits, *review_edits) if each.cases]
 
 
 def retire(folder: Path, version: int, cases: Sequence[Case]) -> None:
@@ -106,7 +106,9 @@ def listed_failures(folder: Path, cases: Sequence[Case]) -> dict[str, str]:
 def _listing(folder: Path) -> dict[str, Any]:
     if not (folder / CASES_FILE).exists():
         return {"format": 0, "cases": []}
-    with reading(path := folder / CASES_FILE, "list of cases", " Remove it, and add the slides again."):
+    with reporting_damage(
+        path := folder / CASES_FILE, "list of cases", " Remove it, and add the slides again."
+    ):
         facts = read_json(path)
         check_format(facts["format"], path, RESULTS_FORMAT)
         return facts
@@ -145,7 +147,7 @@ def _reviews(folder: Path) -> list[_Review]:
     found = []
     for path in (folder / REVIEWS).glob("[!.]*.json"):
         if not path.name.startswith(PREFIX):
-            with reading(path, "review", " Mend or remove that file."):
+            with reporting_damage(path, "review", " Mend or remove that file."):
                 facts = read_json(path)
                 check_format(facts["format"], path, RESULTS_FORMAT)
                 review = _Review.model_validate(facts)

@@ -9,7 +9,7 @@ from typing import Any
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
-from napari_msdamil.core.untrusted import reading
+from napari_msdamil.core.untrusted import reporting_damage
 from napari_msdamil.slides.corrections import Correction
 from napari_msdamil.storage.cases import legacy
 from napari_msdamil.storage.cases.history import Step, steps_of, undoing
@@ -66,7 +66,7 @@ class StoredCases:
                 if key not in journal.edits
             )
             if journal.changed:
-                with reading(self.path / EDITS, "record of edits"):
+                with reporting_damage(self.path / EDITS, "record of edits"):
                     keys = [key for key in journal.edits if key in journal.changed and key != STUDY]
                     new = {key: record for key in keys if (record := read_record(journal, key))}
                 self._records = self._records | new

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_msdamil.core.untrusted import reading
+from napari_msdamil.core.untrusted import reporting_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.cases.journal import Fields, field, fields_of_kind
 from napari_msdamil.storage.cases.records import Record
@@ -35,7 +35,7 @@ def strokes_on(slide: Slide, records: Sequence[Record], folder: Path) -> np.ndar
     strokes = [text for each in records for text in fields_of_kind(each.fields, "strokes", key).values()]
     files = (folder / STROKES / f"{each}.npy" for each in stroke_keys(slide))  # of format 2
     file = next(filter(Path.exists, files), None) if (folder / STROKES).is_dir() else None
-    with reading(file or folder, "record of strokes"):
+    with reporting_damage(file or folder, "record of strokes"):
         cells = np.array(np.load(file, mmap_mode="r"), np.int32).reshape(-1, 3) if file else NO_CELLS
         return _painted_over(cells, strokes) if file or strokes else None
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import recover
-from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.core.untrusted import check_folder, read_json, reporting_damage
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.patterns.rule import Rule
@@ -113,7 +113,7 @@ def opened_facts(folder: Path) -> Iterator[ModelFacts]:
     if not (folder / FACTS_FILE).exists():
         raise InputError(f"{folder} is not a model's folder: it has no {FACTS_FILE}.")
     check_folder(folder)
-    with reading(folder, "model"):
+    with reporting_damage(folder, "model"):
         facts = read_json(folder / FACTS_FILE)
         check_format(facts["format"], folder)
         yield ModelFacts.model_validate(facts)

@@ -113,11 +113,9 @@ class Model:
             [getattr(self.settings, name) for name in SCORING],
             self.segmenter and self.segmenter.fingerprint,
         )
-        reading = self.task.reading + ("clean",) * self.settings.clean_patches
-        reading += tuple(digest(each.numbers) for each in self.settings.ignore or ())
-        return digest(
-            self.classes, self.encoder["hash"], weights, scoring, *reading, *self._arrays().values()
-        )
+        parts = self.task.fingerprint_parts + ("clean",) * self.settings.clean_patches
+        parts += tuple(digest(each.numbers) for each in self.settings.ignore or ())
+        return digest(self.classes, self.encoder["hash"], weights, scoring, *parts, *self._arrays().values())
 
     @property
     def protocol(self) -> Protocol:

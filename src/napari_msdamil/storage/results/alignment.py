@@ -14,7 +14,7 @@ from napari_msdamil.core.arrays import read_array, write_array
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import PathLike, atomic_folder, recover
 from napari_msdamil.core.temporary import remove
-from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.core.untrusted import check_folder, read_json, reporting_damage
 from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.slides.identity import is_former
@@ -134,7 +134,7 @@ def _section(facts: dict[str, Any], place: Path) -> Path:
 @contextmanager
 def _opened(place: Path) -> Iterator[dict[str, Any]]:
     check_folder(place.parent)
-    with reading(place, "alignment", " Delete it to align again."):
+    with reporting_damage(place, "alignment", " Delete it to align again."):
         facts = read_json(place / "zarr.json")["attributes"]
         check_format(facts["format"], place, RESULTS_FORMAT)
         yield facts

@@ -24,7 +24,7 @@ from napari_msdamil.core.files import (
 )
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import Map
-from napari_msdamil.core.untrusted import check_folder, read_json, reading
+from napari_msdamil.core.untrusted import check_folder, read_json, reporting_damage
 from napari_msdamil.evaluation.experiment import magnifications
 from napari_msdamil.evaluation.report.small import small_page
 from napari_msdamil.evaluation.report.tables import Table
@@ -135,7 +135,7 @@ class Result(Score):
 
     def _repr_html_(self) -> str:
         rows = [("Answer", self.in_short)]
-        rows += self.task.wording.readings(self.scores).items() if self.probabilities else ()
+        rows += self.task.wording.score_texts(self.scores).items() if self.probabilities else ()
         rows += [
             (f"The {view} member", each.in_short)
             for view, each in self.members.items()
@@ -306,7 +306,7 @@ def _opened(folder: PathLike) -> Iterator[ResultFacts]:
     if not (facts := _facts(folder)):
         raise InputError(f"{folder} is not a slide's result folder.")
     check_format(facts.get("format"), folder, RESULTS_FORMAT)
-    with reading(folder, "result"):
+    with reporting_damage(folder, "result"):
         yield ResultFacts.model_validate(facts)
 
 

@@ -50,7 +50,7 @@ from napari_msdamil.workflows.evaluate.folder import (
     write_folder,
 )
 from napari_msdamil.workflows.evaluate.runs import Outcomes, predict_cohort
-from napari_msdamil.workflows.imported import Folders, reading, with_their_files
+from napari_msdamil.workflows.imported import Folders, with_features, with_their_files
 from napari_msdamil.workflows.survey import open_source
 from napari_msdamil.workflows.train.fit import answers_of
 from napari_msdamil.workflows.train.mistakes import mistakes
@@ -104,7 +104,7 @@ def validate(
     """
     progress = progress or Progress()
     refuse_earlier(out := Path(out), overwrite)
-    model = reading(model if isinstance(model, Model) else load_model(model), features, patch_side)
+    model = with_features(model if isinstance(model, Model) else load_model(model), features, patch_side)
     cases = _read(model, cohort, Choices(clinical, label, patient, site, event, NONE), progress)
     labelled = [case for case in cases if case.label is not None]
     columns = chosen_variables(labelled, [against] if isinstance(against, str) else against)

@@ -25,7 +25,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.patterns import PatternName, Shares, as_study, keep_name, keep_shares, kept_names
 from napari_msdamil.storage.study import Study
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.imported import Folders, reading, with_their_files
+from napari_msdamil.workflows.imported import Folders, with_features, with_their_files
 from napari_msdamil.workflows.patterns.index import Example, Index, index_of
 from napari_msdamil.workflows.patterns.selection import Selection
 
@@ -237,7 +237,7 @@ def patterns(
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    model = reading(model, features, patch_side)
+    model = with_features(model, features, patch_side)
     index = index_of(
         model, cases_for(model, cohort, Choices(clinical, label, patient, site), progress), device, progress
     )

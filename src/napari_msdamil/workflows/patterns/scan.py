@@ -21,7 +21,7 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.embed import Tools, training_sample
-from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.survey import as_source
 
 
@@ -114,7 +114,7 @@ def features(
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    model = reading(model, features, patch_side)
+    model = with_features(model, features, patch_side)
     tools = Tools(replace(model.settings, device=device), model.backbone(), None)
     source = as_source(slide, mpp, tools.settings)
     parts = source.survey(None, tools.settings, progress).views["whole"]

@@ -17,7 +17,7 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
-from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.patterns.find import cases_for
 from napari_msdamil.workflows.patterns.index import Example, Index, index_of
 from napari_msdamil.workflows.patterns.selection import Selection
@@ -84,7 +84,7 @@ def similar(
     if min(count, per_patient) < 1:
         raise InputError("count and per_patient must be at least 1.")
     progress = progress or Progress()
-    model = reading(model, features, patch_side)
+    model = with_features(model, features, patch_side)
     cases = cases_for(model, cohort, Choices(), progress)
     path = None if mpp or isinstance(slide, Slide) else Path(slide).resolve()
     own = next((case for case in cases if case.slide.resolve() == path), None)

@@ -20,7 +20,7 @@ from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.embed import Tools
-from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.survey import as_source, survey
@@ -53,7 +53,7 @@ def explain(
         progress: Hears of the work, and can cancel it.
     """
     name = name and find_class(name, model.task.outputs)
-    model = reading(model, features, patch_side)
+    model = with_features(model, features, patch_side)
     source = as_source(slide, mpp, model.settings)
     result = predict(model, source, regions=regions, device=device, progress=progress)
     return with_detail(model, source, result, device=device, progress=progress).fine_evidence(name)

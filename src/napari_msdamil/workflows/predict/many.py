@@ -23,7 +23,7 @@ from napari_msdamil.storage.results.tables import distinctly_named, model_name, 
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.embed import as_cases
-from napari_msdamil.workflows.imported import Folders, reading, tell_if_unused, with_their_files
+from napari_msdamil.workflows.imported import Folders, tell_if_unused, with_features, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_model, training_of
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.segment.slide import segment
@@ -82,7 +82,7 @@ def predict_many(
         progress: Hears of the work, and can cancel it.
     """
     progress = progress or Progress()
-    model = reading(model, features, patch_side)
+    model = with_features(model, features, patch_side)
     given = with_their_files(as_cases(inputs, None, progress, model.settings), model.settings)
     tell_if_unused(given, model, progress)
     folder = out if isinstance(out, ResultsFolder) else ResultsFolder(out)

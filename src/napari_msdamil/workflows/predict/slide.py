@@ -17,7 +17,7 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result, regions_key
 from napari_msdamil.workflows.embed import Tools, signature_sample
-from napari_msdamil.workflows.imported import Folders, reading
+from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.predict.provisional import score_all
 from napari_msdamil.workflows.predict.quick import quick_note, score_quickly
@@ -61,7 +61,7 @@ def predict(
         progress: Hears of the work and of each `Provisional` answer, and can cancel it.
     """
     progress = progress or Progress()
-    source = as_source(slide, mpp, reading(model, features, patch_side).settings)
+    source = as_source(slide, mpp, with_features(model, features, patch_side).settings)
     result, signature = examine(model, source, regions, mask, focus, device, progress, quick=quick)
     if result.mask is None and with_mask:
         result.mask = segment(source.slide, device=device, progress=progress)
