@@ -16,8 +16,8 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.exports.case_files import WRITERS, CaseExport, remove_files
+from napari_msdamil.exports.checklist import Checklist
 from napari_msdamil.exports.hot_spots import hot_spots
-from napari_msdamil.exports.journal import Journal
 from napari_msdamil.exports.tables import SPOT_COLUMNS, spot_rows
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import MASKS, is_study
@@ -75,14 +75,14 @@ def export(
     done = Exported([], [])
     spots = []
     with sole_writer(out, progress):
-        journal = Journal(out)
-        journal.claim(
+        checklist = Checklist(out)
+        checklist.claim(
             [*jobs, *(out / name for name in (CASES, READERS, SPOTS) if "tables" in formats)],
             overwrite=overwrite,
         )
         for (folder, (source, entry)), share in progress.parts("Exporting", list(jobs.items())):
             try:
-                spots += _export_one(folder, source, entry, formats, slides, journal, share)
+                spots += _export_one(folder, source, entry, formats, slides, checklist, share)
                 done.folders.append(folder)
             except InputError as error:
                 done.failures.append(str(error))
@@ -91,7 +91,7 @@ def export(
             write_table(review_table(entries), out / CASES)
             write_table(reader_table(entries), out / READERS)
             write_table(pd.DataFrame(spots, columns=SPOT_COLUMNS), out / SPOTS)
-        journal.close()
+        checklist.close()
     return done
 
 
@@ -137,7 +137,7 @@ def _export_one(
     entry: Entry,
     formats: Sequence[str],
     slides: PathLike | None,
-    journal: Journal,
+    checklist: Checklist,
     progress: Progress,
 ) -> list[tuple[Any, ...]]:
     """Write a case's folder, unless an interrupted export has. Returns its rows of hot_spots.csv."""
@@ -150,12 +150,12 @@ def _export_one(
     stamp = digest(
         sorted(formats), *answer, entry.case.label, entry.label, entry.case.patient, entry.reviews, entry.ihc
     )
-    if not journal.is_finished(folder, stamp):
-        journal.mark(folder, "")
+    if not checklist.is_finished(folder, stamp):
+        checklist.mark(folder, "")
         files = CaseExport(folder, result, spots, entry, slides, progress)
         for name in filter(formats.__contains__, WRITERS):
             WRITERS[name](files)
-        journal.mark(folder, stamp)
+        checklist.mark(folder, stamp)
     return spot_rows(entry.case.name, result, spots)
 
 

@@ -19,7 +19,12 @@ from napari_msdamil.evaluation.report import new_patients
 from napari_msdamil.exports.paper.folder import PAGE, check_target, write_paper
 from napari_msdamil.exports.paper.sources import Sources, Validation, learnt_from
 from napari_msdamil.storage.layout import is_study
-from napari_msdamil.storage.models.cohort import shares_patients, study_of, training_cases, written_cases
+from napari_msdamil.storage.models.cohort import (
+    shares_patients,
+    study_of_model,
+    training_cases,
+    written_cases,
+)
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 from napari_msdamil.storage.patterns import kept_rules
 from napari_msdamil.storage.study import Study
@@ -53,7 +58,7 @@ def paper(
     progress = progress or Progress()
     check_target(out := Path(out), overwrite=overwrite)
     facts, folder, cases = _opened(model, name)
-    study = Study(path) if folder and (path := study_of(folder)) else None
+    study = Study(path) if folder and (path := study_of_model(folder)) else None
     if folder and not cases:
         cases = training_cases(folder, learnt_from(facts))
         if study and any(case.key for case in cases):

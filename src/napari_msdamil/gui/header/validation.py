@@ -33,7 +33,7 @@ from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.cases.inputs import gather
-from napari_msdamil.storage.cases.training import Training
+from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
 from napari_msdamil.workflows.evaluate.folder import Evaluation, cohort_name
@@ -56,7 +56,7 @@ class ValidateDialog(QDialog):
         self._done_with = done_with
         with opened_facts(self._study.model_folder(self._model)) as facts:
             self._task = facts.read_task()
-            self._training = Training(facts.training, self._study.records.values())
+            self._training = TrainingFolds(facts.training, self._study.records.values())
             self._imports = is_imported(facts.encoder["name"])
         self._importing = session.importing if self._imports else {}
         self._cases: list[Case] = []

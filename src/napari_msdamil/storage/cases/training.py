@@ -24,7 +24,7 @@ NAMES_FOLD = re.compile(
 """Results of every format say by one of these notes which fold answered."""
 
 
-class Training:
+class TrainingFolds:
     """How a folder's cases stand to a model, given `Model.training`.
 
     `items` has the training record of each case that has one, by its key, and `folds` has by `patient_key`

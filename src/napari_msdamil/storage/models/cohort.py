@@ -10,7 +10,7 @@ from napari_msdamil.cohort.roles import NONE, assign
 from napari_msdamil.cohort.sheet import read_records
 from napari_msdamil.cohort.values import READERS
 from napari_msdamil.storage.cases.study import StudyCases
-from napari_msdamil.storage.cases.training import Training
+from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.layout import MODELS, is_study
 
 
@@ -19,14 +19,14 @@ def folds_file(model: Path) -> Path:
     return Path(f"{model.resolve()}.folds.csv")
 
 
-def study_of(model: Path) -> Path | None:
+def study_of_model(model: Path) -> Path | None:
     model = model.resolve()
     return model.parents[1] if model.parent.name == MODELS and is_study(model.parents[1]) else None
 
 
 def training_cases(model: Path, training: Mapping[str, Mapping[str, Any]]) -> list[Case]:
     """Return those that the model's study has, as they are today, or else those of its `folds_file`."""
-    if (study := study_of(model)) and (cases := trained_in(study, training)):
+    if (study := study_of_model(model)) and (cases := trained_in(study, training)):
         return cases
     return written_cases(folds_file(model)) if folds_file(model).is_file() else []
 
@@ -34,13 +34,13 @@ def training_cases(model: Path, training: Mapping[str, Mapping[str, Any]]) -> li
 def trained_in(study: Path, training: Mapping[str, Mapping[str, Any]]) -> list[Case]:
     """Return a study's cases that are among `Model.training`. Those that were removed since count too."""
     records = StudyCases(study).records
-    return [records[key].case for key in Training(training, records.values()).items]
+    return [records[key].case for key in TrainingFolds(training, records.values()).items]
 
 
 def shares_patients(model: Path, training: Mapping[str, Mapping[str, Any]]) -> bool:
     """Whether, by the IDs that its study has today, a model's folds share patients."""
-    study = study_of(model)
-    return bool(study and Training(training, StudyCases(study).records.values()).split_patients)
+    study = study_of_model(model)
+    return bool(study and TrainingFolds(training, StudyCases(study).records.values()).split_patients)
 
 
 def written_cases(table: Path) -> list[Case]:

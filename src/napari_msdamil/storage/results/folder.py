@@ -26,7 +26,7 @@ from napari_msdamil.storage.cases.legacy import listed_failures
 from napari_msdamil.storage.cases.records import Record
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.cases.tables import as_chosen
-from napari_msdamil.storage.cases.training import Training
+from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.layout import MODEL_FILE, MODELS, RESULTS, is_study
 from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.results.agreement import load_agreements
@@ -58,7 +58,7 @@ class ResultsFolder:
         if is_study(self.path):
             raise InputError(f"{path} is a study. Name one model's results, in its folder {RESULTS}.")
         self.cohort = cohort or cases_in(self.path)
-        self._training: tuple[str, Mapping[str, Record], Training] | None = None
+        self._training: tuple[str, Mapping[str, Record], TrainingFolds] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.path,)
@@ -109,14 +109,14 @@ class ResultsFolder:
         result = _placed(load_result(self.path_of(case)), case)
         return self.training(result.model).checked(result, case)
 
-    def training(self, model: str) -> Training:
+    def training(self, model: str) -> TrainingFolds:
         """Return how the cases stand to the model with this fingerprint."""
         records = self.cohort.records
         if self._training is None or self._training[0] != model or self._training[1] is not records:
             facts = self._model_facts()
             if facts.get("fingerprint") != model:
                 facts = _training_in(self.path / TRAINING / f"{digest(model)}.json")
-            self._training = model, records, Training(facts.get("training", {}), records.values())
+            self._training = model, records, TrainingFolds(facts.get("training", {}), records.values())
         return self._training[2]
 
     @property
@@ -248,7 +248,7 @@ class ResultsFolder:
         is_present: bool,
         failure: str | None,
         own: str | None,
-        training: Callable[[str], Training],
+        training: Callable[[str], TrainingFolds],
     ) -> Entry:
         """A result from segmenting alone counts as none, as does that of another image or model."""
         folder = self.path_of(case)

@@ -26,7 +26,7 @@ from napari_msdamil.evaluation.metrics.summary import (
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.tasks import Task
-from napari_msdamil.storage.cases.training import Training
+from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -199,13 +199,13 @@ class _Entrant:
     name: str
     facts: ModelFacts
     task: Task
-    training: Training
+    training: TrainingFolds
     results: ResultsFolder
 
     @classmethod
     def read(cls, study: Study, name: str) -> Self:
         with opened_facts(study.model_folder(name)) as facts:
-            training = Training(facts.training, study.records.values())
+            training = TrainingFolds(facts.training, study.records.values())
             return cls(name, facts, facts.read_task(), training, study.results(name))
 
     def answers(self, cases: Sequence[Case], progress: Progress) -> np.ndarray:

@@ -14,7 +14,7 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.segmenter import Segmenter
-from napari_msdamil.storage.cases.training import Training, seen
+from napari_msdamil.storage.cases.training import TrainingFolds, seen
 from napari_msdamil.storage.masks import study_of, study_segmenter
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.folder import ResultsFolder
@@ -137,7 +137,7 @@ class _Job:
 
     model: Model
     folder: ResultsFolder
-    training: Training
+    training: TrainingFolds
     absent: set[str]
     with_mask: bool
     segmenter: Segmenter | None

@@ -12,13 +12,13 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import CaseFolder
-from napari_msdamil.storage.cases.training import OUT_OF_FOLD, STORED, Training, marks_of, seen
+from napari_msdamil.storage.cases.training import OUT_OF_FOLD, STORED, TrainingFolds, marks_of, seen
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.survey import open_source
 
 
-def training_of(model: Model, cases: Sequence[Case], cohort: CaseFolder, progress: Progress) -> Training:
+def training_of(model: Model, cases: Sequence[Case], cohort: CaseFolder, progress: Progress) -> TrainingFolds:
     """Find these patients' slides among the model's. The `cases` count with the patients that they state.
 
     A model of imported features, or of format 1, may know a slide by a fingerprint that the folder has not
@@ -38,7 +38,7 @@ def training_of(model: Model, cases: Sequence[Case], cohort: CaseFolder, progres
                 known = {source.look_up(marks) or "", *source.fingerprints} & marks.keys()
                 found[case.key] = known - records[case.key].identities
         cohort.identify(found)
-    return Training(
+    return TrainingFolds(
         model.training,
         (replace(each, case=given.get(key, each.case)) for key, each in cohort.records.items()),
     )

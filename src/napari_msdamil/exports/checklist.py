@@ -10,7 +10,7 @@ from napari_msdamil.core.files import delete, refuse_existing
 FILE = ".unfinished-export"
 
 
-class Journal:
+class Checklist:
     """A line for each name that the export has claimed or finished. It is deleted when the export ends."""
 
     def __init__(self, out: Path) -> None:
