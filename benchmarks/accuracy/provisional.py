@@ -13,7 +13,7 @@ import numpy as np
 
 import napari_msdamil as msd
 from napari_msdamil.tissues.grid import grid_over
-from napari_msdamil.workflows.predict.order import FIRST, SPREAD, SampleFirst
+from napari_msdamil.workflows.predict.order import FIRST, SAMPLED, SampleFirst
 from napari_msdamil.workflows.predict.provisional import provisional
 from napari_msdamil.workflows.predict.region import scores_from
 
@@ -49,7 +49,7 @@ def agreement(result, outputs):
     batches = SampleFirst(outputs.grids, None)(rows, 4)
     seen = [np.full_like(each, np.nan) for each in outputs.values]
     same = []
-    for more in (FIRST, max(round(SPREAD * sum(map(len, outputs.grids))) - FIRST, 0)):
+    for more in (FIRST, max(round(SAMPLED * sum(map(len, outputs.grids))) - FIRST, 0)):
         for batch in islice(batches, more // 4):
             seen[batch.part][:, batch.rows] = outputs.values[batch.part][:, batch.rows]
         so_far = provisional(result, result.task, {"whole": replace(outputs, values=seen)}, outputs.tissue)

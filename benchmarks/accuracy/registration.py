@@ -13,7 +13,7 @@ from sections import bent, beside, restained, smooth_field, turned
 import napari_msdamil as msd
 from benchmarks import DATA
 from napari_msdamil.ihc.registration.align import AlignmentError
-from napari_msdamil.ihc.registration.landmarks import STIFF
+from napari_msdamil.ihc.registration.landmarks import BENDING_PENALTY
 from napari_msdamil.ihc.registration.warp import fit_bent
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.glass import glass_colour
@@ -114,7 +114,9 @@ def landmark_floor(marker: str) -> float:
     misses = np.zeros(len(points))
     for fold in range(10):
         left = np.arange(len(points)) % 10 == fold
-        warp = fit_bent(points[~left], targets[~left], np.ones((~left).sum()), (0, 0, width, height), STIFF)
+        warp = fit_bent(
+            points[~left], targets[~left], np.ones((~left).sum()), (0, 0, width, height), BENDING_PENALTY
+        )
         misses[left] = np.linalg.norm(warp.map_points(points[left]) - targets[left], axis=1)
     return 100 * np.median(misses) / np.hypot(height, width)
 

@@ -28,7 +28,7 @@ def test_batch_norm_gets_no_channels_last_input_on_mps():
 def test_training_holds_the_lock_whenever_it_computes(toy_cohort, tiny_encoder, monkeypatch):
     lock = threading.RLock()
     for module in ("training.loop", "training.stages", "protocols.papers", "networks.network"):
-        monkeypatch.setattr(f"napari_msdamil.methods.{module}.turn_on", lambda device: lock)
+        monkeypatch.setattr(f"napari_msdamil.methods.{module}.device_lock", lambda device: lock)
     held = set()
 
     def watch(owner, name):

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from napari_msdamil import Progress, Settings
 from napari_msdamil.methods.calibration import patient_weights, recalibration
-from napari_msdamil.methods.familiarity import differences, fit_spreads
+from napari_msdamil.methods.familiarity import differences, fit_gaussians
 from napari_msdamil.methods.heads.inner import InnerFolds
 from napari_msdamil.methods.heads.ridge.head import RidgeHead
 from napari_msdamil.methods.heads.ridge.moments import moments_of
@@ -186,8 +186,8 @@ def test_an_unfamiliar_slide_is_told_why_and_few_familiar_ones_are():
         usual = {"patches": patches(), "stain": random.normal(size=(1, 4)), "amount": random.random((1, 1))}
         return usual | aspects
 
-    spreads = fit_spreads([signature() for _ in range(60)], [str(i) for i in range(60)])
-    assert sum(bool(differences(spreads, signature(attended=patches()))) for _ in range(200)) <= 6
+    gaussians = fit_gaussians([signature() for _ in range(60)], [str(i) for i in range(60)])
+    assert sum(bool(differences(gaussians, signature(attended=patches()))) for _ in range(200)) <= 6
     for words, aspects in {
         "the tissue is unlike": {"patches": patches(1.5)},
         "it rests on tissue unlike": {"attended": patches(1.5)},
@@ -195,5 +195,5 @@ def test_an_unfamiliar_slide_is_told_why_and_few_familiar_ones_are():
         "there is far more tissue": {"amount": np.full((1, 1), 2.5)},
         "there is far less tissue": {"amount": np.full((1, 1), -1.5)},
     }.items():
-        (reason,) = differences(spreads, signature(**aspects))
+        (reason,) = differences(gaussians, signature(**aspects))
         assert reason.startswith(words)

@@ -11,7 +11,7 @@ from napari_msdamil.exports.hot_spots import _encoded
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.grid import grid_over
 from napari_msdamil.workflows.embed import Tools
-from napari_msdamil.workflows.predict.order import SampleFirst, spread, weighted_sample
+from napari_msdamil.workflows.predict.order import SampleFirst, even_sample, weighted_sample
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +106,8 @@ def test_the_first_sample_is_followed_by_the_screen_a_denser_sample_and_the_hott
         if set(rows) >= set(np.flatnonzero(grid.cells.max(axis=1) < 8)) and box:
             assert len(rows) <= 64 + 64 + 16
             box = None
-    assert rows[:64] == spread(grid, 64, 64).tolist()
-    sample = set(spread(grid, 64, 100))
+    assert rows[:64] == even_sample(grid, 64, 64).tolist()
+    sample = set(even_sample(grid, 64, 100))
     after = rows[max(map(rows.index, sample)) + 1 :]
     in_hottest = (grid.cells[after] // 8 == (4, 2)).all(axis=1)
     assert len(after) > 1400 and in_hottest.sum() == 58
@@ -131,7 +131,7 @@ def test_each_missing_patch_comes_once_and_in_the_same_batch_wherever_the_user_l
 @pytest.mark.parametrize("side", [17, 40, 63])
 def test_twenty_patches_reach_every_ninth_of_the_tissue(side):
     grid = square(side)
-    ninths = grid.cells[spread(grid, 20, 20)] * 3 // side
+    ninths = grid.cells[even_sample(grid, 20, 20)] * 3 // side
     assert len(np.unique(ninths, axis=0)) == 9
 
 

@@ -37,7 +37,7 @@ def fault_of(name: str) -> str | None:
     if name == "cpu":
         return None
     try:
-        with turn_on(torch.device(name)):
+        with device_lock(torch.device(name)):
             ones = torch.ones(1, 1, 2, 2, device=name)
             torch.conv2d(ones, ones).relu().item()
     except RuntimeError as error:
@@ -65,7 +65,7 @@ def describe_device(name: str = "auto") -> str:
     return f"Computing on the CPU. {fault or ''}".strip()
 
 
-def turn_on(device: torch.device) -> AbstractContextManager[object]:
+def device_lock(device: torch.device) -> AbstractContextManager[object]:
     """Hold this while using a device from several threads. Two at once in MPS can kill the process."""
     return _MPS if device.type == "mps" else nullcontext()
 

@@ -16,7 +16,7 @@ from napari_msdamil.encoding.accelerate.fused import can_fuse, fold_batch_norm, 
 from napari_msdamil.encoding.accelerate.onednn import dense_is_faster
 from napari_msdamil.encoding.accelerate.replay import Replay
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import release, turn_on
+from napari_msdamil.encoding.device import device_lock, release
 from napari_msdamil.encoding.spatial import has_squares, in_squares, with_squares
 from napari_msdamil.encoding.store import FeatureStore
 from napari_msdamil.tissues.patches import Patches, SlidePatches
@@ -73,7 +73,7 @@ class Encoder:
         self._fused = tuned and can_fuse(backbone.network, device)
         network = _sharing_weights(backbone.network)
         scaling = Scaling(backbone)
-        with turn_on(device):
+        with device_lock(device):
             if self._fused:
                 image = scaling(torch.from_numpy(like_tissue(size)[None]))
                 network = fuse(network, image, self.batch, device, dtype)
@@ -90,7 +90,7 @@ class Encoder:
         recordable = self._fused or (tuned and isinstance(network, VisionTransformer))
         self._replayed = device.type == "cuda" and recordable
         self._replays: dict[int, Replay] = {}
-        self._turn = threading.Lock() if device.type == "cuda" else turn_on(device)
+        self._turn = threading.Lock() if device.type == "cuda" else device_lock(device)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Return float16 features, (n, width). A patch that overflows a narrow type is redone in float32."""

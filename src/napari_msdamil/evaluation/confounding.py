@@ -9,7 +9,7 @@ from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import patient_key
 
 SIGNIFICANCE, LEAD = 0.05, 0.25
-"""Site or area must be tied to the label beyond luck, and go this share of the way from chance to perfect."""
+"""Site or area must predict the label significantly, and go this share of the way from chance to perfect."""
 ALONE = "alone predicts the label"
 BY_SITE = " Check it on a site that it has not seen (msdamil evaluate --by-site, or --external)."
 
@@ -27,8 +27,8 @@ def site_warning(cases: Sequence[Case], advice: str = BY_SITE) -> str | None:
         return None
     chance = 1 / counts.shape[1]
     balanced_accuracy = (counts / counts.sum(axis=0)).max(axis=1).sum() * chance
-    luck = contingency.chi2_contingency(counts, correction=False).pvalue
-    if luck > SIGNIFICANCE or balanced_accuracy < chance + LEAD * (1 - chance):
+    p = contingency.chi2_contingency(counts, correction=False).pvalue
+    if p > SIGNIFICANCE or balanced_accuracy < chance + LEAD * (1 - chance):
         return None
     return (
         f"Site {ALONE}, with balanced accuracy {balanced_accuracy:.2f} where chance is "

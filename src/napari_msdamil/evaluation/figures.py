@@ -9,8 +9,8 @@ import numpy as np
 from napari_msdamil.evaluation.experiment import AREA, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
 from napari_msdamil.evaluation.metrics.patients import scored
-from napari_msdamil.evaluation.metrics.spread import over_folds, over_repeats
 from napari_msdamil.evaluation.metrics.summary import held_out
+from napari_msdamil.evaluation.metrics.variation import over_folds, over_repeats
 from napari_msdamil.evaluation.regressions.calibration import calibration
 
 

@@ -33,7 +33,7 @@ def signature_of(features: np.ndarray, moments: np.ndarray, area: float) -> Sign
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Gaussian:
     """A normal distribution with a few main `axes`, and the distance beyond which a slide is unfamiliar.
 
     `variances` has one entry for each axis, and a last one for every other direction.
@@ -55,38 +55,42 @@ class Spread:
         return bool(self.distance(rows) > self.limit[0])
 
 
-def fit_spreads(signatures: Sequence[Signature], patients: Sequence[str]) -> dict[str, Spread]:
+def fit_gaussians(signatures: Sequence[Signature], patients: Sequence[str]) -> dict[str, Gaussian]:
     """Set each limit from the distances of patients that were left out of the fit."""
     parts = np.unique(patients, return_inverse=True)[1] % PARTS
     if not parts.any():
         return {}
-    spreads = {"amount": _range(np.concatenate([each["amount"] for each in signatures]))}
+    gaussians = {"amount": _range(np.concatenate([each["amount"] for each in signatures]))}
     for aspect, limit in (("patches", _tissue_limit), ("stain", _stain_limit)):
         slides = [each[aspect] for each in signatures]
         apart = []
         for part in set(parts):
-            others = _normal([slides[i] for i in np.flatnonzero(parts != part)])
+            others = _fitted([slides[i] for i in np.flatnonzero(parts != part)])
             apart += [others.distance(slides[i]) for i in np.flatnonzero(parts == part)]
-        spreads[aspect] = _normal(slides, limit(apart))
-    return spreads
+        gaussians[aspect] = _fitted(slides, limit(apart))
+    return gaussians
 
 
-def differences(spreads: dict[str, Spread], signature: Signature) -> list[str]:
+def differences(gaussians: dict[str, Gaussian], signature: Signature) -> list[str]:
     """Say how a slide is unlike the training slides. Its signature may also have `attended` patches."""
-    unlike = {name for name in spreads.keys() & signature.keys() if spreads[name].excludes(signature[name])}
+    unlike = {
+        name for name in gaussians.keys() & signature.keys() if gaussians[name].excludes(signature[name])
+    }
     words = []
-    if "patches" in unlike or ("tissue" in spreads and spreads["tissue"].excludes(_format1_mean(signature))):
+    if "patches" in unlike or (
+        "tissue" in gaussians and gaussians["tissue"].excludes(_format1_mean(signature))
+    ):
         words.append("the tissue is unlike that of the training slides")
     elif (
-        "patches" in spreads
+        "patches" in gaussians
         and "attended" in signature
-        and spreads["patches"].excludes(signature["attended"])
+        and gaussians["patches"].excludes(signature["attended"])
     ):
         words.append("it rests on tissue unlike that of the training slides")
     if "stain" in unlike:
         words.append("the stain is unlike that of the training slides")
     if "amount" in unlike:
-        more = "more" if signature["amount"].item() > spreads["amount"].mean.item() else "less"
+        more = "more" if signature["amount"].item() > gaussians["amount"].mean.item() else "less"
         words.append(f"there is far {more} tissue than on any training slide")
     return words
 
@@ -105,12 +109,12 @@ def _format1_mean(signature: Signature) -> np.ndarray:
     return signed_sqrt(torch.from_numpy(signature["patches"])).float().mean(dim=0).numpy()
 
 
-def _range(logs: np.ndarray) -> Spread:
+def _range(logs: np.ndarray) -> Gaussian:
     limit = np.log(np.ptp(logs) / 2 + np.log(AMOUNT_FACTOR))
-    return Spread(np.array([logs.min() + logs.max()]) / 2, np.empty((0, 1)), np.ones(1), np.array([limit]))
+    return Gaussian(np.array([logs.min() + logs.max()]) / 2, np.empty((0, 1)), np.ones(1), np.array([limit]))
 
 
-def _normal(slides: Sequence[np.ndarray], limit: float = np.inf) -> Spread:
+def _fitted(slides: Sequence[np.ndarray], limit: float = np.inf) -> Gaussian:
     """With at most a quarter as many axes as slides, no slide's own vector can be read back."""
     each_slide = max(1, MOST_ROWS // len(slides))
     rows = np.concatenate([each[:: -(-len(each) // each_slide)] for each in slides], dtype=np.float64)
@@ -121,4 +125,4 @@ def _normal(slides: Sequence[np.ndarray], limit: float = np.inf) -> Spread:
         _, singular, axes = torch.svd_lowrank(torch.from_numpy(rows), min(rank + 10, *rows.shape), niter=3)
     variances = singular[:rank].numpy() ** 2 / len(rows)
     rest = max(np.square(rows).sum() / len(rows) - variances.sum(), 0) / (len(mean) - rank)
-    return Spread(mean, axes.T[:rank].numpy(), np.append(variances, rest) + 1e-9, np.array([limit]))
+    return Gaussian(mean, axes.T[:rank].numpy(), np.append(variances, rest) + 1e-9, np.array([limit]))

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from napari_msdamil.core.maps import GLASS, TUMOR
 from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
-from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.encoding.device import device_lock, fast_dtype
 from napari_msdamil.segmentation.correction import Correction
 from napari_msdamil.segmentation.masks import CELL, Window, windows
 from napari_msdamil.segmentation.network import RESNET_SCALE, RESNET_STRIDE, ResNetDecoder, enlarge
@@ -46,7 +46,7 @@ class Format1Runner:
         return windows(self._tissue, BLOCK, ALIGN)
 
     def classes(self, window: Window) -> np.ndarray:
-        with turn_on(self._device), torch.inference_mode():
+        with device_lock(self._device), torch.inference_mode():
             return self._classes(window)
 
     def finished(self, classes: np.ndarray, window: Window) -> np.ndarray:

@@ -13,7 +13,7 @@ from napari_msdamil.cache import arrays
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.maps import TUMOR
 from napari_msdamil.encoding.accelerate.fused import fold_batch_norm
-from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.encoding.device import device_lock, fast_dtype
 from napari_msdamil.segmentation.masks import CELL, TOKEN_CELLS, Window
 from napari_msdamil.segmentation.network import (
     CLASSES,
@@ -67,7 +67,7 @@ class Reader:
         weights = {name: torch.tensor(values).float() for name, values in segmenter.weights.items()}
         self._network.load_state_dict(weights, assign=True)
         fold_batch_norm(self._network.requires_grad_(False))
-        with turn_on(device):
+        with device_lock(device):
             self._network.to(device).to(memory_format=torch.channels_last)
             self._network.resnet.to(fast_dtype(device))
             self._encoder = TokenEncoder(device)
@@ -115,7 +115,7 @@ class Reader:
             batch = missing[start : start + size]
             moved = _moved_inside(slide, batch)
             pixels = np.resize(slide.read_many(moved * CELL, (SIDE, SIDE), SCALE), (size, SIDE, SIDE, 3))
-            with turn_on(self._device):
+            with device_lock(self._device):
                 encoded = self._encode(pixels)
             for place, shift, patch in zip(batch, (moved - batch) // TOKEN_CELLS, encoded, strict=False):
                 patches[place] = np.roll(patch, shift, axis=(0, 1))  # what wraps around lies off the image

@@ -91,11 +91,11 @@ class SlidePatches(Patches):
     def sample(self, count: int) -> np.ndarray:
         """Return the sorted indices of at most `count` patches.
 
-        Each cell of the lattice has a fixed, random turn. So a sample holds every smaller one, and another
+        Each cell of the lattice has a fixed, random rank. So a sample holds every smaller one, and another
         region or tissue mask keeps the patches that it can.
         """
-        turns = random_from(self.slide.fingerprint, self.variant).random(self.grid.shape)
-        return np.sort(np.argsort(turns[*self.grid.cells.T])[:count])
+        ranks = random_from(self.slide.fingerprint, self.variant).random(self.grid.shape)
+        return np.sort(np.argsort(ranks[*self.grid.cells.T])[:count])
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         grid = self.grid

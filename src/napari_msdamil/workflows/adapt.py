@@ -20,7 +20,7 @@ from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.methods.calibration import Fitted, patient_weights, recalibration
-from napari_msdamil.methods.familiarity import Signature, fit_spreads
+from napari_msdamil.methods.familiarity import Signature, fit_gaussians
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.tasks import Classification, Task
@@ -104,7 +104,7 @@ def adapt(
         model,
         task=tuned(np.ones(len(cases), bool)),
         members=members,
-        spreads=fit_spreads(signatures, patients.tolist()),
+        gaussians=fit_gaussians(signatures, patients.tolist()),
         held_out=new,
         charts=model.task.endpoint.charts(model.task.endpoint.patients(cases, after)),
         notes=[_gain_note(old, new)],

@@ -18,10 +18,10 @@ def folds(figures: Figures) -> Table:
     lead = slice(3 if shown(figures) and not figures["positive"] else 2)
     rows = []
     for run in figures["runs"] if figures["folds"] > 1 else ():
-        spread = run[INTERNAL]["over_folds"]
+        over_folds = run[INTERNAL]["over_folds"]
         method = f"{run['method']}, {run['encoder']}" if several else run["method"]
         for label in shown(figures) or [""]:
-            values = spread | {name: spread["per_class"][label][name] for name in OF_A_CLASS if label}
+            values = over_folds | {name: over_folds["per_class"][label][name] for name in OF_A_CLASS if label}
             cells = [_with_error(values[name]) for name in names]
             rows.append([method, magnifications(run["scales"]), label][lead] + cells)
     header = ["Method", "Magnification", "Class"][lead] + [TITLES[name] for name in names]

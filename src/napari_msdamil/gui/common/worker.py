@@ -19,7 +19,7 @@ from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
 SECONDS_TO_LET_GO = 0.5
 MOST_NOTES = 6
 Handler = Callable[[Any], Any]
-Turns = Iterator[None]
+GuiSteps = Iterator[None]
 """Work in the GUI's thread. It yields between slow parts, such as new layers, so the window answers."""
 
 
@@ -49,7 +49,7 @@ class JobPanel(QWidget):
         self._job: Job | None = None
         self._last: Job | None = None
         self._handlers: tuple[Handler, Handler | None] | None = None
-        self._turns: Turns | None = None
+        self._gui_steps: GuiSteps | None = None
         self._started: WeakSet[Job] = WeakSet()
         self.destroyed.connect(partial(_cancel_all, self._started))
         self._notes: dict[str, None] = {}
@@ -74,12 +74,12 @@ class JobPanel(QWidget):
         on_done: Handler,
         on_event: Handler | None = None,
         *,
-        before: Turns | None = None,
+        before: GuiSteps | None = None,
     ) -> None:
         """Call `work` in a thread, in place of any running job. The handlers run in the GUI's thread.
 
         `on_event` gets what the workflow emits besides steps and notes. Neither is called after Cancel.
-        The work waits for `before`. `on_done` may also give `Turns`, which count as part of the job.
+        The work waits for `before`. `on_done` may also give `GuiSteps`, which count as part of the job.
         """
         self.cancel()
         load_triton_apart()
@@ -92,7 +92,7 @@ class JobPanel(QWidget):
         self._show_step(Step("Starting", 0, 0, 0))
         self._next_step = 0.0
         self._set_running(True)
-        self._turns = before
+        self._gui_steps = before
         self._job.start()
 
     def cancel(self) -> None:
@@ -132,9 +132,9 @@ class JobPanel(QWidget):
             return
         if self._was_open and not self._is_open():
             self.cancel()
-        if self._turns and not job.cancelled:
-            self._take_turn(job, self._turns)
-            if self._turns or job is not self._job:
+        if self._gui_steps and not job.cancelled:
+            self._next_gui_step(job, self._gui_steps)
+            if self._gui_steps or job is not self._job:
                 return
         ended = not job.is_alive()
         events = [job.events.popleft() for _ in range(len(job.events))]
@@ -152,16 +152,16 @@ class JobPanel(QWidget):
             and self._handlers
             and isgeneratorfunction(self._handlers[0])
         ):
-            self._turns = self._handlers[0](job.value)
+            self._gui_steps = self._handlers[0](job.value)
             self._handlers = None
         elif ended or (job.cancelled and monotonic() > self._let_go):
             self._end(job)
         elif self._step and not job.cancelled and monotonic() > self._next_step:
             self._show_step(self._step)
 
-    def _take_turn(self, job: Job, turns: Turns) -> None:
+    def _next_gui_step(self, job: Job, gui_steps: GuiSteps) -> None:
         try:
-            next(turns)
+            next(gui_steps)
         except StopIteration:
             pass
         except Exception as error:
@@ -169,7 +169,7 @@ class JobPanel(QWidget):
         else:
             return self._timer.start()  # so that a whole interval is left for drawing
         if job is self._job:
-            self._turns = None
+            self._gui_steps = None
             job.ready.set()
 
     def _handle(self, event: object) -> None:
@@ -181,7 +181,7 @@ class JobPanel(QWidget):
     def _end(self, job: Job) -> None:
         value = job.value
         handlers = self._handlers
-        self._job = self._handlers = self._turns = job.value = None
+        self._job = self._handlers = self._gui_steps = job.value = None
         self.stage.setText("")
         self._set_running(False)
         if job.cancelled:
@@ -228,7 +228,7 @@ class QuietJobs(JobPanel):
         on_done: Handler,
         on_event: Handler | None = None,
         *,
-        before: Turns | None = None,
+        before: GuiSteps | None = None,
     ) -> None:
         """It starts once the GUI's thread has dealt with what caused it, or the two would share the GIL."""
         super().run(work, on_done, on_event, before=before or iter(()))

@@ -10,7 +10,7 @@ from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
 from napari_msdamil.gui.common.controls import button, folded, page, row, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
-from napari_msdamil.gui.common.worker import Turns
+from napari_msdamil.gui.common.worker import GuiSteps
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.inspector.scores import ScorePanel
 from napari_msdamil.gui.layers.regions import RegionLayer
@@ -98,7 +98,7 @@ class PredictWidget(Tab):
         room = make_room(self.viewer, session.display, slide, 1)  # slower later, with every core at work
         self.jobs.run(predict, done, self._on_event, before=room)
 
-    def _done(self, shown: OpenCase, model: str, folder: Path, result: Result) -> Turns:
+    def _done(self, shown: OpenCase, model: str, folder: Path, result: Result) -> GuiSteps:
         session = self.session
         session.entry_changed.emit(shown.case)
         if self._running == (session.shown, session.model):

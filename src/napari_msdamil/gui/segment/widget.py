@@ -17,7 +17,7 @@ from napari_msdamil.gui.common.controls import Menu, Text, button, counted, menu
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.tab import Tab
-from napari_msdamil.gui.common.worker import Turns
+from napari_msdamil.gui.common.worker import GuiSteps
 from napari_msdamil.gui.layers.slides import find_map
 from napari_msdamil.gui.segment.changes import ChangesPanel
 from napari_msdamil.gui.segment.files import SegmenterFiles
@@ -278,7 +278,7 @@ class SegmentWidget(Tab):
 
         self.jobs.run(work, done, happened, before=self._add_layer(slide))
 
-    def _add_layer(self, slide: Slide) -> Turns:
+    def _add_layer(self, slide: Slide) -> GuiSteps:
         """Later it would take longer, with every core at work."""
         if self.mask_view.layer is None:
             self.mask_view.show_mask(blank_mask(slide), slide, UNFINISHED)

@@ -12,7 +12,7 @@ from napari_msdamil.ihc.registration.warp import Warp, fit_affine, fit_bent
 from napari_msdamil.ihc.section import Section
 
 FEWEST, MOST = 4, 1000
-STIFF = 3.0
+BENDING_PENALTY = 3.0
 FOLDS = 10
 WORST_ERROR = 0.05
 """Of the diagonal of the H&E's tissue."""
@@ -62,7 +62,7 @@ def _checked(landmarks: ArrayLike, he: Section, ihc: Section) -> np.ndarray:
 def _fit(pairs: np.ndarray, he: Section) -> Warp:
     """A few pairs cannot tell a bend from a slip of the hand."""
     given = pairs[:, 0], pairs[:, 1], np.ones(len(pairs))
-    return fit_affine(*given) if len(pairs) < 8 else fit_bent(*given, he.box, STIFF)
+    return fit_affine(*given) if len(pairs) < 8 else fit_bent(*given, he.box, BENDING_PENALTY)
 
 
 def _misses(warp: Warp, pairs: np.ndarray) -> np.ndarray:

@@ -145,10 +145,12 @@ def fit_affine(points: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> 
     return Warp(np.linalg.lstsq(terms * root, targets * root)[0].T)
 
 
-def fit_bent(points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: Bounds, stiff: float) -> Warp:
-    """Fit the affine part, then a penalised spline to what is left, stiffened until nothing folds.
+def fit_bent(
+    points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: Bounds, penalty: float
+) -> Warp:
+    """Fit the affine part, then a spline to what is left. The penalty rises until nothing folds.
 
-    `stiff` weighs the bending energy against the points, whose weights are scaled to a mean of 1 a knot.
+    `penalty` weighs the bending energy against the points, whose weights are scaled to a mean of 1 a knot.
     """
     flat = fit_affine(points, targets, weights)
     spacing = max(box[2:]) / KNOTS
@@ -159,8 +161,8 @@ def fit_bent(points: np.ndarray, targets: np.ndarray, weights: np.ndarray, box: 
     weighted = design.T.multiply(weights * (design.shape[1] / weights.sum())).tocsr()
     normal = weighted @ design
     wanted = weighted @ (targets - flat.map_points(points))
-    for stiffer in stiff * 4.0 ** np.arange(8):
-        bend = spsolve((normal + stiffer * _energy(*shape[:2])).tocsc(), wanted, "NATURAL")
+    for larger in penalty * 4.0 ** np.arange(8):
+        bend = spsolve((normal + larger * _energy(*shape[:2])).tocsc(), wanted, "NATURAL")
         bent = Warp(flat.affine, bend.reshape(shape), corner, spacing)
         if bent.areas(4).min() >= LEAST_AREA:
             return bent

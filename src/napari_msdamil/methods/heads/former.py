@@ -51,13 +51,16 @@ class EvidencePredictor(nn.Module):
         e = logits - logits.mean(dim=1, keepdim=True)
         gain = 1 + self.gain.exp()
         learnt = self.w(torch.tanh(self.V(torch.cat([e, e.abs() / 2], dim=1))))
-        leaning = gain * e @ self.lean[:, None]
+        directed = gain * e @ self.lean[:, None]
         free = gain * e.abs().sum(dim=1, keepdim=True) + learnt
-        return torch.cat([leaning + (1 - self.lean.abs().max()) * free, logits + self.bag_bias], dim=1)
+        return torch.cat([directed + (1 - self.lean.abs().max()) * free, logits + self.bag_bias], dim=1)
 
 
 class Format2Attention(Computed):
-    """What a `Probe` gives -> (n, 1 + outputs). The buffers have the names that are stored."""
+    """What a `Probe` gives -> (n, 1 + outputs). The buffers have the names that are stored.
+
+    `lean` and `telling` are the direction and the magnitude of `EvidenceAttention`.
+    """
 
     centre: Tensor
     lean: Tensor

@@ -67,7 +67,7 @@ class InnerFolds:
         """Return which choice to take, given each one's weighted loss of each bag. The first is the default.
 
         It gives way only to one whose log-likelihood is higher by the `margin` and, where there are sites,
-        by two standard errors over them more. Without that, a few hospitals' luck would choose.
+        by two standard errors over them more. Without that, the choice would overfit a few hospitals.
         """
         sites = np.unique([bag.example.site for bag in self.bags], return_inverse=True)[1]
         gains = np.array([np.bincount(sites, losses[0] - each) for each in losses])

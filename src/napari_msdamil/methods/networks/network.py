@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from napari_msdamil.encoding.device import fast_dtype, turn_on
+from napari_msdamil.encoding.device import device_lock, fast_dtype
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.readout import Readout
 
@@ -49,11 +49,11 @@ class Network(nn.Module):
         return self.temperature.device
 
     def move_to(self, device: torch.device) -> None:
-        with turn_on(self.device), turn_on(device):
+        with device_lock(self.device), device_lock(device):
             self.to(device)
 
     def read_temperature(self) -> float:
-        with turn_on(self.device):
+        with device_lock(self.device):
             return float(self.temperature)
 
     def autocast(self) -> AbstractContextManager[object]:
@@ -69,7 +69,7 @@ class Network(nn.Module):
 
     def outputs(self, scale: int, inputs: np.ndarray) -> Tensor:
         """Return the columns of `Outputs.values` for each instance, on the CPU."""
-        with turn_on(self.device), torch.inference_mode(), self.autocast():
+        with device_lock(self.device), torch.inference_mode(), self.autocast():
             return self.predictor(self.extract(scale, inputs)).cpu()
 
 

@@ -13,7 +13,7 @@ _LOCK = threading.RLock()
 
 @contextmanager
 def seeded(*parts: object) -> Iterator[None]:
-    """Make modules in this block. Torch's generator is global, so threads take turns and it is put back."""
+    """Make modules in this block. Torch's generator is global, so it is locked, and restored afterwards."""
     with _LOCK, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(random_from(*parts).integers(2**63)))
         yield

@@ -34,8 +34,8 @@ def explained(shares: np.ndarray, labels: Sequence[str], sites: Sequence[str]) -
         variance = total / total_freedom
         label = np.nan_to_num(1 - by_label / label_freedom / variance).clip(0)
         site = np.nan_to_num((by_label / label_freedom - by_site / site_freedom) / variance).clip(0)
-        luck = f.sf((by_label - by_site) / added / (by_site / site_freedom), added, site_freedom)
-    marked = (site > label) & (luck < SIGNIFICANCE)
+        p = f.sf((by_label - by_site) / added / (by_site / site_freedom), added, site_freedom)
+    marked = (site > label) & (p < SIGNIFICANCE)
     return [Explained(*each) for each in zip(label.tolist(), site.tolist(), marked.tolist(), strict=True)]
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
-from napari_msdamil.encoding.device import choose_device, turn_on
+from napari_msdamil.encoding.device import choose_device, device_lock
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, OnSquares, Order
 from napari_msdamil.encoding.threads import in_threads
@@ -108,7 +108,7 @@ class MsDaMil(Protocol, Descent):
                 return Trained([network])
             logits = np.array([self._logits(network, bag, share) for bag in bags])
             temperature = fit_temperature(learning, logits, targets)
-            with turn_on(network.device):
+            with device_lock(network.device):
                 network.temperature.fill_(temperature)
             trials.append(Trained([network], *learning.validate(logits, targets)))
         return max(trials, key=lambda trial: (trial.accuracy, -trial.loss))
@@ -158,7 +158,7 @@ class MsDaMil(Protocol, Descent):
             network.predictor,
             mixed_precision=network.mixed_precision,
         )
-        with turn_on(network.device):
+        with device_lock(network.device):
             return head.to(network.device), [train, validation]
 
     def cost(self, sizes: np.ndarray, slides: int, backbone: Backbone, pass_seconds: float) -> np.ndarray:
@@ -222,6 +222,6 @@ class _Extracted:
         h = []
         for rows in pieces:
             pixels = self.inputs[rows]
-            with turn_on(self.network.device), torch.no_grad(), self.network.autocast():
+            with device_lock(self.network.device), torch.no_grad(), self.network.autocast():
                 h.append(self.network.extract(self.scale, pixels).to("cpu", dtype))
         return torch.cat(h).numpy()

@@ -11,7 +11,7 @@ from torch import nn
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest, random_from
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.device import turn_on
+from napari_msdamil.encoding.device import device_lock
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.learning import Learning
 from napari_msdamil.methods.networks.adversary import DomainPredictor, lambda_at
@@ -42,7 +42,7 @@ def run_epochs(network: Network, training: Training, progress: Progress) -> None
     """Train the network in place, against an adversary if α is above 0."""
     descent = training.descent
     epochs = descent.settings.epochs
-    lock = turn_on(network.device)
+    lock = device_lock(network.device)
     with lock:
         objective = new_objective(network, training)
     modules = nn.ModuleList([network, *filter(None, [objective.adversary])])
@@ -81,13 +81,13 @@ def run_steps(
 ) -> float:
     """Update the weights once for each step, and return the mean L_bag."""
     weights = objective.learning.weights(np.array([bag.example.target for step in steps for bag in step]))
-    with turn_on(network.device):
+    with device_lock(network.device):
         total = torch.zeros((), device=network.device)
     network.train()
     progress.start("Steps", len(steps))
     for bags, inputs in in_threads(read_bags, iter(steps)):
         own, weights = np.split(weights, [len(bags)])
-        with turn_on(network.device):
+        with device_lock(network.device):
             bag_loss, loss = objective.losses(network, bags, inputs, own)
             optimiser.zero_grad()
             loss.backward()
@@ -95,7 +95,7 @@ def run_steps(
             total += bag_loss.detach()
         progress.advance()
     network.eval()
-    with turn_on(network.device):
+    with device_lock(network.device):
         mean = float(total) / len(steps)
     if not np.isfinite(mean):
         raise InputError("Training diverged. Try a smaller alpha or finetune, or precision fp32.")
@@ -126,7 +126,7 @@ def _validation_loss(network: Network, training: Training, progress: Progress) -
     total = 0.0
     for bag, weight in zip(bags, weights, strict=True):
         inputs = read_bags([bag])
-        with turn_on(network.device):
+        with device_lock(network.device):
             total += float(objective.losses(network, [bag], inputs, np.array([weight]))[0])
         progress.advance(0)
     return total / len(bags)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from napari_msdamil.core.progress import Progress
-from napari_msdamil.encoding.device import choose_device, turn_on
+from napari_msdamil.encoding.device import choose_device, device_lock
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.training.bags import Example
@@ -17,13 +17,13 @@ from napari_msdamil.methods.training.loop import Training, run_epochs
 def both_stages(training: Training, blank: Callable[[], Network], progress: Progress) -> Network:
     settings = training.descent.settings
     device = choose_device(settings.device)
-    with turn_on(device), seeded(settings.seed, training.name):
+    with device_lock(device), seeded(settings.seed, training.name):
         start = blank().to(device)
     networks: list[Network] = []
     scales = len(settings.scales)
     for stage, share in progress.parts(training.name, range(scales + (scales > 1))):
         if stage < scales:
-            with turn_on(device):
+            with device_lock(device):
                 fresh = copy.deepcopy(start)
             networks.append(stage_one(fresh, training, stage, share))
         else:

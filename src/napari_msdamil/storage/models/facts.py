@@ -67,7 +67,7 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
         return recorded_task(self.task or plain, self.classes)
 
     def resolved(self) -> Resolved:
-        """A file has no say in which other files are read, or where the work is sent."""
+        """The file cannot choose which other files are read, or where the work is sent."""
         own: dict[str, Any] = {
             "encoder": self.encoder["name"],
             "segmenter": None,

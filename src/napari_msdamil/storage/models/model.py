@@ -28,7 +28,7 @@ from napari_msdamil.evaluation.metrics.summary import (
 from napari_msdamil.evaluation.report.small import small_page
 from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.ensemble import Member
-from napari_msdamil.methods.familiarity import Spread
+from napari_msdamil.methods.familiarity import Gaussian
 from napari_msdamil.methods.heads.former import former_head
 from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.networks.network import Network
@@ -76,7 +76,7 @@ class Model:
     members: list[Member]
     settings: Resolved
     encoder: dict[str, str]
-    spreads: dict[str, Spread] = field(default_factory=dict)
+    gaussians: dict[str, Gaussian] = field(default_factory=dict)
     segmenter: Segmenter | None = None
     held_out: dict[str, Any] = field(default_factory=dict)
     charts: list[Chart] = field(default_factory=list)
@@ -214,9 +214,9 @@ class Model:
             for index, network in enumerate(member.networks)
             for name, tensor in network.state_dict().items()
         }
-        for aspect, spread in self.spreads.items():
+        for aspect, gaussian in self.gaussians.items():
             arrays |= {
-                f"spread.{aspect}.{name}": np.ascontiguousarray(each) for name, each in vars(spread).items()
+                f"spread.{aspect}.{name}": np.ascontiguousarray(each) for name, each in vars(gaussian).items()
             }
         return dict(sorted(arrays.items()))
 
@@ -240,15 +240,15 @@ def load_model(folder: PathLike, encoder: PathLike | None = None) -> Model:
     with opened_facts(folder) as facts:
         settings = facts.resolved()
         arrays = load_file(folder / WEIGHTS_FILE)
-        spreads = {
-            each: Spread(**_under(arrays, f"spread.{each}."))
+        gaussians = {
+            each: Gaussian(**_under(arrays, f"spread.{each}."))
             for each in {name.split(".")[0] for name in _under(arrays, "spread.")}
         }
         model = Model(
             task=facts.read_task(),
             members=[],
             settings=settings,
-            spreads=dict(sorted(spreads.items())),
+            gaussians=dict(sorted(gaussians.items())),
             segmenter=load_segmenter(_segmenter_file(folder)) if settings.recipe.near_tumor else None,
             encoder_source=None if encoder is None else str(encoder),
             folder=folder.resolve(),

@@ -25,7 +25,7 @@ CONNECT_SECONDS, POLL_SECONDS = 10, 0.1
 KILLED = "every worker that tried it died, perhaps for lack of memory."
 
 
-def spread(
+def on_cluster(
     stage: str,
     items: Sequence[Any],
     job: Callable[[Any, Progress], Any],

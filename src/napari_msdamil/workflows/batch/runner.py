@@ -60,9 +60,9 @@ def each_item(
     A worker must see the item's `files`. The outcome of an item that kills its workers is a `SlideError`.
     """
     if scheduler:
-        from napari_msdamil.workflows.batch.cluster import spread
+        from napari_msdamil.workflows.batch.cluster import on_cluster
 
-        spread(stage, items, job, keep, progress, scheduler, files)
+        on_cluster(stage, items, job, keep, progress, scheduler, files)
         return
     for index, (item, share) in enumerate(progress.parts(stage, items)):
         with in_use():

@@ -23,7 +23,7 @@ from napari_msdamil.core.progress import Interim, Progress, Step
 VERSION = version("napari-msdamil")
 REPORT_SECONDS = 0.25
 SHARE = "Slides, output, MSDAMIL_CACHE and MSDAMIL_DATA must lie at the same paths on every machine."
-_TURN, _LOADING = threading.Condition(), threading.Lock()
+_FOLDERS_FREE, _LOADING = threading.Condition(), threading.Lock()
 _PLACES: list[tuple[str, str, str]] = []
 
 
@@ -98,8 +98,8 @@ def _check_seen(sizes: dict[str, int | None]) -> None:
 @contextmanager
 def _placed(folder: str, cache: str, data: str) -> Iterator[None]:
     """These folders belong to the whole process, so a task that needs others waits."""
-    with _TURN:
-        _TURN.wait_for(lambda: set(_PLACES) <= {(folder, cache, data)})
+    with _FOLDERS_FREE:
+        _FOLDERS_FREE.wait_for(lambda: set(_PLACES) <= {(folder, cache, data)})
         _PLACES.append((folder, cache, data))
         os.environ.update(MSDAMIL_CACHE=cache, MSDAMIL_DATA=data)
         with suppress(OSError):  # absolute paths work all the same
@@ -107,6 +107,6 @@ def _placed(folder: str, cache: str, data: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with _TURN:
+        with _FOLDERS_FREE:
             _PLACES.pop()
-            _TURN.notify_all()
+            _FOLDERS_FREE.notify_all()

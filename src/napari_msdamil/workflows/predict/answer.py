@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from napari_msdamil.methods.ensemble import Member
-from napari_msdamil.methods.familiarity import Signature, Spread, differences
+from napari_msdamil.methods.familiarity import Gaussian, Signature, differences
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
@@ -18,9 +18,9 @@ def answer(blank: Result, task: Task, members: Sequence[Member], outputs: Mappin
     return replace(scores_from(blank, task, outputs), notes=notes)
 
 
-def flagged(result: Result, spreads: dict[str, Spread], signature: Signature) -> Result:
+def flagged(result: Result, gaussians: dict[str, Gaussian], signature: Signature) -> Result:
     """Mark the answer for a slide that is unlike the training slides, and say in what."""
-    if not (reasons := differences(spreads, signature)):
+    if not (reasons := differences(gaussians, signature)):
         return result
     note = f"This answer is not reliable: {', and '.join(reasons)}."
     return replace(result, unfamiliar=True, notes=[*result.notes, note])

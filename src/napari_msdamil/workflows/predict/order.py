@@ -12,7 +12,7 @@ from napari_msdamil.tissues.grid import BLOCK, Grid
 
 FIRST = 64
 """The first provisional answer rests on about this many patches, of all scales together."""
-SPREAD = 1 / 16
+SAMPLED = 1 / 16
 """Only this share is taken from all over the slide, since a lone patch has several tiles to decode."""
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -42,7 +42,7 @@ class SampleFirst:
 
     def __call__(self, missing: Mapping[int, np.ndarray], size: int) -> Iterator[Batch]:
         first = -(-FIRST // len(self._grids))
-        samples = [spread(grid, first, max(first, round(SPREAD * len(grid)))) for grid in self._grids]
+        samples = [even_sample(grid, first, max(first, round(SAMPLED * len(grid)))) for grid in self._grids]
         self._first = [sample[:first] for sample in samples]
         sampled: list[tuple[float, Batch]] = []
         others: list[Batch] = []
@@ -69,7 +69,7 @@ class SampleFirst:
             [self._grids[each.part].stride / 2 for each in batches], np.diff([*starts, len(places)])
         )
         blocks = np.unique(places[starts] // BLOCK, axis=0, return_inverse=True)[1].ravel()
-        turns = np.minimum(np.arange(len(batches)), sampled)
+        ranks = np.minimum(np.arange(len(batches)), sampled)
         waiting = np.arange(len(batches))
         sorted_for: tuple[Box | None, Mapping[float, Map] | None] = None, None
         while len(waiting):
@@ -80,13 +80,13 @@ class SampleFirst:
                 hottest = np.full(blocks.max() + 1, -np.inf)
                 for heat in self._heat.values():
                     np.fmax.at(hottest, blocks, np.fmax.reduceat(heat.at(*places.T), starts))
-                keys = np.array([blocks, -hottest[blocks], turns, hidden])
+                keys = np.array([blocks, -hottest[blocks], ranks, hidden])
                 waiting = waiting[np.lexsort(keys[:, waiting])]
             yield batches[waiting[0]]
             waiting = waiting[1:]
 
 
-def spread(grid: Grid, first: int, count: int) -> np.ndarray:
+def even_sample(grid: Grid, first: int, count: int) -> np.ndarray:
     """Return at most `count` rows that are spread evenly over the patches, as are the `first` of them.
 
     k-means moves each of the first to the middle of the tissue that it stands for.

@@ -65,7 +65,7 @@ def predict(
     result, signature = examine(model, source, regions, mask, focus, device, progress, quick=quick)
     if result.mask is None and with_mask:
         result.mask = segment(source.slide, device=device, progress=progress)
-    return flagged(source.drawable(result, progress), model.spreads, signature)
+    return flagged(source.drawable(result, progress), model.gaussians, signature)
 
 
 @despite_damage
@@ -117,8 +117,8 @@ def examine(
 
 def _at_first_sight(blank: Result, model: Model, surveyed: Survey) -> Result:
     """Flag what is unfamiliar before any patch is encoded: the stain, and the amount of tissue."""
-    spreads = {name: each for name, each in model.spreads.items() if name in ("stain", "amount")}
-    return flagged(blank, spreads, signature_of(np.empty(0), surveyed.moments, surveyed.area))
+    gaussians = {name: each for name, each in model.gaussians.items() if name in ("stain", "amount")}
+    return flagged(blank, gaussians, signature_of(np.empty(0), surveyed.moments, surveyed.area))
 
 
 def _signature(surveyed: Survey, result: Result, tools: Tools, progress: Progress) -> Signature:

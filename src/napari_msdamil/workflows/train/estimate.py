@@ -73,7 +73,7 @@ def estimate_with(tools: Tools, cohort: Sequence[Case], progress: Progress) -> E
 
 
 def some_surveys(cohort: Sequence[Case], settings: Resolved, progress: Progress) -> list[Survey]:
-    """Return the tissue of a few slides. They are drawn at random, since a table's rows often take turns."""
+    """Return the tissue of a few slides, drawn at random since every n-th row may be of one class."""
     chosen = np.sort(np.random.default_rng(0).permutation(len(cohort))[:SAMPLE])
     look = partial(survey_case, settings)
     outcomes = each_slide("Estimating", [cohort[at] for at in chosen], look, progress)

@@ -38,7 +38,7 @@ from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_item
 from napari_msdamil.workflows.batch.side_by_side import side_by_side
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of, with_domain
-from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, spreads_of
+from napari_msdamil.workflows.train.fold import FoldJob, FoldOutcome, gaussians_of
 from napari_msdamil.workflows.train.masks import fold_datasets, masks_note, other_teachers
 
 SAME_SITES = (
@@ -167,7 +167,7 @@ def _model(
         members=members,
         settings=settings,
         encoder={"name": backbone.name, "hash": backbone.hash},
-        spreads=spreads_of(dataset, range(len(dataset.cases))),
+        gaussians=gaussians_of(dataset, range(len(dataset.cases))),
         segmenter=dataset.tools.segmenter,
         held_out=held_out(
             task.endpoint, tested, answers, settings.seed, crossed=len(folds) > 1, new_sites=new_sites

@@ -14,7 +14,7 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.ensemble import Member, performance_weights
-from napari_msdamil.methods.familiarity import Spread, fit_spreads
+from napari_msdamil.methods.familiarity import Gaussian, fit_gaussians
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.protocols.base import Protocol
 from napari_msdamil.methods.tasks import Task
@@ -59,8 +59,8 @@ class FoldJob:
         members = self._members(trained)
         unseen = self._unseen(members, trained, progress)
         task = self.dataset.task.tuned(self.dataset.cases, unseen)
-        spreads = spreads_of(self.dataset, [*self.fold.train, *self.fold.validation])
-        score = partial(self._score, members, task, spreads)
+        gaussians = gaussians_of(self.dataset, [*self.fold.train, *self.fold.validation])
+        score = partial(self._score, members, task, gaussians)
         results = {
             index: slim(score(index, progress))
             for index in self.fold.test.tolist()
@@ -88,7 +88,12 @@ class FoldJob:
         return sums / np.where(totals > 0, totals, np.nan)
 
     def _score(
-        self, members: list[Member], task: Task, spreads: dict[str, Spread], index: int, progress: Progress
+        self,
+        members: list[Member],
+        task: Task,
+        gaussians: dict[str, Gaussian],
+        index: int,
+        progress: Progress,
     ) -> Result:
         slide = self.dataset.slides[index]
         outputs = {
@@ -96,7 +101,7 @@ class FoldJob:
         }
         result = answer(replace(slide.blank, out_of_fold=True), task, members, outputs)
         release_freed_memory()
-        return flagged(result, spreads, slide.signature)
+        return flagged(result, gaussians, slide.signature)
 
     def _outputs(self, member: Member, index: int, progress: Progress) -> Outputs:
         slide = self.dataset.slides[index]
@@ -150,8 +155,8 @@ class FoldJob:
         ]
 
 
-def spreads_of(dataset: Dataset, indices: Sequence[int]) -> dict[str, Spread]:
+def gaussians_of(dataset: Dataset, indices: Sequence[int]) -> dict[str, Gaussian]:
     indices = sorted(indices, key=lambda i: dataset.slides[i].blank.fingerprint)
-    return fit_spreads(
+    return fit_gaussians(
         [dataset.slides[i].signature for i in indices], [patient_key(dataset.cases[i]) for i in indices]
     )

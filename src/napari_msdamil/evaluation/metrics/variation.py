@@ -22,12 +22,12 @@ def over_folds(
         _values(endpoint, cases, [np.where((fold == k)[:, None], each, np.nan) for k in np.unique(fold)])
         for each, fold in zip(answers, folds, strict=True)
     ]
-    spreads: dict[Key, dict[str, float] | None] = {}
+    figures: dict[Key, dict[str, float] | None] = {}
     for key in repeats[0]:
         pairs = [(np.mean(each[key]), stats.sem(each[key])) for each in repeats if len(each[key]) > 1]
         mean, error = np.mean(pairs, axis=0).tolist() if pairs else (0, 0)
-        spreads[key] = {"mean": mean, "standard_error": error} if pairs else None
-    return spreads
+        figures[key] = {"mean": mean, "standard_error": error} if pairs else None
+    return figures
 
 
 def over_repeats(endpoint: Endpoint, cases: Sequence[Case], answers: np.ndarray) -> dict[Key, Figure]:
