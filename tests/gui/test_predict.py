@@ -65,7 +65,7 @@ def test_the_widget_answers_as_the_api_does_within_drawn_regions_too(viewer, pre
     shapes = viewer.layers.selection.active
     shapes.add_rectangles([[[224, 224], [448, 448]]])
     press(predict.predict_button, predict.jobs)
-    assert predict.scores.headline.text() == "Not reliable (leans to plain)"  # a quarter of the tissue
+    assert predict.scores.headline.text() == "Not reliable (the model gives plain)"  # a quarter of the tissue
     assert "drawn regions" in predict.scores.notes.text()
     heat = viewer.layers["attention 0.5 µm/px · new"]
     top_left, bottom_right = np.percentile(np.argwhere(np.isfinite(heat.data)), (0, 100), axis=0)

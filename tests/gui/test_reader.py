@@ -57,7 +57,7 @@ def test_a_dropped_result_shows_its_slide_maps_and_scores(viewer, pink_slide, tm
     assert tuple(base.scale) == (0.25, 0.25) and heat.data[0, [0, -1]] == pytest.approx([0, 1], abs=0.01)
     scores = dock(viewer, "Predict").scores
     qtbot.waitUntil(scores.isVisible)
-    assert scores.headline.text() == "Not reliable (leans to <b>)"
+    assert scores.headline.text() == "Not reliable (the model gives <b>)"
     assert "&lt;b&gt;" in scores.table.text()
     assert scores.flags.text().startswith("Unfamiliar")
     assert scores.notes.text() == "No tumor was found."

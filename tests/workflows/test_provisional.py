@@ -42,7 +42,10 @@ def test_a_sample_maps_the_whole_slide_and_no_order_changes_the_final_answer(
     result, answers = watched(toy_model, slide)
     first = answers[0]
     assert (first.seen, first.patches, first.prediction) == (32 + 24, 120, result.prediction)
-    assert str(first) == "Provisional: not reliable (leans to dotted), from 56 of 120 patches of wide.tiff"
+    assert (
+        str(first)
+        == "Provisional: not reliable (the model gives dotted), from 56 of 120 patches of wide.tiff"
+    )
     assert result.unfamiliar and "far more tissue" in first.notes[-1]
     final = result.attention[0.5].values
     np.testing.assert_array_equal(np.isfinite(first.attention[0.5].values), np.isfinite(final))

@@ -12,7 +12,7 @@ from napari_msdamil.storage.results.tables import patient_scores
 def headline(result: Result) -> str:
     """Return the answer in a few words, such as "carcinoma  93.1%" or "Ki67  23.5"."""
     if result.unfamiliar:
-        return f"Not reliable (leans to {short_answer(result)})"
+        return f"Not reliable (the model gives {short_answer(result)})"
     return result.task.wording.headline(result.scores)
 
 

@@ -14,7 +14,10 @@ from napari_msdamil.workflows.predict.region import scores_from
 def answer(blank: Result, task: Task, members: Sequence[Member], outputs: Mapping[str, Outputs]) -> Result:
     """Fill a result in. `outputs` has the views that the slide has."""
     absent = [member.view for member in members if member.view not in outputs]
-    notes = [*blank.notes, *(f"The {view} member saw none of its tissue and has no say." for view in absent)]
+    notes = [
+        *blank.notes,
+        *(f"The {view} member is left out, since the slide has none of its tissue." for view in absent),
+    ]
     return replace(scores_from(blank, task, outputs), notes=notes)
 
 

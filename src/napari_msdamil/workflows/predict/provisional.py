@@ -41,7 +41,7 @@ class Provisional(Score, Interim):
     @property
     def headline(self) -> str:
         answer = (
-            f"not reliable (leans to {short_answer(self)})"
+            f"not reliable (the model gives {short_answer(self)})"
             if self.unfamiliar
             else self.task.wording.headline(self.scores)
         )
