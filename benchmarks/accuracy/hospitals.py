@@ -22,7 +22,7 @@ from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.roles import assign_role
 from napari_msdamil.cohort.splits import given_folds
 from napari_msdamil.methods.training.bags import Example, spread_bag
-from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.train.dataset import checked, prepare
 from napari_msdamil.workflows.train.fit import fit, with_folds

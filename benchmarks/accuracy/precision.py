@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import napari_msdamil as msd
-from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.storage.cases.inputs import as_cases
 
 
 def main(model: Path, inputs: list[Path]):

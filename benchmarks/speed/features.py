@@ -25,7 +25,7 @@ def timm_network(encoder):
 
 def ours(slide, encoder):
     import napari_msdamil as msd
-    from napari_msdamil.workflows.embed import Tools
+    from napari_msdamil.workflows.tools import Tools
 
     settings = msd.Settings(encoder=encoder, scales=0.5, device="cpu")
     assert Tools.load(settings, msd.Progress()).encoder

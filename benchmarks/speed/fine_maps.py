@@ -5,7 +5,7 @@ from unittest import mock
 
 import napari_msdamil as msd
 from benchmarks.measures import Stopwatch, empty_cache, peak_gb
-from napari_msdamil.workflows.embed import Tools
+from napari_msdamil.workflows.tools import Tools
 
 
 def main(model: Path, slide: Path, mpp: float | None = None, rounds: int = 2):

@@ -6,7 +6,7 @@ from time import perf_counter
 
 import napari_msdamil as msd
 from benchmarks.measures import empty_cache
-from napari_msdamil.workflows.embed import Tools
+from napari_msdamil.workflows.tools import Tools
 
 
 def first_answer(model, slide):

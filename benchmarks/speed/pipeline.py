@@ -8,7 +8,7 @@ from pathlib import Path
 import napari_msdamil as msd
 from benchmarks.measures import Stopwatch, empty_cache
 from napari_msdamil.encoding.threads import in_threads
-from napari_msdamil.workflows.embed import Tools
+from napari_msdamil.workflows.tools import Tools
 
 SETTINGS = msd.Settings(scales=0.5, device="cpu")
 

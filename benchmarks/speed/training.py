@@ -20,7 +20,8 @@ from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.encoding.features import missing
 from napari_msdamil.encoding.table import DEFAULT
 from napari_msdamil.encoding.trial import trial
-from napari_msdamil.workflows.embed import Tools, training_parts
+from napari_msdamil.workflows.sources.samples import training_parts
+from napari_msdamil.workflows.tools import Tools
 
 SIDE = 71 * 224
 PEER_EPOCHS, PEER_STEPS = 10, 100

@@ -12,7 +12,7 @@ from napari_msdamil.encoding.imported import files
 from napari_msdamil.encoding.imported.files import read_features
 from napari_msdamil.encoding.imported.folders import files_of
 from napari_msdamil.encoding.imported.kinds import kinds_in
-from napari_msdamil.workflows.embed import as_cases
+from napari_msdamil.storage.cases.inputs import as_cases
 
 VECTORS = np.arange(16 * 3, dtype=np.float32).reshape(16, 3) / 4
 WRITERS = {

@@ -10,8 +10,8 @@ from napari_msdamil.encoding.features import missing
 from napari_msdamil.exports.hot_spots import _encoded
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.grid import grid_over
-from napari_msdamil.workflows.embed import Tools
 from napari_msdamil.workflows.predict.order import SampleFirst, even_sample, weighted_sample
+from napari_msdamil.workflows.tools import Tools
 
 
 @pytest.fixture(scope="module")

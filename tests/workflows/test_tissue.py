@@ -7,7 +7,7 @@ from PIL import Image
 from toys import toy_slide
 
 import napari_msdamil as msd
-from napari_msdamil.workflows.embed import Tools
+from napari_msdamil.workflows.tools import Tools
 
 pytestmark = pytest.mark.usefixtures("toy_masks")
 

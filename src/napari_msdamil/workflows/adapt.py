@@ -24,11 +24,11 @@ from napari_msdamil.methods.familiarity import Signature, fit_gaussians
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.pooling.base import combine
 from napari_msdamil.methods.tasks import Classification, Task
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.models.facts import ADAPTED
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, with_features, with_their_files
 from napari_msdamil.workflows.predict.slide import examine
 from napari_msdamil.workflows.survey import open_case

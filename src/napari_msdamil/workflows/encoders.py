@@ -16,7 +16,7 @@ from napari_msdamil.encoding.table import HALVES, ROWS
 from napari_msdamil.encoding.trial import frozen_encoder, trial
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.workflows.embed import training_parts
+from napari_msdamil.workflows.sources.samples import training_parts
 from napari_msdamil.workflows.train.estimate import some_surveys
 
 EMBEDDING_WORK, BLOCK_WORK = 0.116, 1.454

@@ -1,15 +1,17 @@
 """The cases that a command's arguments stand for, where some may be studies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from napari_msdamil.cohort import inputs
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
+from napari_msdamil.cohort.inputs import with_choices
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Progress
+from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import is_study
 
@@ -45,3 +47,19 @@ def _of_study(study: StudyCases, mpp: float | None, choices: Choices, progress: 
     if (columns := replace(choices, clinical=None)) != Choices():
         cases = inputs.with_choices(cases, columns, progress, ask=False)
     return study.reviewed(replace(case, mpp=mpp) if mpp and not case.mpp else case for case in cases)
+
+
+def as_cases(
+    inputs: Sequence[Case | PathLike] | PathLike,
+    choices: Choices | None = None,
+    progress: Progress | None = None,
+    settings: Settings | None = None,
+) -> list[Case]:
+    """Accept cases, or paths of slides, folders, tables and studies. Slides with features may be absent."""
+    given = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    paths = [each for each in given if not isinstance(each, Case)]
+    cases = [each for each in given if isinstance(each, Case)]
+    if cases and choices and choices != Choices():
+        cases = with_choices(cases, choices, progress or Progress(), ask=False)
+    need_slides = not (settings and settings.features)
+    return cases + (gather(paths, None, choices, progress, need_slides=need_slides) if paths else [])

@@ -23,12 +23,12 @@ from napari_msdamil.evaluation.figures import figures_of
 from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.lock import sole_writer
 from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import PATIENTS, PREDICTIONS
 from napari_msdamil.workflows.batch.gpus import scheduled
-from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.evaluate.cohorts import Plan, make_plan
 from napari_msdamil.workflows.evaluate.folder import (
     EXTERNAL_TABLES,
@@ -41,6 +41,7 @@ from napari_msdamil.workflows.evaluate.folder import (
 from napari_msdamil.workflows.evaluate.runs import Run, carry_out, described_runs, list_runs
 from napari_msdamil.workflows.evaluate.tables import patient_table, slide_table
 from napari_msdamil.workflows.imported import with_imported, with_their_files
+from napari_msdamil.workflows.tools import Tools
 from napari_msdamil.workflows.train.estimate import Estimate, estimate
 from napari_msdamil.workflows.train.fit import answers_of, with_folds
 

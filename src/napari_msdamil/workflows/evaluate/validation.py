@@ -28,7 +28,7 @@ from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.regressions.added_value import added_value
 from napari_msdamil.evaluation.regressions.variables import chosen_variables
 from napari_msdamil.segmentation.teaching import teachers_among
-from napari_msdamil.storage.cases.inputs import gather
+from napari_msdamil.storage.cases.inputs import as_cases, gather
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.lock import sole_writer
@@ -38,7 +38,6 @@ from napari_msdamil.storage.models.model import Model, load_model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import PATIENTS, PREDICTIONS, patient_rows, prediction_rows
 from napari_msdamil.workflows.batch.gpus import scheduled
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.evaluate.baseline import NO_BASELINE, area_answers_within
 from napari_msdamil.workflows.evaluate.cohorts import Cohort, surveyed_cohort
 from napari_msdamil.workflows.evaluate.folder import (

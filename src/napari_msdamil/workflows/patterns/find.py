@@ -21,10 +21,10 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.patterns.sites import Explained, explained
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.cases.folder import CaseFolder
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.patterns import PatternName, Shares, as_study, keep_name, keep_shares, kept_names
 from napari_msdamil.storage.study import Study
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, with_features, with_their_files
 from napari_msdamil.workflows.patterns.index import Example, Index, index_of
 from napari_msdamil.workflows.patterns.selection import Selection

@@ -21,9 +21,9 @@ from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import Tools
 from napari_msdamil.workflows.patterns.scan import Scan, centres_of, scan, tools_of
 from napari_msdamil.workflows.survey import open_source
+from napari_msdamil.workflows.tools import Tools
 
 SAMPLE = 20_000
 """The most patches that anything is fitted to."""

@@ -20,9 +20,10 @@ from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.tissues.grid import Grid
-from napari_msdamil.workflows.embed import Tools, training_sample
 from napari_msdamil.workflows.imported import Folders, with_features
+from napari_msdamil.workflows.sources.samples import training_sample
 from napari_msdamil.workflows.survey import as_source
+from napari_msdamil.workflows.tools import Tools
 
 
 @dataclass(frozen=True, eq=False)

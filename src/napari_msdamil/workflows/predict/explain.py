@@ -19,11 +19,11 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.patches import Patches
-from napari_msdamil.workflows.embed import Tools
 from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.survey import as_source, survey
+from napari_msdamil.workflows.tools import Tools
 
 
 @in_use()

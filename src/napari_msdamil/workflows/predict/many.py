@@ -14,6 +14,7 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.encoding.features import Focus
 from napari_msdamil.segmentation.imported import read_mask
 from napari_msdamil.segmentation.segmenter import Segmenter
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.cases.training import TrainingFolds, seen
 from napari_msdamil.storage.masks import study_of, study_segmenter
 from napari_msdamil.storage.models.model import Model
@@ -22,7 +23,6 @@ from napari_msdamil.storage.results.result import Result
 from napari_msdamil.storage.results.tables import distinctly_named, model_name, prediction_rows
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.imported import Folders, tell_if_unused, with_features, with_their_files
 from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_model, training_of
 from napari_msdamil.workflows.predict.slide import predict

@@ -13,8 +13,8 @@ from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.fine import detail_shape
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.protocols import protocol_for
-from napari_msdamil.workflows.embed import Tools
 from napari_msdamil.workflows.sources.base import Survey
+from napari_msdamil.workflows.tools import Tools
 
 Rows = Mapping[tuple[str, int], np.ndarray]
 """Some patches, by their view and the index of their scale."""

@@ -16,7 +16,6 @@ from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result, regions_key
-from napari_msdamil.workflows.embed import Tools, signature_sample
 from napari_msdamil.workflows.imported import Folders, with_features
 from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.predict.provisional import score_all
@@ -24,7 +23,9 @@ from napari_msdamil.workflows.predict.quick import quick_note, score_quickly
 from napari_msdamil.workflows.predict.scoring import Scoring
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.sources.base import PatchSource, Survey
+from napari_msdamil.workflows.sources.samples import signature_sample
 from napari_msdamil.workflows.survey import as_source, survey
+from napari_msdamil.workflows.tools import Tools
 
 
 @in_use()

@@ -14,11 +14,11 @@ from napari_msdamil.methods.settings import Settings
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.storage.cases.folder import with_correction
 from napari_msdamil.storage.cases.identify import match
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.cases.records import with_files
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.review.folds import with_earlier_folds
 from napari_msdamil.workflows.train.dataset import checked
 from napari_msdamil.workflows.train.model import train

@@ -13,11 +13,11 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.segmentation.masks import CELL
 from napari_msdamil.segmentation.segmenter import LABELS, Labelled, Segmenter, load_segmenter
 from napari_msdamil.segmentation.teaching import patient_mark, strokes_of, with_labels_fitted, with_strokes
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.masks import study_of, study_segmenter
 from napari_msdamil.tissues.regions import read_regions
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.segment.slide import tumor_sample
 from napari_msdamil.workflows.segment.strokes import tell_unlearnt
 

@@ -12,13 +12,13 @@ from napari_msdamil.core.files import PathLike, refuse_existing
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.masks import AREA_COLUMNS, keep_segmenter, study_of, study_segmenter
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result, load_scores
 from napari_msdamil.storage.results.tables import OK, distinctly_named, write_table
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import as_cases
 from napari_msdamil.workflows.segment.case import measured, segment_case
 from napari_msdamil.workflows.segment.labels import adapt_segmenter
 

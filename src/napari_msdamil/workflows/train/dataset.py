@@ -31,9 +31,10 @@ from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.batch.side_by_side import side_by_side
-from napari_msdamil.workflows.embed import Tools, signature_sample, training_parts, training_sample
 from napari_msdamil.workflows.sources.base import Survey
+from napari_msdamil.workflows.sources.samples import signature_sample, training_parts, training_sample
 from napari_msdamil.workflows.survey import survey_case
+from napari_msdamil.workflows.tools import Tools
 from napari_msdamil.workflows.train.copies.search import Specimen, refuse_near_copies
 
 UNKNOWN_PATIENTS = (

@@ -15,10 +15,11 @@ from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.tissues.patches import Patches
 from napari_msdamil.workflows.batch.runner import each_slide
-from napari_msdamil.workflows.embed import Tools, training_parts
 from napari_msdamil.workflows.imported import with_imported
 from napari_msdamil.workflows.sources.base import Survey
+from napari_msdamil.workflows.sources.samples import training_parts
 from napari_msdamil.workflows.survey import survey_case
+from napari_msdamil.workflows.tools import Tools
 
 SAMPLE = 6
 DRAFT_LEAD = 4

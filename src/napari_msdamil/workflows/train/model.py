@@ -18,11 +18,12 @@ from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks.base import header_of
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.workflows.batch.gpus import scheduled
-from napari_msdamil.workflows.embed import Tools, as_cases
 from napari_msdamil.workflows.imported import with_imported
+from napari_msdamil.workflows.tools import Tools
 from napari_msdamil.workflows.train.dataset import Dataset, checked, encoded
 from napari_msdamil.workflows.train.estimate import estimate_with
 from napari_msdamil.workflows.train.fit import SAME_SITES, fit, with_folds
