@@ -41,7 +41,7 @@ def dataset_of(organ):
     """The features are read once, and every model is fitted as `train` would fit it."""
     settings = msd.Settings(features=DATA / "tcga" / "features")
     choices = Choices(label="subtype", split="none")
-    cases = as_cases(DATA / "tcga" / f"{organ}.csv", choices, settings=settings)
+    cases = as_cases(DATA / "tcga" / f"{organ}.csv", choices, need_slides=not settings.features)
     return prepare(cases, with_imported(settings, cases, msd.Progress()), msd.Progress())
 
 

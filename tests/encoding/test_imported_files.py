@@ -64,7 +64,7 @@ def test_a_tables_file_names_are_looked_up_in_the_folder(tmp_path):
         "slide,features\na.svs,two/x.h5\nb.svs,y.h5\nc.svs,\none/x.h5,\n"
     )
     folder = str(tmp_path / "f")
-    cases = as_cases(table, settings=msd.Settings(features=folder))
+    cases = as_cases(table, need_slides=False)
     found = [files_of(case, [folder])[0].relative_to(folder).as_posix() for case in cases]
     assert found == ["two/x.h5", "y.h5", "c.h5", "one/x.h5"]
 

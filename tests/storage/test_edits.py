@@ -79,14 +79,14 @@ def test_a_column_that_was_chosen_follows_its_cells_and_keeps_its_own_correction
 def test_a_newer_clinical_table_wins_in_a_run_and_once_added(study, tmp_path):
     from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.cohort.roles import assign_role
-    from napari_msdamil.storage.cases.inputs import gather
+    from napari_msdamil.storage.cases.inputs import as_cases
 
     study.add_clinical(write_table(tmp_path / "c.csv", "patient,grade", "p1,G1", "p2,G2"))
     study.update(assign_role(study.cases, "label", "grade"))
     correct(study, 0, "G3")
     study.update([replace(study.cases[1], label="typed")])
     newer = write_table(tmp_path / "c.csv", "patient,grade", "p1,G4", "p2,G2")
-    assert [case.label for case in gather([study], choices=Choices(newer))] == ["G4", "typed"]
+    assert [case.label for case in as_cases([study], choices=Choices(newer))] == ["G4", "typed"]
     assert labels(study) == ["G3", "typed"]
     study.add_clinical(newer)
     assert labels(study) == ["G4", "typed"]

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from napari_msdamil.cli import options
-from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars, tell_device
+from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
 from napari_msdamil.cli.models import ROWS_SHOWN
+from napari_msdamil.cli.training import read_cases
 
 
 def segment(
@@ -31,9 +32,7 @@ def segment(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write tumor/stroma masks that napari opens, and areas.csv. For carcinoma, not lymphoma."""
-    from napari_msdamil.storage.cases.inputs import gather
-
-    cases = gather(inputs, mpp, progress=notes_only())
+    cases = read_cases(inputs, mpp)
     from napari_msdamil.storage.results.tables import OK
     from napari_msdamil.workflows.segment.many import TABLE, segment_many
 

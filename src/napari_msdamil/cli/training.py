@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 def read_cases(inputs: list[Path], mpp: float | None, *columns: Any, features: Any = None) -> list["Case"]:
     """`columns` are the fields of `Choices`, in order. With `features`, the slides may be absent."""
     from napari_msdamil.cohort.columns import Choices
-    from napari_msdamil.storage.cases.inputs import gather
+    from napari_msdamil.storage.cases.inputs import as_cases
 
-    return gather(inputs, mpp, Choices(*columns), notes_only(), need_slides=not features)
+    return as_cases(inputs, Choices(*columns), notes_only(), mpp=mpp, need_slides=not features)
 
 
 def reviewed(cases: list["Case"], reviews: Path | None) -> list["Case"]:

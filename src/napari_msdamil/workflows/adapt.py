@@ -64,7 +64,8 @@ def adapt(
     """
     progress = progress or Progress()
     reader = with_features(model, features, patch_side)
-    cases = as_cases(cohort, Choices(clinical, label, patient, site), progress, reader.settings)
+    choices = Choices(clinical, label, patient, site)
+    cases = as_cases(cohort, choices, progress, need_slides=not reader.settings.features)
     cases = cases if label else [model.task.labelled(case) for case in cases]
     cases = _labelled(model, with_their_files(settled(cases, progress), reader.settings))
     if not one_slide_per_patient:

@@ -32,7 +32,7 @@ from napari_msdamil.gui.common.controls import Text, button, combo, counted, rev
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
-from napari_msdamil.storage.cases.inputs import gather
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
@@ -115,7 +115,7 @@ class ValidateDialog(QDialog):
 
     def use_table(self, table: Path) -> None:
         def read(progress: Progress) -> list[Case]:
-            cases = gather([table], progress=progress, need_slides=not self._imports)
+            cases = as_cases([table], progress=progress, need_slides=not self._imports)
             return [self._task.labelled(case) for case in cases]
 
         def shown(cases: list[Case]) -> None:

@@ -92,9 +92,9 @@ def evaluate(
         raise InputError(f"repeats must lie between 1 and {MOST_REPEATS}, not {repeats}.")
     refuse_earlier(out, overwrite)
     choices = Choices(clinical, label, patient, site, event, split)
-    cases = as_cases(cohort, choices, progress, settings)
+    cases = as_cases(cohort, choices, progress, need_slides=not settings.features)
     cases = settled(assign_role(cases, "split", "none") if by_site else cases, progress)
-    others = as_cases(external or [], settings=settings)
+    others = as_cases(external or [], need_slides=not settings.features)
     others = with_choices_that_apply(others, choices, progress) if others else []
     settings = with_imported(
         replace(settings, encoder=encoders[0]) if encoders else settings, cases, progress

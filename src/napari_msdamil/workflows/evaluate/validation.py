@@ -28,7 +28,7 @@ from napari_msdamil.evaluation.metrics.summary import corrected_text
 from napari_msdamil.evaluation.regressions.added_value import added_value
 from napari_msdamil.evaluation.regressions.variables import chosen_variables
 from napari_msdamil.segmentation.teaching import teachers_among
-from napari_msdamil.storage.cases.inputs import as_cases, gather
+from napari_msdamil.storage.cases.inputs import as_cases
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.layout import is_study
 from napari_msdamil.storage.lock import sole_writer
@@ -149,7 +149,7 @@ def _read(
 ) -> list[Case]:
     """The model's own columns give the labels, unless the user names others."""
     task = model.task
-    cases = as_cases(cohort, choices, progress, model.settings)
+    cases = as_cases(cohort, choices, progress, need_slides=not model.settings.features)
     own = replace(task, column="" if choices.label else task.column)
     own = replace(own, event_column="" if choices.event else task.event_column)
     cases = settled([own.labelled(case) for case in cases], progress)
@@ -167,7 +167,7 @@ def _trained_on(model: Model, training: PathLike | None, patient: str | None) ->
         return known
     if is_study(training):
         return known + trained_in(Path(training), model.training)
-    cases = gather([training], need_slides=False)
+    cases = as_cases([training], need_slides=False)
     return known + assign_role(cases, "patient", patient and named(patient, headers_of(cases)))
 
 

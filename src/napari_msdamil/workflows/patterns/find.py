@@ -253,7 +253,7 @@ def cases_for(
     model: Model, cohort: Sequence[Case] | PathLike, choices: Choices, progress: Progress
 ) -> list[Case]:
     """Return the cases, with the labels of the model's own column unless another is chosen."""
-    if not (cases := as_cases(cohort, choices, progress, model.settings)):
+    if not (cases := as_cases(cohort, choices, progress, need_slides=not model.settings.features)):
         raise InputError("The cohort has no slides.")
     return with_their_files(cases if choices.label else [*map(model.task.labelled, cases)], model.settings)
 

@@ -83,7 +83,8 @@ def predict_many(
     """
     progress = progress or Progress()
     model = with_features(model, features, patch_side)
-    given = with_their_files(as_cases(inputs, None, progress, model.settings), model.settings)
+    given = as_cases(inputs, None, progress, need_slides=not model.settings.features)
+    given = with_their_files(given, model.settings)
     tell_if_unused(given, model, progress)
     folder = out if isinstance(out, ResultsFolder) else ResultsFolder(out)
     model.backbone()

@@ -62,7 +62,7 @@ def train(
     progress = progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)
     settings = with_rules_of(cohort, replace(settings or Settings(), **options))
-    cases = settled(as_cases(cohort, choices, progress, settings), progress)
+    cases = settled(as_cases(cohort, choices, progress, need_slides=not settings.features), progress)
     settings = with_imported(settings, cases, progress)
     labelled, task = checked(cases, settings.resolved())
     if has_split(labelled) or header_of(labelled, "split") == BY_SITE:
