@@ -11,7 +11,7 @@ from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.grid import Grid
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 CLASSES = ["<b>$bad$", "=1+1"]
 

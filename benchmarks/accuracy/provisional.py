@@ -15,7 +15,7 @@ import napari_msdamil as msd
 from napari_msdamil.tissues.grid import grid_over
 from napari_msdamil.workflows.predict.order import FIRST, SAMPLED, SampleFirst
 from napari_msdamil.workflows.predict.provisional import provisional
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 RADIUS = 4500.0
 """In µm. A disc of this size has the tissue of the speed benchmarks' 40,000 px slides."""

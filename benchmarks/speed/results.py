@@ -25,7 +25,7 @@ from napari_msdamil.storage.results.result import load_scores
 from napari_msdamil.tissues.detection import find_tissue
 from napari_msdamil.tissues.grid import grid_over
 from napari_msdamil.workflows.export import FORMATS
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 
 def timed(title: str, act: Callable[[], object]) -> None:

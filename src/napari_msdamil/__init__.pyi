@@ -34,8 +34,8 @@ from .workflows.plot.plot import plot
 from .workflows.predict.explain import explain
 from .workflows.predict.many import predict_many
 from .workflows.predict.provisional import Provisional
-from .workflows.predict.region import predict_region
 from .workflows.predict.slide import predict
+from .workflows.region import predict_region
 from .workflows.review.corrections import apply_reviews, retrain
 from .workflows.review.readers import compare_readers
 from .workflows.segment.labels import adapt_segmenter

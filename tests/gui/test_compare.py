@@ -19,7 +19,7 @@ from napari_msdamil.methods.tasks.classification import Classification
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.storage.results.agreement import agreements_in, load_agreements
 from napari_msdamil.storage.results.alignment import aligned_sections
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 SPOT = np.array([260.0, 150.0])
 

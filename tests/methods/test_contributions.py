@@ -15,7 +15,7 @@ from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.tissues.grid import Grid
 from napari_msdamil.tissues.scattered import scattered
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 BLANK = msd.Result(slide="slide", fingerprint="", mpp=0.5)
 KINDS = ("ridge", "format 2", "attention", "in bags", "log-mean", "mean")

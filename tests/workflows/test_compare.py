@@ -12,7 +12,7 @@ from napari_msdamil.exports.figure import comparison_panes, draw_figure
 from napari_msdamil.methods.tasks.classification import Classification
 from napari_msdamil.storage.results.agreement_table import comparison_rows
 from napari_msdamil.storage.results.alignment import aligned_sections, load_alignment, save_alignment
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 
 @pytest.fixture(scope="module")

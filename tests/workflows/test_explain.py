@@ -21,7 +21,7 @@ from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.patches import SlidePatches
 from napari_msdamil.workflows.predict.explain import with_detail
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from napari_msdamil.core.maps import STROMA, TUMOR, Map
 from napari_msdamil.methods.outputs import mean_maps
 from napari_msdamil.methods.tasks import Classification
 from napari_msdamil.tissues.regions import regions_map
-from napari_msdamil.workflows.predict.region import predict_region, scores_from
+from napari_msdamil.workflows.region import predict_region, scores_from
 
 SHAPES = {
     "square": [(0, 0), (0, 224), (224, 224), (224, 0)],

@@ -19,7 +19,7 @@ from napari_msdamil.gui.layers.regions import add_shapes, polygons_in, take_lass
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.regions import regions_map
-from napari_msdamil.workflows.predict.region import predict_region
+from napari_msdamil.workflows.region import predict_region
 
 HINT = "Draw around some tissue."
 

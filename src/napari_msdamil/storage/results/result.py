@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -165,6 +165,13 @@ class Result(Score):
         }
         return cls(**known | fields)
 
+    def without_maps(self) -> "Result":
+        members = {
+            view: Score(probabilities=each.probabilities, task=each.task)
+            for view, each in self.members.items()
+        }
+        return replace(self, attention={}, members=members, mask=None, detected_tissue=None, held_out={})
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a zarr folder. Only another result is ever overwritten, and this slide's alignments stay."""
         refuse_existing(folder, overwrite=overwrite and is_result(folder))
@@ -230,7 +237,7 @@ def load_result(folder: PathLike) -> Result:
     """Return the result, with its maps, that `predict` or `segment` wrote as the zarr `folder`."""
     with _opened(folder) as facts:
         check_folder(folder := Path(folder))
-        result = _without_maps(facts, folder)
+        result = _from_facts(facts, folder)
         if (folder / CORRECTION).exists():
             result.corrected_tissue = (folder / CORRECTION).read_bytes()
         _read_maps(folder, "", facts, result)
@@ -245,7 +252,7 @@ def load_result(folder: PathLike) -> Result:
 def load_scores(folder: PathLike, *, follow: bool = True) -> Result:
     """Return a result without its maps, from one small file. `follow` finds a slide that moved with it."""
     with _opened(folder) as facts:
-        return _without_maps(facts, folder if follow else None)
+        return _from_facts(facts, folder if follow else None)
 
 
 def is_result(folder: PathLike) -> bool:
@@ -310,7 +317,7 @@ def _opened(folder: PathLike) -> Iterator[ResultFacts]:
         yield ResultFacts.model_validate(facts)
 
 
-def _without_maps(facts: ResultFacts, folder: PathLike | None) -> Result:
+def _from_facts(facts: ResultFacts, folder: PathLike | None) -> Result:
     task = recorded_task(facts.task, list(facts.probabilities))
     members = {
         each.view: Score(probabilities=each.probabilities, attends=each.attends, task=task)

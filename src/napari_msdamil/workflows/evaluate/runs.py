@@ -22,7 +22,7 @@ from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.survey import open_case
 from napari_msdamil.workflows.train.dataset import Dataset, prepare
 from napari_msdamil.workflows.train.fit import fit, held_out_notes
-from napari_msdamil.workflows.train.mistakes import mistakes, slim, worst
+from napari_msdamil.workflows.train.mistakes import mistakes, worst
 
 NO_MEMBER = "{}: it has none of the tissue that its fold's model scores."
 
@@ -112,7 +112,9 @@ def _run(name: str, settings: Resolved, plan: Plan, progress: Progress) -> Run:
                 outcomes.get(at, Failure(NO_MEMBER.format(case.slide)))
                 for at, case in enumerate(cohort.cases)
             ]
-            run.outcomes[where].append([slim(each) if isinstance(each, Result) else each for each in ordered])
+            run.outcomes[where].append(
+                [each.without_maps() if isinstance(each, Result) else each for each in ordered]
+            )
             if repeat == 0:
                 run.mistakes[where] = mistakes(cohort.cases, outcomes)
     return run
@@ -148,7 +150,7 @@ def predict_cohort(model: Model, cohort: Cohort, progress: Progress) -> Outcomes
         results = each_slide(stage, cohort.take(indices), job, progress, model.settings.scheduler)
         return dict(zip(indices, results, strict=True))
 
-    outcomes = scored("External slides", cohort.usable, lambda case, share: slim(whole(case, share)))
+    outcomes = scored("External slides", cohort.usable, lambda case, share: whole(case, share).without_maps())
     wrong = worst(cohort.cases, outcomes)
     return outcomes | (scored("External errors", wrong, whole) if wrong else {})
 

@@ -30,7 +30,6 @@ from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.sources.base import PatchSource
 from napari_msdamil.workflows.sources.pixels import CORRECTED
 from napari_msdamil.workflows.survey import open_case
-from napari_msdamil.workflows.train.mistakes import slim
 
 LACKS_CORRECTION = (
     "its result stays as it is, since it was made with a tissue correction that is not on this computer. "
@@ -154,11 +153,11 @@ class _Job:
         standing = old if old and old.model == model.fingerprint and not self.overwrite else None
         if standing and case.key in self.absent and not self.folder.failure_of(case):
             progress.emit(Note(f"{case.slide} is missing, so its result stays as it is."))
-            return slim(self.training.checked(standing, case))
+            return self.training.checked(standing, case).without_maps()
         source, regions, mask = open_case(case, model.settings, progress)
         if standing and _lacks_correction(standing, source):
             progress.emit(Note(f"{case.slide}: {LACKS_CORRECTION}"))
-            return slim(self.training.checked(standing, case))
+            return self.training.checked(standing, case).without_maps()
         if self.with_mask and case.mask and mask is None:
             mask = read_mask(case.mask, source.slide, progress)
         folds = self.training.folds_of(case)
@@ -167,7 +166,7 @@ class _Job:
         given = digest(regions, mask, masks, sorted(folds), unseen)
         inputs = digest(source.content_key, given)
         if old and (old.model, old.inputs) == (model.fingerprint, inputs) and (self.quick or not old.quick):
-            return slim(old)
+            return old.without_maps()
         if self.segmenter and mask is None:
             mask = segment(source.slide, segmenter=self.segmenter, device=self.device, progress=progress)
         result = predict(
@@ -189,7 +188,7 @@ class _Job:
             self.folder.save(case, replace(self._with_mask_of(old, result), inputs=inputs))
         except InputError as error:
             raise SlideError(f"{source.path}: {error}") from error
-        return slim(result)
+        return result.without_maps()
 
     def _with_mask_of(self, old: Result | None, result: Result) -> Result:
         """An earlier mask stays if there is no new one, and the user's own gives way only to `overwrite`."""

@@ -17,8 +17,8 @@ from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.predict.order import SampleFirst
-from napari_msdamil.workflows.predict.region import scores_from
 from napari_msdamil.workflows.predict.scoring import Scoring
+from napari_msdamil.workflows.region import scores_from
 
 NEIGHBOURS = 4
 

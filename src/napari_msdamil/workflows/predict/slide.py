@@ -16,8 +16,8 @@ from napari_msdamil.slides.damage import despite_damage
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result, regions_key
+from napari_msdamil.workflows.answer import answer, flagged
 from napari_msdamil.workflows.imported import Folders, with_features
-from napari_msdamil.workflows.predict.answer import answer, flagged
 from napari_msdamil.workflows.predict.provisional import score_all
 from napari_msdamil.workflows.predict.quick import quick_note, score_quickly
 from napari_msdamil.workflows.predict.scoring import Scoring

@@ -21,9 +21,9 @@ from napari_msdamil.methods.tasks import Task
 from napari_msdamil.methods.training.bags import Example, spread_bag
 from napari_msdamil.methods.training.job import Trained, TrainingJob
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.workflows.predict.answer import answer, flagged
+from napari_msdamil.workflows.answer import answer, flagged
 from napari_msdamil.workflows.train.dataset import Dataset, domain_of
-from napari_msdamil.workflows.train.mistakes import slim, worst
+from napari_msdamil.workflows.train.mistakes import worst
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class FoldJob:
         gaussians = gaussians_of(self.dataset, [*self.fold.train, *self.fold.validation])
         score = partial(self._score, members, task, gaussians)
         results = {
-            index: slim(score(index, progress))
+            index: score(index, progress).without_maps()
             for index in self.fold.test.tolist()
             if any(member.view in self.dataset.slides[index].inputs for member in members)
         }

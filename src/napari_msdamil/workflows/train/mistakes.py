@@ -1,24 +1,15 @@
 """A model's worst errors: the only slides of a cohort whose maps are kept in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure
 from napari_msdamil.encoding.imported.folders import has_slide
 from napari_msdamil.evaluation.experiment import Mistake
 from napari_msdamil.evaluation.report.patches import most_attended
-from napari_msdamil.storage.results.result import Result, Score
+from napari_msdamil.storage.results.result import Result
 
 WORST = 4
-
-
-def slim(result: Result) -> Result:
-    """Return a result without its maps."""
-    members = {
-        view: Score(probabilities=each.probabilities, task=each.task) for view, each in result.members.items()
-    }
-    return replace(result, attention={}, members=members, mask=None, detected_tissue=None, held_out={})
 
 
 def worst(cases: Sequence[Case], outcomes: Mapping[int, Result | Failure]) -> list[int]:

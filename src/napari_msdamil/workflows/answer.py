@@ -1,4 +1,4 @@
-"""From the members' outputs on a slide to its result."""
+"""From the members' outputs on a slide to its result, in training and in predicting."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from napari_msdamil.methods.familiarity import Gaussian, Signature, differences
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.workflows.predict.region import scores_from
+from napari_msdamil.workflows.region import scores_from
 
 
 def answer(blank: Result, task: Task, members: Sequence[Member], outputs: Mapping[str, Outputs]) -> Result:
