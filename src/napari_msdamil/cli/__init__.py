@@ -1,4 +1,4 @@
-"""The `msdamil` command. Each command imports its workflow when it runs, so that help is instant."""
+"""The `msdamil` command. A command's workflow is imported on first use, so that help is instant."""
 
 import io
 import sys

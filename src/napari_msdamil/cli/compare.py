@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
 from napari_msdamil.core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from napari_msdamil.cohort.case import Case
 
 
 def compare(
@@ -68,27 +67,25 @@ def compare(
         raise typer.Exit(SOME_FAILED)
 
 
-def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | None) -> list["Case"]:
+def _cases(he: Path, sections: list[Path], result: Path | None, mpp: float | None) -> list["msd.Case"]:
     """For one slide, what a batch would note and skip is bad input."""
-    from napari_msdamil.cohort.case import Case
     from napari_msdamil.cohort.inputs import gather
     from napari_msdamil.cohort.sheet import is_table
-    from napari_msdamil.slides.slide import open_slide
     from napari_msdamil.storage.results.result import find_result
 
     if is_table(he) != (not sections):
         raise InputError(f"{he}: give an H&E slide and its IHC sections, or a cohort table alone.")
     if not sections:
         return gather([he], mpp)
-    slide = open_slide(he, mpp)
+    slide = msd.open_slide(he, mpp)
     if result and not find_result(result, slide):
         raise InputError(f"{result} holds no result of {he}.")
-    stems = [open_slide(path).path.stem for path in sections]
+    stems = [msd.open_slide(path).path.stem for path in sections]
     markers = stems if len(set(stems)) == len(stems) else map(str, sections)
-    return [Case(he, mpp=mpp, ihc=dict(zip(markers, sections, strict=True)))]
+    return [msd.Case(he, mpp=mpp, ihc=dict(zip(markers, sections, strict=True)))]
 
 
-def _kinds(cases: list["Case"], nuclear: list[str], area: list[str]) -> dict[str, str]:
+def _kinds(cases: list["msd.Case"], nuclear: list[str], area: list[str]) -> dict[str, str]:
     """Return the kind of each marker that is to be counted. Letter case does not matter."""
     from napari_msdamil.ihc.counting.fields import AREA, NUCLEAR
 

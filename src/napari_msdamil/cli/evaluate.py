@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars, tell_device
 from napari_msdamil.cli.training import read_cases, reviewed, with_settings
@@ -51,12 +52,11 @@ def evaluate(
         others = read_cases([external], mpp, features=settings.features)
         others = reviewed(with_choices_that_apply(others, Choices(*columns), notes_only()), reviews)
     from napari_msdamil.storage.patterns import with_rules_of
-    from napari_msdamil.workflows.evaluate.evaluation import evaluate
 
     settings = with_rules_of(cohort, settings)
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
-        evaluation = evaluate(
+        evaluation = msd.evaluate(
             cases,
             out,
             settings,
@@ -109,14 +109,12 @@ def validate(
     cases = reviewed(
         read_cases([cohort], mpp, clinical, label, patient, site, event, features=features), reviews
     )
-    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.workflows.evaluate.folder import cohort_name
-    from napari_msdamil.workflows.evaluate.validation import validate
 
-    loaded = load_model(model, encoder)
+    loaded = msd.load_model(model, encoder)
     tell_device(device, scheduler)
     with progress_bars() as progress:
-        validation = validate(
+        validation = msd.validate(
             loaded,
             cases,
             out,

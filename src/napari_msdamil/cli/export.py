@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
 
@@ -19,11 +20,9 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write case reports, GeoJSON for QuPath, OME-Zarr maps and tables."""
-    from napari_msdamil.workflows.export import export
-
     chosen = formats.replace(",", " ").split()
     with progress_bars() as progress:
-        done = export(results, out, formats=chosen, slides=slides, overwrite=overwrite, progress=progress)
+        done = msd.export(results, out, formats=chosen, slides=slides, overwrite=overwrite, progress=progress)
     typer.echo(f"Exported {len(done.folders)} of {len(done.folders) + len(done.failures)} results to {out}")
     raise typer.Exit(SOME_FAILED if done.failures else 0)
 
@@ -50,8 +49,6 @@ def figure(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a figure of a result: the H&E, the maps at each scale, the mask and IHC."""
-    import napari_msdamil as msd
-
     with progress_bars() as progress:
         msd.figure(
             result,
@@ -86,10 +83,8 @@ def paper(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model's methods with citations, tables of its cohorts and results, and vector figures."""
-    from napari_msdamil.workflows.paper import paper
-
     with progress_bars() as progress:
-        page = paper(
+        page = msd.paper(
             model,
             out,
             name=name,

@@ -2,18 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
 from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.settings import IMPORTING, Settings
-
-if TYPE_CHECKING:
-    from napari_msdamil.storage.models.model import Model
 
 TRAINING_ONLY = (
     "draft",
@@ -45,11 +43,10 @@ def embed(
 ) -> None:
     """Fill the feature cache, so that training and predicting start at once."""
     cases = read_cases(inputs, mpp, clinical, label, patient)
-    from napari_msdamil.workflows.embed import embed
 
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
-        outcomes = embed(cases, settings, progress=progress)
+        outcomes = msd.embed(cases, settings, progress=progress)
     counts = [each for each in outcomes if isinstance(each, int)]
     typer.echo(f"{sum(counts):,} patches of {len(counts)} of {len(cases)} slides are encoded.")
     raise typer.Exit(SOME_FAILED if len(counts) < len(cases) else 0)
@@ -79,12 +76,11 @@ def train(
     from napari_msdamil.storage.models.cohort import folds_file
     from napari_msdamil.storage.models.model import private_segmenter_file
     from napari_msdamil.storage.patterns import with_rules_of
-    from napari_msdamil.workflows.train.model import train
 
     settings = with_rules_of(cohort, settings)
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress, model_target(out, overwrite, progress):
-        model = train(cases, settings, on_draft=partial(_tell_draft, progress), progress=progress)
+        model = msd.train(cases, settings, on_draft=partial(_tell_draft, progress), progress=progress)
         model.save(out, overwrite=overwrite)
     folds = folds_file(out)
     if folds != cohort.resolve():
@@ -120,14 +116,12 @@ def predict(
 ) -> None:
     """Write predictions.csv and patients.csv, and for each slide a result that napari opens."""
     cases = read_cases(inputs, mpp, clinical, label, patient, features=features)
-    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
-    from napari_msdamil.workflows.predict.many import predict_many
 
-    loaded = load_model(model, encoder)
+    loaded = msd.load_model(model, encoder)
     tell_device(device, scheduler)
     with progress_bars() as progress:
-        rows = predict_many(
+        rows = msd.predict_many(
             loaded,
             cases,
             out,
@@ -171,12 +165,10 @@ def adapt(
 ) -> None:
     """Fit a model's probabilities to ten or so labelled slides of a new site."""
     cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, features=features), reviews)
-    from napari_msdamil.storage.models.model import load_model
-    from napari_msdamil.workflows.adapt import adapt
 
-    loaded = load_model(model, encoder)
+    loaded = msd.load_model(model, encoder)
     with progress_bars() as progress, model_target(out, overwrite, progress):
-        adapted = adapt(
+        adapted = msd.adapt(
             loaded,
             cases,
             label=label,
@@ -201,17 +193,15 @@ def models(
     ] = None,
 ) -> None:
     """Compare a study's models on the same held-out patients, and with tissue area alone."""
-    from napari_msdamil.workflows.evaluate.comparison import compare_models
-
     with progress_bars() as progress:
-        comparison = compare_models(study, model or disagree or (), progress=progress)
+        comparison = msd.compare_models(study, model or disagree or (), progress=progress)
     typer.echo(comparison.summary())
     if disagree:
         rows = comparison.disagreements(*disagree)
         typer.echo(f"\n{rows.to_string(index=False) if len(rows) else 'They agree on every slide.'}")
 
 
-def _tell_draft(progress: Progress, draft: "Model") -> None:
+def _tell_draft(progress: Progress, draft: "msd.Model") -> None:
     """It is not saved, since it must not take the place of a full model in --out."""
     from napari_msdamil.evaluation.metrics.summary import main_figure
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
 from napari_msdamil.cli.training import read_cases
@@ -27,15 +28,13 @@ def patterns(
 ) -> None:
     """Show the patterns of tissue that a model relies on: patterns.csv, slides.csv and patterns.html."""
     cases = read_cases([cohort], mpp, clinical, label, patient, site, features=features)
-    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.storage.patterns import as_study
-    from napari_msdamil.workflows.patterns.find import patterns
     from napari_msdamil.workflows.patterns.report import RULES, check_target, save_patterns
 
     check_target(out, overwrite=overwrite)
-    loaded = load_model(model, encoder)
+    loaded = msd.load_model(model, encoder)
     with progress_bars() as progress:
-        found = patterns(
+        found = msd.patterns(
             loaded,
             cases,
             label=label,

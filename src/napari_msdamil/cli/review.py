@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
 from napari_msdamil.cli.training import model_target
@@ -26,10 +27,8 @@ def readers(
     ] = None,
 ) -> None:
     """Give Cohen's kappa between the readers and against a model, and list their disagreements."""
-    from napari_msdamil.workflows.review.readers import compare_readers
-
     with progress_bars() as progress:
-        comparison = compare_readers(study, model, progress=progress)
+        comparison = msd.compare_readers(study, model, progress=progress)
     echo(comparison.summary())
 
 
@@ -44,10 +43,8 @@ def retrain(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model again, with the labels that were corrected in review."""
-    from napari_msdamil.workflows.review.corrections import retrain
-
     with progress_bars() as progress, model_target(out, overwrite, progress):
-        made = retrain(
+        made = msd.retrain(
             model, results, cohort, encoder=encoder, features=features, device=device, progress=progress
         )
         made.save(out, overwrite=overwrite)

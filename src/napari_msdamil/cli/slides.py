@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import notes_only
 from napari_msdamil.core.files import write_file
@@ -32,9 +33,7 @@ def info(
     mpp: options.Mpp = None,
 ) -> None:
     """Print a slide's format, size, µm/px and stored levels."""
-    from napari_msdamil.slides.slide import open_slide
-
-    opened = open_slide(slide, mpp)
+    opened = msd.open_slide(slide, mpp)
     source = opened.source
     levels = [
         {"width": level.shape[1], "height": level.shape[0], "downsample": round(down[1], 4)}
@@ -74,10 +73,9 @@ def tissue(
     """Measure, write or correct the tissue mask that all analysis of a slide uses."""
     from napari_msdamil.core.files import refuse_existing
     from napari_msdamil.slides.corrections import as_png
-    from napari_msdamil.slides.slide import open_slide
     from napari_msdamil.workflows import tissue as masks
 
-    opened = open_slide(slide, mpp)
+    opened = msd.open_slide(slide, mpp)
     if study:
         opened = masks.in_study(opened, study, mpp)
     if out:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import progress_bars
 from napari_msdamil.core.errors import InputError
@@ -44,10 +45,8 @@ def plot(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Plot and test two columns of a study's table: groups, a scatter or survival curves."""
-    from napari_msdamil.workflows.plot.plot import plot
-
     with progress_bars() as progress:
-        made = plot(study, x, y, event=event, progress=progress)
+        made = msd.plot(study, x, y, event=event, progress=progress)
     if out:
         made.save(out, overwrite=overwrite)
     echo(made.summary())

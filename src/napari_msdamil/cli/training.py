@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import notes_only
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.settings import Settings
 
-if TYPE_CHECKING:
-    from napari_msdamil.cohort.case import Case
 
-
-def read_cases(inputs: list[Path], mpp: float | None, *columns: Any, features: Any = None) -> list["Case"]:
+def read_cases(
+    inputs: list[Path], mpp: float | None, *columns: Any, features: Any = None
+) -> list["msd.Case"]:
     """`columns` are the fields of `Choices`, in order. With `features`, the slides may be absent."""
     from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.storage.cases.inputs import as_cases
@@ -24,12 +24,11 @@ def read_cases(inputs: list[Path], mpp: float | None, *columns: Any, features: A
     return as_cases(inputs, Choices(*columns), notes_only(), mpp=mpp, need_slides=not features)
 
 
-def reviewed(cases: list["Case"], reviews: Path | None) -> list["Case"]:
+def reviewed(cases: list["msd.Case"], reviews: Path | None) -> list["msd.Case"]:
     if reviews is None:
         return cases
-    from napari_msdamil.workflows.review.corrections import apply_reviews
 
-    return apply_reviews(cases, reviews)
+    return msd.apply_reviews(cases, reviews)
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QWidget
 
+import napari_msdamil as msd
 from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.overlay import FINE
@@ -17,9 +17,6 @@ from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.predict.work import load
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.result import Result
-
-if TYPE_CHECKING:
-    from napari_msdamil.storage.models.model import Model
 
 PAUSE_MS = 700
 MOST_IN_VIEW = 600
@@ -37,7 +34,7 @@ class Refiner(QObject):
         super().__init__(workspace)
         self._session = session
         self._workspace = workspace
-        self._model: tuple[Path, Model] | None = None
+        self._model: tuple[Path, msd.Model] | None = None
         self._tried: Result | None = None
         self._failed: WeakSet[Result] = WeakSet()
         self.jobs = QuietJobs(workspace, self._give_up)

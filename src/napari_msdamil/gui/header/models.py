@@ -8,6 +8,7 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+import napari_msdamil as msd
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.gui.common.controls import (
@@ -72,11 +73,8 @@ class ModelChooser(QWidget):
 
         def work(progress: Progress) -> tuple[str, str]:
             load_torch(progress)
-            from napari_msdamil.storage.models.model import load_model
-            from napari_msdamil.workflows.adapt import adapt
-
-            model = load_model(library.model_folder(name), library.encoder_of(name))
-            adapted = adapt(model, table, progress=progress)
+            model = msd.load_model(library.model_folder(name), library.encoder_of(name))
+            adapted = msd.adapt(model, table, progress=progress)
             return library.add_model(adapted, f"{name} for {table.stem}"), adapted.notes[0]
 
         self._jobs.run(work, self._adapted)
@@ -100,9 +98,7 @@ class ModelChooser(QWidget):
         library = self._session.library
 
         def work(progress: Progress) -> Path:
-            from napari_msdamil.workflows.paper import paper
-
-            return paper(library, dated(parent, "paper"), name=name, progress=progress.stages_only())
+            return msd.paper(library, dated(parent, "paper"), name=name, progress=progress.stages_only())
 
         add_recent("exports", parent)
         self._jobs.run(work, self._exported)

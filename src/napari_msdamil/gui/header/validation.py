@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.columns import Choices
 from napari_msdamil.cohort.inputs import with_choices
@@ -218,10 +219,8 @@ def _validate(
     study: Study, model: str, cases: list[Case], options: dict[str, Any], progress: Progress
 ) -> Evaluation:
     load_torch(progress)
-    from napari_msdamil.workflows.evaluate.validation import validate
-
     study.require_writable()
-    return validate(study.model(model), cases, study.new_evaluation(), progress=progress, **options)
+    return msd.validate(study.model(model), cases, study.new_evaluation(), progress=progress, **options)
 
 
 class ValidationSummary(QDialog):

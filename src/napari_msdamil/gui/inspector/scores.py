@@ -1,19 +1,16 @@
 """A slide's result in words and figures."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
+import napari_msdamil as msd
 from napari_msdamil.exports.wording import headline, percent, scores_text, warnings_of
 from napari_msdamil.gui.common.controls import WARNING_STYLE, Text, stack
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.spots import magnification
 from napari_msdamil.storage.results.result import Result
-
-if TYPE_CHECKING:
-    from napari_msdamil.workflows.predict.provisional import Provisional
 
 
 class ScorePanel(QWidget):
@@ -39,7 +36,7 @@ class ScorePanel(QWidget):
             self.notes.setText("\n".join(result.notes))
             self.table.setText(score_table(result))
 
-    def show_provisional(self, so_far: "Provisional") -> None:
+    def show_provisional(self, so_far: "msd.Provisional") -> None:
         self.show()
         self.headline.setStyleSheet("font-size: 12pt; font-style: italic")
         self.headline.setText(so_far.headline)

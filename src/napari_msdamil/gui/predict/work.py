@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.progress import Interim, Progress
@@ -15,41 +16,37 @@ from napari_msdamil.gui.layers.display import Display
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.results.result import Result
 
-if TYPE_CHECKING:
-    from napari_msdamil.storage.models.model import Model
-    from napari_msdamil.workflows.predict.provisional import Provisional
-
 
 @dataclass(frozen=True)
 class Sketch(Interim):
     """A provisional answer, with the one of its maps that is to be on view."""
 
-    answer: "Provisional"
+    answer: "msd.Provisional"
     view: View
     overlay: Overlay
 
 
 def sketching(progress: Progress, display: Display) -> Progress:
     """Return a progress that turns each provisional answer into a `Sketch`, to spare the GUI's thread."""
-    from napari_msdamil.workflows.predict.provisional import Provisional
 
-    def sketch(answer: Provisional) -> Sketch:
+    def sketch(answer: msd.Provisional) -> Sketch:
         view = min(views_of(answer), key=lambda each: (each.scale != display.wanted.scale, each.scale))
         style = replace(display.style, outlines=False)
         overlay = heat_overlay(answer.attention, view, style, answer.scored, rough=True)
         return Sketch(answer, view, replace(overlay, title=f"{overlay.title}, provisional"))
 
-    return Progress(lambda event: progress.emit(sketch(event) if isinstance(event, Provisional) else event))
+    return Progress(
+        lambda event: progress.emit(sketch(event) if isinstance(event, msd.Provisional) else event)
+    )
 
 
-def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress: Progress) -> "Model":
+def load(folder: Path, encoder: str | None, importing: dict[str, Any], progress: Progress) -> "msd.Model":
     """Load the model. `importing` says where any imported features lie."""
     load_torch(progress)
     progress.start("Loading the model", 0)
-    from napari_msdamil.storage.models.model import load_model
     from napari_msdamil.workflows.imported import with_features
 
-    model = load_model(folder, encoder)
+    model = msd.load_model(folder, encoder)
     if is_imported(model.settings.encoder):
         model = with_features(model, **importing)
     return model
@@ -65,12 +62,10 @@ def drawn(result: Result, display: Display) -> Result:
 
 
 def predict_into(
-    model: "Model", results: ResultsFolder, case: Case, progress: Progress, **options: Any
+    model: "msd.Model", results: ResultsFolder, case: Case, progress: Progress, **options: Any
 ) -> Result:
     """Store a case's result just as Predict all would: out-of-fold for a training patient."""
-    from napari_msdamil.workflows.predict.many import predict_many
-
-    predict_many(model, [case], results, out_of_fold=True, progress=progress, **options)
+    msd.predict_many(model, [case], results, out_of_fold=True, progress=progress, **options)
     if not (entry := results.entry(case)).result:
         raise SlideError(entry.status)
     return results.load(case)

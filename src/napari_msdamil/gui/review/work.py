@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.imported.kinds import is_imported
@@ -62,13 +63,12 @@ def retrain(
     """Return the new model's name."""
     load_torch(progress)
     from napari_msdamil.storage.models.model import settings_of
-    from napari_msdamil.workflows.review.corrections import retrain
 
     encoder = library.encoder_of(name)
     options = hardware() | ({"encoder": encoder} if encoder else {})
     if is_imported(settings_of(library.model_folder(name), encoder).encoder):
         options |= importing
-    return library.add_model(retrain(library.model_folder(name), results, progress=progress, **options))
+    return library.add_model(msd.retrain(library.model_folder(name), results, progress=progress, **options))
 
 
 def settings_again(library: Study, name: str, importing: dict[str, Any]) -> Settings:

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Note, Progress
@@ -14,9 +15,6 @@ from napari_msdamil.gui.review.work import settings_again
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
-
-if TYPE_CHECKING:
-    from napari_msdamil.storage.models.model import Model
 
 MOST_FAILURES = 20
 
@@ -32,20 +30,19 @@ def train(cases: list[Case], settings: Settings, library: Study, progress: Progr
     """Return the new model's name, and why any slides were left out. A `Draft` may be emitted on the way."""
     load_torch(progress)
     from napari_msdamil.encoding.device import describe_device
-    from napari_msdamil.workflows.train.model import train
 
     library.require_writable()  # now, and not after hours of training
     if not settings.scheduler:
         progress.emit(Note(describe_device(settings.device)))
 
-    def offer(draft: "Model") -> None:
+    def offer(draft: "msd.Model") -> None:
         progress.emit(Draft(_added(draft, library)))
 
-    model = train(cases, settings, on_draft=offer, progress=progress)
+    model = msd.train(cases, settings, on_draft=offer, progress=progress)
     return _added(model, library), "\n".join(model.failures[:MOST_FAILURES])
 
 
-def _added(model: "Model", library: Study) -> str:
+def _added(model: "msd.Model", library: Study) -> str:
     """Return the model's name. Going on after a stop at the draft makes that draft again."""
     for name in library.models if model.settings.draft else ():
         with suppress(InputError):
@@ -58,10 +55,8 @@ def evaluate(
     cases: list[Case], settings: Settings, library: Study, progress: Progress, **options: Any
 ) -> tuple[Path, str]:
     load_torch(progress)
-    from napari_msdamil.workflows.evaluate.evaluation import evaluate
-
     library.require_writable()  # now, and not after hours of training
-    done = evaluate(cases, library.new_evaluation(), settings, progress=progress, **options)
+    done = msd.evaluate(cases, library.new_evaluation(), settings, progress=progress, **options)
     return done.report, "\n".join([_in_brief(done.metrics), *done.failures[:MOST_FAILURES]])
 
 
