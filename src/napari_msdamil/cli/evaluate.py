@@ -8,18 +8,20 @@ import typer
 import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, notes_only, progress_bars, tell_device
-from napari_msdamil.cli.training import read_cases, reviewed, with_settings
+from napari_msdamil.cli.training import Columns, read_cases, reviewed, with_columns, with_settings
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.methods.table import METHODS
 
 
 @with_settings("method", "encoder")
+@with_columns()
 def evaluate(
     cohort: Annotated[
         Path, typer.Argument(help="A cohort table, or a folder with a subfolder for each class.")
     ],
     out: options.Out,
     settings: Settings,
+    columns: Columns,
     method: Annotated[
         list[str] | None, typer.Option(help=f"One or more, with commas between: {', '.join(METHODS)}.")
     ] = None,
@@ -31,12 +33,6 @@ def evaluate(
         bool, typer.Option("--by-site", help="Leave out each site in turn, in place of --folds.")
     ] = False,
     repeats: Annotated[int, typer.Option(help="Run everything this often, with other seeds.")] = 1,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
-    site: options.Site = None,
-    event: options.Event = None,
-    split: options.Split = None,
     reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
@@ -45,12 +41,11 @@ def evaluate(
     from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.cohort.inputs import with_choices_that_apply
 
-    columns = clinical, label, patient, site, event, split
-    cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
+    cases = reviewed(read_cases([cohort], mpp, columns, features=settings.features), reviews)
     others = []
     if external:
         others = read_cases([external], mpp, features=settings.features)
-        others = reviewed(with_choices_that_apply(others, Choices(*columns), notes_only()), reviews)
+        others = reviewed(with_choices_that_apply(others, Choices(**columns), notes_only()), reviews)
     from napari_msdamil.storage.patterns import with_rules_of
 
     settings = with_rules_of(cohort, settings)
@@ -72,12 +67,14 @@ def evaluate(
     raise typer.Exit(SOME_FAILED if evaluation.failures else 0)
 
 
+@with_columns("split")
 def validate(
     model: Annotated[Path, typer.Argument(help="A model's folder.")],
     cohort: Annotated[
         Path, typer.Argument(help="New labelled slides: a table, a study, or a folder of classes.")
     ],
     out: options.Out,
+    columns: Columns,
     against: Annotated[
         list[str] | None,
         typer.Option(
@@ -90,11 +87,6 @@ def validate(
             metavar="TABLE", help="The model's training cohort, if it is not found beside the model."
         ),
     ] = None,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
-    site: options.Site = None,
-    event: options.Event = None,
     reviews: options.Reviews = None,
     one_slide_per_patient: options.OneSlide = False,
     encoder: options.Encoder = None,
@@ -106,9 +98,7 @@ def validate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a saved model, unchanged, on new patients, and write what evaluate does."""
-    cases = reviewed(
-        read_cases([cohort], mpp, clinical, label, patient, site, event, features=features), reviews
-    )
+    cases = reviewed(read_cases([cohort], mpp, columns, features=features), reviews)
     from napari_msdamil.workflows.evaluate.folder import cohort_name
 
     loaded = msd.load_model(model, encoder)
@@ -121,9 +111,9 @@ def validate(
             against=against or (),
             name=cohort_name(cohort),
             training=training,
-            label=label,
-            patient=patient,
-            event=event,
+            label=columns["label"],
+            patient=columns["patient"],
+            event=columns["event"],
             one_slide_per_patient=one_slide_per_patient,
             features=features,
             patch_side=patch_side,

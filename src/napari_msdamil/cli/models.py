@@ -9,7 +9,14 @@ import typer
 import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars, tell_device
-from napari_msdamil.cli.training import model_target, read_cases, reviewed, with_settings
+from napari_msdamil.cli.training import (
+    Columns,
+    model_target,
+    read_cases,
+    reviewed,
+    with_columns,
+    with_settings,
+)
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.methods.settings import IMPORTING, Settings
 
@@ -33,16 +40,15 @@ ROWS_SHOWN = 20
 
 
 @with_settings(*TRAINING_ONLY, *IMPORTING)
+@with_columns("site", "event", "split")
 def embed(
     inputs: options.Inputs,
     settings: Settings,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
+    columns: Columns,
     mpp: options.Mpp = None,
 ) -> None:
     """Fill the feature cache, so that training and predicting start at once."""
-    cases = read_cases(inputs, mpp, clinical, label, patient)
+    cases = read_cases(inputs, mpp, columns)
 
     tell_device(settings.device, settings.scheduler)
     with progress_bars() as progress:
@@ -53,25 +59,20 @@ def embed(
 
 
 @with_settings()
+@with_columns()
 def train(
     cohort: Annotated[
         Path, typer.Argument(help="A cohort table, a study, or a folder with a subfolder for each class.")
     ],
     out: Annotated[Path, typer.Option(help="The model's folder.")],
     settings: Settings,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
-    site: options.Site = None,
-    event: options.Event = None,
-    split: options.Split = None,
+    columns: Columns,
     reviews: options.Reviews = None,
     mpp: options.Mpp = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train a model, and show how it does on patients that it has not seen."""
-    columns = clinical, label, patient, site, event, split
-    cases = reviewed(read_cases([cohort], mpp, *columns, features=settings.features), reviews)
+    cases = reviewed(read_cases([cohort], mpp, columns, features=settings.features), reviews)
     from napari_msdamil.cohort.table import write_cohort
     from napari_msdamil.storage.models.cohort import folds_file
     from napari_msdamil.storage.models.model import private_segmenter_file
@@ -92,10 +93,12 @@ def train(
     raise typer.Exit(SOME_FAILED if model.failures else 0)
 
 
+@with_columns("site", "event", "split")
 def predict(
     model: Annotated[Path, typer.Argument(help="A model's folder.")],
     inputs: options.Inputs,
     out: options.Out,
+    columns: Columns,
     masks: Annotated[bool, typer.Option("--masks", help="Add the tumor/stroma mask to each result.")] = False,
     quick: Annotated[
         bool, typer.Option("--quick", help="Encode only a sample at the higher magnifications.")
@@ -106,16 +109,13 @@ def predict(
     encoder: options.Encoder = None,
     features: options.Features = None,
     patch_side: options.PatchSide = None,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write predictions.csv and patients.csv, and for each slide a result that napari opens."""
-    cases = read_cases(inputs, mpp, clinical, label, patient, features=features)
+    cases = read_cases(inputs, mpp, columns, features=features)
     from napari_msdamil.storage.results.tables import FLAGS, OK, PREDICTIONS
 
     loaded = msd.load_model(model, encoder)
@@ -144,16 +144,14 @@ def predict(
     raise typer.Exit(SOME_FAILED if len(scored) < len(rows) else 0)
 
 
+@with_columns("event", "split")
 def adapt(
     model: Annotated[Path, typer.Argument(help="A model's folder.")],
     cohort: Annotated[
         Path, typer.Argument(help="A cohort table, a study, or a folder with a subfolder for each class.")
     ],
     out: Annotated[Path, typer.Option(help="The new model's folder.")],
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
-    site: options.Site = None,
+    columns: Columns,
     reviews: options.Reviews = None,
     one_slide_per_patient: options.OneSlide = False,
     encoder: options.Encoder = None,
@@ -164,14 +162,14 @@ def adapt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit a model's probabilities to ten or so labelled slides of a new site."""
-    cases = reviewed(read_cases([cohort], mpp, clinical, label, patient, site, features=features), reviews)
+    cases = reviewed(read_cases([cohort], mpp, columns, features=features), reviews)
 
     loaded = msd.load_model(model, encoder)
     with progress_bars() as progress, model_target(out, overwrite, progress):
         adapted = msd.adapt(
             loaded,
             cases,
-            label=label,
+            label=columns["label"],
             one_slide_per_patient=one_slide_per_patient,
             features=features,
             patch_side=patch_side,

@@ -24,25 +24,29 @@ Reviews = Annotated[
     Path | None,
     Option(metavar="DIR", help="Use the labels as they were corrected in this study or folder of results."),
 ]
-Clinical = Annotated[
-    Path | None, Option(metavar="TABLE", help="A table with a row for each patient, to join to the slides.")
-]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")]
-Patient = Annotated[str | None, Option(metavar="COLUMN", help="The column of the patients' IDs.")]
-Site = Annotated[str | None, Option(metavar="COLUMN", help="The column of the hospitals or scanners.")]
 Event = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The column that says whether a survival time ended in the event."),
 ]
-Split = Annotated[
-    str | None,
-    Option(
-        metavar="COLUMN",
-        help="site keeps each site in one fold, and patient only each patient. Or your own folds: a column "
-        "of train, val and test, or of numbers; or CLAM's splits_0.csv, or a folder of them. none ignores "
-        "the table's.",
-    ),
-]
+COLUMNS = {
+    "clinical": Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="A table with a row for each patient, to join to the slides."),
+    ],
+    "label": Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")],
+    "patient": Annotated[str | None, Option(metavar="COLUMN", help="The column of the patients' IDs.")],
+    "site": Annotated[str | None, Option(metavar="COLUMN", help="The column of the hospitals or scanners.")],
+    "event": Event,
+    "split": Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="site keeps each site in one fold, and patient only each patient. Or your own folds: a "
+            "column of train, val and test, or of numbers; or CLAM's splits_0.csv, or a folder of them. "
+            "none ignores the table's.",
+        ),
+    ],
+}
 Encoder = Annotated[str | None, Option(help="The encoder's weights, if they are local.")]
 OneSlide = Annotated[
     bool, Option("--one-slide-per-patient", help="Confirm that slides without a patient share none.")

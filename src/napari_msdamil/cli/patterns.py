@@ -8,26 +8,24 @@ import typer
 import napari_msdamil as msd
 from napari_msdamil.cli import options
 from napari_msdamil.cli.console import SOME_FAILED, progress_bars
-from napari_msdamil.cli.training import read_cases
+from napari_msdamil.cli.training import Columns, read_cases, with_columns
 
 
+@with_columns("event", "split")
 def patterns(
     model: Annotated[Path, typer.Argument(help="A model's folder.")],
     cohort: Annotated[Path, typer.Argument(help="A cohort table, a study, or a folder of slides.")],
     out: options.Out,
-    encoder: Annotated[str | None, typer.Option(help="The encoder's weights, if they are local.")] = None,
+    columns: Columns,
+    encoder: options.Encoder = None,
     features: options.Features = None,
     patch_side: options.PatchSide = None,
-    clinical: options.Clinical = None,
-    label: options.Label = None,
-    patient: options.Patient = None,
-    site: options.Site = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Show the patterns of tissue that a model relies on: patterns.csv, slides.csv and patterns.html."""
-    cases = read_cases([cohort], mpp, clinical, label, patient, site, features=features)
+    cases = read_cases([cohort], mpp, columns, features=features)
     from napari_msdamil.storage.patterns import as_study
     from napari_msdamil.workflows.patterns.report import RULES, check_target, save_patterns
 
@@ -37,7 +35,7 @@ def patterns(
         found = msd.patterns(
             loaded,
             cases,
-            label=label,
+            label=columns["label"],
             features=features,
             patch_side=patch_side,
             device=device,

@@ -37,7 +37,7 @@ def retrain(
     results: Results,
     out: Annotated[Path, Option(help="The new model's folder.")],
     cohort: Annotated[Path | None, Option(help="Train on this cohort, not on that of the results.")] = None,
-    encoder: Annotated[str | None, Option(help="The encoder's weights, if they are local.")] = None,
+    encoder: options.Encoder = None,
     features: options.Features = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,

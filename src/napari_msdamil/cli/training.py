@@ -1,4 +1,4 @@
-"""The options of every command that takes `Settings`, written once."""
+"""The options of the settings and of the columns, and the reading of a cohort, which commands share."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -13,15 +13,20 @@ from napari_msdamil.cli.console import notes_only
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.methods.settings import Settings
 
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+Columns = dict[str, Any]
+"""Fields of `Choices`."""
+
 
 def read_cases(
-    inputs: list[Path], mpp: float | None, *columns: Any, features: Any = None
+    inputs: list[Path], mpp: float | None, columns: Columns | None = None, features: Any = None
 ) -> list["msd.Case"]:
-    """`columns` are the fields of `Choices`, in order. With `features`, the slides may be absent."""
+    """With `features`, the slides may be absent."""
     from napari_msdamil.cohort.columns import Choices
     from napari_msdamil.storage.cases.inputs import as_cases
 
-    return as_cases(inputs, Choices(*columns), notes_only(), mpp=mpp, need_slides=not features)
+    return as_cases(inputs, Choices(**columns or {}), notes_only(), mpp=mpp, need_slides=not features)
 
 
 def reviewed(cases: list["msd.Case"], reviews: Path | None) -> list["msd.Case"]:
@@ -48,30 +53,38 @@ def model_target(out: Path, overwrite: bool, progress: Progress) -> Iterator[Non
                 lock.unlink()
 
 
-def with_settings(*leave_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_settings(*leave_out: str) -> Decorator:
     """Give a command an option for each setting, and pass it the values as its parameter `settings`."""
-    names = [name for name in options.SETTINGS if name not in leave_out]
+    own = {
+        name: (options.of_setting(name), getattr(Settings, name))
+        for name in options.SETTINGS
+        if name not in leave_out
+    }
+    return _with_options("settings", own, Settings)
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+
+def with_columns(*leave_out: str) -> Decorator:
+    """Give a command the options that name a table's columns, and pass it their values as `columns`."""
+    own = {name: (kind, None) for name, kind in options.COLUMNS.items() if name not in leave_out}
+    return _with_options("columns", own, dict)
+
+
+def _with_options(parameter: str, added: dict[str, tuple[Any, Any]], build: Callable[..., Any]) -> Decorator:
+    """Put options, each an annotation and a default, in the place of one parameter that `build` makes."""
+
+    def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**values: Any) -> None:
-            settings = Settings(**{name: values.pop(name) for name in names})
-            command(settings=settings, **values)
+            built = build(**{name: values.pop(name) for name in added})
+            command(**{parameter: built}, **values)
 
         keyword = inspect.Parameter.KEYWORD_ONLY
-        own = [
-            each.replace(kind=keyword)
-            for each in inspect.signature(command).parameters.values()
-            if each.name != "settings"
-        ]
-        added = [
-            inspect.Parameter(
-                name, keyword, default=getattr(Settings, name), annotation=options.of_setting(name)
-            )
-            for name in names
-        ]
-        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in own + added}
+        own = inspect.signature(command).parameters.values()
+        parameters = [each.replace(kind=keyword) for each in own if each.name != parameter]
+        for name, (annotation, default) in added.items():
+            parameters.append(inspect.Parameter(name, keyword, default=default, annotation=annotation))
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 
     return decorate
