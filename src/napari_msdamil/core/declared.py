@@ -1,13 +1,12 @@
-"""Settings that are declared once, as a dataclass's fields, for pydantic, the command line and the forms.
-
-pydantic is imported at the first check, so that `msdamil --help` need not wait for it.
-"""
+"""Settings that are declared once, as dataclass fields, for pydantic, the command line and the forms."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from napari_msdamil.core.errors import InputError
 
@@ -39,8 +38,6 @@ def declared(owner: Any) -> dict[str, Setting]:
 
 def validate(owner: Any) -> None:
     """Convert each field of a frozen dataclass to its type, or raise an `InputError` that names it."""
-    from pydantic import ValidationError
-
     for name, each in declared(owner).items():
         value = getattr(owner, name)
         if value is None and each.default is None:
@@ -55,8 +52,6 @@ def validate(owner: Any) -> None:
 
 @cache
 def _adapter(kind: Any, choices: tuple[str, ...], limits: tuple[int, int] | None) -> Any:
-    from pydantic import Field, TypeAdapter
-
     low, high = limits or (None, None)
     checked: Any = Literal[choices] if choices else Annotated[kind, Field(ge=low, le=high)]
     return TypeAdapter(checked)
