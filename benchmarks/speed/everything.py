@@ -67,6 +67,7 @@ def main(
     runs = {  # the arguments of each run of a benchmark; its inputs are made only if it is chosen
         "features": lambda: [[slide(10_000), "--encoder", name, *peers] for name in (DEFAULT, RESNET50)],
         "first_answer": lambda: [[model(work), *[slide(40_000)] * 3]],
+        "quick": lambda: [[model(work), slide(40_000), peers[0]]],
         "fine_maps": lambda: [[model(work), slide(40_000, tissue=0.03)]],
         "tissue": lambda: [[slide(40_000)]],
         "pipeline": lambda: [[slide(18_000), slide(36_000, 0.25), as_jpeg2000(slide(18_000))]],
@@ -75,6 +76,7 @@ def main(
             [cohort(work), slide(40_000), slide(126_000), "--encoder", in_new_process(write_encoder, work)],
         ],
         "lung": lambda: [[]],
+        "commands": lambda: [["--share=0.1"], []],
         "training": lambda: [[work / "training"]],
         "patterns": lambda: [[work / "training"]],
         "draft": lambda: [[work / "draft"]],

@@ -85,24 +85,25 @@ def timed(tool, slide, encoder, settings):
 
 
 def measure(tool, slide, encoder, settings=({},), **options):
-    """Print a row for each of the settings, and return their patches a second."""
+    """Print a row for each of the settings, and return the rows."""
     with empty_cache() as folder:
         (folder / "cache").mkdir()
         rows, start, peak = in_new_process(timed, tool, slide, encoder, settings, **options)
     print(f"  {tool}: start-up {start:.1f} s, peak {peak:.1f} GB")
     for chosen, row in zip(settings, rows, strict=True):
         print("    {rate:5.1f}/s  {patches} patches in {work}".format(**row), chosen or "", flush=True)
-    return [row["rate"] for row in rows]
+    return rows
 
 
 def main(slide: Path, encoder: str = DEFAULT, lazyslide: str = "", tiatoolbox: str = ""):
     print(encoder, flush=True)
-    (own,) = measure("ours", slide, encoder)
+    own = measure("ours", slide, encoder)[0]["rate"]
     peers = []
     if lazyslide:
         peers.append(measure("lazyslide", slide, encoder, [{}, *TUNED], python=lazyslide))
     if tiatoolbox:
         peers.append(measure("tiatoolbox", slide, encoder, python=tiatoolbox))
     if peers:
-        usual = max(rates[0] for rates in peers)
-        print(f"  {own / usual:.2f}x the faster peer's defaults, {own / max(map(max, peers)):.2f}x its best")
+        usual = max(rows[0]["rate"] for rows in peers)
+        best = max(row["rate"] for rows in peers for row in rows)
+        print(f"  {own / usual:.2f}x the faster peer's defaults, {own / best:.2f}x its best")
