@@ -1,5 +1,6 @@
 """Time `msdamil segment STUDY --no-tumor` on 200 colon slides that are segmented, and its learning alone."""
 
+import os
 import random
 import subprocess
 import sys
@@ -23,6 +24,9 @@ def main(data: Path = DATA, slides: int = 200) -> None:
             msd.adapt_segmenter(study, "other")
         print(f"Learning from {slides} labels: {watch}", flush=True)
         command = [*MSDAMIL, "segment", study.path, "--no-tumor", "other"]
+        before = os.times()
         with Stopwatch() as watch:
             subprocess.run(command, check=True, capture_output=True)
-        print(f"The whole command, which also redoes every mask: {watch.seconds:.1f} s")
+        after = os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        print(f"The whole command, which also redoes every mask: {watch.seconds:.1f} s ({cpu:.1f} s of CPU)")

@@ -4,12 +4,15 @@ from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
+from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.maps import STROMA, TUMOR
 from napari_msdamil.gui.layers.slides import MASK, find_map
 from napari_msdamil.gui.segment.strokes import STROKES
 from napari_msdamil.segmentation.imported import read_mask
+from napari_msdamil.segmentation.segmenter import load_segmenter
 from napari_msdamil.slides.slide import open_slide
-from napari_msdamil.storage.masks import stored_areas
+from napari_msdamil.slides.writer import write_slide
+from napari_msdamil.storage.masks import keep_segmenter, stored_areas
 from napari_msdamil.workflows.segment.slide import segment
 
 
@@ -116,3 +119,40 @@ def test_an_imported_mask_is_measured_and_exported(
         choose(widget.export_button, "Hot spots and masks")
     exported = read_mask(next(widget.export_button.folder.rglob("mask.geojson")), widget.session.slide)
     assert np.array_equal(exported.values, find_map(viewer, widget.session.slide, MASK).data)
+
+
+def test_labels_show_their_effect_on_other_slides_and_can_be_undone(
+    widget, qtbot, press, choose, toy_masks, tmp_path
+):
+    """The toy network's tumor is alike on all slides, so the labels take nearly all of it away."""
+    cases = []
+    for index in range(6):
+        pixels = np.full((384, 384, 3), (228, 160, 200), np.uint8)
+        pixels[24 : 168 + 24 * index, 24:168] = 110, 60, 170
+        path = write_slide(tmp_path / f"{index}.tif", pixels, 1.0)
+        cases.append(Case(path, ["benign", "carcinoma"][index % 2], f"p{index}"))
+    session = widget.session
+    first, *_ = session.library.add(cases)
+    session.cases_edited()
+    session.show_case(first)
+    press(widget.all_button, widget.jobs)
+
+    def learn(label):
+        choose(widget.labels_button, f"No tumor in: {label}")
+        qtbot.waitUntil(lambda: not (widget.jobs.busy or widget.changes.jobs.busy), timeout=60_000)
+        assert widget.files.segmenter.no_tumor == (label,)
+
+    learn("carcinoma")
+    press(widget.changes.undo_button, widget.jobs)
+    assert "was before" in widget.jobs.message.text() and (widget.mask_view.layer.data == TUMOR).any()
+    learn("carcinoma")
+    assert "over 10%" in widget.changes.heading.text() and "goes from" in widget.jobs.message.text()
+    name, _, change = widget.changes.pictures[0].text().split()
+    assert name == "5" and int(change.removesuffix("%")) < -80
+    press(widget.changes.pictures[0], widget.jobs)
+    assert (session.slide.path.stem, widget.mask_view.state.text()) == ("5", "")
+    assert (widget.mask_view.layer.data == TUMOR).sum() < 0.2 * (264 * 144 / 16)
+    learn("benign")
+    keep_segmenter(session.library, load_segmenter())
+    qtbot.waitUntil(lambda: not widget.changes.undo_button.isEnabled(), timeout=10_000)
+    assert widget.jobs.message.text() == ""

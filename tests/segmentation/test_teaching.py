@@ -72,6 +72,14 @@ def test_slides_that_disagree_each_get_their_way_near_their_own_strokes():
     assert classes_after(segmenter, "a", HERE + 8 * REACH) == classes_after(segmenter, "another")
 
 
+def test_strokes_on_a_slide_of_another_stain_do_not_widen_the_others():
+    other = painted({3: TUMOR}, seed=2)
+    slides = {"a": painted({0: OTHER}), "b": replace(other, features=other.features + 8)}
+    segmenter = with_strokes(load_segmenter(), slides)
+    added = added_logits(segmenter, "another", cloud(range(len(TYPICAL)), 9), HERE)
+    assert added[0, OTHER - TUMOR] > 2 and not added[1:].any()
+
+
 def taught(tumor_share=0.5, mislabelled=0):
     """Kind 0 is benign, and on all slides. Kind 1 is only on the ten that have tumor."""
     slides = {}

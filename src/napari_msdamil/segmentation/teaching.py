@@ -152,10 +152,14 @@ def without_benign(classes: np.ndarray, benign: np.ndarray) -> np.ndarray:
 
 
 def _fit_strokes(slides: list[Painted], *, near: bool) -> Resemblance:
-    """With `near`, a cell's row and column are two more features, so the fit fades with the distance."""
+    """With `near`, a cell's row and column are two more features, so the fit fades with the distance.
+
+    The scale is the spread within slides. That between them would let each painted slide widen every stroke.
+    """
     features = np.vstack([each.features for each in slides])
     labels = np.concatenate([each.labels for each in slides])
-    scale = scaling(features, NEAR_VARIANCES if near else FAR_VARIANCES, TOKEN_GROUPS)
+    centred = np.vstack([each.features - each.features.mean(axis=0, dtype=np.float32) for each in slides])
+    scale = scaling(centred, NEAR_VARIANCES if near else FAR_VARIANCES, TOKEN_GROUPS)
     if near:
         features = np.hstack([features, slides[0].cells], dtype=np.float32)
         scale = np.append(scale, [1 / REACH] * 2)

@@ -21,14 +21,16 @@ if TYPE_CHECKING:
 
 SLIDES, SIDE, NAME_LETTERS = 3, 72, 14
 LARGE = 0.1
-HEADING = "A field of other slides. What changed is in colour."
+HEADING = "Other slides, one field each. Changes are in colour."
 WARNING = "The tumor changed by over 10% on other slides. Check them."
 
 
 class ChangesPanel(QWidget):
-    """`undone` fires once the segmenter is again what it was."""
+    """Fires `grown` for each new picture, `opened` when one's slide is shown, and `undone` after Undo."""
 
     undone = Signal()
+    opened = Signal()
+    grown = Signal()
 
     def __init__(self, session: Session, files: SegmenterFiles) -> None:
         super().__init__()
@@ -73,8 +75,7 @@ class ChangesPanel(QWidget):
         picture = self.pictures[len(self._changes)]
         self._changes.append(change)
         name = change.case.slide.stem[:NAME_LETTERS].replace("&", "&&")
-        relative = f"{change.after / change.before - 1:+.0%}" if change.before >= LEAST_TUMOR else ""
-        picture.setText(f"{name}\ntumor {relative or f'{change.after - change.before:+.3f} mm²'}")
+        picture.setText(f"{name}\ntumor {_difference(change)}")
         picture.setIcon(QIcon(QPixmap.fromImage(image_of(change.picture))))
         areas = f"Tumor in this field: {change.before:.3f} mm², now {change.after:.3f} mm². Click to open."
         picture.setToolTip(tip(f"{change.case.name}, {change.case.label or 'no label'}\n{areas}"))
@@ -82,6 +83,7 @@ class ChangesPanel(QWidget):
         is_large = any(map(self._is_worrying, self._changes))
         self.heading.setText(WARNING if is_large else HEADING)
         self.heading.setStyleSheet(WARNING_STYLE * is_large)
+        self.grown.emit()
 
     def _is_worrying(self, change: "Change") -> bool:
         """Less tumor on a slide that is said to have none is what was wanted."""
@@ -90,7 +92,9 @@ class ChangesPanel(QWidget):
         return abs(gain) > max(LARGE * change.before, LEAST_TUMOR) and not is_wanted
 
     def _open(self, index: int) -> None:
-        if not self.jobs.attempt(self._session.show_case, self._changes[index].case):
+        if self.jobs.attempt(self._session.show_case, self._changes[index].case):
+            self.opened.emit()
+        else:
             self.heading.setText(self.jobs.error.text())
 
     def _undo(self) -> None:
@@ -108,6 +112,15 @@ class ChangesPanel(QWidget):
         self._step = None
         self._changes = []
         self.heading.setText("")
+        self.heading.setStyleSheet("")
         self.undo_button.setEnabled(False)
         for picture in self.pictures:
             picture.hide()
+
+
+def _difference(change: "Change") -> str:
+    if change.before >= LEAST_TUMOR:
+        percent = round(100 * (change.after / change.before - 1))
+        return f"{percent:+}%" if percent else "the same"
+    area = round(change.after - change.before, 3)
+    return f"{area:+.3f} mm²" if area else "the same"

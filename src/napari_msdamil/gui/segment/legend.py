@@ -29,7 +29,7 @@ class AreaLegend(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(2)
-        grid.setHorizontalSpacing(14)
+        grid.setHorizontalSpacing(8)
         grid.setColumnStretch(0, 1)
         rows = [
             [QLabel(), self.whole, _key("Tumor bed", "□", BED_COLOUR, BED)],

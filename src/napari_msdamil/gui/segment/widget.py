@@ -38,8 +38,10 @@ from napari_msdamil.workflows.segment.case import segment_case
 
 NOTICE = "For carcinoma in H&E, not lymphoma. Check the mask: thin cords of tumor are often missed."
 HOW = "Paint where the mask is wrong, and press Update."
+UNDONE = "The segmenter is as it was before."
 MASK_FILES = "Masks (*.geojson *.json *.xml *.gz *.zip *.tif *.tiff *.png)"
 MOST_LABELS, NARROW_BUTTON = 20, 70
+LAYOUT_MS = 50
 
 
 class SegmentWidget(Tab):
@@ -95,7 +97,12 @@ class SegmentWidget(Tab):
         session.result_changed.connect(self._restore)
         session.entry_changed.connect(self._follow_strokes, max_args=0)
         self.files.replaced.connect(self._replace_strokes)
-        self.changes.undone.connect(lambda: attempt(self._redo_mask))
+        self.files.changed.connect(self._drop_message)
+        self.changes.undone.connect(lambda: attempt(self._redo_mask, UNDONE))
+        self.changes.opened.connect(lambda: self.jobs.busy or attempt(self._make_mask))
+        self.changes.grown.connect(
+            QTimer(self, singleShot=True, interval=LAYOUT_MS, timeout=self._scroll_to_changes).start
+        )
 
     def import_mask(self, path: Path) -> None:
         """The file becomes the case's `mask`, once it has been read without an error."""
@@ -141,7 +148,9 @@ class SegmentWidget(Tab):
         entries = {}
         for label, count in sorted(counts.items()):
             title = f"No tumor in: {label} ({counted(count, 'slide')}{', learnt' * (label in learnt)})"
-            entries[title] = partial(self.jobs.attempt, self._learn_labels, sorted({label, *learnt}))
+            no_tumor = learnt | {label}
+            no_tumor = {label} if no_tumor == set(counts) else no_tumor  # the earlier choice was a mistake
+            entries[title] = partial(self.jobs.attempt, self._learn_labels, sorted(no_tumor))
         return entries
 
     def _learn_labels(self, no_tumor: list[str]) -> None:
@@ -158,22 +167,30 @@ class SegmentWidget(Tab):
 
     def _forget_labels(self) -> None:
         before = self.files.segmenter
+        self.jobs.say("")
         self.jobs.attempt(self._learnt, before, without_labels_of(before, before.labelled))
 
     def _learnt(self, before: Segmenter, after: Segmenter) -> None:
         if self.files.segmenter.fingerprint != before.fingerprint:
             raise InputError("The segmenter was changed elsewhere meanwhile, and stays so. Try again.")
+        said = self.jobs.message.text()
         self.files.keep(after)
         self.changes.show_step(before, after)
-        self._redo_mask()
+        self._redo_mask(said)
 
-    def _redo_mask(self) -> None:
-        """What the last job said stays on view."""
+    def _drop_message(self) -> None:
+        """What was said of an earlier segmenter no longer holds."""
+        if not (self.jobs.busy or self.jobs.error.text()):
+            self.jobs.say("")
+
+    def _scroll_to_changes(self) -> None:
+        self.scroll.ensureWidgetVisible(self.changes, 0, 0)
+
+    def _redo_mask(self, message: str) -> None:
         self.session.cases_changed.emit()
         if (slide := self.session.slide) and slide.mpp and slide.source.brightfield:
-            said = self.jobs.message.text()
             self._make_mask()
-            self.jobs.say(said)
+        self.jobs.say(message)
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
