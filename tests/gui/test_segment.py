@@ -116,7 +116,7 @@ def test_an_imported_mask_is_measured_and_exported(
     assert "imported" in widget.mask_view.state.text()
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     with qtbot.waitSignal(widget.jobs.finished, timeout=60_000):
-        choose(widget.export_button, "Hot spots and masks")
+        choose(widget.export_button, "Maps, hot spots and masks")
     exported = read_mask(next(widget.export_button.folder.rglob("mask.geojson")), widget.session.slide)
     assert np.array_equal(exported.values, find_map(viewer, widget.session.slide, MASK).data)
 
