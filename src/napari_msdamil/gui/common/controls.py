@@ -1,14 +1,16 @@
 """Small pieces that every widget is made of. Text that they show is never read as HTML."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from psygnal import SignalInstance
 from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices, QKeySequence, QResizeEvent, QShortcut
 from qtpy.QtWidgets import (
     QComboBox,
+    QDialog,
     QHBoxLayout,
     QLabel,
     QMenu,
@@ -147,3 +149,21 @@ def stack(parent: QWidget, *parts: QWidget) -> QVBoxLayout:
     for part in parts:
         layout.addWidget(part)
     return layout
+
+
+class Dialog(QDialog):
+    """A window that is deleted when it closes. Each of the session's signals `closed_by` closes it."""
+
+    def __init__(self, parent: QWidget, title: str, closed_by: Iterable[SignalInstance] = ()) -> None:
+        super().__init__(parent, windowTitle=title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        stack(self).setContentsMargins(8, 8, 8, 8)
+        for signal in closed_by:
+            signal.connect(self._close)
+
+    def add(self, *parts: QWidget) -> None:
+        for part in parts:
+            self.layout().addWidget(part)
+
+    def _close(self) -> None:
+        self.close()

@@ -1,18 +1,21 @@
 """The window that lists what was done to a case, and takes a step back."""
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QWidget
+from functools import partial
+
+from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError, explain
-from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, row, stack
+from napari_msdamil.gui.common.controls import Dialog, button, row
 from napari_msdamil.gui.common.table import TextTable
+from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
 
 
-class HistoryDialog(QDialog):
+class HistoryDialog(Dialog):
     def __init__(self, session: Session, case: Case, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle=f"History of {case.slide.name}")
+        super().__init__(
+            parent, f"History of {case.slide.name}", [session.cohort_opened, session.reader_changed]
+        )
         self._session = session
         self._case = case
         self.table = TextTable("What was done to this case, the latest first.")
@@ -20,21 +23,14 @@ class HistoryDialog(QDialog):
         self.undo_all_button = button(
             "Undo for all its slides", "Take it back in every case.", lambda: self._undo(everywhere=True)
         )
-        self.error = Text()
-        self.error.setStyleSheet(ERROR_STYLE)
+        self.jobs = JobPanel()
         buttons = row(self.undo_button, self.undo_all_button)
-        stack(self, self.table, self.error, buttons).setContentsMargins(8, 8, 8, 8)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.add(self.table, self.jobs, buttons)
         self.table.itemSelectionChanged.connect(self._offer)
         for signal in (session.cases_changed, session.entry_changed):
             signal.connect(self._fill, max_args=0)
-        for signal in (session.cohort_opened, session.reader_changed):
-            signal.connect(self._close)
         self._fill()
         self.resize(720, 320)
-
-    def _close(self) -> None:
-        self.close()
 
     def _fill(self) -> None:
         if self._case.key not in self._session.cohort.records:
@@ -49,9 +45,7 @@ class HistoryDialog(QDialog):
         self.undo_all_button.setEnabled(step is not None and len(step.edits[-1].cases) > 1)
 
     def _undo(self, everywhere: bool = False) -> None:
-        try:
-            self._session.cohort.undo(self._steps[self.table.currentRow()], everywhere=everywhere)
-        except (InputError, OSError) as error:
-            return self.error.setText(explain(error))
-        self.error.setText("")
-        self._session.catch_up()
+        self.jobs.say("")
+        step = self._steps[self.table.currentRow()]
+        if self.jobs.attempt(partial(self._session.cohort.undo, step, everywhere=everywhere)):
+            self._session.catch_up()

@@ -1,12 +1,11 @@
 """The window in which a study's models stand side by side."""
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.cohort.tcga import shortened
 from napari_msdamil.core.errors import InputError, explain
 from napari_msdamil.evaluation.metrics.table import TITLES
-from napari_msdamil.gui.common.controls import Text, button, combo, counted, row, stack
+from napari_msdamil.gui.common.controls import Dialog, Text, button, combo, counted, row
 from napari_msdamil.gui.common.table import TextTable
 from napari_msdamil.gui.session import Session
 from napari_msdamil.workflows.evaluate.comparison import ModelComparison
@@ -14,11 +13,11 @@ from napari_msdamil.workflows.evaluate.comparison import ModelComparison
 HINT = "Click a row to list the slides on which it and {} disagree."
 
 
-class ComparisonDialog(QDialog):
+class ComparisonDialog(Dialog):
     """It stays open beside the viewer, which shows the slide that is clicked."""
 
     def __init__(self, comparison: ModelComparison, session: Session, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle=f"Compare models. {comparison.group}")
+        super().__init__(parent, f"Compare models. {comparison.group}", [session.cohort_opened])
         self._comparison = comparison
         self._session = session
         self._names = list(comparison.figures)
@@ -30,25 +29,19 @@ class ComparisonDialog(QDialog):
         self.slides = TextTable("Click a slide to open it. The widest disagreement is first.")
         self.notes = Text("\n".join(comparison.notes))
         parts = Text(comparison.heading), self.models, row("Compare with", self.reference), self.caption
-        column = stack(self, *parts, self.slides, self.notes)
-        column.setContentsMargins(8, 8, 8, 8)
+        self.add(*parts, self.slides, self.notes)
         if external := comparison.external:
             self.external_button = button(
                 "Patients outside the training cohort…",
                 "They are compared by themselves.",
                 lambda: ComparisonDialog(external, session, parent).show(),
             )
-            column.addWidget(self.external_button)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            self.add(self.external_button)
         self.reference.currentIndexChanged.connect(self._fill_models)
         self.models.itemSelectionChanged.connect(self._list_slides)
         self.slides.itemSelectionChanged.connect(self._open_slide)
-        session.cohort_opened.connect(self._close)
         self._fill_models()
         self.resize(min(self.models.horizontalHeader().length() + 40, 1300), 440)
-
-    def _close(self) -> None:
-        self.close()
 
     def _fill_models(self) -> None:
         comparison = self._comparison

@@ -9,7 +9,6 @@ from typing import Any
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import (
     QCheckBox,
-    QDialog,
     QFileDialog,
     QFormLayout,
     QListWidget,
@@ -29,7 +28,7 @@ from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.evaluation.charts import read_charts
 from napari_msdamil.evaluation.regressions.variables import clinical_headers
 from napari_msdamil.gui.common.charts import ChartView
-from napari_msdamil.gui.common.controls import Text, button, combo, counted, reveal, row, stack, tip
+from napari_msdamil.gui.common.controls import Dialog, Text, button, combo, counted, reveal, row, tip
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
@@ -45,12 +44,11 @@ LONGEST_ERROR = 500
 MOST_PLOTS = 4
 
 
-class ValidateDialog(QDialog):
+class ValidateDialog(Dialog):
     """It stays open while the work runs, so that a refusal can be put right. `done_with` gets the result."""
 
     def __init__(self, session: Session, done_with: Callable[[Evaluation], None], parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="Validate")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Validate", [session.cohort_opened])
         self._session = session
         self._study = session.library
         self._model = session.require_model()
@@ -94,7 +92,7 @@ class ValidateDialog(QDialog):
             "Does the model add anything to what the clinic knows? Tick the columns to test it against:"
         )
         parts = Text(ABOUT.format(self._model)), choice, self.cohort, columns, self.one_slide, question
-        stack(self, *parts, self.against, self.jobs, self.start_button).setContentsMargins(10, 10, 10, 10)
+        self.add(*parts, self.against, self.jobs, self.start_button)
         self.features_button.setVisible(self._imports)
         for role, box in self.roles.items():
             box.activated.connect(partial(self._choose, role))
@@ -102,7 +100,6 @@ class ValidateDialog(QDialog):
             each.setAutoDefault(False)
         self.jobs.finished.connect(self._fit_error)
         self.finished.connect(self.jobs.cancel)
-        session.cohort_opened.connect(self._close)
         self.study_button.setEnabled(bool(self._new_in_study()))
         self._show([])
         if self.study_button.isEnabled():
@@ -211,9 +208,6 @@ class ValidateDialog(QDialog):
         self._done_with(validation)
         QTimer.singleShot(0, self.accept)
 
-    def _close(self) -> None:
-        self.close()
-
 
 def _validate(
     study: Study, model: str, cases: list[Case], options: dict[str, Any], progress: Progress
@@ -223,12 +217,11 @@ def _validate(
     return msd.validate(study.model(model), cases, study.new_evaluation(), progress=progress, **options)
 
 
-class ValidationSummary(QDialog):
+class ValidationSummary(Dialog):
     """The report's main tables. `export` starts the export for a paper."""
 
     def __init__(self, validation: Evaluation, export: Callable[[], None], parent: QWidget) -> None:
-        super().__init__(parent, windowTitle=f"Validation on {validation.metrics['validation']['name']}")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, f"Validation on {validation.metrics['validation']['name']}")
         self.report = validation.report
         self.text = QTextBrowser(openLinks=False)
         self.text.setHtml(validation._repr_html_())
@@ -238,7 +231,5 @@ class ValidationSummary(QDialog):
         about = "It also has each site and the worst errors."
         report = button("Open the report", about, partial(self.jobs.attempt, reveal, self.report))
         self.export_button = button("Export for a paper…", "Methods, tables and figures.", export)
-        stack(self, self.plots, self.text, self.jobs, row(report, self.export_button)).setContentsMargins(
-            8, 8, 8, 8
-        )
+        self.add(self.plots, self.text, self.jobs, row(report, self.export_button))
         self.resize(820, 660)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from qtpy.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFileDialog, QWidget
+from qtpy.QtWidgets import QCheckBox, QDialogButtonBox, QFileDialog, QWidget
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import refuse_existing
@@ -13,7 +13,7 @@ from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View, main_kinds, views_of
 from napari_msdamil.exports.drawing.window import scored_box
-from napari_msdamil.gui.common.controls import combo, row, stack
+from napari_msdamil.gui.common.controls import Dialog, combo, row
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.layers.results import pane_of
 from napari_msdamil.gui.layers.slides import find_map
@@ -22,11 +22,11 @@ from napari_msdamil.gui.session import Session
 SUFFIXES = (".png", ".pdf", ".svg", ".tif")
 
 
-class FigureDialog(QDialog):
+class FigureDialog(Dialog):
     """What is on screen is ticked at first."""
 
     def __init__(self, session: Session, jobs: JobPanel, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Save figure")
         if not ((shown := session.shown) and (result := shown.result)):
             raise InputError("Predict the slide first.")
         self._session = session
@@ -48,11 +48,8 @@ class FigureDialog(QDialog):
         )
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
-        column = stack(self, *self.views.values(), *self.sections.values(), row("Show", self.area), buttons)
-        column.setContentsMargins(10, 10, 10, 10)
-        self.setWindowTitle("Save figure")
+        self.add(*self.views.values(), *self.sections.values(), row("Show", self.area), buttons)
         self.accepted.connect(lambda: jobs.attempt(self._save))
-        self.finished.connect(self.deleteLater)
 
     def _save(self) -> None:
         session = self._session

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from napari_msdamil.cohort.tcga import shortened
-from napari_msdamil.core.errors import InputError, explain
-from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, combo, counted, row, stack, tip
+from napari_msdamil.gui.common.controls import Dialog, Text, button, combo, counted, row, stack, tip
 from napari_msdamil.gui.common.table import TextTable
+from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.review.worklist import Worklist
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.entry import Entry
@@ -49,11 +48,11 @@ class ReaderRow(QWidget):
         self.compare_button.setEnabled(not self._session.blind)
 
 
-class ReadersDialog(QDialog):
+class ReadersDialog(Dialog):
     """It stays open beside the viewer, which shows the slide that is clicked."""
 
     def __init__(self, session: Session, worklist: Worklist, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="Readers")
+        super().__init__(parent, "Readers", [session.cohort_opened, session.reader_changed])
         self._session = session
         self._worklist = worklist
         self.pairs = TextTable("Cohen's kappa: 1 is full agreement, and 0 is no more than by chance.")
@@ -67,14 +66,9 @@ class ReadersDialog(QDialog):
             "Set", "Make this the final label. Each reader's own stays.", self._settle
         )
         self._settling = row("Final label", self.label, self.settle_button)
-        self.error = Text()
-        self.error.setStyleSheet(ERROR_STYLE)
-        parts = self.pairs, self.notes, self.caption, self.slides, self._settling, self.error
-        stack(self, *parts).setContentsMargins(8, 8, 8, 8)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.jobs = JobPanel()
+        self.add(self.pairs, self.notes, self.caption, self.slides, self._settling, self.jobs)
         self.slides.itemSelectionChanged.connect(self._open_slide)
-        for signal in (session.cohort_opened, session.reader_changed):
-            signal.connect(self._close)
         self._disputed: list[Entry] = []
         worklist.changed.connect(self._fill)
         self._fill()
@@ -101,9 +95,6 @@ class ReadersDialog(QDialog):
         if chosen and unsettled:
             self.slides.selectRow(unsettled.index(chosen.case.key) if chosen.case.key in unsettled else 0)
 
-    def _close(self) -> None:
-        self.close()
-
     def _open_slide(self) -> None:
         if self.slides.chosen is None:
             return
@@ -114,16 +105,11 @@ class ReadersDialog(QDialog):
         )
         self._settling.setEnabled(True)
         if not (self._session.shown and self._session.shown.case.key == entry.case.key):
-            self._attempt(lambda: self._session.show_case(entry.case))
+            self.jobs.say("")
+            self.jobs.attempt(self._session.show_case, entry.case)
 
     def _settle(self) -> None:
         case = self._disputed[self.slides.currentRow()].case
-        self._attempt(lambda: self._session.cohort.set_final_label(case, self.label.currentText()))
+        self.jobs.say("")
+        self.jobs.attempt(self._session.cohort.set_final_label, case, self.label.currentText())
         self._session.catch_up()
-
-    def _attempt(self, action: Callable[[], object]) -> None:
-        self.error.setText("")
-        try:
-            action()
-        except (InputError, OSError) as error:
-            self.error.setText(explain(error))

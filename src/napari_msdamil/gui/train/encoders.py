@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QAbstractItemView, QDialog, QTreeWidget, QTreeWidgetItem, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.table import DEFAULT, find_row
-from napari_msdamil.gui.common.controls import Text, button, row, stack
+from napari_msdamil.gui.common.controls import Dialog, Text, button, row
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.methods.settings import Settings
@@ -18,14 +18,13 @@ Lines = list[tuple[str, ...]]
 ADVICE = "For a gated encoder, first accept its terms on huggingface.co, and log in with hf auth login."
 
 
-class EncoderPicker(QDialog):
+class EncoderPicker(Dialog):
     """The facts come at once, and the time for the cohort when this machine has been timed."""
 
     picked = Signal(str)
 
     def __init__(self, parent: QWidget, cases: Sequence[Case], settings: Settings) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Encoders")
+        super().__init__(parent, "Encoders")
         self._wanted = getattr(find_row(settings.encoder or DEFAULT), "name", None)
         self.table = QTreeWidget(rootIsDecorated=False)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -33,7 +32,7 @@ class EncoderPicker(QDialog):
         self.jobs = JobPanel()
         self.use_button = button("Use this encoder", "Train with the selected encoder.", self._pick)
         buttons = row(self.use_button, button("Close", "Keep the encoder as it is.", self.reject))
-        stack(self, self.table, Text(ADVICE), self.jobs, buttons).setContentsMargins(8, 8, 8, 8)
+        self.add(self.table, Text(ADVICE), self.jobs, buttons)
         self.finished.connect(self.jobs.cancel)
         self.resize(860, 520)
         self.jobs.run(partial(_list, cases, settings), self.jobs.say, self._show)

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QTextBrowser, QWidget
+from qtpy.QtWidgets import QTextBrowser, QWidget
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.wording import percent
@@ -22,7 +22,7 @@ from napari_msdamil.evaluation.metrics.summary import (
 from napari_msdamil.evaluation.metrics.table import TITLES
 from napari_msdamil.evaluation.report.small import html_table
 from napari_msdamil.gui.common.charts import ChartView
-from napari_msdamil.gui.common.controls import Text, button, stack, tip
+from napari_msdamil.gui.common.controls import Dialog, Text, button, stack, tip
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.storage.models.facts import ModelFacts, opened_facts
 
@@ -83,10 +83,9 @@ class HeldOut(QWidget):
         self.show()
 
     def _show_details(self) -> None:
-        dialog = QDialog(self, windowTitle="The model")
-        stack(dialog, text := QTextBrowser()).setContentsMargins(8, 8, 8, 8)
+        dialog = Dialog(self, "The model")
+        dialog.add(text := QTextBrowser())
         text.setHtml(self.details)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.resize(560, 520)
         dialog.show()
 

@@ -129,7 +129,6 @@ class TrainWidget(Tab):
             self, [case for case in self.cohort.chosen if case.label], self.form.settings()
         )
         picker.picked.connect(self.form.fields["encoder"].native.setText)
-        picker.finished.connect(picker.deleteLater)
         picker.open()
 
     def _clear(self) -> None:
