@@ -39,8 +39,8 @@ def tip(text: str) -> str:
 class Text(QLabel):
     """Plain text that wraps, can be copied, and takes no room while it is empty."""
 
-    def __init__(self, text: str = "") -> None:
-        super().__init__()
+    def __init__(self, text: str = "", *, style: str = "") -> None:
+        super().__init__(styleSheet=style)
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setWordWrap(True)

@@ -33,9 +33,8 @@ class JobPanel(QWidget):
         self.stage = Text()
         self.stage.setWordWrap(False)
         self.message = Text()
-        self.error = Text()
+        self.error = Text(style=ERROR_STYLE)
         self.tells_time = True
-        self.error.setStyleSheet(ERROR_STYLE)
         self.bar = QProgressBar(maximum=200, textVisible=False)
         self.cancel_button = button("Cancel", "Stop the work.", self.cancel)
         self.bar.setFixedHeight(6)

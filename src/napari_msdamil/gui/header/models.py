@@ -47,8 +47,7 @@ class ModelChooser(QWidget):
             "Compare, validate, export or adapt the models, add one or its results, or rename or delete one.",
             self._menu,
         )
-        self.warning = Text()
-        self.warning.setStyleSheet(WARNING_STYLE)
+        self.warning = Text(style=WARNING_STYLE)
         self._check = QuietJobs(self, jobs.error.setText)
         stack(self, row("Model", self.combo, self.button, header=True), self.warning)
         self.combo.activated.connect(lambda: jobs.attempt(session.choose_model, self.combo.currentData()))

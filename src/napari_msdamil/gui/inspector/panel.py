@@ -32,8 +32,7 @@ class Inspector(QWidget):
         self._viewer = viewer = session.viewer
         self._result: Result | None = None
         self.hint = Text(hint)
-        self.outdated = Text()
-        self.outdated.setStyleSheet(WARNING_STYLE)
+        self.outdated = Text(style=WARNING_STYLE)
         self.maps = MapChooser(session.display, lambda: jobs.attempt(self._ask_for_figure))
         self.region = RegionScore(viewer)
         self.gallery = Gallery(viewer)

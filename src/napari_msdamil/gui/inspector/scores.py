@@ -19,10 +19,9 @@ class ScorePanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.headline = Text()
-        self.flags = Text()
+        self.flags = Text(style=WARNING_STYLE)
         self.notes = Text()
         self.table = QLabel()
-        self.flags.setStyleSheet(WARNING_STYLE)
         self.table.setTextFormat(Qt.TextFormat.RichText)
         self.table.setWordWrap(True)
         stack(self, self.headline, self.flags, self.table, self.notes)

@@ -31,11 +31,9 @@ class VerdictPanel(QWidget):
         self.entry: Entry | None = None
         self._reader = session.reader
         self._seen = ""
-        self.headline = Text()
+        self.headline = Text(style="font-weight: bold")
         self.about = Text()
-        self.error = Text()
-        self.headline.setStyleSheet("font-weight: bold")
-        self.error.setStyleSheet(ERROR_STYLE)
+        self.error = Text(style=ERROR_STYLE)
         again = "Press again to withdraw that."
         self.agree = button(
             "Agree", f"The prediction is right. {again}", lambda: self._judge(True), AGREE_KEY

@@ -41,8 +41,9 @@ class HeldOut(QWidget):
         self.trained = Text()
         self.plots = ChartView("How the model did on held-out patients.", 150)
         self.warnings = Text()
-        self.draft = Text("Draft: it saw only a small sample of each slide.")
-        self.draft.setStyleSheet("font-weight: bold; color: #f2c230")
+        self.draft = Text(
+            "Draft: it saw only a small sample of each slide.", style="font-weight: bold; color: #f2c230"
+        )
         self.details = ""
         self.details_button = button("Details", "All of the model's figures and notes.", self._show_details)
         self.reader = QuietJobs(self, self._failed)
