@@ -11,7 +11,7 @@ from weakref import WeakSet
 from qtpy.QtCore import QCoreApplication, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_msdamil.core.progress import Interim, Note, Progress, Step, redraw_pause
+from napari_msdamil.core.progress import Interim, Note, Progress, Step, duration, redraw_pause
 from napari_msdamil.core.triton import load_triton_apart
 from napari_msdamil.gui.common.controls import ERROR_STYLE, Text, button, page, row, stack
 from napari_msdamil.gui.common.job import POLL_MS, Job, report, stop_jobs
@@ -242,9 +242,3 @@ def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:
 def _stop_jobs_on_quit() -> None:
     """By the time of `atexit`, the pools of threads that a job uses are gone."""
     QCoreApplication.instance().aboutToQuit.connect(stop_jobs)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
