@@ -15,7 +15,7 @@ from napari_msdamil.gui.common.controls import stack, tip
 from napari_msdamil.gui.common.folders import holds_results
 from napari_msdamil.gui.common.library import recall
 from napari_msdamil.gui.common.tab import Tab
-from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
+from napari_msdamil.gui.common.worker import JobPanel, is_working
 from napari_msdamil.gui.compare.widget import CompareWidget
 from napari_msdamil.gui.header.models import ModelChooser
 from napari_msdamil.gui.header.slides import SlideChooser
@@ -147,7 +147,7 @@ class Workspace(QWidget):
             self.studies.open(folder)
 
     def _require_idle(self) -> None:
-        if any(each.busy and not isinstance(each, QuietJobs) for each in self.findChildren(JobPanel)):
+        if is_working(self):
             raise InputError("Wait for the running work to end, or cancel it.")
 
     def _restore_tab(self) -> None:

@@ -13,7 +13,7 @@ from napari_msdamil.core.maps import Box
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.overlay import FINE
 from napari_msdamil.exports.drawing.views import View
-from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
+from napari_msdamil.gui.common.worker import QuietJobs, is_working
 from napari_msdamil.gui.predict.work import load
 from napari_msdamil.gui.session import Session
 from napari_msdamil.storage.results.result import Result
@@ -61,9 +61,7 @@ class Refiner(QObject):
             return
         if not (name := session.model) or name not in session.library.models:
             return
-        if any(
-            each.busy and not isinstance(each, QuietJobs) for each in self._workspace.findChildren(JobPanel)
-        ):
+        if is_working(self._workspace):
             return self.soon()
         folder = session.library.model_folder(name)
         encoder = session.library.encoder_of(name)

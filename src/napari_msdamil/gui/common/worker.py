@@ -242,3 +242,8 @@ def _cancel_all(jobs: WeakSet[Job], *_: object) -> None:
 def _stop_jobs_on_quit() -> None:
     """By the time of `atexit`, the pools of threads that a job uses are gone."""
     QCoreApplication.instance().aboutToQuit.connect(stop_jobs)
+
+
+def is_working(window: QWidget) -> bool:
+    """Whether a job that the user can see is running anywhere in the widget."""
+    return any(each.busy and not isinstance(each, QuietJobs) for each in window.findChildren(JobPanel))

@@ -14,8 +14,7 @@ from napari_msdamil.gui.common.controls import Text, button, combo, row, stack
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.compare.controls import FigureTable
 from napari_msdamil.gui.compare.state import Compared
-from napari_msdamil.gui.layers.handover import PROBE
-from napari_msdamil.gui.layers.regions import add_shapes, polygons_in, take_lasso
+from napari_msdamil.gui.layers.regions import PROBE, draw_probe, polygons_in
 from napari_msdamil.gui.layers.slides import ROLE, find_map
 from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.ihc.agreement.comparison import Comparison
@@ -124,10 +123,7 @@ class CountPanel(QWidget):
 
     def _draw(self) -> None:
         if slide := self._session.slide:
-            viewer = self._session.viewer
-            if (layer := find_map(viewer, slide, PROBE)) is None:
-                layer = add_shapes(viewer, slide, "black", PROBE)
-            take_lasso(viewer, layer)
+            draw_probe(self._session.viewer, slide)
 
     def _watch(self, event: Any) -> None:
         if event.value.metadata.get(ROLE) == PROBE:

@@ -23,8 +23,9 @@ from napari_msdamil.gui.common.controls import (
     stack,
     tip,
 )
+from napari_msdamil.gui.common.export import ask_export_folder
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import about_model, add_recent, dated, recent
+from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.worker import JobPanel, QuietJobs
 from napari_msdamil.gui.header.comparison import ComparisonDialog
 from napari_msdamil.gui.header.validation import ValidateDialog, ValidationSummary
@@ -85,22 +86,21 @@ class ModelChooser(QWidget):
             self._jobs.run(lambda progress: compare_models(study, names, progress=progress), self._compared)
 
     def validate(self) -> ValidateDialog:
-        export = partial(self._ask_paper, self._session.require_model())
+        export = partial(self.export_paper, self._session.require_model())
         dialog = ValidateDialog(
             self._session, lambda done: ValidationSummary(done, export, self).show(), self
         )
         dialog.show()
         return dialog
 
-    def export_paper(self, name: str, parent: Path) -> None:
+    def export_paper(self, name: str) -> None:
         """Write a new, dated folder, and open its page."""
         library = self._session.library
-
-        def work(progress: Progress) -> Path:
-            return msd.paper(library, dated(parent, "paper"), name=name, progress=progress.stages_only())
-
-        add_recent("exports", parent)
-        self._jobs.run(work, self._exported)
+        if out := ask_export_folder(self, self._jobs, "paper"):
+            self._jobs.run(
+                lambda progress: msd.paper(library, out, name=name, progress=progress.stages_only()),
+                self._exported,
+            )
 
     def rename(self, new: str) -> None:
         study = self._session.library
@@ -138,7 +138,7 @@ class ModelChooser(QWidget):
         return {
             "Compare models…": self.compare if session.study and session.study.models else None,
             "Validate…": partial(self._jobs.attempt, self.validate) if has_folder else None,
-            "Export for a paper…": partial(self._ask_paper, session.model or "") if has_folder else None,
+            "Export for a paper…": partial(self.export_paper, session.model or "") if has_folder else None,
             "Adapt to a new site…": self._ask_table if has_folder else None,
             "Add a model…": self._ask_model,
             "Add a folder of results…": self._ask_results if session.study else None,
@@ -155,12 +155,6 @@ class ModelChooser(QWidget):
         table, _ = QFileDialog.getOpenFileName(self, "A table of ten or so labelled slides from the new site")
         if table:
             self._jobs.attempt(self.adapt, Path(table))
-
-    def _ask_paper(self, name: str) -> None:
-        if self._jobs.busy:
-            self._jobs.note("Wait for the running work to end, then export.")
-        elif parent := QFileDialog.getExistingDirectory(self, "Export into", str(*recent("exports")[:1])):
-            self.export_paper(name, Path(parent))
 
     def _ask_results(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of results"):

@@ -14,8 +14,7 @@ from napari_msdamil.exports.wording import headline
 from napari_msdamil.gui.common.controls import Text, button, row, stack
 from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.handover import PROBE
-from napari_msdamil.gui.layers.regions import add_shapes, polygons_in, take_lasso
+from napari_msdamil.gui.layers.regions import draw_probe, polygons_in
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.tissues.regions import regions_map
@@ -62,11 +61,7 @@ class RegionScore(QWidget):
 
     def _draw(self) -> None:
         if self._case:
-            slide = self._case[0]
-            if (layer := layers.find_map(self._viewer, slide, PROBE)) is None:
-                layer = add_shapes(self._viewer, slide, "black", PROBE)
-            self._viewer.layers.move(self._viewer.layers.index(layer), len(self._viewer.layers))
-            take_lasso(self._viewer, layer)
+            draw_probe(self._viewer, self._case[0])
 
     def _watch(self) -> None:
         for layer in self._viewer.layers:

@@ -5,13 +5,10 @@ from napari import Viewer
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.layers import slides as layers
-from napari_msdamil.gui.layers.regions import outline_width
+from napari_msdamil.gui.layers.regions import PROBE, outline_width
 from napari_msdamil.gui.layers.results import BLANK
 from napari_msdamil.gui.layers.slides import MASK, OVERLAY, OWNER, ROLE, STALE, VIEW
 from napari_msdamil.slides.slide import Slide
-
-PROBE = "scored region"
-"""The role of the Shapes layer that asks for a region's score."""
 
 
 def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:

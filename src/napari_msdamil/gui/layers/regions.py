@@ -28,6 +28,8 @@ from napari_msdamil.slides.slide import Slide
 from napari_msdamil.tissues.regions import read_annotations
 
 REGIONS = "regions"
+PROBE = "scored region"
+"""The role of the Shapes layer that asks for a region's score."""
 
 
 class RegionLayer(QObject):
@@ -157,6 +159,14 @@ def add_shapes(viewer: Viewer, slide: Slide, colour: str, role: str) -> Shapes:
     metadata = {OWNER: add_slide(viewer, slide).metadata[OWNER], ROLE: role}
     name = layer_name(slide, role)
     return viewer.add_shapes(ndim=2, name=name, metadata=metadata, units=("µm", "µm"), **style)
+
+
+def draw_probe(viewer: Viewer, slide: Slide) -> None:
+    """Hand the user the lasso, in the layer whose shapes are scored and counted by themselves."""
+    if (layer := find_map(viewer, slide, PROBE)) is None:
+        layer = add_shapes(viewer, slide, "black", PROBE)
+    viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
+    take_lasso(viewer, layer)
 
 
 def outline_width(slide: Slide) -> float:
