@@ -31,7 +31,7 @@ from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.table.page import TablePage
 from napari_msdamil.gui.train.widget import TrainWidget
 from napari_msdamil.slides.spots import Spot
-from napari_msdamil.storage.layout import is_study
+from napari_msdamil.storage.layout import MODEL_FILE, is_study
 from napari_msdamil.storage.study import open_study
 
 TITLE = "MS-DA-MIL"
@@ -107,7 +107,7 @@ class Workspace(QWidget):
     def take(self, paths: list[Path]) -> None:
         """Open or add whatever was dropped on the dock."""
         first = paths[0]
-        if (first / "model.json").is_file():
+        if (first / MODEL_FILE).is_file():
             self.models.add(first)
         elif is_study(first) or holds_results(first):
             self.studies.open(first)

@@ -6,15 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import ValidationError
-
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import data_folder, write_file
 from napari_msdamil.gui.common.controls import counted
-from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.slides.identity import file_state
 from napari_msdamil.storage.layout import MODEL_FILE
-from napari_msdamil.storage.version import check_format
+from napari_msdamil.storage.models.facts import opened_facts
 
 T = TypeVar("T", list[Any], dict[str, Any])
 MOST_REMEMBERED = 50
@@ -49,7 +45,6 @@ class AboutModel(NamedTuple):
     """`trained_on` is for the model's row, and `details` for its tooltip."""
 
     fingerprint: str
-    kind: str
     trained_on: str
     details: str
 
@@ -61,24 +56,14 @@ def about_model(folder: Path) -> AboutModel:
 
 @lru_cache(maxsize=256)
 def _about(folder: Path, state: str) -> AboutModel:
-    try:
-        facts = json.loads((folder / MODEL_FILE).read_bytes())
-        check_format(facts["format"], folder)
-        task = recorded_task(facts.get("task"), facts["classes"])
-        settings = facts["settings"]
-        kind = f"{settings['method']}{' draft' * settings.get('draft', False)} for {task.title}"
-        slides = counted(len(facts["training"]), "slide")
-        column = f", column {task.column}" * bool(task.column)
+    with opened_facts(folder) as facts:
+        task = facts.read_task()
+        slides = counted(len(facts.training), "slide")
         saved = datetime.fromtimestamp((folder / MODEL_FILE).stat().st_mtime)
-        details = f"{kind}\nTrained on {slides}{column}\nEncoder: {facts['encoder']['name']}"
-        details += f"\nSaved {saved:%Y-%m-%d %H:%M}"
-        return AboutModel(facts["fingerprint"], kind, f"{slides}, {task.title}", details)
-    except (
-        OSError,
-        json.JSONDecodeError,
-        UnicodeDecodeError,
-        ValidationError,
-        LookupError,
-        TypeError,
-    ) as error:
-        raise InputError(f"{folder} is not a model's folder: it has no sound model.json.") from error
+        details = [
+            f"{facts.resolved().title} for {task.title}",
+            f"Trained on {slides}" + f", column {task.column}" * bool(task.column),
+            f"Encoder: {facts.encoder['name']}",
+            f"Saved {saved:%Y-%m-%d %H:%M}",
+        ]
+        return AboutModel(facts.fingerprint, f"{slides}, {task.title}", "\n".join(details))

@@ -182,7 +182,7 @@ class ModelChooser(QWidget):
         library = self._session.library
         for at, name in enumerate(library.result_names):
             try:
-                _, _, trained_on, details = about_model(library.model_folder(name))
+                _, trained_on, details = about_model(library.model_folder(name))
             except InputError as error:
                 trained_on = "results only"
                 details = explain(error)

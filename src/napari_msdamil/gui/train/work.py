@@ -1,16 +1,13 @@
 """What the Train tab runs in its worker. The workflows, and torch with them, are imported there."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
-from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.gui.common.job import load_torch
-from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.review.work import settings_again
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.facts import opened_facts
@@ -44,11 +41,8 @@ def train(cases: list[Case], settings: Settings, library: Study, progress: Progr
 
 def _added(model: "msd.Model", library: Study) -> str:
     """Return the model's name. Going on after a stop at the draft makes that draft again."""
-    for name in library.models if model.settings.draft else ():
-        with suppress(InputError):
-            if about_model(library.model_folder(name))[0] == model.fingerprint:
-                return name
-    return library.add_model(model)
+    known = library.name_of({model.fingerprint}) if model.settings.draft else None
+    return known or library.add_model(model)
 
 
 def evaluate(

@@ -18,9 +18,9 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
 from napari_msdamil.methods.tasks import Task, recorded_task
 from napari_msdamil.methods.tasks.classification import MOST_CLASSES
+from napari_msdamil.storage.layout import MODEL_FILE
 from napari_msdamil.storage.version import FORMAT, check_format
 
-FACTS_FILE = "model.json"
 SOFTWARE = ("napari-msdamil", "torch", "timm", "scikit-learn", "scipy", "numpy")
 ADAPTED = "This model was adapted"
 OWN_SEGMENTER = "The masks are not the starter's, but those of your segmenter."
@@ -110,10 +110,10 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
 def opened_facts(folder: Path) -> Iterator[ModelFacts]:
     """Yield the facts. Whatever they then fail to do is reported as damage."""
     recover(folder)
-    if not (folder / FACTS_FILE).exists():
-        raise InputError(f"{folder} is not a model's folder: it has no {FACTS_FILE}.")
+    if not (folder / MODEL_FILE).exists():
+        raise InputError(f"{folder} is not a model's folder: it has no {MODEL_FILE}.")
     check_folder(folder)
     with reporting_damage(folder, "model"):
-        facts = read_json(folder / FACTS_FILE)
+        facts = read_json(folder / MODEL_FILE)
         check_format(facts["format"], folder)
         yield ModelFacts.model_validate(facts)

@@ -39,7 +39,8 @@ from napari_msdamil.methods.settings import Resolved, Settings
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.segmentation.segmenter import Segmenter, load_segmenter
 from napari_msdamil.segmentation.teaching import without_labels_of
-from napari_msdamil.storage.models.facts import FACTS_FILE, MemberFacts, ModelFacts, opened_facts
+from napari_msdamil.storage.layout import MODEL_FILE
+from napari_msdamil.storage.models.facts import MemberFacts, ModelFacts, opened_facts
 
 WEIGHTS_FILE, SEGMENTER_FILE = "weights.safetensors", "segmenter.safetensors"
 FACTS = (
@@ -205,7 +206,7 @@ class Model:
             (temporary / WEIGHTS_FILE).write_bytes(save(self._arrays()))
             if self.segmenter:
                 replace(self.segmenter, patients={}).save(temporary / SEGMENTER_FILE)
-            (temporary / FACTS_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
+            (temporary / MODEL_FILE).write_text(facts.model_dump_json(indent=1), encoding="utf-8")
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {
@@ -223,7 +224,7 @@ class Model:
 
 def check_target(folder: PathLike, *, overwrite: bool) -> None:
     """Raise unless a model may be written there."""
-    names = {each.name for each in Path(folder).glob("*")} - {FACTS_FILE, WEIGHTS_FILE, SEGMENTER_FILE}
+    names = {each.name for each in Path(folder).glob("*")} - {MODEL_FILE, WEIGHTS_FILE, SEGMENTER_FILE}
     if Path(folder).is_file() or not all(name.startswith((".DS_Store", "._")) for name in names):
         raise InputError(f"{folder} holds something other than a model. Choose a new or empty folder.")
     refuse_existing(folder, overwrite=overwrite)
