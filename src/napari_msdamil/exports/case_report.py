@@ -3,17 +3,13 @@
 Its pictures come from the slide's pyramid alone, so never from its label or macro image.
 """
 
-from base64 import b64encode
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-import numpy as np
-from imagecodecs import jpeg_encode
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import write_file
+from napari_msdamil.core.pages import page
 from napari_msdamil.evaluation.metrics.summary import corrected_text, main_figure, whom
 from napari_msdamil.exports.drawing.overlay import Overlay, Style
 from napari_msdamil.exports.drawing.panes import Pane
@@ -40,19 +36,14 @@ def write_report(
     entry: Entry,
     measures: Measures | None,
 ) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {
-        "jpeg": _jpeg,
-        "stops": _stops,
-        "percent": percent,
-        "magnification": magnification,
-    }
     scales = dict(sorted(result.attention.items())[:SCALES])
     window = Window.over(scored_box(slide, result), LONGEST)
     tissue = window.read(slide)
-    text = environment.get_template("case_report.html").render(
+    text = page(
+        "exports/case_report.html",
+        percent=percent,
+        magnification=magnification,
+        stops=_stops,
         name=Path(result.slide).name,
         result=result,
         case=entry.case,
@@ -67,6 +58,7 @@ def write_report(
         window=window,
         bar=scale_bar(window.shape[1] * window.step, slide),
         panes=[(pane, pane.pixels(slide, window, tissue)) for pane in _panes(result)],
+        scales=[*map(magnification, scales)],
         spots=[(spot, spot_views(slide, spot.place, scales)) for spot in spots[:SPOTS]],
     )
     write_file(path, text)
@@ -90,7 +82,3 @@ def _panes(result: Result) -> list[Pane]:
 
 def _stops(overlay: Overlay) -> str:
     return ", ".join(f"#{bytes(each).hex()}" for each in overlay.ramp[::15])
-
-
-def _jpeg(pixels: np.ndarray) -> str:
-    return "data:image/jpeg;base64," + b64encode(jpeg_encode(np.ascontiguousarray(pixels), level=85)).decode()

@@ -1,29 +1,15 @@
 """report.html, one file that needs no network and runs no script, and its gist as text."""
 
-from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from napari_msdamil.core.pages import page
 from napari_msdamil.evaluation.experiment import AREA, EXTERNAL, INTERNAL, Experiment
 from napari_msdamil.evaluation.metrics.summary import Figures, describe, main_figure, shown
 from napari_msdamil.evaluation.report import drawing, new_patients, papers, tables
 
 PANELS = 3
-
-
-def page(template: str, title: str, **values: Any) -> str:
-    """Fill a template, which is named from the package's folder. All text in it is escaped."""
-    environment = Environment(
-        loader=PackageLoader("napari_msdamil", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters["base64"] = lambda data: b64encode(data).decode()
-    return environment.get_template(template).render(title=title, **values)
 
 
 def render(experiment: Experiment, figures: Figures, failures: list[str]) -> str:
@@ -43,7 +29,7 @@ def render(experiment: Experiment, figures: Figures, failures: list[str]) -> str
         )
     return page(
         "evaluation/report/report.html",
-        f"{title}: {experiment.endpoint.title}",
+        title=f"{title}: {experiment.endpoint.title}",
         experiment=experiment,
         figures=figures,
         internal=first[INTERNAL],

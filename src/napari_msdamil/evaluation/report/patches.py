@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-from imagecodecs import jpeg_encode
-
 from napari_msdamil.core.maps import Map
+from napari_msdamil.core.pages import as_jpeg
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.slides.spots import spot_views, top_spots
 
@@ -17,4 +15,4 @@ def most_attended(slide: Slide, attention: Mapping[float, Map]) -> list[tuple[fl
     views = (
         (spot.scale, spot_views(slide, spot, attention)[spot.scale]) for spot in top_spots(attention, SHOWN)
     )
-    return [(scale, bytes(jpeg_encode(np.ascontiguousarray(pixels), level=85))) for scale, pixels in views]
+    return [(scale, as_jpeg(pixels)) for scale, pixels in views]

@@ -8,10 +8,10 @@ from typing import Any
 from napari_msdamil.cohort.sheet import write_sheet
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import atomic_folder, refuse_existing
+from napari_msdamil.core.pages import page
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.evaluation.charts import Chart
 from napari_msdamil.evaluation.report.drawing import picture
-from napari_msdamil.evaluation.report.page import page
 from napari_msdamil.exports.paper.methods import methods
 from napari_msdamil.exports.paper.sources import Sources
 from napari_msdamil.exports.paper.tables import all_tables
@@ -55,7 +55,7 @@ def write_paper(
         texts = {
             METHODS: "\n\n".join([*paragraphs, numbered]) + "\n",
             PAGE: page(
-                "exports/paper/paper.html", f"For a paper: {sources.task.title}", notes=notes, **shown
+                "exports/paper/paper.html", title=f"For a paper: {sources.task.title}", notes=notes, **shown
             ),
         }
         for name, text in texts.items():
