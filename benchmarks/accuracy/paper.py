@@ -10,8 +10,7 @@ from benchmarks import DATA
 from benchmarks.accuracy._rows import off_grid_table
 from benchmarks.accuracy.colon import score
 from napari_msdamil.cohort.splits import patient_folds, with_splits
-from napari_msdamil.core.progress import Note
-from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.core.progress import Epoch, Note
 
 
 def main(

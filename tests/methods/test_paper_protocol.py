@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from napari_msdamil import Progress, Settings
 from napari_msdamil.core.errors import Cancelled
+from napari_msdamil.core.progress import Epoch
 from napari_msdamil.encoding.backbones import Backbone, load_backbone
 from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.networks.attention import Predictor
@@ -15,7 +16,6 @@ from napari_msdamil.methods.networks.extractors import Tuned
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.protocols import protocol_for
 from napari_msdamil.methods.training.bags import Example
-from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.loop import Training, epoch_steps, new_objective, run_epochs
 from napari_msdamil.methods.training.spool import Spool
 

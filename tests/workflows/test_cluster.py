@@ -17,8 +17,7 @@ import napari_msdamil as msd
 from napari_msdamil.cache.eviction import in_use, set_limit
 from napari_msdamil.cohort.table import write_cohort
 from napari_msdamil.core.errors import Cancelled, Failure
-from napari_msdamil.core.progress import Note, Step
-from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.core.progress import Epoch, Note, Step
 from napari_msdamil.workflows.batch import cluster, gpus
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.predict.many import Finished

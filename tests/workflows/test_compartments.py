@@ -8,7 +8,7 @@ from PIL import Image
 from toys import toy_slide
 
 import napari_msdamil as msd
-from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.core.progress import Epoch
 from napari_msdamil.workflows.sources.pixels import PixelSource
 from napari_msdamil.workflows.survey import survey
 

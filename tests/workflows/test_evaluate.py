@@ -12,8 +12,8 @@ import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Cancelled
 from napari_msdamil.core.progress import Note
-from napari_msdamil.evaluation.report.patches import most_attended
 from napari_msdamil.workflows.evaluate.runs import list_runs
+from napari_msdamil.workflows.train.mistakes import most_attended
 
 OTHER = {"plain": "dotted", "dotted": "plain"}
 

@@ -13,7 +13,7 @@ from toys import PURPLE, toy_pixels
 import napari_msdamil as msd
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.slides.writer import write_slide
-from napari_msdamil.workflows.review.folds import with_earlier_folds
+from napari_msdamil.workflows.review.corrections import with_earlier_folds
 
 QUICK = {"folds": 3, "augment": 0, "normalise": False, "scales": 0.5, "epochs": 1}
 

@@ -10,7 +10,7 @@ from toys import toy_pixels, toy_slide
 import napari_msdamil as msd
 from napari_msdamil.cohort.splits import patient_folds
 from napari_msdamil.core.errors import Cancelled
-from napari_msdamil.methods.training.events import Epoch
+from napari_msdamil.core.progress import Epoch
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.workflows.sources.pixels import PixelSource
 from napari_msdamil.workflows.survey import survey

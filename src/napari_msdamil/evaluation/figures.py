@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_msdamil.evaluation.endpoints.base import Endpoint
 from napari_msdamil.evaluation.experiment import AREA, INTERNAL, Experiment, Sample
 from napari_msdamil.evaluation.metrics.intervals import Bootstrap
-from napari_msdamil.evaluation.metrics.patients import scored
+from napari_msdamil.evaluation.metrics.patients import Patients, scored
 from napari_msdamil.evaluation.metrics.summary import held_out
 from napari_msdamil.evaluation.metrics.variation import over_folds, over_repeats
-from napari_msdamil.evaluation.regressions.calibration import calibration
 
 
 def figures_of(experiment: Experiment) -> dict[str, Any]:
@@ -117,3 +117,18 @@ def _unions(experiment: Experiment) -> list[dict[str, Any]]:
         for (method, scales), names in groups.items()
         if len(names) > 1
     ]
+
+
+def calibration(endpoint: Endpoint, patients: Patients) -> list[dict[str, Any]]:
+    """Return, for each class or for the one number, the `slope` of the outcome on the model's score.
+
+    Beside it stand the mean `predicted` and `observed` values, where the model predicts one.
+    """
+    rows: list[dict[str, Any]] = []
+    for each in endpoint.questions(patients) if patients.count else ():
+        slope = each.outcome.fit(each.score[:, None]).figure(0) if each.outcome.events else None
+        rows.append({"of": each.name, "slope": slope})
+        if each.predicted is not None:
+            observed = float(np.mean(each.outcome.values))
+            rows[-1] |= {"predicted": float(each.predicted.mean()), "observed": observed}
+    return rows

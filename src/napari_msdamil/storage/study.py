@@ -36,7 +36,9 @@ from napari_msdamil.storage.layout import (
     MODEL_FILE,
     MODELS,
     RESULTS,
+    RESULTS_FORMAT,
     STUDY_FILE,
+    check_format,
     is_study,
 )
 from napari_msdamil.storage.lock import is_locked
@@ -44,7 +46,6 @@ from napari_msdamil.storage.masks import stored_areas
 from napari_msdamil.storage.places import found_path, stored_path
 from napari_msdamil.storage.results.folder import ResultsFolder
 from napari_msdamil.storage.table.table import Table, read_answers, read_table
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 if TYPE_CHECKING:
     from napari_msdamil.storage.models.model import Model

@@ -4,9 +4,9 @@ import math
 
 from qtpy.QtCore import QTimer
 
+from napari_msdamil.core.progress import Epoch
 from napari_msdamil.evaluation.charts import Chart, Line
 from napari_msdamil.gui.common.charts import ChartView
-from napari_msdamil.methods.training.events import Epoch
 
 SERIES = {"loss": "training", "validation_loss": "validation"}
 REDRAW_MS = 2000

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import InputError, explain
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Epoch, Progress
 from napari_msdamil.gui.common.controls import Menu, Text, button, counted, menu_button, page, reveal, row
 from napari_msdamil.gui.common.library import about_model
 from napari_msdamil.gui.common.sources import TABLE_FILES
@@ -24,7 +24,6 @@ from napari_msdamil.gui.train.encoders import EncoderPicker
 from napari_msdamil.gui.train.held_out import HeldOut
 from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
-from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.study import Study
 

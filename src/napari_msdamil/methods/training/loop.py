@@ -10,7 +10,7 @@ from torch import nn
 
 from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.keys import digest, random_from
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Epoch, Progress
 from napari_msdamil.encoding.device import device_lock
 from napari_msdamil.encoding.threads import in_threads
 from napari_msdamil.methods.learning import Learning
@@ -21,7 +21,6 @@ from napari_msdamil.methods.pooling.attention import BAG
 from napari_msdamil.methods.training.bags import Bag, Example, spread_bag
 from napari_msdamil.methods.training.checkpoint import resume, save_checkpoint
 from napari_msdamil.methods.training.descent import Descent
-from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.methods.training.objective import Objective, read_bags
 
 

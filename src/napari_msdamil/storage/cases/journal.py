@@ -21,8 +21,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from napari_msdamil.core.untrusted import reporting_damage
-from napari_msdamil.storage.layout import EDITS, REVIEWS
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
+from napari_msdamil.storage.layout import EDITS, RESULTS_FORMAT, REVIEWS, check_format
 
 PREFIX, SUFFIX = "edits-", ".json"
 STUDY = ""

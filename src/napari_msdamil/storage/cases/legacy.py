@@ -30,12 +30,11 @@ from napari_msdamil.storage.cases.journal import (
     fields_of_kind,
 )
 from napari_msdamil.storage.cases.records import fields_of, is_file
-from napari_msdamil.storage.layout import CASES_FILE, REVIEWS
+from napari_msdamil.storage.layout import CASES_FILE, RESULTS_FORMAT, REVIEWS, check_format
 from napari_msdamil.storage.results.failures import note_failure
 from napari_msdamil.storage.results.result import SUFFIX, load_scores, result_key
 from napari_msdamil.storage.results.review import Verdict
 from napari_msdamil.storage.results.tables import OK, PREDICTIONS
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 
 class _Review(BaseModel):

@@ -25,9 +25,8 @@ from napari_msdamil.storage.cases.journal import (
     login_name,
 )
 from napari_msdamil.storage.cases.records import Record, found_fields, is_file, read_record, stored_fields
-from napari_msdamil.storage.layout import EDITS, TISSUE
+from napari_msdamil.storage.layout import EDITS, RESULTS_FORMAT, TISSUE
 from napari_msdamil.storage.results.result import CORRECTION, SUFFIX, load_scores, result_keys
-from napari_msdamil.storage.version import RESULTS_FORMAT
 
 
 class StoredCases:

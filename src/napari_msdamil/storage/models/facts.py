@@ -18,8 +18,7 @@ from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
 from napari_msdamil.methods.tasks import Task, recorded_task
 from napari_msdamil.methods.tasks.classification import MOST_CLASSES
-from napari_msdamil.storage.layout import MODEL_FILE
-from napari_msdamil.storage.version import FORMAT, check_format
+from napari_msdamil.storage.layout import FORMAT, MODEL_FILE, check_format
 
 SOFTWARE = ("napari-msdamil", "torch", "timm", "scikit-learn", "scipy", "numpy")
 ADAPTED = "This model was adapted"

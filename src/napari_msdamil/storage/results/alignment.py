@@ -19,11 +19,10 @@ from napari_msdamil.ihc.registration.aligned import Aligned
 from napari_msdamil.ihc.registration.warp import Warp
 from napari_msdamil.slides.identity import is_former
 from napari_msdamil.slides.slide import Slide, open_slide
-from napari_msdamil.storage.layout import ALIGNMENTS, study_around
+from napari_msdamil.storage.layout import ALIGNMENTS, RESULTS_FORMAT, check_format, study_around
 from napari_msdamil.storage.places import followed
 from napari_msdamil.storage.results.maps import read_map, write_map
 from napari_msdamil.storage.results.result import load_scores
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 PREFIX = "alignment-"
 NUMBERS = ("affine", "corner", "spacing", "error", "matched", "lost", "landmarks")

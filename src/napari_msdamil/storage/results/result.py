@@ -32,9 +32,9 @@ from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import recorded_task
 from napari_msdamil.slides.slide import Slide, open_slide
+from napari_msdamil.storage.layout import RESULTS_FORMAT, check_format
 from napari_msdamil.storage.places import followed
 from napari_msdamil.storage.results import maps
-from napari_msdamil.storage.version import RESULTS_FORMAT, check_format
 
 KEY = "msdamil"
 SUFFIX = ".zarr"

@@ -10,10 +10,9 @@ import numpy as np
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.splits import Fold
 from napari_msdamil.core.errors import Failure
-from napari_msdamil.core.progress import Note, Progress, Step
+from napari_msdamil.core.progress import Epoch, Note, Progress, Step
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, Mistake, magnifications
 from napari_msdamil.methods.settings import Resolved, Settings
-from napari_msdamil.methods.training.events import Epoch
 from napari_msdamil.storage.models.model import Model
 from napari_msdamil.storage.results.result import Result
 from napari_msdamil.workflows.batch.runner import each_slide

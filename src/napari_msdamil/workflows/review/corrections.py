@@ -1,5 +1,6 @@
 """Using a folder's reviews: corrected labels for a cohort, and training again with them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any, TypeVar
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.names import unify
+from napari_msdamil.cohort.roles import NO_COLUMN
+from napari_msdamil.cohort.splits import TRAIN, owners
 from napari_msdamil.core.errors import InputError, SlideError
 from napari_msdamil.core.files import PathLike
 from napari_msdamil.core.progress import Note, Progress
@@ -19,7 +22,6 @@ from napari_msdamil.storage.cases.records import with_files
 from napari_msdamil.storage.cases.study import cases_in
 from napari_msdamil.storage.cases.training import marks_of
 from napari_msdamil.storage.models.model import Model, load_model, settings_of
-from napari_msdamil.workflows.review.folds import with_earlier_folds
 from napari_msdamil.workflows.train.dataset import checked
 from napari_msdamil.workflows.train.model import train
 
@@ -125,3 +127,29 @@ def retrain(
         made.notes.append(f"{len(absent)} of the earlier model's training slides were not in this cohort.")
         progress.emit(Note(made.notes[-1]))
     return made
+
+
+def with_earlier_folds(cases: Sequence[Case], records: Sequence[Mapping[str, Any] | None]) -> list[Case]:
+    """Give each case the split in which its patient was. `records` has each case's item of `Model.training`.
+
+    A new patient keeps the table's split if that is one of them. Otherwise they join the smallest fold, or
+    the training set of a fixed split.
+    """
+    patients = owners(cases)
+    splits = {
+        patient: record.get("split") or str(record["fold"] + 1)
+        for patient, record in zip(patients, records, strict=True)
+        if record and ("split" in record or record["probabilities"])  # a slide that only adapted it had none
+    }
+    sizes = Counter(splits.values())
+    if len(sizes) < 2:
+        return list(cases)
+    for patient, case in sorted(zip(patients, cases, strict=True), key=lambda pair: pair[0]):
+        if patient not in splits and case.label is not None:
+            smallest = TRAIN if TRAIN in sizes else min(sorted(sizes), key=sizes.__getitem__)
+            splits[patient] = case.split if case.split and case.split in sizes else smallest
+            sizes[splits[patient]] += 1
+    return [
+        replace(case, split=splits.get(patient), roles={**case.roles, "split": NO_COLUMN})
+        for patient, case in zip(patients, cases, strict=True)
+    ]

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import torch
 
-from napari_msdamil.core.progress import Progress
+from napari_msdamil.core.progress import Epoch, Progress
 from napari_msdamil.methods.calibration import fit_standardised, recalibration
 from napari_msdamil.methods.heads.base import Head
 from napari_msdamil.methods.heads.inner import InnerFolds
@@ -21,7 +21,6 @@ from napari_msdamil.methods.pooling import pooling_named
 from napari_msdamil.methods.pooling.attention import Attention
 from napari_msdamil.methods.pooling.readout import attention_weights
 from napari_msdamil.methods.settings import Resolved
-from napari_msdamil.methods.training.events import Epoch
 
 SITE_ALPHAS = (20.0, 3.0, 0.0)
 PATIENT_ALPHAS = (0.1,)
