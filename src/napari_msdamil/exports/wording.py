@@ -1,12 +1,9 @@
 """A result in words, for the widgets and the case report."""
 
-from collections.abc import Sequence
-
 from napari_msdamil.core.wording import percent as percent
 from napari_msdamil.methods.score import Score
 from napari_msdamil.slides.damage import damage_note
 from napari_msdamil.storage.results.result import Result
-from napari_msdamil.storage.results.tables import patient_scores
 
 
 def headline(result: Result) -> str:
@@ -24,11 +21,6 @@ def short_answer(score: Score) -> str:
 def score_texts(score: Score) -> dict[str, str]:
     """Return each class's probability, or the number, as text under its name."""
     return score.task.wording.score_texts(score.scores)
-
-
-def patient_headline(results: Sequence[Result]) -> str:
-    """Return the answer for a patient with these slides, by the model's rule."""
-    return results[0].task.wording.headline(patient_scores(results))
 
 
 def scores_text(score: Score) -> str:

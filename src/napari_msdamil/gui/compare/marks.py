@@ -12,7 +12,8 @@ from napari_msdamil.ihc.agreement.measures import DAB_ONLY, MAP_ONLY
 from napari_msdamil.ihc.counting.shares import REGIONS, Count
 from napari_msdamil.ihc.registration.aligned import Aligned
 
-NO_MARK, DAB, DISAGREEMENT = MARKS = "Nothing", "DAB-positive", "Disagreement"
+DAB, DISAGREEMENT = "DAB-positive", "Disagreement"
+MARKS = "Nothing", DAB, DISAGREEMENT
 DIFFERENCES = {
     MAP_ONLY: ("map high, DAB-negative", "#ff00ff"),
     DAB_ONLY: ("map low, DAB-positive", "#000000"),

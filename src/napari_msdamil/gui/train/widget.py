@@ -26,9 +26,9 @@ from napari_msdamil.gui.train.settings import SettingsForm
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.patterns import with_rules_of
 from napari_msdamil.storage.study import Study
+from napari_msdamil.workflows.evaluate.folder import REPORT
 
 Work = Callable[[list[Case], Settings, Study, Progress], Any]
-REPORT = "report.html"
 GOING_ON = "The draft is saved and ready to use. The full model is on its way."
 STOPPED = "The draft is kept. Press Train to go on to the full model."
 

@@ -12,8 +12,7 @@ from napari_msdamil.gui.review.work import settings_again
 from napari_msdamil.methods.settings import Settings
 from napari_msdamil.storage.models.facts import opened_facts
 from napari_msdamil.storage.study import Study
-
-MOST_FAILURES = 20
+from napari_msdamil.workflows.evaluate.folder import MOST_FAILURES
 
 
 @dataclass(frozen=True)

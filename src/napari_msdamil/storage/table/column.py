@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from napari_msdamil.cohort.values import is_missing, number
+from napari_msdamil.evaluation.regressions.variables import MOST_GRADES
 
 CASE = "Case"
 CLINICAL = "Clinical"
@@ -17,7 +18,6 @@ PATTERNS = "Patterns"
 IHC = "IHC"
 QUALITY = "Quality"
 READERS = "Readers"
-MOST_GRADES = 5
 DTYPES = {"boolean": "boolean", "integer": "Int64", "floating": "Float64", "mixed-integer-float": "Float64"}
 PADDED = re.compile(r"0\d")
 
