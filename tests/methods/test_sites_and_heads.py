@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from napari_msdamil import Progress, Settings
 from napari_msdamil.methods.heads import choice
 from napari_msdamil.methods.heads.inner import InnerFolds
-from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.learning import ClassLearning, NumberLearning, SurvivalLearning
 from napari_msdamil.methods.training.bags import Example, spread_bag
 from napari_msdamil.methods.training.job import TrainingJob
+from napari_msdamil.storage.models.facts import trained_text
 
 WIDTH = 32
 STAINS = np.random.default_rng(9).normal(0, 0.6, (8, WIDTH - 4))

@@ -205,7 +205,7 @@ def test_an_icc_profile_is_applied(tmp_path, name, monkeypatch):
     srgb = (255 * (1.055 * (PIXELS / 255) ** (1 / 2.4) - 0.055)).round().astype(np.uint8)
     first = whole(open_slide(tmp_path / name))
     assert cv2.absdiff(first, srgb).mean() < 1
-    monkeypatch.setattr("napari_msdamil.slides.icc.COLOURS_BEFORE_TABLE", 0)
+    monkeypatch.setattr("napari_msdamil.slides.colour.COLOURS_BEFORE_TABLE", 0)
     np.testing.assert_array_equal(whole(open_slide(tmp_path / name)), first)
     Image.fromarray(PIXELS).save(tmp_path / name, icc_profile=b"not a profile")
     slide = open_slide(tmp_path / name)

@@ -1,7 +1,12 @@
-"""From stored pixels to 8-bit RGB on white glass."""
+"""From stored pixels to 8-bit RGB on white glass, with any ICC profile applied by Little CMS."""
+
+import io
+import threading
+from functools import lru_cache
 
 import cv2
 import numpy as np
+from PIL import Image, ImageCms
 
 from napari_msdamil.slides.readers.source import WHITE
 
@@ -10,6 +15,9 @@ BLACK, RINGING = 3, 48
 """Unscanned areas are at most this bright, and JPEG leaves up to this much within 16 px of their border."""
 SQUARE, LINE = 24, 96
 """In level-0 pixels. Black that holds no such square or line is pigment."""
+COLOURS = COLOURS_BEFORE_TABLE = 2**24
+_TABLES = threading.Semaphore(4)
+"""Each takes 64 MB."""
 
 
 def depth_of(brightest: int) -> int:
@@ -52,3 +60,43 @@ def unscanned(rgb: np.ndarray, downsample: float) -> np.ndarray | None:
 
 def _black(rgb: np.ndarray, most: int = BLACK) -> np.ndarray:
     return cv2.inRange(rgb, (0, 0, 0), (most, most, most))
+
+
+class ToSrgb:
+    """Converts RGB pixels. Once that has cost as much as converting every colour, it looks them up."""
+
+    def __init__(self, profile: bytes) -> None:
+        theirs = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        intent = ImageCms.Intent(ImageCms.getDefaultIntent(theirs))
+        srgb = ImageCms.createProfile("sRGB")
+        self._transform = ImageCms.buildTransform(theirs, srgb, "RGBA", "RGBA", intent)
+        self._table: np.ndarray | None = None
+        self._converted = 0
+        self._first = threading.Lock()
+
+    def __call__(self, rgb: np.ndarray) -> np.ndarray:
+        rgba = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)
+        if self._table is not None:
+            rgba = self._table.take(rgba.view("<u4") & (COLOURS - 1), mode="wrap").view(np.uint8)
+        else:
+            rgba = self._applied(rgba)
+            self._converted += rgba.size // 4
+            pays_off = self._converted > COLOURS_BEFORE_TABLE
+            if pays_off and self._first.acquire(False) and _TABLES.acquire(False):
+                every = np.arange(COLOURS, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)
+                self._table = self._applied(every).view("<u4").ravel()
+        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+
+    def _applied(self, rgba: np.ndarray) -> np.ndarray:
+        return np.asarray(self._transform.apply(Image.fromarray(rgba)))
+
+
+@lru_cache(maxsize=64)
+def to_srgb(profile: bytes) -> ToSrgb | None:
+    """Return a profile's conversion, or None where that would change next to nothing."""
+    try:
+        convert = ToSrgb(profile)
+    except (OSError, ValueError, ImageCms.PyCMSError) as error:
+        raise ValueError(f"its ICC profile cannot be used ({error})") from error
+    lattice = np.ascontiguousarray(np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, -1).T[None], np.uint8)
+    return convert if cv2.absdiff(convert(lattice), lattice).max() > 2 else None

@@ -12,8 +12,7 @@ from napari_msdamil.cache.leases import hold
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.files import cache_folder, write_file
 from napari_msdamil.core.keys import digest
-from napari_msdamil.slides.colour import depth_of, eight_bit, on_white, unscanned
-from napari_msdamil.slides.icc import ToSrgb, to_srgb
+from napari_msdamil.slides.colour import ToSrgb, depth_of, eight_bit, on_white, to_srgb, unscanned
 from napari_msdamil.slides.identity import Identity
 from napari_msdamil.slides.readers.source import WHITE, Index, Source
 from napari_msdamil.slides.tiles import TILES

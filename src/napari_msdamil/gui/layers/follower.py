@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+from napari import Viewer
 from napari.layers import Layer
 from qtpy.QtCore import QObject, QTimer
 
 from napari_msdamil.core.errors import InputError, explain
+from napari_msdamil.core.maps import Map
 from napari_msdamil.core.memory import release_freed_memory
 from napari_msdamil.gui.layers import results, slides
 from napari_msdamil.gui.layers.collector import Collector
-from napari_msdamil.gui.layers.handover import hand_over
-from napari_msdamil.gui.layers.regions import RegionLayer
+from napari_msdamil.gui.layers.regions import PROBE, RegionLayer, outline_width
+from napari_msdamil.gui.layers.results import BLANK
+from napari_msdamil.gui.layers.slides import MASK, OVERLAY, OWNER, ROLE, STALE, VIEW
 from napari_msdamil.gui.session import Session
 from napari_msdamil.slides.slide import Slide
 
@@ -102,3 +106,36 @@ def _disown_if_copy(layer: Layer) -> None:
         layer.metadata = {
             key: value for key, value in layer.metadata.items() if not key.startswith(slides.SLIDE)
         }
+
+
+def hand_over(viewer: Viewer, old: Slide, new: Slide) -> None:
+    """Close `old`, and give those of its layers that every case needs, emptied, to `new`.
+
+    napari is slow to add or remove a layer.
+    """
+    base = slides.slide_layer(viewer, old)
+    own = slides.layers_of(viewer, old)
+    if base is None or slides.layers_of(viewer, new) or not (base.multiscale and old.spacing and new.spacing):
+        slides.remove_layers(viewer, own)
+        return
+    maps = [each for each in own if VIEW in each.metadata or each.metadata.get(ROLE) in (MASK, PROBE)]
+    slides.remove_layers(viewer, [each for each in own if each not in (base, *maps)])
+    options = slides.slide_layer_data(new)[1]
+    for layer in maps:
+        role = layer.metadata[ROLE]
+        if role == PROBE:
+            layer.data = []
+            layer.name = slides.layer_name(new, role)
+            layer.metadata[OWNER] = options["metadata"][OWNER]
+            layer.current_edge_width = outline_width(new)
+        else:
+            slides.put_map(layer, Map(np.zeros((1, 1)), 1.0) if role == MASK else BLANK, new, role)
+            layer.metadata[STALE] = True
+            layer.metadata.pop(OVERLAY, None)
+    base.visible = False  # or napari would read the new slide through the old one's window, at each step
+    base.data = new.levels
+    for name in ("scale", "translate", "metadata", "name"):
+        setattr(base, name, options[name])
+    base.corner_pixels = np.array([(0, 0), np.subtract(new.levels[-1].shape[:2], 1)])
+    base.visible = True
+    viewer.fit_to_view(layers=[base])

@@ -3,20 +3,19 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
-from napari_msdamil.gui.common.controls import button, folded, page, row, tip
+from napari_msdamil.gui.common.controls import Text, button, folded, page, row, stack, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
-from napari_msdamil.gui.common.worker import GuiSteps
+from napari_msdamil.gui.common.worker import GuiSteps, JobPanel
 from napari_msdamil.gui.inspector.panel import Inspector
 from napari_msdamil.gui.inspector.scores import ScorePanel
 from napari_msdamil.gui.layers.regions import RegionLayer
 from napari_msdamil.gui.layers.results import make_room, show_heatmaps
 from napari_msdamil.gui.predict import work
-from napari_msdamil.gui.predict.regions import RegionsRow
 from napari_msdamil.gui.session import OpenCase, Session
 from napari_msdamil.gui.train.settings import field_for
 from napari_msdamil.storage.results.result import Result
@@ -150,3 +149,30 @@ class PredictWidget(Tab):
     def _name_rows(self) -> None:
         self.rows_button.setText(f"Predict {self.session.chosen_text()}")
         self.rows_button.setVisible(len(self.session.cases) > 1)
+
+
+class RegionsRow(QWidget):
+    """Says which part of the slide is scored."""
+
+    def __init__(self, session: Session, regions: RegionLayer, jobs: JobPanel) -> None:
+        super().__init__()
+        self._session = session
+        self.text = Text()
+        self.draw_button = button(
+            "Draw regions",
+            "Draw around the tissue to score and to train on. A selected layer's shapes are taken too.",
+            lambda: jobs.attempt(regions.draw),
+        )
+        self.clear_button = button("Clear", "Use all the tissue again.", lambda: jobs.attempt(regions.clear))
+        stack(self, parts := row(self.text, self.draw_button, self.clear_button))
+        parts.layout().setStretch(0, 1)
+        session.slide_changed.connect(self._refresh)
+        session.cases_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        shown = self._session.shown
+        has_regions = bool(shown and shown.case.roi)
+        self.text.setText("To score: the regions" if has_regions else "To score: all the tissue")
+        self.setVisible(shown is not None)
+        self.clear_button.setEnabled(has_regions)

@@ -22,8 +22,7 @@ from napari_msdamil.methods.networks.network import Network, outputs_of
 from napari_msdamil.methods.pooling.attention import BAG
 from napari_msdamil.methods.protocols.base import Protocol, Scorer
 from napari_msdamil.methods.training.bags import Bag, Example, QuarterTurns, chunks, spread_bag
-from napari_msdamil.methods.training.descent import Descent
-from napari_msdamil.methods.training.job import Trained, TrainingJob
+from napari_msdamil.methods.training.job import Descent, Trained, TrainingJob
 from napari_msdamil.methods.training.loop import Training
 from napari_msdamil.methods.training.spool import Instances, Spool
 from napari_msdamil.methods.training.stages import both_stages

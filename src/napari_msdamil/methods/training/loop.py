@@ -20,7 +20,7 @@ from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.pooling.attention import BAG
 from napari_msdamil.methods.training.bags import Bag, Example, spread_bag
 from napari_msdamil.methods.training.checkpoint import resume, save_checkpoint
-from napari_msdamil.methods.training.descent import Descent
+from napari_msdamil.methods.training.job import Descent
 from napari_msdamil.methods.training.objective import Objective, read_bags
 
 

@@ -1,5 +1,6 @@
 """The schema of model.json, which is checked before anything is built from it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -13,7 +14,6 @@ from napari_msdamil.core.errors import InputError
 from napari_msdamil.core.files import recover
 from napari_msdamil.core.untrusted import check_folder, read_json, reporting_damage
 from napari_msdamil.evaluation.charts import Chart
-from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.patterns.rule import Rule
 from napari_msdamil.methods.settings import MOST_FOLDS, Resolved, Settings
 from napari_msdamil.methods.tasks import Task, recorded_task
@@ -93,6 +93,7 @@ class ModelFacts(BaseModel, hide_input_in_errors=True):
         return member.heads or [["ridge" if is_ridge else "network"]] * len(member.alphas)
 
     def trained_text(self) -> str:
+        """Say which heads and which adversary ran."""
         heads = [fold for member in self.members for fold in self.heads_of(member)]
         return trained_text(self.resolved(), heads, [a for member in self.members for a in member.alphas])
 
@@ -116,3 +117,20 @@ def opened_facts(folder: Path) -> Iterator[ModelFacts]:
         facts = read_json(folder / MODEL_FILE)
         check_format(facts["format"], folder)
         yield ModelFacts.model_validate(facts)
+
+
+def trained_text(settings: Settings, heads: Sequence[Sequence[str]], alphas: Sequence[float]) -> str:
+    """`heads` has the names of each fold's, and `alphas` the α of each of those."""
+    names = [name for fold in heads for name in fold]
+    counts = Counter(" and ".join(fold) + " averaged" * (len(fold) > 1) for fold in heads)
+    kinds = [f"{kind} in {count} of {len(heads)} folds" for kind, count in counts.most_common()]
+    text = f"Head: {', '.join(kinds if len(counts) > 1 else counts)}."
+    if not settings.recipe.adversary:
+        return text
+    if not any(alphas):
+        return f"{text} The adversary is off."
+    strengths = []
+    for name in sorted(set(names), reverse=True):
+        own = sorted({alpha for alpha, each in zip(alphas, names, strict=True) if each == name})
+        strengths.append(" or ".join(f"{alpha:g}" for alpha in own) + f" ({name})" * (len(set(names)) > 1))
+    return f"{text} The adversary hides the {settings.domain}, with α {' and '.join(strengths)}."

@@ -30,7 +30,6 @@ from napari_msdamil.evaluation.report.tables import Table
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Gaussian
 from napari_msdamil.methods.heads.former import former_head
-from napari_msdamil.methods.heads.wording import trained_text
 from napari_msdamil.methods.networks.network import Network
 from napari_msdamil.methods.networks.seeding import seeded
 from napari_msdamil.methods.protocols import protocol_for
@@ -159,10 +158,7 @@ class Model:
         return self.loaded
 
     def trained_text(self) -> str:
-        """Say which heads and which adversary ran."""
-        facts = [*map(_member_facts, self.members)]
-        heads = [fold for each in facts for fold in each.heads]
-        return trained_text(self.settings, heads, [alpha for each in facts for alpha in each.alphas])
+        return self.facts().trained_text()
 
     def summary(self) -> str:
         """Return what the model is and how it did on held-out patients, as plain text."""

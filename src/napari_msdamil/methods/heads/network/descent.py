@@ -9,7 +9,7 @@ from torch import nn
 
 from napari_msdamil.methods.pooling.attention import BAG
 from napari_msdamil.methods.training.bags import Bag, Example
-from napari_msdamil.methods.training.descent import Descent
+from napari_msdamil.methods.training.job import Descent
 
 BAGS_A_STEP = 64
 FEWEST_STEPS = 12
