@@ -41,8 +41,8 @@ def read_cohort(
 
     `clinical` is a table with a row for each patient. `label`, `patient`, `site`, `event` and `split` name
     columns of either table; without them, columns with the usual names are taken. `split` may also be
-    CLAM's splits_0.csv, or a folder of such files. `progress` hears of rows that match nothing. Unlabelled
-    rows are kept, with a `label` of None.
+    CLAM's splits_0.csv, or a folder of such files. `progress` is told of rows that match nothing.
+    Unlabelled rows are kept, with a `label` of None.
     """
     path, progress = Path(path), progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)

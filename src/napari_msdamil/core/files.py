@@ -42,7 +42,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
     with _temporary(Path(path)) as temporary:
         yield temporary
         _flush(temporary)
-        patiently(temporary.replace, path)
+        with_retries(temporary.replace, path)
         _flush(temporary.parent)
 
 
@@ -72,7 +72,7 @@ def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
             _flush(path.parent)
 
 
-def patiently(change: Callable[..., T], *arguments: Any) -> T:
+def with_retries(change: Callable[..., T], *arguments: Any) -> T:
     """Rename or delete. On Windows that fails while a virus scanner, an indexer or Excel holds the file."""
     for pause in PAUSES:
         try:
@@ -87,14 +87,14 @@ def patiently(change: Callable[..., T], *arguments: Any) -> T:
 def delete(path: Path) -> None:
     """Delete a file, if it is there."""
     with suppress(FileNotFoundError):
-        patiently(path.unlink)
+        with_retries(path.unlink)
 
 
 def recover(folder: PathLike) -> None:
     """Put a folder back if its writer was killed just after moving it aside. Call it before reading one."""
     if not os.access(folder, os.F_OK) and (aside := _aside(Path(folder).resolve())).is_dir():
         with suppress(OSError):
-            patiently(aside.rename, Path(folder).resolve())
+            with_retries(aside.rename, Path(folder).resolve())
 
 
 def refuse_existing(path: PathLike, *, overwrite: bool = False) -> None:
@@ -125,8 +125,8 @@ def _put_in_place(temporary: Path, path: Path) -> None:
                 if _exchange(temporary, path):
                     break
                 _discard(_aside(path))
-                patiently(path.rename, _aside(path))
-            patiently(temporary.rename, path)
+                with_retries(path.rename, _aside(path))
+            with_retries(temporary.rename, path)
             break
         except OSError as error:
             recover(path)
@@ -143,7 +143,7 @@ def _aside(path: Path) -> Path:
 def _discard(folder: Path) -> None:
     """Take its name away first, so that a half-deleted folder is never recovered."""
     with suppress(FileNotFoundError):
-        remove(patiently(folder.rename, temporary_path(folder)))
+        remove(with_retries(folder.rename, temporary_path(folder)))
 
 
 def _exchange(first: Path, second: Path) -> bool:

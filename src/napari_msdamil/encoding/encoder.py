@@ -90,14 +90,14 @@ class Encoder:
         recordable = self._fused or (tuned and isinstance(network, VisionTransformer))
         self._replayed = device.type == "cuda" and recordable
         self._replays: dict[int, Replay] = {}
-        self._turn = threading.Lock() if device.type == "cuda" else device_lock(device)
+        self._lock = threading.Lock() if device.type == "cuda" else device_lock(device)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Return float16 features, (n, width). A patch that overflows a narrow type is redone in float32."""
         features = self.as_it_is(pixels)
         overflowed = ~np.isfinite(features).reshape(len(features), -1).all(axis=1)
         if overflowed.any() and self.dtype != torch.float32:
-            with self._turn:
+            with self._lock:
                 wide = self._in_float32()
             features[overflowed] = (wide.with_squares if self._gives_squares else wide)(pixels[overflowed])
         return features
@@ -135,7 +135,7 @@ class Encoder:
         """Torch picks its kernels, and so its rounding, by the batch's shape, so each is padded to `size`."""
         if self.device.type == "cpu" and self._fused:
             return self._forward(pixels)
-        with self._turn:
+        with self._lock:
             if not self._replayed:
                 padding = pixels.new_zeros(size - len(pixels), *pixels.shape[1:])
                 return self._forward(torch.cat([pixels, padding]).to(self.device))[: len(pixels)].cpu()

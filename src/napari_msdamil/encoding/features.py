@@ -33,7 +33,7 @@ class Batch:
 Order = Callable[[Mapping[int, np.ndarray], int], Iterator[Batch]]
 """From the rows that each part lacks, and a batch's size, to the batches in the order of their encoding."""
 OnSquares = Callable[[Batch, np.ndarray], None]
-"""Hears, in any thread, of the features of each square of patches that were just encoded."""
+"""Is called, in any thread, with the features of each square of patches that were just encoded."""
 
 
 def stream_features(

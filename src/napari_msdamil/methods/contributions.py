@@ -31,12 +31,12 @@ def contributions(members: Sequence[Outputs], index: int) -> Contributions:
         scores = member.scores()
         logits = np.array([each.logits for each in scores])
         shrinkages = member.shrinkages(logits)
-        votes = member.votes * member.weight / total
-        logs.append(log_softmax(shrinkages * logits) + np.log(votes)[:, None])
+        shares = member.network_shares * member.weight / total
+        logs.append(log_softmax(shrinkages * logits) + np.log(shares)[:, None])
         summed = np.zeros(len(scores[0].weights))
-        for each, own, (factor,), vote in zip(scores, shrinkages * logits, shrinkages, votes, strict=True):
+        for each, own, (factor,), share in zip(scores, shrinkages * logits, shrinkages, shares, strict=True):
             evidence = factor * each.evidence @ _contrast(own, index)
-            summed += vote * _slope(_log_odds(own, index)) * each.weights * evidence
+            summed += share * _slope(_log_odds(own, index)) * each.weights * evidence
         patches.append(summed)
     answer = _log_odds(logsumexp(np.concatenate(logs), axis=0), index)
     patches = [each / _slope(answer) for each in patches]

@@ -55,7 +55,7 @@ class Outputs:
         return has_penalties(self.readouts)
 
     @property
-    def votes(self) -> np.ndarray:
+    def network_shares(self) -> np.ndarray:
         """Each network's weight. They sum to one."""
         weights = np.array(self.network_weights or [1.0] * len(self.temperatures))
         return weights / weights.sum()
@@ -91,12 +91,12 @@ class Outputs:
     def probabilities(self, logits: np.ndarray | None = None) -> np.ndarray:
         """Return the mean over the networks, of their own logits or of these."""
         logits = self.logits() if logits is None else logits
-        return self.votes @ np.exp(log_softmax(self.shrinkages(logits) * logits))
+        return self.network_shares @ np.exp(log_softmax(self.shrinkages(logits) * logits))
 
     def weights(self) -> list[np.ndarray]:
         """Return, for each scale, each patch's whole weight in the answer. They sum to one."""
         if scores := self.scores():
-            return self.by_scale(self.votes @ np.array([each.weights for each in scores]))
+            return self.by_scale(self.network_shares @ np.array([each.weights for each in scores]))
         return self.by_scale(np.exp(log_softmax(np.concatenate(self._attention_logits()))))
 
     def heat(self, predicted: int) -> dict[float, Map]:
@@ -183,7 +183,7 @@ class Outputs:
         else:
             networks = self._without_penalty(np.concatenate(self.values, axis=1))
             logits = [self._calibrated(k, each[:, 1:]) for k, each in enumerate(networks)]
-        weighted = log_softmax(np.array(logits)) + np.log(self.votes)[:, None, None]
+        weighted = log_softmax(np.array(logits)) + np.log(self.network_shares)[:, None, None]
         return self.by_scale(logsumexp(weighted, axis=0).T)
 
     def _fine(self, scale: int, values: np.ndarray, column: int, slope: float = 1.0) -> Map:

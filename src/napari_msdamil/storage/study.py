@@ -20,8 +20,8 @@ from napari_msdamil.core.files import (
     ASIDE,
     PathLike,
     atomic_folder,
-    patiently,
     recover,
+    with_retries,
     write_file,
 )
 from napari_msdamil.core.progress import Progress
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 MOST_LABELS = 8
 
 
-class _Shelf(BaseModel):
+class _ModelEntry(BaseModel):
     """What the study knows of one model: its name, and where its encoder's weights lay if they are local."""
 
     name: str
@@ -63,10 +63,10 @@ class _Shelf(BaseModel):
 
 
 class _Facts(BaseModel):
-    """study.json. `models` has the shelves of format 2. Later ones are edits, which go on top of those."""
+    """study.json. `models` has the entries of format 2. Later ones are edits, which go on top of those."""
 
     format: int = RESULTS_FORMAT
-    models: dict[str, _Shelf] = {}
+    models: dict[str, _ModelEntry] = {}
     state: dict[str, Any] = {}
 
 
@@ -117,13 +117,13 @@ class Study(StudyCases):
 
     def encoder_of(self, name: str) -> str | None:
         """Return where a model's local encoder lies, as `load_model` takes it, if it is still there."""
-        shelf = self._shelves().get(self._folder(name))
+        entry = self._model_entries().get(self._folder(name))
         if (
-            shelf
-            and shelf.weights
-            and (path := found_path(shelf.weights, self.path, shelf.written_in)).exists()
+            entry
+            and entry.weights
+            and (path := found_path(entry.weights, self.path, entry.written_in)).exists()
         ):
-            return f"{shelf.encoder}{path}"
+            return f"{entry.encoder}{path}"
         return None
 
     def add_model(self, model: "Model | PathLike", name: str = "") -> str:
@@ -144,7 +144,7 @@ class Study(StudyCases):
             else:
                 with atomic_folder(self.path / MODELS / own) as temporary:
                     shutil.copytree(model, temporary, dirs_exist_ok=True)
-            self._shelve(own, self._shelf(name, loaded))
+            self._store_entry(own, self._new_entry(name, loaded))
         return name
 
     def rename_model(self, name: str, new: str) -> None:
@@ -154,7 +154,9 @@ class Study(StudyCases):
                 raise InputError("A model needs a name.")
             if folded(new) in {folded(each) for each in self.result_names if each != name}:
                 raise InputError(f"The study already has a model named {new}.")
-            self._shelve(own, self._shelves().get(own, _Shelf(name=new)).model_copy(update={"name": new}))
+            self._store_entry(
+                own, self._model_entries().get(own, _ModelEntry(name=new)).model_copy(update={"name": new})
+            )
 
     def delete_model(self, name: str) -> None:
         """Delete a model and its results for good. The cases and what readers said of them stay."""
@@ -164,8 +166,8 @@ class Study(StudyCases):
             if is_locked(results):
                 raise InputError(f"A run is writing the results of {name}. Wait for it to end.")
             for folder in filter(Path.exists, (results, self.path / MODELS / own)):
-                remove(patiently(folder.rename, temporary_path(folder)))
-            self._shelve(own, _Shelf(name=own))
+                remove(with_retries(folder.rename, temporary_path(folder)))
+            self._store_entry(own, _ModelEntry(name=own))
 
     def results(self, model: "str | Model") -> ResultsFolder:
         """Return the results of a model, given by its name or as it was loaded."""
@@ -210,7 +212,7 @@ class Study(StudyCases):
             free = (each for each in fitting if may_copy(source, self.results(each)))
             if (name := next(free, None)) is None:
                 name, own = self._unused(source.path.name)
-                self._shelve(own, _Shelf(name=name))
+                self._store_entry(own, _ModelEntry(name=name))
                 (self.path / RESULTS / own).mkdir(parents=True)
         copy_results(source, self.results(name), progress or Progress())
         return name
@@ -246,23 +248,23 @@ class Study(StudyCases):
         self.require_writable()
         return FileLock(self.path / f".{STUDY_FILE}.lock")
 
-    def _shelves(self) -> dict[str, _Shelf]:
+    def _model_entries(self) -> dict[str, _ModelEntry]:
         """Return them by the name of each model's folders, which never changes."""
         edited = fields_of_kind(self.shared, "model")
-        return self._facts().models | {own: _Shelf.model_validate(each) for own, each in edited.items()}
+        return self._facts().models | {own: _ModelEntry.model_validate(each) for own, each in edited.items()}
 
-    def _shelve(self, own: str, shelf: _Shelf) -> None:
-        self.share({field("model", own): shelf.model_dump()})
+    def _store_entry(self, own: str, entry: _ModelEntry) -> None:
+        self.share({field("model", own): entry.model_dump()})
 
     def _folders(self) -> dict[str, str]:
         """Return the name of each model's folders. Those that a command wrote there count too."""
-        shelves = self._shelves()
+        entries = self._model_entries()
         for aside in (self.path / MODELS).glob(f"{ASIDE}*"):
             recover(aside.with_name(aside.name.removeprefix(ASIDE)))
         present = {each.name for kind in (MODELS, RESULTS) for each in (self.path / kind).glob("[!.]*/")}
         folders: dict[str, str] = {}
-        for own in [*filter(present.__contains__, shelves), *sorted(present - set(shelves))]:
-            name = shelves[own].name if own in shelves else own
+        for own in [*filter(present.__contains__, entries), *sorted(present - set(entries))]:
+            name = entries[own].name if own in entries else own
             folders[f"{name} ({own})" if name in folders else name] = own
         return folders
 
@@ -289,7 +291,7 @@ class Study(StudyCases):
                     return name
         return None
 
-    def _shelf(self, name: str, model: "Model") -> _Shelf:
+    def _new_entry(self, name: str, model: "Model") -> _ModelEntry:
         from napari_msdamil.encoding.backbones import recorded_source
 
         with suppress(InputError):
@@ -298,8 +300,8 @@ class Study(StudyCases):
             if Path(file).exists():
                 weights = stored_path(Path(file).resolve(), self.path)
                 encoder = source.removesuffix(file)
-                return _Shelf(name=name, encoder=encoder, weights=weights, written_in=str(self.path))
-        return _Shelf(name=name)
+                return _ModelEntry(name=name, encoder=encoder, weights=weights, written_in=str(self.path))
+        return _ModelEntry(name=name)
 
 
 def _default_name(model: "Model") -> str:

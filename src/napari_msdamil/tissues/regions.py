@@ -24,7 +24,7 @@ def read_regions(path: PathLike, slide: Slide, progress: Progress | None = None)
 
     In an image, all that is not 0 is a region.
     Annotations of QuPath's class Ignore* are left out; if there are no others, the map is all but those.
-    `progress` hears of outlines that enclose nothing or lie off the slide.
+    `progress` is told of outlines that enclose nothing or lie off the slide.
     """
     regions = blank_cells(slide, CELL, bool)
     if is_image(path):

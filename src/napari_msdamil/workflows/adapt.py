@@ -60,7 +60,7 @@ def adapt(
         features: The folders of the slides' features, for a model of imported ones.
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     reader = with_features(model, features, patch_side)
@@ -129,7 +129,9 @@ def _examined(model: Model, device: str, case: Case, progress: Progress) -> tupl
 
 
 def _mean_logits(members: Sequence[Outputs]) -> np.ndarray:
-    return combine([each.votes @ each.logits() for each in members], [each.weight for each in members])
+    return combine(
+        [each.network_shares @ each.logits() for each in members], [each.weight for each in members]
+    )
 
 
 def _refitted(members: Sequence[Outputs], fitted: Fitted) -> np.ndarray:

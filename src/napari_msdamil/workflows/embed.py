@@ -40,7 +40,7 @@ def embed(
     Args:
         inputs: Cases, or the paths of slides, folders and cohort tables.
         settings: The settings that will be trained with. `options` are further fields of it.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
 
     Returns each slide's number of patches, or why it failed.
     """

@@ -68,7 +68,7 @@ def figure(
         model: The result's model. It refines maps that are only interpolated.
         slide: Where the slide is now, if it has moved.
         overwrite: Replace the file.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     check_suffix(out)

@@ -53,7 +53,7 @@ def paper(
         validations: What `validate` returned, or the folders that it wrote. A study's own are found.
         columns: The clinical columns for the table of the cohorts; by default all that can be summarised.
         overwrite: Replace an earlier export for a paper.
-        progress: Hears of the work and of what is missing, and can cancel it.
+        progress: Is told how far the work is and what is missing, and can cancel it.
     """
     progress = progress or Progress()
     check_target(out := Path(out), overwrite=overwrite)

@@ -15,7 +15,7 @@ class Replay:
 
     def __init__(self, function: Callable[[Tensor], Tensor], shape: tuple[int, ...], device: torch.device):
         self._input = torch.zeros(shape, dtype=torch.uint8, device=device)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         with torch.cuda.device(device):
             self._uploads, self._work = torch.cuda.Stream(), torch.cuda.Stream()
             torch.cuda.current_stream().synchronize()
@@ -28,7 +28,7 @@ class Replay:
     def __call__(self, rows: Tensor) -> Tensor:
         with torch.cuda.stream(self._uploads):
             uploaded = rows.pin_memory().to(self._input.device)
-        with self._turn, torch.cuda.stream(self._work):
+        with self._lock, torch.cuda.stream(self._work):
             self._input[: len(rows)].copy_(uploaded)
             self._graph.replay()
             output = self._output[: len(rows)].to("cpu", non_blocking=True)

@@ -86,7 +86,7 @@ class PredictWidget(Tab):
 
         def predict(progress: Progress) -> Result:
             model = work.load(folder, encoder, importing, progress)
-            progress = work.sketching(progress, session.display)
+            progress = work.with_provisional_maps(progress, session.display)
             result = work.predict_into(model, results, case, progress, **options)
             return work.drawn(result, session.display)
 
@@ -112,7 +112,7 @@ class PredictWidget(Tab):
     def _on_event(self, event: object) -> None:
         session = self.session
         if (
-            isinstance(event, work.Sketch)
+            isinstance(event, work.ProvisionalMap)
             and session.slide
             and self._running == (session.shown, session.model)
         ):

@@ -18,7 +18,7 @@ from napari_msdamil.storage.results.result import Result
 
 
 @dataclass(frozen=True)
-class Sketch(Interim):
+class ProvisionalMap(Interim):
     """A provisional answer, with the one of its maps that is to be on view."""
 
     answer: "msd.Provisional"
@@ -26,17 +26,17 @@ class Sketch(Interim):
     overlay: Overlay
 
 
-def sketching(progress: Progress, display: Display) -> Progress:
-    """Return a progress that turns each provisional answer into a `Sketch`, to spare the GUI's thread."""
+def with_provisional_maps(progress: Progress, display: Display) -> Progress:
+    """Return a progress that draws each provisional answer's map here, to spare the GUI's thread."""
 
-    def sketch(answer: msd.Provisional) -> Sketch:
+    def with_map(answer: msd.Provisional) -> ProvisionalMap:
         view = min(views_of(answer), key=lambda each: (each.scale != display.wanted.scale, each.scale))
         style = replace(display.style, outlines=False)
         overlay = heat_overlay(answer.attention, view, style, answer.scored, rough=True)
-        return Sketch(answer, view, replace(overlay, title=f"{overlay.title}, provisional"))
+        return ProvisionalMap(answer, view, replace(overlay, title=f"{overlay.title}, provisional"))
 
     return Progress(
-        lambda event: progress.emit(sketch(event) if isinstance(event, msd.Provisional) else event)
+        lambda event: progress.emit(with_map(event) if isinstance(event, msd.Provisional) else event)
     )
 
 

@@ -24,7 +24,7 @@ FAULTS = (*ARCHIVE_FAULTS, LookupError, TypeError, AttributeError, SyntaxError, 
 def read_annotations(path: PathLike, slide: Slide, progress: Progress | None = None) -> list[Annotation]:
     """Return the polygons, in (y, x) µm, of a file in (x, y) level-0 pixels from its program's origin.
 
-    Outlines that enclose nothing are left out. `progress` hears how many they are, and how many lie off the
+    Outlines that enclose nothing are left out. `progress` is told how many they are, and how many lie off the
     slide.
     """
     path, spacing = Path(path), slide.require_spacing()

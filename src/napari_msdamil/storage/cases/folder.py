@@ -43,7 +43,7 @@ class CaseFolder(CaseFiles):
     def add(
         self, cases: Iterable[Case], progress: Progress | None = None, *, fill: bool = False
     ) -> list[Case]:
-        """Record the cases, and return them as they are then known. `progress` hears what has changed.
+        """Record the cases, and return them as they are then known. `progress` is told what has changed.
 
         A known slide keeps its key. Of its fields, those change that the case states otherwise than the last
         table did. With `fill` it keeps all that it has, and the case only fills the gaps.

@@ -60,8 +60,8 @@ def stored_format(folder: Path) -> int:
     return _listing(folder)["format"]
 
 
-def legacy_edits(folder: Path, strays: dict[str, Fields]) -> list[Edit]:
-    """Return the edits that give the folder's state. `strays` are the results that its list may lack."""
+def legacy_edits(folder: Path, unrecorded: dict[str, Fields]) -> list[Edit]:
+    """Return the edits that give the folder's state. `unrecorded` are the results that its list may lack."""
     reviews = _reviews(folder)
     listing = _listing(folder)
     with reporting_damage(folder / CASES_FILE, "list of cases", " Remove it, and add the slides again."):
@@ -70,7 +70,7 @@ def legacy_edits(folder: Path, strays: dict[str, Fields]) -> list[Edit]:
         for number, row in sorted(enumerate(rows), key=lambda pair: not pair[1]["listed"]):
             key = row["case"]["key"]  # a replaced file's row had the key of the one that took it over
             cases[f"{key}-former{number}" if key in cases else key] = _fields(row)
-    cases |= {key: fields for key, fields in strays.items() if key not in cases}
+    cases |= {key: fields for key, fields in unrecorded.items() if key not in cases}
     written_in = listing.get("folder", str(folder))
     index = _index(cases)
     review_edits = [

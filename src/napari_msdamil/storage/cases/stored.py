@@ -56,12 +56,12 @@ class StoredCases:
         with journal.lock:
             results = result_keys(self.path)  # first, since a run records a case before its result
             journal.refresh()
-            strays = self._strays(key for key in results if key not in journal.edits)
+            unrecorded = self._unrecorded_results(key for key in results if key not in journal.edits)
             if self._format is None:
-                self._format = self._read_legacy(strays)
+                self._format = self._read_legacy(unrecorded)
             journal.assume(
                 Edit(0, key, "", FOUND, str(self.path), {key: fields})
-                for key, fields in strays.items()
+                for key, fields in unrecorded.items()
                 if key not in journal.edits
             )
             if journal.changed:
@@ -167,23 +167,23 @@ class StoredCases:
                 legacy.retire(self.path, version, cases)
             self._format = RESULTS_FORMAT
 
-    def _read_legacy(self, strays: dict[str, Fields]) -> int:
+    def _read_legacy(self, unrecorded: dict[str, Fields]) -> int:
         if (version := legacy.stored_format(self.path)) != RESULTS_FORMAT:
-            self._journal.assume(legacy.legacy_edits(self.path, strays))
+            self._journal.assume(legacy.legacy_edits(self.path, unrecorded))
         return version
 
-    def _strays(self, keys: Iterable[str]) -> dict[str, Fields]:
+    def _unrecorded_results(self, keys: Iterable[str]) -> dict[str, Fields]:
         """A result that was saved or copied into the folder is a case too."""
-        strays = {}
+        unrecorded = {}
         for key in sorted(keys):
             with suppress(InputError):
                 result = load_scores(self.path / f"{key}{SUFFIX}")
                 facts = {"slide": result.slide, "mpp": result.mpp, "fingerprint": result.fingerprint}
-                strays[key] = facts | {"listed": True}
-        return strays
+                unrecorded[key] = facts | {"listed": True}
+        return unrecorded
 
     def _keep_correction_of(self, case: Case) -> None:
-        """A stray result brings the tissue correction that it was made with."""
+        """A result that was copied in brings the tissue correction that it was made with."""
         used = self.path / f"{case.key}{SUFFIX}" / CORRECTION
         correction = Correction(self.corrections, case.fingerprint)
         if used.is_file() and not used.is_symlink() and not correction.time:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.core.errors import Failure, InputError, NewerFormat, SlideError
-from napari_msdamil.core.files import PathLike, patiently, recover, write_file
+from napari_msdamil.core.files import PathLike, recover, with_retries, write_file
 from napari_msdamil.core.keys import digest
 from napari_msdamil.core.progress import Note, Progress
 from napari_msdamil.core.temporary import remove
@@ -144,7 +144,7 @@ class ResultsFolder:
             (aside := next(each for each in names if not each.exists())).mkdir()
             others = [each for each in results_in(self.path) if _model_of(each) not in ("", own)]
             for each in filter(Path.exists, (self.path / PREDICTIONS, self.path / PATIENTS, *others)):
-                patiently(each.rename, aside / each.name)
+                with_retries(each.rename, aside / each.name)
             if (self.path / TRAINING).is_dir():
                 shutil.copytree(self.path / TRAINING, aside / TRAINING)
             progress.emit(Note(f"The results of an earlier model of this name are now in {aside}."))

@@ -102,7 +102,7 @@ class _Batch:
         self._client, self._order, self._sizes = client, order, sizes
         self._keep, self._progress = keep, progress
         self._inbox: SimpleQueue[Any] = SimpleQueue()
-        self._heard: Counter[int] = Counter()
+        self._received: Counter[int] = Counter()
         self._sent = 0
         self.shares = [0.0] * len(sizes)
         client.subscribe_topic(order.name, lambda event, inbox=self._inbox: inbox.put(event[1]))
@@ -115,7 +115,7 @@ class _Batch:
             with suppress(Empty):
                 message = self._inbox.get(timeout=POLL_SECONDS)
                 if not isinstance(message, Future):
-                    self._hear(*message)
+                    self._receive(*message)
                 elif not self._finish(index := waiting.pop(message), message):
                     killed.append(index)
         return killed
@@ -128,12 +128,12 @@ class _Batch:
         future.add_done_callback(self._inbox.put)
         return future
 
-    def _hear(self, index: int, number: int, data: bytes) -> None:
+    def _receive(self, index: int, number: int, data: bytes) -> None:
         """A task that is repeated sends its events again; their numbers show which are new."""
         if isinstance(event := cloudpickle.loads(data), Step):
             self._fill(index, event.done / (event.total or 1))
-        elif number == self._heard[index] + 1:
-            self._heard[index] = number
+        elif number == self._received[index] + 1:
+            self._received[index] = number
             self._progress.emit(event)
 
     def _finish(self, index: int, future: Future) -> bool:
@@ -142,9 +142,9 @@ class _Batch:
         except KilledWorker:
             return False
         future.release()
-        for event in events[self._heard[index] :]:
+        for event in events[self._received[index] :]:
             self._progress.emit(event)
-        self._heard[index] = len(events)
+        self._received[index] = len(events)
         self._keep(index, outcome)
         self._fill(index, 1.0)
         return True

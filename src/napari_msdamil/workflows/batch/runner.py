@@ -25,7 +25,7 @@ def each_slide(
     out: Path | None = None,
     finished: Callable[[Case, R | Failure], None] = lambda case, outcome: None,
 ) -> list[R | Failure]:
-    """Return each case's outcome or why it has none. `finished` hears of each as it comes.
+    """Return each case's outcome or why it has none. `finished` is called with each as it comes.
 
     `out` is a folder that the job writes to.
     """

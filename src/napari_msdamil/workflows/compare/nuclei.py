@@ -33,7 +33,7 @@ def count_nuclei(
         regions: Where to count, on this section: a boolean map, or a file of annotations. By default all
             tissue is counted, any control included.
         threshold: The `dab` from which a nucleus is positive.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     threshold = check_threshold(threshold)

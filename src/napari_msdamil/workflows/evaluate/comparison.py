@@ -134,38 +134,38 @@ def compare_models(
         study: A study, or its folder.
         models: The models' names; by default all, the newest first. Those that predict something else than
             the first are left out, and by default so are those whose folds share patients.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     if not isinstance(study, Study) and not is_study(study):
         raise InputError(f"{study} is not a study's folder.")
     study = study if isinstance(study, Study) else open_study(study)
-    entrants = [_Entrant.read(study, name) for name in models or study.models[::-1]]
-    if not entrants:
+    included = [_StudyModel.read(study, name) for name in models or study.models[::-1]]
+    if not included:
         raise InputError(f"The study {study.path} has no model yet.")
-    first = entrants[0]
+    first = included[0]
     notes = []
-    if others := [each.name for each in entrants if not first.task.asks_the_same(each.task)]:
+    if others := [each.name for each in included if not first.task.asks_the_same(each.task)]:
         notes.append(f"Left out, as they do not ask what {first.name} does: {', '.join(others)}.")
-    entrants = [each for each in entrants if each.name not in others]
-    for each in entrants:
+    included = [each for each in included if each.name not in others]
+    for each in included:
         if count := each.training.split_patients:
             notes.append(
                 f"By today's IDs, patients in several folds of {each.name}: {count}. Train it again."
             )
-    sound = [each for each in entrants if not each.training.split_patients]
-    entrants = sound if sound and not models else entrants
-    if drafts := [each.name for each in entrants if each.facts.resolved().draft]:
+    sound = [each for each in included if not each.training.split_patients]
+    included = sound if sound and not models else included
+    if drafts := [each.name for each in included if each.facts.resolved().draft]:
         notes.append(f"Drafts, trained and scored on a small sample of each slide: {', '.join(drafts)}.")
 
     reviewed = study.reviewed(map(first.task.labelled, study.cases))
     labelled = [case for case in reviewed if first.task.target(case) is not None]
-    answers = {each.name: each.answers(labelled, progress) for each in entrants}
-    if not (answering := [each for each in entrants if scored(answers[each.name]).any()]):
+    answers = {each.name: each.answers(labelled, progress) for each in included}
+    if not (answering := [each for each in included if scored(answers[each.name]).any()]):
         raise InputError(
             " ".join([f"No labelled slide has a held-out answer of {', '.join(answers)}.", *notes])
         )
-    if silent := [each.name for each in entrants if each not in answering]:
+    if silent := [each.name for each in included if each not in answering]:
         notes.append(f"Left out, as they have no held-out answer: {', '.join(silent)}.")
     common = np.all([scored(answers[each.name]) for each in answering], axis=0)
     inside = np.array([[bool(each.training.folds_of(case)) for case in labelled] for each in answering])
@@ -193,7 +193,7 @@ def compare_models(
 
 
 @dataclass(frozen=True, eq=False)
-class _Entrant:
+class _StudyModel:
     """A model without its networks."""
 
     name: str
@@ -228,16 +228,16 @@ class _Entrant:
 
 
 def _compared(
-    entrants: Sequence[_Entrant],
+    included: Sequence[_StudyModel],
     cases: list[Case],
     answers: dict[str, np.ndarray],
     group: str,
     progress: Progress,
 ) -> ModelComparison:
-    tasks = {each.name: each.task for each in entrants}
+    tasks = {each.name: each.task for each in included}
     answers = {name: answers[name] for name in tasks}
     notes = []
-    if group == EXTERNAL and (unplaced := [each.name for each in entrants if each.training.unplaced]):
+    if group == EXTERNAL and (unplaced := [each.name for each in included if each.training.unplaced]):
         group = UNCHECKED
         notes.append(
             f"This study lacks training slides of {', '.join(unplaced)}, so it cannot tell whether these "
@@ -247,18 +247,18 @@ def _compared(
         group = UNCHECKED
         notes.append(f"Slides without a patient, who may have been in training: {anonymous}.")
     try:
-        answers[AREA] = area_answers_within(entrants[0].task, cases, _areas(entrants, cases, progress), SEED)
-        tasks[AREA] = entrants[0].task
+        answers[AREA] = area_answers_within(included[0].task, cases, _areas(included, cases, progress), SEED)
+        tasks[AREA] = included[0].task
     except InputError as error:
         notes.append(f"{NO_BASELINE} {error}")
     return _measured(cases, tasks, answers, notes, group, progress)
 
 
-def _areas(entrants: Sequence[_Entrant], cases: Sequence[Case], progress: Progress) -> np.ndarray:
+def _areas(included: Sequence[_StudyModel], cases: Sequence[Case], progress: Progress) -> np.ndarray:
     """Only the slides whose area no model has recorded are opened, which needs torch."""
-    items = (pair for each in entrants for pair in each.training.items.items())
+    items = (pair for each in included for pair in each.training.items.items())
     known = {key: item["area"] for key, item in items if "area" in item}
-    settings = entrants[0].facts.resolved()
+    settings = included[0].facts.resolved()
     for case, share in progress.parts("Measuring tissue", [case for case in cases if case.key not in known]):
         from napari_msdamil.workflows.survey import survey_case
 

@@ -83,7 +83,7 @@ def evaluate(
         clinical: A table with a row for each patient, which is joined to the slides.
         label: The column to predict. `patient`, `site`, `event` and `split` name the other columns.
         overwrite: Replace an earlier evaluation in `out`.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     out = Path(out)

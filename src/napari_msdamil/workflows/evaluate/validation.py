@@ -99,7 +99,7 @@ def validate(
         device: auto, cpu, mps, cuda or cuda:N.
         scheduler: The address of a dask scheduler to spread the slides over.
         overwrite: Replace an earlier evaluation in `out`.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     refuse_earlier(out := Path(out), overwrite)

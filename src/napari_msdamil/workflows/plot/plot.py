@@ -103,7 +103,7 @@ def plot(
         y: The name of another.
         event: The column that says whether the time `y` ended in the event, for Kaplan-Meier curves.
             It is found if one of the study's models predicts that survival.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     table = existing_study(study).full_table(progress)
     return plot_of(table, x, y, event or event_of(table, y))

@@ -50,7 +50,7 @@ def explain(
         features: For a model of imported features, their folder, or one for each scale.
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     name = name and find_class(name, model.task.outputs)
     model = with_features(model, features, patch_side)

@@ -78,7 +78,7 @@ def predict_many(
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
         scheduler: The address of a dask scheduler to spread the slides over.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     model = with_features(model, features, patch_side)

@@ -59,7 +59,7 @@ def predict(
         features: For a model of imported features, their folder, or one for each scale.
         patch_side: The side of their patches in the slide's pixels, where the files do not state it.
         device: auto, cpu, mps, cuda or cuda:N.
-        progress: Hears of the work and of each `Provisional` answer, and can cancel it.
+        progress: Is told how far the work is, gets each `Provisional` answer, and can cancel it.
     """
     progress = progress or Progress()
     source = as_source(slide, mpp, with_features(model, features, patch_side).settings)
@@ -108,7 +108,7 @@ def examine(
     if quick and not has_features:
         outputs = score_quickly(scoring, progress)
     else:
-        first = _at_first_sight(blank, model, surveyed)
+        first = _flagged_before_encoding(blank, model, surveyed)
         outputs = score_all(scoring, first, model.task, surveyed.scored, focus, progress)
     if any(each.encoded for each in outputs.values()):
         blank = replace(blank, quick=True, notes=[*blank.notes, quick_note(outputs)])
@@ -116,7 +116,7 @@ def examine(
     return result, _signature(surveyed, result, tools, progress.quiet())
 
 
-def _at_first_sight(blank: Result, model: Model, surveyed: Survey) -> Result:
+def _flagged_before_encoding(blank: Result, model: Model, surveyed: Survey) -> Result:
     """Flag what is unfamiliar before any patch is encoded: the stain, and the amount of tissue."""
     gaussians = {name: each for name, each in model.gaussians.items() if name in ("stain", "amount")}
     return flagged(blank, gaussians, signature_of(np.empty(0), surveyed.moments, surveyed.area))

@@ -78,7 +78,7 @@ def compare_readers(
     Args:
         study: A study, or a folder of results.
         model: The name of one of the study's models; by default the newest.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     if not is_study(study):
         return compared(ResultsFolder(study).entries(progress))

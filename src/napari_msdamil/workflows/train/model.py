@@ -57,7 +57,7 @@ def train(
             may also be "patient" or "site": what the folds keep together.
         on_draft: Is given a draft model first, if that comes much sooner than the full one. To stop at the
             draft, pass `draft=True`.
-        progress: Hears of the work, and can cancel it.
+        progress: Is told how far the work is, and can cancel it.
     """
     progress = progress or Progress()
     choices = Choices(clinical, label, patient, site, event, split)

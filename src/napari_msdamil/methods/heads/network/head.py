@@ -83,8 +83,8 @@ class NetworkHead(Head):
             networks = []
             logits = np.zeros((len(inner.bags), inner.learning.outputs))
             for (part, rows), own in share.parts(inner.name, [*enumerate(inner.training)]):
-                heard = own.quiet() if part or trials else own  # one run's learning curves stand for all
-                networks.append(both_stages(_training(inner, rows, settings, alpha), blank, heard))
+                reported = own.quiet() if part or trials else own  # one run's learning curves stand for all
+                networks.append(both_stages(_training(inner, rows, settings, alpha), blank, reported))
                 self._take(networks[-1:])
                 for at in np.flatnonzero(inner.parts == part).tolist():
                     logits[at] = self.score(inner.bags[at], settings.recipe.pooling).logits()[0]

@@ -18,9 +18,9 @@ from napari_msdamil.encoding.threads import one_blas_thread
 from napari_msdamil.workflows.train.copies import pixels
 
 SHORTLIST = 32
-SUSPECTS = 5
+CANDIDATES = 5
 QUERIES = 16
-TWIN = 0.25
+COPY_DISTANCE = 0.25
 """Without pixels, a copy's patches lie this much nearer to the original's than to one another."""
 
 
@@ -33,20 +33,20 @@ class Specimen:
     features: np.ndarray
 
 
-Suspects = tuple[int, int]
+Pair = tuple[int, int]
 """The places of two specimens."""
 
 
 def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_pixels: bool) -> None:
     """Raise if two patients have the same tissue. Imported features have to tell that without pixels."""
     with one_blas_thread():
-        places = _suspects(specimens, progress)
+        places = _candidate_pairs(specimens, progress)
     pairs = [(specimens[one], specimens[other]) for one, other in places]
     if by_pixels and pairs:
         compare = partial(_by_pixels, specimens, places, progress)
         verdicts = cache.remembered(_key(specimens, places), compare).tolist()
     else:
-        verdicts = [_twins(*pair) for pair in pairs]
+        verdicts = [_same_features(*pair) for pair in pairs]
     copies = [f"{one.case.name} and {other.case.name}" for one, other in compress(pairs, verdicts)]
     if copies:
         heading = (
@@ -56,7 +56,7 @@ def refuse_near_copies(specimens: Sequence[Specimen], progress: Progress, *, by_
         raise InputError(listed(heading, copies))
 
 
-def _suspects(specimens: Sequence[Specimen], progress: Progress) -> list[Suspects]:
+def _candidate_pairs(specimens: Sequence[Specimen], progress: Progress) -> list[Pair]:
     """Return pairs of each slide and those of other patients that come nearest to holding its patches."""
     patients = np.array([patient_key(each.case) for each in specimens])
     means = np.array([each.features.mean(axis=0, dtype=np.float32) for each in specimens])
@@ -68,7 +68,7 @@ def _suspects(specimens: Sequence[Specimen], progress: Progress) -> list[Suspect
         nearest = np.argsort(-means @ means[at], kind="stable")
         shortlist = nearest[patients[nearest] != patients[at]][:SHORTLIST].tolist()
         gaps = [_distances(specimen, specimens[other]).min(axis=1).mean() for other in shortlist]
-        best = [shortlist[index] for index in np.argsort(gaps, kind="stable")[:SUSPECTS]]
+        best = [shortlist[index] for index in np.argsort(gaps, kind="stable")[:CANDIDATES]]
         pairs |= {(min(at, other), max(at, other)) for other in best + shortlist[:1]}
     return sorted(pairs)
 
@@ -81,16 +81,16 @@ def _distances(one: Specimen, other: Specimen) -> np.ndarray:
     return np.sqrt(np.maximum(squares - 2 * queries @ theirs.T, 0))
 
 
-def _twins(*pair: Specimen) -> bool:
-    """Whether most patches of the smaller have a twin in the other."""
+def _same_features(*pair: Specimen) -> bool:
+    """Whether most patches of the smaller have a near copy in the other."""
     smaller, larger = sorted(pair, key=lambda each: len(each.features))
     if len(smaller.features) < 2:
         return False
     within = np.sort(_distances(smaller, smaller), axis=1)[:, 1]
-    return bool(np.median(_distances(smaller, larger).min(axis=1)) < TWIN * np.median(within))
+    return bool(np.median(_distances(smaller, larger).min(axis=1)) < COPY_DISTANCE * np.median(within))
 
 
-def _by_pixels(specimens: Sequence[Specimen], pairs: Sequence[Suspects], progress: Progress) -> np.ndarray:
+def _by_pixels(specimens: Sequence[Specimen], pairs: Sequence[Pair], progress: Progress) -> np.ndarray:
     """Each slide's verdicts are kept in the cache, so that a cohort that has grown needs few new ones."""
     overviews = pixels.Overviews(lambda at: specimens[at].case.open_slide())
 
@@ -98,15 +98,15 @@ def _by_pixels(specimens: Sequence[Specimen], pairs: Sequence[Suspects], progres
         try:
             return overviews.same_tissue(one, other)
         except SlideError:  # only a cluster's workers can read it
-            return _twins(specimens[one], specimens[other])
+            return _same_features(specimens[one], specimens[other])
 
-    def verdicts(own: list[Suspects]) -> np.ndarray:
+    def verdicts(own: list[Pair]) -> np.ndarray:
         return cache.remembered(_key(specimens, own), lambda: np.array([*starmap(verdict, own)], np.uint8))
 
     by_slide = [list(own) for _, own in groupby(pairs, itemgetter(0))]
     return np.concatenate([verdicts(own) for own, _ in progress.parts("Looking for copies", by_slide)])
 
 
-def _key(specimens: Sequence[Specimen], pairs: Sequence[Suspects]) -> str:
+def _key(specimens: Sequence[Specimen], pairs: Sequence[Pair]) -> str:
     slides = [(specimens[at].fingerprint, specimens[at].case.mpp or 0) for pair in pairs for at in pair]
     return digest("copies", pixels.VERSION, slides)
