@@ -12,7 +12,7 @@ from napari_msdamil.methods.familiarity import differences, fit_gaussians
 from napari_msdamil.methods.heads.inner import InnerFolds
 from napari_msdamil.methods.heads.ridge.head import RidgeHead
 from napari_msdamil.methods.heads.ridge.moments import moments_of
-from napari_msdamil.methods.heads.ridge.regression import Regression, domain_differences
+from napari_msdamil.methods.heads.ridge.regression import RidgeProblem, domain_differences
 from napari_msdamil.methods.learning import ClassLearning
 from napari_msdamil.methods.pooling.readout import Readout
 from napari_msdamil.methods.training.bags import Example, spread_bag
@@ -123,7 +123,7 @@ def test_stage_one_is_a_ridge_on_all_patches():
     slides = [slide(random, y, 20) for y in labels]
     inner = inner_folds(slides, labels)
     moments = moments_of(inner.bags, inner.parts, 0, Progress())
-    ridge = Regression.of(inner, moments, np.ones(10, bool)).fit(moments.means, 0.0, 1.0)
+    ridge = RidgeProblem.of(inner, moments, np.ones(10, bool)).fit(moments.means, 0.0, 1.0)
     patches = np.concatenate(slides) / np.sqrt(moments.variances)
     reference = (
         Ridge(0.64 * 500).fit(patches, LEARNING.codes(labels).repeat(50, axis=0)).predict(patches) - 0.5

@@ -28,7 +28,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.core.temporary import remove, temporary_path
 from napari_msdamil.core.untrusted import read_json, reporting_damage
 from napari_msdamil.evaluation.report.small import small_page
-from napari_msdamil.evaluation.report.tables import Table as TextTable
+from napari_msdamil.evaluation.report.tables import ReportTable
 from napari_msdamil.storage.cases.journal import field, fields_of_kind
 from napari_msdamil.storage.cases.study import StudyCases
 from napari_msdamil.storage.layout import (
@@ -86,11 +86,13 @@ class Study(StudyCases):
             for name, count in sorted(labels.items())
             if len(labels) <= MOST_LABELS
         ]
-        counts = TextTable(self.path.name, "", (), [(title, f"{count:,}") for title, count in rows])
+        counts = ReportTable(self.path.name, "", (), [(title, f"{count:,}") for title, count in rows])
         return small_page(
             [
                 counts,
-                TextTable("Models", "" if self.models else "None yet.", (), [[each] for each in self.models]),
+                ReportTable(
+                    "Models", "" if self.models else "None yet.", (), [[each] for each in self.models]
+                ),
             ]
         )
 

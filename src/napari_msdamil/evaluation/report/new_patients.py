@@ -14,7 +14,7 @@ from napari_msdamil.evaluation.metrics.summary import (
     with_interval,
 )
 from napari_msdamil.evaluation.metrics.table import TITLES
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 
 SLOPE = "A slope of 1 is right. Below 1 the answers are too extreme, and above 1 too cautious."
 CALIBRATION = {
@@ -27,13 +27,13 @@ CALIBRATION = {
 }
 
 
-def main_tables(figures: Figures) -> list[Table]:
+def main_tables(figures: Figures) -> list[ReportTable]:
     """Return a validation's."""
     tables = [side_by_side(figures), calibration(figures), *added_value(figures["runs"][0][EXTERNAL])]
     return [table for table in tables if table.rows]
 
 
-def side_by_side(figures: Figures) -> Table:
+def side_by_side(figures: Figures) -> ReportTable:
     run = figures["runs"][0]
     new = run[EXTERNAL]
     own = figures["validation"]["own_cohort"]
@@ -48,12 +48,12 @@ def side_by_side(figures: Figures) -> Table:
     return beside_each_other("The model on new patients", note, cohorts)
 
 
-def beside_each_other(title: str, note: str, cohorts: Mapping[str, Figures]) -> Table:
+def beside_each_other(title: str, note: str, cohorts: Mapping[str, Figures]) -> ReportTable:
     """Return a column for each cohort that has figures."""
     columns = {name: cells_of(cohort) for name, cohort in cohorts.items() if cohort}
     names = dict.fromkeys(name for cells in columns.values() for name in cells)
     rows = [[name, *(cells.get(name, "") for cells in columns.values())] for name in names]
-    return Table(title, note, ["", *columns], rows)
+    return ReportTable(title, note, ["", *columns], rows)
 
 
 def cells_of(cohort: Figures) -> dict[str, str]:
@@ -65,7 +65,7 @@ def cells_of(cohort: Figures) -> dict[str, str]:
     return cells | {"Slides without a score": unscored_text(cohort)} | dict(summary_rows(cohort))
 
 
-def calibration(figures: Figures) -> Table:
+def calibration(figures: Figures) -> ReportTable:
     has_classes = bool(shown(figures))
     several = len(figures["runs"]) > 1
     rows = []
@@ -80,10 +80,12 @@ def calibration(figures: Figures) -> Table:
     note = f"{SLOPE} {CALIBRATION[figures['task']]}" + " These are of the first repeat." * (
         figures["repeats"] > 1
     )
-    return Table("Calibration on external patients", note, header[: max(map(len, rows), default=0)], rows)
+    return ReportTable(
+        "Calibration on external patients", note, header[: max(map(len, rows), default=0)], rows
+    )
 
 
-def added_value(cohort: Figures) -> list[Table]:
+def added_value(cohort: Figures) -> list[ReportTable]:
     """Return, for each class or for the one number, the answer and then the regression behind it."""
     if not (added := cohort.get("added_value")):
         return []
@@ -99,7 +101,7 @@ def added_value(cohort: Figures) -> list[Table]:
         title = f"Does the model add to {columns}{about}?"
         rows = [["Answer", verdict(test)], ["Rests on", counts]]
         if "why_not" in test:
-            tables.append(Table(title, "", ["", ""], rows))
+            tables.append(ReportTable(title, "", ["", ""], rows))
             continue
         metric = TITLES[test["metric"]]
         rows += [
@@ -116,8 +118,8 @@ def added_value(cohort: Figures) -> list[Table]:
         terms = [[name, with_interval(figure)] for name, figure in test["terms"].items()]
         caption = "Each is adjusted for the others. One that separates the patients completely is undefined."
         tables += [
-            Table(title, note, ["", ""], rows),
-            Table(f"The {test['regression']} on both{about}", caption, ["", test["effect"]], terms),
+            ReportTable(title, note, ["", ""], rows),
+            ReportTable(f"The {test['regression']} on both{about}", caption, ["", test["effect"]], terms),
         ]
     return tables
 

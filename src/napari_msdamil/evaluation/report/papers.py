@@ -3,13 +3,13 @@
 from napari_msdamil.evaluation.experiment import EXTERNAL, INTERNAL, magnifications
 from napari_msdamil.evaluation.metrics.summary import Figures, headline_metrics, shown
 from napari_msdamil.evaluation.metrics.table import TITLES
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 
 OF_A_CLASS = ("precision", "recall", "f1")
 ECDEDL_TABLES = {2: ("auc", "average_precision"), 3: (*OF_A_CLASS, "accuracy")}
 
 
-def folds(figures: Figures) -> Table:
+def folds(figures: Figures) -> ReportTable:
     """Return the layout of MS-DA-MIL's Table 1, with the other metrics to its right."""
     names = headline_metrics(figures["runs"][0][INTERNAL])
     if shown(figures):
@@ -26,10 +26,10 @@ def folds(figures: Figures) -> Table:
             rows.append([method, magnifications(run["scales"]), label][lead] + cells)
     header = ["Method", "Magnification", "Class"][lead] + [TITLES[name] for name in names]
     note = f"The layout of Table 1 of Hashimoto et al. (2020). {_positive_note(figures)}"
-    return Table(f"Mean ± standard error over {figures['folds']} folds", note, header, rows)
+    return ReportTable(f"Mean ± standard error over {figures['folds']} folds", note, header, rows)
 
 
-def ecdedl(figures: Figures) -> list[Table]:
+def ecdedl(figures: Figures) -> list[ReportTable]:
     """Return the layouts of ECDEDL's Tables 2 and 3, if direct and ts-ensemble met an external cohort."""
     columns = _architectures(figures) if shown(figures) else {}
     header = ["Metric", "Architecture", "Internal (CI)", "External (CI)", "ECDEDL-External (CI)"]
@@ -46,7 +46,7 @@ def ecdedl(figures: Figures) -> list[Table]:
             f"Internal and External are direct; ECDEDL-External is ts-ensemble. {_positive_note(figures)}"
         )
         title = f"Direct and TS-Ensemble: {', '.join(TITLES[name] for name in names)}"
-        tables.append(Table(title, note, header, rows))
+        tables.append(ReportTable(title, note, header, rows))
     return tables
 
 

@@ -4,10 +4,10 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 
 
-def small_page(tables: Iterable[Table], notes: Iterable[str] = (), picture: bytes = b"") -> str:
+def small_page(tables: Iterable[ReportTable], notes: Iterable[str] = (), picture: bytes = b"") -> str:
     """`picture` is a PNG. The classes keep a notebook from reading $…$ as a formula."""
     parts = [f"<p>{'<br>'.join(map(escape, notes))}</p>", *map(_titled, tables)]
     parts += [f'<img src="data:image/png;base64,{b64encode(picture).decode()}" alt="Plots">'] * bool(picture)
@@ -19,7 +19,7 @@ def html_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> str
     return f"<table>{''.join(lines)}</table>"
 
 
-def _titled(table: Table) -> str:
+def _titled(table: ReportTable) -> str:
     title = f"<b>{escape(table.title)}</b>" + f"<br>{escape(table.note)}" * bool(table.note)
     return f"<p>{title}</p>{html_table(table.rows, table.header)}<br>"
 

@@ -16,7 +16,7 @@ from napari_msdamil.evaluation.metrics.table import TITLES
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     note: str
     header: Sequence[str]
@@ -31,7 +31,7 @@ def cohort_name(where: str, cohort: Figures) -> str:
     return "unseen hospitals" if where == INTERNAL and cohort.get("new_sites") else where
 
 
-def overview(figures: Figures) -> Table:
+def overview(figures: Figures) -> ReportTable:
     names = _compared(figures)
     rows = [
         [run["name"], where, *_counts(cohort), *(with_interval(cohort[name]) for name in names)]
@@ -45,10 +45,10 @@ def overview(figures: Figures) -> Table:
         "until it beats tissue area alone."
     )
     title = "Held-out patients" + " of unseen hospitals" * bool(internal.get("new_sites"))
-    return Table(title, note, ["Method", "Cohort", *_titles(names)], rows)
+    return ReportTable(title, note, ["Method", "Cohort", *_titles(names)], rows)
 
 
-def own_slides(figures: Figures) -> Table:
+def own_slides(figures: Figures) -> ReportTable:
     names = _compared(figures)
     rows = [
         [run["name"], where, *_counts(own), *(with_interval(own[name]) for name in names)]
@@ -56,10 +56,12 @@ def own_slides(figures: Figures) -> Table:
         if (own := cohort.get("own_slides"))
     ]
     note = "These methods scored slides that another could not. The rows cannot be compared with each other."
-    return Table("On all the slides that a method scored", note, ["Method", "Cohort", *_titles(names)], rows)
+    return ReportTable(
+        "On all the slides that a method scored", note, ["Method", "Cohort", *_titles(names)], rows
+    )
 
 
-def per_class(figures: Figures) -> Table:
+def per_class(figures: Figures) -> ReportTable:
     names = ("sensitivity", "specificity", "precision", "f1", "auc", "average_precision", "brier")
     rows = [
         [
@@ -76,10 +78,10 @@ def per_class(figures: Figures) -> Table:
         for label in shown(figures)
     ]
     note = "Each class against the rest. Sensitivity is also called recall."
-    return Table("By class", note, ["Method", "Cohort", "Class", *_titles(names)], rows)
+    return ReportTable("By class", note, ["Method", "Cohort", "Class", *_titles(names)], rows)
 
 
-def per_site(figures: Figures) -> Table:
+def per_site(figures: Figures) -> ReportTable:
     names = headline_metrics(figures["runs"][0][INTERNAL])
     rows = [
         [run["name"], where, site, *_counts(own), *(with_interval(own[name]) for name in names)]
@@ -89,10 +91,10 @@ def per_site(figures: Figures) -> Table:
     note = "A figure is undefined at a site whose patients are all alike."
     if any(row[1] == INTERNAL for row in rows):
         note += " Internal rows come from models that saw other patients of the same site."
-    return Table("By site", note, ["Method", "Cohort", "Site", *_titles(names)], rows)
+    return ReportTable("By site", note, ["Method", "Cohort", "Site", *_titles(names)], rows)
 
 
-def differences(figures: Figures) -> Table:
+def differences(figures: Figures) -> ReportTable:
     names = _compared(figures)
     rows = [
         [pair["name"], pair["minus"], cohort_name(where, figures["runs"][0][where])]
@@ -105,7 +107,7 @@ def differences(figures: Figures) -> Table:
         "Both sides are scored on the same resamples. An interval that holds 0 shows no "
         "difference. The intervals are not corrected for the number of comparisons."
     )
-    return Table(
+    return ReportTable(
         "Paired differences", note, ["Method", "Minus", "Cohort", *map(TITLES.__getitem__, names)], rows
     )
 

@@ -12,7 +12,7 @@ from napari_msdamil.cohort.names import patient_key
 from napari_msdamil.evaluation.metrics.summary import Figures, whom
 from napari_msdamil.evaluation.regressions.variables import chosen_variables, clinical_headers, variable
 from napari_msdamil.evaluation.report import new_patients
-from napari_msdamil.evaluation.report.tables import Table, per_site
+from napari_msdamil.evaluation.report.tables import ReportTable, per_site
 from napari_msdamil.exports.paper.sources import Sources, learnt_from
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.models.facts import UNLABELLED, UNUSABLE
@@ -21,7 +21,7 @@ TRAINING = "Training cohort"
 UNRECORDED = "not recorded"
 
 
-def all_tables(sources: Sources, columns: Sequence[str]) -> list[Table]:
+def all_tables(sources: Sources, columns: Sequence[str]) -> list[ReportTable]:
     tables = [cohort_table(sources, columns), left_out(sources), performance(sources)]
     for each in sources.validations:
         own = (
@@ -33,7 +33,7 @@ def all_tables(sources: Sources, columns: Sequence[str]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def cohort_table(sources: Sources, columns: Sequence[str]) -> Table:
+def cohort_table(sources: Sources, columns: Sequence[str]) -> ReportTable:
     """`columns` are the clinical ones. Without any, those with numbers or a few categories are taken."""
     task = sources.task
     cohorts = {TRAINING: sources.cases} if sources.cases else {}
@@ -54,7 +54,7 @@ def cohort_table(sources: Sources, columns: Sequence[str]) -> Table:
     for name, values in [*_outcomes(task, everyone), *chosen_variables(everyone, columns or found).items()]:
         rows += _described(str(name), [values[keys] for keys in patients])
     note = "Patients (%), or the median (first to third quartile). Percentages are of those with a value."
-    return Table("The cohorts", note, ["", *cohorts], rows if cohorts else [])
+    return ReportTable("The cohorts", note, ["", *cohorts], rows if cohorts else [])
 
 
 def _outcomes(task: Task, cases: Sequence[Case]) -> Iterator[tuple[str, pd.Series]]:
@@ -93,7 +93,7 @@ def _described(name: str, cohorts: Sequence[pd.Series]) -> list[list[str]]:
     return rows + [[f"{name}: missing", *map(str, missing)]] * any(missing)
 
 
-def left_out(sources: Sources) -> Table:
+def left_out(sources: Sources) -> ReportTable:
     facts = sources.facts
     own = {} if sources.facts.is_adapted else facts.held_out
     cohorts: dict[str, tuple[Mapping[str, int], int, Figures]] = {
@@ -116,10 +116,10 @@ def left_out(sources: Sources) -> Table:
     ]
     rows = [[step, *(str(column[step]) for column in columns)] for step in columns[0]]
     note = "Slides that you removed before training or validating are not counted."
-    return Table("Slides at each step", note, ["", *cohorts], rows)
+    return ReportTable("Slides at each step", note, ["", *cohorts], rows)
 
 
-def performance(sources: Sources) -> Table:
+def performance(sources: Sources) -> ReportTable:
     cohorts = {f"{sources.facts.own_cohort}, held out": sources.held_out} if sources.held_out else {}
     note = "With 95% intervals." + (
         f" The first column rests on {whom(sources.held_out)}." if cohorts else ""

@@ -125,7 +125,7 @@ def row(*parts: QWidget | str, header: bool = False) -> QWidget:
     return made
 
 
-def folded(tooltip: str, *parts: QWidget) -> QCollapsible:
+def collapsible(tooltip: str, *parts: QWidget) -> QCollapsible:
     made = QCollapsible("Advanced settings")
     made.setDuration(0)
     made.layout().setContentsMargins(0, 0, 0, 0)

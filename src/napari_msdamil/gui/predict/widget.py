@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from napari_msdamil.core.progress import Progress
 from napari_msdamil.exports.drawing.views import MASK, NOTHING, View
-from napari_msdamil.gui.common.controls import Text, button, folded, page, row, stack, tip
+from napari_msdamil.gui.common.controls import Text, button, collapsible, page, row, stack, tip
 from napari_msdamil.gui.common.export import ExportButton
 from napari_msdamil.gui.common.tab import Tab
 from napari_msdamil.gui.common.worker import GuiSteps, JobPanel
@@ -46,7 +46,7 @@ class PredictWidget(Tab):
             "", "Predict the table's rows, or the selected ones, and go through them in Review.", lambda: None
         )
         self.export_button = ExportButton(self.jobs, self._exported)
-        advanced = folded(
+        advanced = collapsible(
             "The mask, the device, and the encoder's weights.",
             self.with_mask,
             row("Device", self.device.native),

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QFormLayout, QPushButton, QWidget
 from napari_msdamil.cohort.case import Case
 from napari_msdamil.cohort.values import number
 from napari_msdamil.core.declared import Setting, declared
-from napari_msdamil.gui.common.controls import Text, button, folded, row, stack, tip
+from napari_msdamil.gui.common.controls import Text, button, collapsible, row, stack, tip
 from napari_msdamil.gui.common.library import memorise, recall
 from napari_msdamil.methods.settings import IMPORTING, Settings
 from napari_msdamil.methods.table import METHODS
@@ -39,7 +39,7 @@ class SettingsForm(QWidget):
         controls = {name: each.native for name, each in self.fields.items() if name != "method"}
         controls["encoder"] = row(controls["encoder"], self.encoders_button)
         others = _aligned({self.fields[name]: control for name, control in controls.items()})
-        self.advanced = folded(
+        self.advanced = collapsible(
             "Baselines, preset, encoder, scales, device, cluster and more.",
             self.baselines,
             others,

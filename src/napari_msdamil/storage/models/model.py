@@ -26,7 +26,7 @@ from napari_msdamil.evaluation.metrics.summary import (
     whom,
 )
 from napari_msdamil.evaluation.report.small import small_page
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 from napari_msdamil.methods.ensemble import Member
 from napari_msdamil.methods.familiarity import Gaussian
 from napari_msdamil.methods.heads.former import former_head
@@ -101,7 +101,7 @@ class Model:
         from napari_msdamil.evaluation.report.drawing import picture
 
         about, trained = self.summary().splitlines()[:2]
-        table = Table(about, f"{trained} {heading(self.held_out)}", (), summary_rows(self.held_out))
+        table = ReportTable(about, f"{trained} {heading(self.held_out)}", (), summary_rows(self.held_out))
         png = picture(self.charts, "png", (3.4 * len(self.charts), 3.2), 80) if self.charts else b""
         notes = [*caveats(self.held_out), *self.task.wording.notes(), *self.notes]
         return small_page([table], notes, png)

@@ -27,7 +27,7 @@ from napari_msdamil.core.maps import Map
 from napari_msdamil.core.untrusted import check_folder, read_json, reporting_damage
 from napari_msdamil.evaluation.experiment import magnifications
 from napari_msdamil.evaluation.report.small import small_page
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 from napari_msdamil.methods.outputs import Outputs
 from napari_msdamil.methods.score import Score
 from napari_msdamil.methods.tasks import recorded_task
@@ -146,7 +146,8 @@ class Result(Score):
             ("Mask", "yes" if self.mask else "none"),
         ]
         return small_page(
-            [Table(Path(self.slide).name, "", (), rows)], ["The model is a draft."] * self.draft + self.notes
+            [ReportTable(Path(self.slide).name, "", (), rows)],
+            ["The model is a draft."] * self.draft + self.notes,
         )
 
     @property

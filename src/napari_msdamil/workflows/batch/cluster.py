@@ -19,7 +19,7 @@ from napari_msdamil.core.files import atomic_file, cache_folder, data_folder
 from napari_msdamil.core.progress import Note, Progress, Step
 from napari_msdamil.slides.corrections import own_corrections
 from napari_msdamil.workflows.batch.gpus import KEYS
-from napari_msdamil.workflows.batch.worker import VERSION, Order, run_task, sizes_of
+from napari_msdamil.workflows.batch.worker import VERSION, SharedJob, run_task, sizes_of
 
 CONNECT_SECONDS, POLL_SECONDS = 10, 0.1
 KILLED = "every worker that tried it died, perhaps for lack of memory."
@@ -56,14 +56,14 @@ def on_cluster(
         progress.advance(1 - batch.shares[index])
 
 
-def _order(lease: Lease, job: object, items: Sequence[object]) -> Order:
+def _order(lease: Lease, job: object, items: Sequence[object]) -> SharedJob:
     data = cloudpickle.dumps((job, items, sizes_of([*own_corrections().glob("*.png")])))
     with atomic_file(path := lease.folder / "job") as temporary:
         temporary.touch(0o600)
         temporary.write_bytes(data)
     name, checksum = f"msdamil-{lease.folder.name}", hashlib.sha256(data).hexdigest()
     folders = str(Path.cwd()), str(cache_folder().parent), str(data_folder())
-    return Order(name, path, checksum, *folders, open_leases(), VERSION)
+    return SharedJob(name, path, checksum, *folders, open_leases(), VERSION)
 
 
 @contextmanager
@@ -94,7 +94,7 @@ class _Batch:
     def __init__(
         self,
         client: Client,
-        order: Order,
+        order: SharedJob,
         sizes: list[dict[str, int | None]],
         keep: Callable[[int, Any], None],
         progress: Progress,

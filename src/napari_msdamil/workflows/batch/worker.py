@@ -28,7 +28,7 @@ _PLACES: list[tuple[str, str, str]] = []
 
 
 @dataclass(frozen=True)
-class Order:
+class SharedJob:
     """What the tasks of a batch share. The job may hold a model, so it lies in the cache and is read once.
 
     Its `checksum` comes through the scheduler, so whoever can only write to the cache can run nothing.
@@ -44,7 +44,7 @@ class Order:
     version: str
 
 
-def run_task(order: Order, index: int, sizes: dict[str, int | None]) -> tuple[Any, list[object]]:
+def run_task(order: SharedJob, index: int, sizes: dict[str, int | None]) -> tuple[Any, list[object]]:
     """Return the outcome of an item and its lasting events. Those and its steps are sent as they happen."""
     worker, events, reported = get_worker(), list[object](), 0.0
     task = worker.state.tasks[worker.get_current_task()]

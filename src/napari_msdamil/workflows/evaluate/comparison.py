@@ -24,7 +24,7 @@ from napari_msdamil.evaluation.metrics.summary import (
     with_interval,
 )
 from napari_msdamil.evaluation.metrics.table import TITLES
-from napari_msdamil.evaluation.report.tables import Table
+from napari_msdamil.evaluation.report.tables import ReportTable
 from napari_msdamil.methods.tasks import Task
 from napari_msdamil.storage.cases.training import TrainingFolds
 from napari_msdamil.storage.layout import is_study
@@ -73,11 +73,11 @@ class ModelComparison:
         counts = heading(next(iter(self.figures.values())))
         return f"{self.group} {counts.replace('held-out ', '') if self.group == UNCHECKED else counts}"
 
-    def table(self) -> Table:
+    def table(self) -> ReportTable:
         rows = [
             [name, *(with_interval(own[each]) for each in self.metrics)] for name, own in self.figures.items()
         ]
-        return Table(self.heading, "", ["Model", *(TITLES[each] for each in self.metrics)], rows)
+        return ReportTable(self.heading, "", ["Model", *(TITLES[each] for each in self.metrics)], rows)
 
     def difference(self, name: str, minus: str) -> str:
         """Return the paired difference in the main metric, as text."""
@@ -112,7 +112,9 @@ class ModelComparison:
             for name, minus in combinations(self.figures, 2)
         ]
         title = "Paired differences. An interval that holds 0 shows no difference."
-        pairs = Table(title, "", ["Model", "Minus", TITLES[self.metrics[0]], "Slides that differ"], rows)
+        pairs = ReportTable(
+            title, "", ["Model", "Minus", TITLES[self.metrics[0]], "Slides that differ"], rows
+        )
         own = [self.table().text(), *([pairs.text()] if rows else []), *self.notes]
         return "\n\n".join([*own, *([self.external.summary()] if self.external else [])])
 

@@ -22,7 +22,7 @@ KINDS = {True: "answers of the cross-validation", False: "answers for new patien
 
 
 @dataclass(frozen=True)
-class Sample:
+class PlotPatients:
     """`table` has a row for each patient, and `notes` say who is left out.
 
     `crossed` are the models whose answers come from a cross-validation, and `outcomes` each (time, event).
@@ -34,7 +34,7 @@ class Sample:
     outcomes: np.ndarray | None
 
 
-def sample_of(table: Table, names: Sequence[str], survival: tuple[str, str] | None) -> Sample:
+def sample_of(table: Table, names: Sequence[str], survival: tuple[str, str] | None) -> PlotPatients:
     """Take the patients that have a value in the columns `names`, and in those of a time and its event."""
     patients = np.array([patient_key(case) for (case,) in table.rows], object)
     kept = np.ones(len(patients), bool)
@@ -72,7 +72,7 @@ def sample_of(table: Table, names: Sequence[str], survival: tuple[str, str] | No
             keep(~differs.to_numpy(bool), f"as their slides differ in {name}")
     pooled = table.only(np.flatnonzero(kept).tolist(), names).by_patient
     times = np.array([outcomes[patient_key(row[0])] for row in pooled.rows]) if survival else None
-    return Sample(pooled, notes, crossed, times)
+    return PlotPatients(pooled, notes, crossed, times)
 
 
 def model_of(table: Table, name: str) -> str | None:

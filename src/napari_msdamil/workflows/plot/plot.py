@@ -26,7 +26,7 @@ from napari_msdamil.storage.results.tables import write_table
 from napari_msdamil.storage.study import existing_study
 from napari_msdamil.storage.table.column import AREAS, PATTERNS, Column
 from napari_msdamil.storage.table.table import Table
-from napari_msdamil.workflows.plot.patients import Sample, learnt_by, model_of, sample_of, task_of
+from napari_msdamil.workflows.plot.patients import PlotPatients, learnt_by, model_of, sample_of, task_of
 
 PICTURES = (".svg", ".pdf", ".png")
 SHEETS = (".csv", ".tsv", ".xlsx")
@@ -214,7 +214,7 @@ def _counts(x: Variable, y: Variable) -> np.ndarray:
     return (y.design.T @ x.design).astype(int)
 
 
-def _inflation(sample: Sample, variables: Sequence[Variable]) -> float:
+def _inflation(sample: PlotPatients, variables: Sequence[Variable]) -> float:
     """In a cross-validation, a chance likeness of two patients counts twice, once in the answer of each.
 
     That doubles a statistic's variance against the model's own label, and leaves it alone against a column

@@ -24,7 +24,7 @@ from napari_msdamil.storage.results.tables import distinctly_named, model_name, 
 from napari_msdamil.workflows.batch.gpus import scheduled
 from napari_msdamil.workflows.batch.runner import each_slide
 from napari_msdamil.workflows.imported import Folders, tell_if_unused, with_features, with_their_files
-from napari_msdamil.workflows.predict.out_of_fold import held_out, held_out_model, training_of
+from napari_msdamil.workflows.predict.out_of_fold import as_out_of_fold, held_out_model, training_of
 from napari_msdamil.workflows.predict.slide import predict
 from napari_msdamil.workflows.segment.slide import segment
 from napari_msdamil.workflows.sources.base import PatchSource
@@ -182,7 +182,9 @@ class _Job:
         )
         if folds:
             result = (
-                held_out(result, model, folds, self.training.items.get(case.key)) if unseen else seen(result)
+                as_out_of_fold(result, model, folds, self.training.items.get(case.key))
+                if unseen
+                else seen(result)
             )
         try:
             self.folder.save(case, replace(self._with_mask_of(old, result), inputs=inputs))

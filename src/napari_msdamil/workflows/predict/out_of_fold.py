@@ -49,7 +49,7 @@ def held_out_model(model: Model, folds: set[int]) -> Model:
     return model.fold_models[min(*folds, len(model.folds) - 1)] if len(folds) == 1 else model
 
 
-def held_out(result: Result, model: Model, folds: set[int], item: Mapping[str, Any] | None) -> Result:
+def as_out_of_fold(result: Result, model: Model, folds: set[int], item: Mapping[str, Any] | None) -> Result:
     """Say how `result`, which is `held_out_model(model, folds)`'s, stands to the training of `model`.
 
     `item` is the slide's own in `model.training`.

@@ -15,7 +15,7 @@ from napari_msdamil.methods.heads.ridge.layers import EvidenceAttention, Probe
 from napari_msdamil.methods.heads.ridge.moments import Moments, features_of, moments_of
 from napari_msdamil.methods.heads.ridge.outliers import fit_outliers
 from napari_msdamil.methods.heads.ridge.pooled import Evidence, attentions, calibrate
-from napari_msdamil.methods.heads.ridge.regression import Regression, Ridge
+from napari_msdamil.methods.heads.ridge.regression import Ridge, RidgeProblem
 from napari_msdamil.methods.networks.network import Network, outputs_of
 from napari_msdamil.methods.pooling import pooling_named
 from napari_msdamil.methods.pooling.attention import Attention
@@ -58,7 +58,7 @@ class RidgeHead(Head):
         progress.start(inner.name, rounds + 2)
         scales = range(len(self.extractors))
         moments = [moments_of(inner.bags, inner.parts, scale, progress) for scale in scales]
-        regressions = [[Regression.of(inner, each, rows) for rows in inner.training] for each in moments]
+        regressions = [[RidgeProblem.of(inner, each, rows) for rows in inner.training] for each in moments]
         usual = SITE_ALPHAS if settings.domain == "site" else PATIENT_ALPHAS
         alphas = settings.alpha or _default_first(usual, inner)
         self.alpha, ridges = _best_on_means(inner, moments, regressions, alphas, progress)
@@ -87,7 +87,7 @@ class RidgeHead(Head):
         for scale, (probe, own) in enumerate(zip(self.extractors, moments, strict=True)):
             assert isinstance(probe, Probe)
             mean = np.mean([each.weights for each in best.ridges[scale]], axis=0)
-            ridge = Regression.of(inner, own, everyone).standardised(mean)
+            ridge = RidgeProblem.of(inner, own, everyone).standardised(mean)
             probe.set(weight=ridge.weights, bias=ridge.bias)
             if attends:
                 attention = [
@@ -123,7 +123,7 @@ def _default_first(choices: Sequence[float], inner: InnerFolds) -> list[float]:
 def _best_on_means(
     inner: InnerFolds,
     moments: Sequence[Moments],
-    regressions: Sequence[Sequence[Regression]],
+    regressions: Sequence[Sequence[RidgeProblem]],
     alphas: Sequence[float],
     progress: Progress,
 ) -> tuple[float, list[list[Ridge]]]:
@@ -158,7 +158,7 @@ def _round_of(inner: InnerFolds, ridges: list[list[Ridge]], progress: Progress) 
 
 def _next_round(
     last: _Round,
-    regressions: Sequence[Sequence[Regression]],
+    regressions: Sequence[Sequence[RidgeProblem]],
     alpha: float,
     progress: Progress,
 ) -> _Round:

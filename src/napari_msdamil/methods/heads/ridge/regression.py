@@ -23,7 +23,7 @@ class Ridge:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class RidgeProblem:
     """What all ridges on some `rows` of the bags share. The rows' `shares` sum to one."""
 
     rows: np.ndarray
