@@ -142,8 +142,8 @@ def polish(he: Section, views: Sequence[Section], guesses: Sequence[Warp]) -> Wa
         warp = refine(he, ihc, warp, side)[0]
     passed = []
     for rounds, check in ((COARSE, COARSE_CHECK), (FINE, FINE_CHECK)):
-        for side, penalty in rounds:
-            warp = refine(he, ihc, warp, side, penalty)[0]
+        for side, bending in rounds:
+            warp = refine(he, ihc, warp, side, bending)[0]
         if evidence := check_warp(he, ihc, warp, check):
             passed.append(evidence)
     if not passed:

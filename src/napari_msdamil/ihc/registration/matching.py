@@ -77,16 +77,16 @@ def overlaid(he: Section, ihc: Section, warp: Warp, step: float) -> tuple[np.nda
 
 
 def refine(
-    he: Section, ihc: Section, warp: Warp, side: int, penalty: float | None = None
+    he: Section, ihc: Section, warp: Warp, side: int, bending: float | None = None
 ) -> tuple[Warp, float]:
-    """Return a better warp, affine unless `penalty` is given, and how well its blocks correlate in all.
+    """Return a better warp, affine without a `bending` penalty, and how well its blocks correlate in all.
 
     Each round, the blocks choose their shifts ever closer to the smooth fit of the last.
     """
     step = step_for(he, side)
     fixed, moved, known = overlaid(he, ihc, warp, step)
     cell = max(CELL, side // 48)
-    fixed, moved = (structure(each, known, 1.0, 5.0 if penalty is None else 10.0) for each in (fixed, moved))
+    fixed, moved = (structure(each, known, 1.0, 5.0 if bending is None else 10.0) for each in (fixed, moved))
     matches = match_blocks(fixed, moved, he, step, 4, cell)
     if len(matches.points) < FEWEST_BLOCKS:
         return warp, 0.0
@@ -97,7 +97,7 @@ def refine(
     for penalty in (0.003, 0.015, 0.05):
         shifts, scores = matches.best((better.map_points(points) - before) @ back, penalty)
         pairs = points, warp.map_points(points + shifts), scores.clip(0.01) ** 2
-        better = fit_affine(*pairs) if penalty is None else fit_bent(*pairs, he.box, penalty)
+        better = fit_affine(*pairs) if bending is None else fit_bent(*pairs, he.box, bending)
     if not 0.7 < better.scale / warp.scale < 1.4:
         return warp, 0.0
     return better, float((scores.clip(0) ** 2).sum())
