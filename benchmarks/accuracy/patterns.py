@@ -20,6 +20,7 @@ import napari_msdamil as msd
 from benchmarks import DATA, SHARED
 from benchmarks.accuracy._artefacts import blur, bubble, chatter, fibres, pigment, scratches
 from benchmarks.accuracy._rows import off_grid_table
+from napari_msdamil.core.errors import SlideError
 from napari_msdamil.methods.patterns.sites import explained
 from napari_msdamil.methods.patterns.space import matching
 from napari_msdamil.slides.writer import write_slide
@@ -60,6 +61,10 @@ def traps(work):
             f"touch it. {first.facts()}. AUC {auc(before)}, then {auc(after)}; failed {len(after.failures)}",
             flush=True,
         )
+        clicked = msd.similar(before, first.examples[0].slide, first.examples[0].position, table)
+        print(
+            f"  From a click on its first example: AUC {auc(msd.train(table, ignore=[clicked]))}", flush=True
+        )
 
 
 def with_folds(cases, folder):
@@ -83,7 +88,7 @@ def through_colour(model, pairs):
     rows = []
     for clean, folded in pairs:
         moments = colour_moments(slide := clean.open_slide(), msd.tissue(slide))
-        with suppress(msd.SlideError):
+        with suppress(SlideError):
             own = msd.predict(model, folded.slide)
             with mock.patch.object(pixel_source, "_moments", return_value=moments):
                 other = msd.predict(model, folded.slide)

@@ -9,7 +9,7 @@ from PIL import Image
 from napari_msdamil.core.errors import SlideError
 from napari_msdamil.core.maps import GLASS, OTHER, STROMA, TUMOR
 from napari_msdamil.segmentation.imported import read_mask
-from napari_msdamil.segmentation.measures import areas
+from napari_msdamil.segmentation.measures import measure
 from napari_msdamil.slides.slide import open_slide
 from napari_msdamil.slides.writer import write_slide
 
@@ -67,7 +67,7 @@ def test_where_only_tumor_is_marked_the_other_tissue_is_stroma(slide, tmp_path, 
         write_annotations(tmp_path / name, ((0, 0, 240, 160), {"name": "Tumor"}))
     mask = read_mask(tmp_path / name, slide)
     assert np.array_equal(mask.values, expected)
-    assert areas(mask).ratio == pytest.approx(0.25)
+    assert measure(mask).whole.ratio == pytest.approx(0.25)
 
 
 def test_annotations_without_tumor_or_stroma_are_refused(slide, tmp_path):

@@ -15,7 +15,7 @@ def test_predictions_keep_ids_and_reasons_and_run_no_formula(tmp_path):
     )
     assert (tmp_path / "p.csv").read_text().splitlines() == [
         "slide,patient,label,prediction,p_=X,p_FL,status,unfamiliar,trained_on,out_of_fold,draft,"
-        "damaged_tiles,ink,blur",
-        "a.svs,007,FL,'=X,0.75,0.25,ok,False,True,False,False,0,0.125,",
-        "'=1+1.svs,NA,,,,,no tissue,,,,,,,",
+        "quick,damaged_tiles,ink,blur",
+        "a.svs,007,FL,'=X,0.75,0.25,ok,False,True,False,False,False,0,0.125,",
+        "'=1+1.svs,NA,,,,,no tissue,,,,,,,,",
     ]

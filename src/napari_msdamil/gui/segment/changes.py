@@ -39,7 +39,7 @@ class ChangesPanel(QWidget):
         self._step: tuple[Segmenter, str] | None = None
         self._changes: list[Change] = []
         self.heading = Text()
-        self.pictures = [QToolButton() for _ in range(SLIDES)]
+        self.pictures = [QToolButton(toolTip=tip(HEADING)) for _ in range(SLIDES)]
         for index, picture in enumerate(self.pictures):
             picture.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             picture.setIconSize(QSize(SIDE, SIDE))

@@ -109,7 +109,7 @@ class TrainWidget(Tab):
 
     def _evaluations(self, model: str | None) -> Menu:
         return {
-            "Cross-validate by patient": partial(self._evaluate, model),
+            "Cross-validate": partial(self._evaluate, model),
             "Leave out each site in turn": partial(self._evaluate, model, by_site=True),
             "Test on an external cohort table…": partial(self._evaluate_external, model),
         }

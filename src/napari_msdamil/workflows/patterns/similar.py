@@ -26,6 +26,8 @@ from napari_msdamil.workflows.survey import as_source, open_source
 
 COUNT, PER_PATIENT = 48, 3
 ITSELF = 1 - 1e-5
+ALIKE = 0.7
+"""A patch with this cosine to the mean of the most similar ones counts as the same tissue."""
 
 
 class Matches(list[Example]):
@@ -45,7 +47,9 @@ class Matches(list[Example]):
     @property
     def selection(self) -> Selection:
         """What ignoring such tissue would leave out."""
-        return Selection.of(self._index, self._seeds)
+        index = self._index
+        cosines = index.similarities(index.coordinates[self._seeds].mean(axis=0))
+        return Selection.of(index, np.union1d(self._seeds, np.flatnonzero(cosines > ALIKE)))
 
     @property
     def rule(self) -> Rule:
