@@ -47,10 +47,10 @@ class Identity:
             return np.frombuffer(hashed.digest(), np.uint8)
 
         files = list(self._versions)
-        is_quick = _is_tiff(files[0]) and self._versions[files[0]][0] <= SMALL_BYTES
+        is_small = _is_tiff(files[0]) and self._versions[files[0]][0] <= SMALL_BYTES
         try:
             hashed = (
-                compute() if is_quick else remembered(digest("identity", *map(file_state, files)), compute)
+                compute() if is_small else remembered(digest("identity", *map(file_state, files)), compute)
             )
         except OSError as error:
             raise SlideError(f"{files[0]}: cannot be read: {error.strerror}.") from error

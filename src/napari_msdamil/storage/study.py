@@ -320,7 +320,7 @@ def open_study(folder: PathLike) -> Study:
             raise InputError(f"{folder} has a folder {clash[0]} of its own. Start the study in a new folder.")
         start_study(study.path)
     study._facts()
-    study.follow_files(quick=True)
+    study.follow_files(by_size=True)
     return study
 
 

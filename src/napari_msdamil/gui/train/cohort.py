@@ -57,7 +57,7 @@ class CohortPanel(QWidget):
         if not self._session.cases:
             raise InputError("Add slides first.")
         self.columns.require_answers()
-        self._session.cohort.follow_files(quick=True)
+        self._session.cohort.follow_files(by_size=True)
         return self._session.require_chosen()
 
     def add(self, paths: Sequence[PathLike]) -> None:

@@ -67,16 +67,16 @@ class CaseFiles(StoredCases):
         return self.record(case).case.open_slide()
 
     def follow_files(
-        self, cases: Iterable[Case] | None = None, progress: Progress | None = None, *, quick: bool = False
+        self, cases: Iterable[Case] | None = None, progress: Progress | None = None, *, by_size: bool = False
     ) -> None:
         """Where the files of these cases have exchanged names, let each case go with its image.
 
-        A `quick` look opens only the files whose size has changed.
+        With `by_size`, only the files whose size has changed are opened.
         """
         progress = progress or Progress()
         known = [each for each in self.records.values() if not is_former(each.case.fingerprint)]
         keys = {case.key for case in (self.cases if cases is None else cases)}
-        changed = [each for each in known if each.case.key in keys and identify.has_changed(each, quick)]
+        changed = [each for each in known if each.case.key in keys and identify.has_changed(each, by_size)]
         seen = identify.looked_at(changed, progress)
         if identify.has_other_image(changed, seen):  # the other side of an exchange may be any case
             others = [each for each in known if each.case.slide not in seen and identify.has_changed(each)]

@@ -50,9 +50,9 @@ def seen_in(file: Path) -> Fields:
     return {"fingerprint": slide.fingerprint, "version": version, "size": size_of(file)} | former
 
 
-def has_changed(record: Record, quick: bool = False) -> bool:
-    """Whether the slide's file is there, and not as it was. A `quick` look goes by its size alone."""
-    if quick:
+def has_changed(record: Record, by_size: bool = False) -> bool:
+    """Whether the slide's file is there, and not as it was. With `by_size`, only its size counts."""
+    if by_size:
         return "displaced" in record.fields or (
             "size" in record.fields and size_of(record.case.slide) not in (None, record.fields["size"])
         )

@@ -101,9 +101,9 @@ def _model(dataset: Dataset, progress: Progress) -> Model:
     task = dataset.task
     folds = task.folds(dataset.cases, min(settings.folds, task.most_folds(dataset.cases)), settings.seed)
     model = fit(dataset, folds, with_folds(settings, folds), progress)[0]
-    is_quick = not (settings.draft or protocol_for(settings).slow)
+    can_refit = not (settings.draft or protocol_for(settings).slow)
     is_chosen = has_split(dataset.cases) or header_of(dataset.cases, "split") == BY_PATIENT
-    if is_quick and not is_chosen and not model.held_out["new_sites"] and count_sites(dataset.cases) > 1:
+    if can_refit and not is_chosen and not model.held_out["new_sites"] and count_sites(dataset.cases) > 1:
         _add_left_out_sites(model, dataset, settings, progress)
     return model
 
@@ -112,9 +112,8 @@ def _add_left_out_sites(model: Model, dataset: Dataset, settings: Resolved, prog
     """With too few sites for the model's own folds, train again without each, for the figures alone."""
     try:
         folds = folds_of_sites(dataset.task.stratified(dataset.cases, 1), settings.folds, settings.seed)
-        other = fit(dataset, folds, with_folds(settings, folds), progress.stages_only("Leaving out sites: "))[
-            0
-        ]
+        stages = progress.stages_only("Leaving out sites: ")
+        other = fit(dataset, folds, with_folds(settings, folds), stages)[0]
     except InputError as error:
         model.notes.append(f"There is no figure for unseen hospitals. {error}")
     else:
