@@ -19,6 +19,7 @@ from napari_msdamil.segmentation.segmenter import STARTER
 STROKE_LENGTH, STROKE_WIDTH = 100, 12  # µm
 TILE_CLASSES = ["tumor", "stroma", "stroma with single cells", "lymphocytes", "debris", "mucosa", "fat"]
 TILE_SIDE = 150
+BOTH = [TUMOR, STROMA]
 
 
 def iou(called: np.ndarray, truth: np.ndarray) -> float:
@@ -90,11 +91,11 @@ def oral(data: Path, names: list[str], segmenter) -> str:
     return f"tumor IoU {iou(called == TUMOR, truth):.3f}; mixed images after ten strokes: {pairs}"
 
 
-def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: int) -> Map:
-    """Return ten straight strokes, each centred at random in `places` and cut off at its class's edge."""
+def simulated_strokes(truth: np.ndarray, places: np.ndarray, mpp: float, seed: int, classes=BOTH) -> Map:
+    """Return five straight strokes a class, each centred at random in `places` and cut off at its edge."""
     rng, painted = np.random.default_rng(seed), np.zeros(truth.shape, np.uint8)
     width = round(STROKE_WIDTH / mpp)
-    for each in [TUMOR, STROMA] * 5:
+    for each in classes * 5:
         inside = cv2.erode((truth == (each == TUMOR)).astype(np.uint8), np.ones((width // 2,) * 2, np.uint8))
         middle, angle = rng.choice(np.argwhere(inside & places))[::-1], rng.uniform(0, np.pi)
         half = np.array([np.cos(angle), np.sin(angle)]) * STROKE_LENGTH / mpp / 2
@@ -111,15 +112,20 @@ def after_strokes(slide, truth: np.ndarray, strokes: Map, segmenter) -> float:
 
 
 def breast(data: Path, names: list[str], segmenter) -> str:
-    """The tumor IoU, and the same after each of ten sets of ten strokes, placed in two ways."""
+    """The tumor IoU, and the same after each of ten sets of strokes, placed in four ways."""
     slide, truth = annotated(data / "tumor_stroma/breast", names[0], 0.5)
     called = mask_of(slide, segmenter) == TUMOR
     parts = [f"tumor IoU {iou(called, truth):.3f}"]
-    for where, places in (("anywhere", np.ones_like(truth)), ("on errors", called != truth)):
-        sets = (simulated_strokes(truth, places, 0.5, seed) for seed in range(10))
+    for where, places, classes in (
+        ("anywhere", np.ones_like(truth), BOTH),
+        ("on errors", called != truth, BOTH),
+        ("of tumor alone, on errors", called != truth, [TUMOR]),
+        ("of stroma alone, on errors", called != truth, [STROMA]),
+    ):
+        sets = (simulated_strokes(truth, places, 0.5, seed, classes) for seed in range(10))
         after = [after_strokes(slide, truth, strokes, segmenter) for strokes in sets]
-        parts.append(f"ten strokes {where} {np.mean(after):.3f} ({min(after):.3f} to {max(after):.3f})")
-    return ", ".join(parts)
+        parts.append(f"strokes {where} {np.mean(after):.3f} ({min(after):.3f} to {max(after):.3f})")
+    return "\n  ".join(parts)
 
 
 def colon(data: Path, names: list[str], segmenter) -> str:

@@ -136,6 +136,19 @@ def test_strokes_spread_to_their_surroundings_but_not_to_everything(breast, labe
     assert (after == before.values).mean() > 0.8
 
 
+@pytest.mark.parametrize(("label", "least"), [(TUMOR, 0.52), (STROMA, 0.3)])
+def test_strokes_of_one_class_on_errors_do_not_take_over_the_other(data, label, least):
+    """The IoU starts at 0.51. False tumor lies at the cords' edges, so stroma there costs some true tumor."""
+    slide = open_slide(data / "tumor_stroma/breast/images/1015.jpg", 0.5)
+    truth = np.asarray(Image.open(data / "tumor_stroma/breast/masks/1015.png"))
+    before = on_pixels(segment(slide), slide) == TUMOR
+    strokes = label * ((before != truth) & (truth == (label == TUMOR))).astype(np.uint8)
+    strokes[np.arange(len(strokes)) % 400 > 24] = 0
+    refined = refine([(slide, Map(strokes, 0.5))])
+    after = on_pixels(segment(slide, segmenter=refined), slide) == TUMOR
+    assert iou(after, truth) > least
+
+
 def test_strokes_act_the_same_whatever_the_blocks(breast, monkeypatch, fresh_cache):
     refined = refine([(breast, against(segment(breast), STROMA))])
     whole = segment(breast, segmenter=refined).values

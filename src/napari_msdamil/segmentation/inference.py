@@ -94,8 +94,8 @@ class Runner:
         """
         if not self._samples:
             return np.zeros((0, 3 + TOKEN_FEATURES), np.float32)
-        counts, turns, rows = zip(*(each for _, each in sorted(self._samples.items())), strict=True)
-        sample = np.vstack(rows)[np.concatenate(turns).argsort()[:SAMPLE]]
+        counts, ranks, rows = zip(*(each for _, each in sorted(self._samples.items())), strict=True)
+        sample = np.vstack(rows)[np.concatenate(ranks).argsort()[:SAMPLE]]
         share = sum(counts) / max(np.count_nonzero(self._tissue[MIDDLES]) * len(sample), 1)
         return np.column_stack([np.full(len(sample), share), sample]).astype(np.float32)
 
@@ -103,11 +103,11 @@ class Runner:
         """Each token draws a number, and the slide's sample is those with the lowest."""
         place = int(corner[0]), int(corner[1])
         tokens = np.argwhere(tumor)
-        turns = random_from(self._key, place).random(len(tokens))
-        first = turns.argsort()[:SAMPLE]
+        ranks = random_from(self._key, place).random(len(tokens))
+        first = ranks.argsort()[:SAMPLE]
         features = reading.token_features[tuple(tokens[first].T)]
         rows = np.hstack([corner + tokens[first] * TOKEN_CELLS, features], dtype=np.float32)
-        self._samples[place] = len(tokens), turns[first], rows
+        self._samples[place] = len(tokens), ranks[first], rows
 
 
 def _shares(cells: np.ndarray) -> np.ndarray:

@@ -31,11 +31,10 @@ NEAR_VARIANCES, FAR_VARIANCES = (0.45, 0.15, 0.45, 1.5), (0.9, 0.3, 0.9, 3.0)
 REACH = 600 / CELL
 UNPAINTED_COUNT = 0.02
 """Unpainted tissue is an example of no class, and a weak one, since much of it is like what was painted."""
-LEAST_RESEMBLANCE, GAIN, CONTRAST_GAIN = 0.1, 6.0, 12.0
-"""What a logit gains for each unit of resemblance beyond the least.
-
-Near strokes of several classes it gains more, since each then shows where the others end.
-"""
+LEAST_RESEMBLANCE, GAIN = 0.3, 5.2
+"""What a logit gains for each unit of resemblance beyond the least. With a lower least, strokes overreach."""
+CONTRAST_LEAST, CONTRAST_GAIN = 0.2, 12.0
+"""The same near strokes of several classes, where each shows where the others end."""
 MOST_LEAD = 2.3
 """The network is as sure of its errors on new tissue as of anything, so a logit leads by this at most."""
 LABEL_VARIANCES = (0.5, 0.15, 0.15, 0.0)
@@ -133,8 +132,9 @@ def added_logits(segmenter: Segmenter, key: str, features: np.ndarray, cells: np
     added = GAIN * (segmenter.fits[STROKES](features) - LEAST_RESEMBLANCE)
     if near := segmenter.fits.get(key):
         placed = np.hstack([features, cells], dtype=np.float32)
-        gain = CONTRAST_GAIN if near.weights.any(axis=0).sum() > 1 else GAIN
-        added = np.maximum(added, gain * (near(placed) - LEAST_RESEMBLANCE))
+        has_contrast = near.weights.any(axis=0).sum() > 1
+        least, gain = (CONTRAST_LEAST, CONTRAST_GAIN) if has_contrast else (LEAST_RESEMBLANCE, GAIN)
+        added = np.maximum(added, gain * (near(placed) - least))
     return added.clip(min=0)
 
 
