@@ -7,6 +7,8 @@ from toys import toy_pixels
 import napari_msdamil as msd
 from napari_msdamil.core.maps import Map
 from napari_msdamil.encoding.features import missing
+from napari_msdamil.exports.drawing.overlay import Style, overlay_of
+from napari_msdamil.exports.drawing.views import View
 from napari_msdamil.exports.hot_spots import _encoded
 from napari_msdamil.slides.writer import write_slide
 from napari_msdamil.tissues.grid import grid_over
@@ -162,6 +164,8 @@ def test_a_quick_answer_encodes_a_sample_and_a_full_run_adds_only_the_rest(
     encoded = quick.all_outputs[0].encoded[0]
     for_hot_spots = _encoded(quick, quick.attention)[0.5].values[*fine.grid.cells.T]
     np.testing.assert_array_equal(np.isfinite(for_hot_spots), encoded)
+
+    assert overlay_of(quick, View(scale=0.5), Style()).title.endswith("(quick)")
 
     full = predicted()
     assert not full.quick and full.probabilities["dotted"] == pytest.approx(p, abs=0.02)

@@ -67,9 +67,11 @@ def overlay_of(result: Result, view: View, style: Style) -> Overlay:
     if view.kind == MASK and result.mask:
         return mask_overlay(result.mask, style)
     if view.kind == CONTRIBUTION:  # whole patches, glass included, so that what is drawn adds up
-        return heat_overlay(view.maps(result, fine=False), view, replace(style, look=PATCHES), None)
-    tissue = result.detected_tissue or view.score(result).tissue
-    return heat_overlay(view.maps(result, fine=style.look == FINE), view, style, tissue)
+        overlay = heat_overlay(view.maps(result, fine=False), view, replace(style, look=PATCHES), None)
+    else:
+        tissue = result.detected_tissue or view.score(result).tissue
+        overlay = heat_overlay(view.maps(result, fine=style.look == FINE), view, style, tissue)
+    return replace(overlay, title=overlay.title + " (draft)" * result.draft + " (quick)" * result.quick)
 
 
 def mask_overlay(mask: Map, style: Style) -> Overlay:

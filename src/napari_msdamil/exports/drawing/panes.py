@@ -34,10 +34,7 @@ class Pane:
     @classmethod
     def of(cls, result: Result, view: View, style: Style) -> "Pane":
         overlay = None if view.kind == NOTHING else overlay_of(result, view, style)
-        title = overlay.title if overlay else view.title
-        if view.kind not in (NOTHING, MASK):
-            title += " (draft)" * result.draft + " (quick)" * result.quick
-        return cls(title, view, overlay).ignoring(result.ignored)
+        return cls(overlay.title if overlay else view.title, view, overlay).ignoring(result.ignored)
 
     def ignoring(self, ignored: Map | None) -> "Pane":
         if ignored is None or self.view.kind in (NOTHING, MASK):
