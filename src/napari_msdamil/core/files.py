@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from napari_msdamil.core.temporary import remove, temporary_path
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
+FLUSHES_AT_ONCE = 8
+"""Each waits for the disk, which can serve several with one write."""
 ATTEMPTS = 5
 PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 1, 2, 2, 3)
 """In seconds, about ten in all."""
@@ -65,8 +68,9 @@ def atomic_folder(path: PathLike, *, flush: bool = True) -> Iterator[Path]:
     with _temporary(path) as temporary:
         temporary.mkdir()
         yield temporary
-        for each in [*temporary.rglob("*"), temporary] if flush else ():
-            _flush(each)
+        if flush:
+            with ThreadPoolExecutor(FLUSHES_AT_ONCE) as threads:
+                list(threads.map(_flush, [*temporary.rglob("*"), temporary]))
         _put_in_place(temporary, path)
         if flush:
             _flush(path.parent)
