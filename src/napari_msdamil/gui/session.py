@@ -130,9 +130,16 @@ class Session:
 
     def chosen_text(self) -> str:
         """Say how many slides those are, such as "12 of 80 slides"."""
-        keys = {case.key for case in self.cases}
-        count = len(keys if self._chosen is None else keys & self._chosen)
-        return f"{count:,} of " * (count < len(keys)) + counted(len(keys), "slide")
+        count = self._chosen_count()
+        return f"{count:,} of " * (count < len(self.cases)) + counted(len(self.cases), "slide")
+
+    def chosen_count_text(self) -> str:
+        """The same for a narrow button: "12", or "all"."""
+        count = self._chosen_count()
+        return f"{count:,}" if count < len(self.cases) else "all"
+
+    def _chosen_count(self) -> int:
+        return sum(self._chosen is None or case.key in self._chosen for case in self.cases)
 
     def choose_cases(self, keys: set[str] | None) -> None:
         """None stands for all."""

@@ -26,6 +26,7 @@ from napari_msdamil.core.wording import counted as counted
 
 HEADER_LABEL = 48
 ERROR_STYLE = "color: #e5533f"
+TICK_LIST_STYLE = "QListWidget::indicator:unchecked { border: 1px solid grey }"
 WARNING_STYLE = "color: black; background: #f2c230; padding: 4px"
 Menu = Mapping[str, Any]
 """By its title, what an entry calls, or its submenu, or None if it cannot be chosen now."""

@@ -28,7 +28,17 @@ from napari_msdamil.encoding.imported.kinds import is_imported
 from napari_msdamil.evaluation.charts import read_charts
 from napari_msdamil.evaluation.regressions.variables import clinical_headers
 from napari_msdamil.gui.common.charts import ChartView
-from napari_msdamil.gui.common.controls import Dialog, Text, button, combo, counted, reveal, row, tip
+from napari_msdamil.gui.common.controls import (
+    TICK_LIST_STYLE,
+    Dialog,
+    Text,
+    button,
+    combo,
+    counted,
+    reveal,
+    row,
+    tip,
+)
 from napari_msdamil.gui.common.job import load_torch
 from napari_msdamil.gui.common.worker import JobPanel
 from napari_msdamil.gui.session import Session
@@ -80,6 +90,7 @@ class ValidateDialog(Dialog):
         self.roles = {role: combo(f"The column that has each slide's {role}.") for role in roles}
         self.one_slide = QCheckBox("Each slide is from a different, new patient")
         self.against = QListWidget(toolTip=tip("Numbers, and columns with a few categories."))
+        self.against.setStyleSheet(TICK_LIST_STYLE)
         choice = row(self.study_button, self.table_button, self.clinical_button, self.features_button)
         form = QFormLayout(columns := QWidget())
         form.setContentsMargins(0, 0, 0, 0)

@@ -171,8 +171,7 @@ class ReviewWidget(Tab):
         return [entry.folder for entry in entries if entry.result]
 
     def _name_rows(self) -> None:
-        chosen = self.session.chosen_text()
-        self.predict_button.setText(f"Predict {chosen}" if " of " in chosen else "Predict all")
+        self.predict_button.setText(f"Predict {self.session.chosen_count_text()}")
 
     def _update(self) -> None:
         entries = self.worklist.entries

@@ -221,8 +221,7 @@ class SegmentWidget(Tab):
         self._restore()
 
     def _count(self) -> None:
-        chosen = len(self.session.chosen_cases())
-        self.all_button.setText(f"Segment {chosen:,}" if chosen < len(self.session.cases) else "Segment all")
+        self.all_button.setText(f"Segment {self.session.chosen_count_text()}")
 
     def _describe_soon(self) -> None:
         self._soon.start()  # the list of layers cannot be changed while it announces a change

@@ -3,7 +3,7 @@
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QMenu, QPushButton, QWidgetAction
 
-from napari_msdamil.gui.common.controls import tip
+from napari_msdamil.gui.common.controls import TICK_LIST_STYLE, tip
 from napari_msdamil.gui.session import Session
 from napari_msdamil.gui.table.model import PICTURE, TableModel
 from napari_msdamil.storage.table.column import ANSWERS, CASE
@@ -25,6 +25,7 @@ class ColumnsButton(QPushButton):
         self._session = session
         self._model = model
         self.list = QListWidget(toolTip=tip("Tick the columns to show."), minimumHeight=360)
+        self.list.setStyleSheet(TICK_LIST_STYLE)
         self.setMenu(menu := QMenu(self))
         menu.addAction(action := QWidgetAction(menu))
         action.setDefaultWidget(self.list)
