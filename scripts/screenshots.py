@@ -67,7 +67,9 @@ def main(demo: Path) -> None:
     dock(viewer, "Train").review_button.click()
     finish((review := dock(viewer, "Review")).jobs)
     wait(lambda: not review.table.reader.busy)
-    review.table.open(review.worklist.entries[2].case)
+    for _ in range(3):
+        review.next_button.click()
+        wait()
     save(viewer, "review")
 
     review.table.toggle.click()
