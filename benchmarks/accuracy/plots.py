@@ -89,7 +89,7 @@ def trained(dataset, cases, column):
     cases = assign(cases, Choices(label=column, event="died" if column == "months" else None))
     settings = replace(dataset.tools.settings, task=TASKS.get(column))
     cases, task = checked(cases, settings)
-    folds = task.folds(cases, settings.folds, settings.seed)
+    folds = task.folds(cases, min(settings.folds, task.most_folds(cases)), settings.seed)
     model, results = fit(replace(dataset, cases=cases, task=task), folds, settings, Progress())[:2]
     numbers = {index: number for number, fold in enumerate(folds, 1) for index in fold.test.tolist()}
     entries = [
