@@ -193,8 +193,8 @@ def held_out_notes(dataset: Dataset, settings: Resolved) -> list[str]:
         )
     elif sampled := sum(not slide.whole for slide in dataset.slides):
         notes.append(
-            f"Held-out slides that were scored on a sample of {settings.regions:,} patches: {sampled}. A "
-            "prediction scores all tissue, so it can find a small focus that the sample missed."
+            f"Slides that training and testing saw as a sample of {settings.regions:,} patches: {sampled}. "
+            "A prediction scores all tissue, so it can find a small focus that the sample missed."
         )
     if settings.ensemble:
         notes.append("Each held-out patient was scored by one fold. A prediction is the mean of all folds.")
