@@ -87,6 +87,7 @@ def test_a_study_survives_a_kill_and_a_move_to_a_computer_that_knows_nothing(
     cases = [replace(case, slide=shutil.copy(case.slide, old / "slides")) for case in toy_cohort[:8]]
     write_cohort(cases, old / "cohort.csv")
     own = {"MSDAMIL_DATA": str(tmp_path / "their data"), "NAPARI_CONFIG": str(tmp_path / "napari.yaml")}
+    own["MSDAMIL_CACHE"] = str(tmp_path / "their cache")  # it notes where the copied encoder lies
     command = [sys.executable, "-c", FIRST_DAY, old]
     first_day = subprocess.run(command, capture_output=True, text=True, timeout=900, env=os.environ | own)
     assert (old / "answers.json").exists() and first_day.returncode != 0, first_day.stderr

@@ -90,6 +90,7 @@ def test_only_the_chosen_rows_are_predicted(
     table.select([2, 3])
     workspace.show_tab("Predict")
     press(workspace.predict.rows_button, workspace.review.jobs)
+    assert workspace.review.jobs.error.text() == ""
     assert [each.case.key for each in session.results if each.result] == [case.key for case in filled[2:4]]
     answers = dict(zip(cells("slide"), cells("m: prediction"), strict=True))
     assert {name: each for name, each in answers.items() if each} == {"s2": "plain", "s3": "dotted"}

@@ -3,7 +3,7 @@
 The slide is synthetic, and the network's weights are a short repeated pattern, so that the file is small.
 """
 
-import tarfile
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +20,7 @@ pytestmark = pytest.mark.usefixtures("toy_masks")
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format1")
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), folder)
     return folder
 
 

@@ -4,7 +4,6 @@ The segmenter's weights are a short repeated pattern, so that the file is small.
 """
 
 import shutil
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +18,7 @@ from napari_msdamil.storage.results.alignment import load_alignment
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format2")
-    with tarfile.open(Path(__file__).with_name("format2.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format2.tar.xz"), folder)
     return msd.open_study(folder / "study")
 
 

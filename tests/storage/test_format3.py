@@ -4,7 +4,6 @@ The segmenter's weights are a short repeated pattern, so that the file is small.
 """
 
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,7 @@ FIRST_SCORES = {"dots": 0.899845, "network": 0.859042, "risk": 1.987458, "ignori
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format3")
-    with tarfile.open(Path(__file__).with_name("format3.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format3.tar.xz"), folder)
     return msd.open_study(folder / "study")
 
 
