@@ -147,6 +147,10 @@ def test_nuclei_are_counted_shown_recoloured_and_kept(
     kept = agreements_in(session.study.alignments(case))["Ki67"].counts
     assert kept["tumor_percent"] == stored["tumor_percent"] == pytest.approx(60, abs=5)
 
+    widget.state.counts.clear()  # as when the counting is cancelled before its first field
+    widget.state.save_scores("Ki67")
+    assert agreements_in(session.study.alignments(case))["Ki67"].counts == kept
+
 
 def test_scores_slider_flip_and_saving(viewer, workspace, qtbot, compared, press, tmp_path, monkeypatch):
     pair, folder = write_pair(tmp_path), tmp_path / "result.zarr"

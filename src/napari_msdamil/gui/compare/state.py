@@ -117,9 +117,10 @@ class Compared:
         comparison = self._counted()[marker]
         if self.result is not self.shown.result:
             return
-        if self.shown.folder and not _holds_more(self.shown.folder, marker, comparison):
+        kind = self.kinds.get(marker, "")
+        if self.shown.folder and not _holds_more(self.shown.folder, marker, kind, comparison):
             save_agreement(self.shown.folder, marker, comparison, UNSTORED)
-        if self.alignments and not _holds_more(self.alignments, marker, comparison):
+        if self.alignments and not _holds_more(self.alignments, marker, kind, comparison):
             own = replace(comparison, agreements={BASELINE: comparison.agreements[BASELINE]}, warnings=())
             save_agreement(self.alignments, marker, own, (*UNSTORED, "attended", "rest"))
 
@@ -147,11 +148,12 @@ class Compared:
         return None if layer is None else replace(map_of(layer), values=np.array(layer.data))
 
 
-def _holds_more(folder: Path, marker: str, comparison: Comparison) -> bool:
+def _holds_more(folder: Path, marker: str, kind: str, comparison: Comparison) -> bool:
     """Whether the same count is stored with more fields, or with a mask that this window does not have."""
     stored = known.counts if (known := agreements_in(folder).get(marker)) else {}
-    count = comparison.count
-    if not count or (stored.get("kind"), stored.get("dab_threshold")) != (count.fields.kind, count.threshold):
+    if not (count := comparison.count):  # none is wanted, or the counting has not given one
+        return stored.get("kind") == kind
+    if (stored.get("kind"), stored.get("dab_threshold")) != (count.fields.kind, count.threshold):
         return False
     return stored["fields_counted"] > count.done or (
         "tumor_counted" in stored and "tumor" not in count.regions
