@@ -67,9 +67,9 @@ def main(demo: Path) -> None:
     dock(viewer, "Train").review_button.click()
     finish((review := dock(viewer, "Review")).jobs)
     wait(lambda: not review.table.reader.busy)
-    for _ in range(3):
-        review.next_button.click()
-        wait()
+    review.table.select([0])
+    review.next_button.click()
+    wait(lambda: review.session.shown.case == review.table.selected[0])
     save(viewer, "review")
 
     review.table.toggle.click()

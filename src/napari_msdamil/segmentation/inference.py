@@ -96,7 +96,7 @@ class Runner:
             return np.zeros((0, 3 + TOKEN_FEATURES), np.float32)
         counts, ranks, rows = zip(*(each for _, each in sorted(self._samples.items())), strict=True)
         sample = np.vstack(rows)[np.concatenate(ranks).argsort()[:SAMPLE]]
-        share = sum(counts) / max(np.count_nonzero(self._tissue[MIDDLES]) * len(sample), 1)
+        share = sum(counts) / max(int(np.count_nonzero(self._tissue[MIDDLES])) * len(sample), 1)
         return np.column_stack([np.full(len(sample), share), sample]).astype(np.float32)
 
     def _sample(self, reading: Reading, corner: np.ndarray, tumor: np.ndarray) -> None:

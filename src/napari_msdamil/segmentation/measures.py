@@ -89,7 +89,7 @@ def _counts(values: np.ndarray, step: int) -> np.ndarray:
     padded = np.pad(values, [(0, -side % step) for side in values.shape])
     rows = padded.reshape(-1, step, padded.shape[1])
     columns = np.array([(rows == each).sum(axis=1, dtype=np.uint16) for each in (TUMOR, STROMA, OTHER)])
-    return np.sum([columns[..., first::step] for first in range(step)], axis=0, dtype=np.float32)
+    return np.add.reduce([columns[..., first::step] for first in range(step)], dtype=np.float32)
 
 
 def _nests(tumor: np.ndarray, cell: float) -> np.ndarray:

@@ -198,7 +198,8 @@ def _assemble(arrays: dict[str, np.ndarray]) -> Segmenter:
             raise ValueError("its strokes are out of range")
         for part, rows in {"logits": len(labels), "local_weights": int(np.count_nonzero(labels))}.items():
             if is_former:
-                correction[name] = take(name := network.stored_name(part, key), rows, 3)
+                name = network.stored_name(part, key)
+                correction[name] = take(name, rows, 3)
         features = take(network.stored_name("features", key), len(labels), width)
         return Painted(strokes, take(f"cells/{key}", len(labels), 2), features, labels)
 

@@ -100,8 +100,9 @@ class Model:
     def _repr_html_(self) -> str:
         from napari_msdamil.evaluation.report.drawing import picture
 
-        about, trained = self.summary().splitlines()[:2]
-        table = ReportTable(about, f"{trained} {heading(self.held_out)}", (), summary_rows(self.held_out))
+        about = self.summary().partition("\n")[0]
+        caption = f"{self.trained_text()} {heading(self.held_out)}"
+        table = ReportTable(about, caption, (), summary_rows(self.held_out))
         png = picture(self.charts, "png", (3.4 * len(self.charts), 3.2), 80) if self.charts else b""
         notes = [*caveats(self.held_out), *self.task.wording.notes(), *self.notes]
         return small_page([table], notes, png)
@@ -167,10 +168,10 @@ class Model:
         lines = [f"{settings.title} ({settings.preset}) on {self.encoder['name']}"]
         if not is_imported(self.encoder["name"]):  # that name says what is known of its scales
             lines[0] += f" at {scales} µm/px"
-        lines.append(self.trained_text())
         if len(self.members) > 1:
             lines.append("Weights: " + ", ".join(f"{each.view} {each.weight:.2f}" for each in self.members))
-        return "\n".join([*lines, describe(self.held_out), *self.task.wording.notes(), *self.notes])
+        lines += [describe(self.held_out), self.trained_text()]
+        return "\n".join([*lines, *self.task.wording.notes(), *self.notes])
 
     def plot(self, path: PathLike) -> None:
         """Draw how the model did on held-out patients, into a PNG, SVG or PDF file."""
