@@ -91,7 +91,7 @@ def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
 def review(viewer: napari.Viewer, cases: int) -> None:
     widget = dock(viewer, "Review")
     step("Predict all", dock(viewer, "Train").review_button.click, idle(widget.jobs))
-    timed(lambda: None, idle(widget.table.reader))
+    timed(lambda: None, lambda: not widget.table.reader.busy)
     table, rows, times, memory = widget.table, widget.worklist.entries, [], []
     for index in range(cases + 1):
         folder = rows[row := index % len(rows)].folder

@@ -10,6 +10,7 @@ from napari_msdamil.core.progress import Progress
 from napari_msdamil.encoding.backbones import Backbone
 from napari_msdamil.encoding.encoder import Encoder
 from napari_msdamil.encoding.features import Batch, OnSquares, Order, split, stream_features
+from napari_msdamil.encoding.threads import thread_pool
 from napari_msdamil.methods.heads.choice import HEADS, candidates, fit_heads
 from napari_msdamil.methods.heads.network.head import NetworkHead
 from napari_msdamil.methods.networks.network import Network
@@ -47,13 +48,17 @@ class Frozen(Protocol):
         order: Order,
         progress: Progress,
     ) -> Iterator[tuple[Batch, Tensor]]:
-        """The final outputs come from the finished features in fixed pieces, so no order can change a bit."""
-        for batch, features in stream_features(parts, encoder, progress, order, on_squares):
-            if len(features) == len(parts[batch.part]):
-                for piece in split(batch.part, parts[batch.part], 2048):
-                    yield piece, score(batch.part, features[piece.rows])
-            else:
-                yield batch, score(batch.part, features)
+        """The final outputs come from the finished features in fixed pieces, so no order can change a bit.
+
+        Scoring keeps to one core. Threads that shared it would spin as they wait, and slow the encoder.
+        """
+        with thread_pool(1, 1) as one_core:
+            for batch, features in stream_features(parts, encoder, progress, order, on_squares):
+                if len(features) == len(parts[batch.part]):
+                    for piece in split(batch.part, parts[batch.part], 2048):
+                        yield piece, one_core.submit(score, batch.part, features[piece.rows]).result()
+                else:
+                    yield batch, one_core.submit(score, batch.part, features).result()
 
     def scoring_device(self) -> torch.device:
         return torch.device("cpu")
