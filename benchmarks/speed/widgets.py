@@ -3,7 +3,7 @@
 A stall is the time for which the GUI's thread could not answer a timer that is due every 5 ms.
 `gui_cpu_ms` is the most processor time that the thread itself took between two such ticks.
 Predict is also timed through the API, in the same process.
-It needs a display. Without --ihc, the slide is aligned with itself.
+It needs a display. With --ihc, that section is aligned too; `registration` writes one.
 """
 
 import json
@@ -73,12 +73,12 @@ def idle(jobs: JobPanel) -> Callable[[], bool]:
     return done
 
 
-def job(title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float) -> None:
-    """Start a job and cancel it, then run it to its end."""
+def job(title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float, *then: JobPanel) -> None:
+    """Start a job and cancel it, then run it to its end and to that of the jobs that it starts."""
     step(f"{title}: the first {cancel_after:g} s", start, after(cancel_after))
     if jobs.busy:
         step(f"{title}: cancel", jobs.cancel_button.click, idle(jobs))
-    step(f"{title}: to the end", start, idle(jobs))
+    step(f"{title}: to the end", start, lambda: all(idle(each)() for each in (jobs, *then)))
 
 
 def train(viewer: napari.Viewer, cohort: Path, encoder: str) -> None:
@@ -113,7 +113,7 @@ def review(viewer: napari.Viewer, cases: int) -> None:
     viewer.layers.clear()
 
 
-def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
+def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path | None) -> None:
     predict = dock(viewer, "Predict")
 
     def answered() -> bool:
@@ -134,9 +134,10 @@ def one_slide(viewer: napari.Viewer, slide: Path, ihc: Path) -> None:
     ratio = FIGURES["Predict: to the end"]["seconds"] / watch.seconds
     FIGURES["Predict in the API"] = {"seconds": round(watch.seconds, 2), "widget over API": round(ratio, 2)}
     segment = dock(viewer, "Segment")
-    job("Segment", segment.segment_button.click, segment.jobs, 2)
-    compare = dock(viewer, "IHC")
-    job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
+    job("Segment", segment.segment_button.click, segment.jobs, 2, segment.mask_view.measuring)
+    if ihc:
+        compare = dock(viewer, "IHC")
+        job("Align", lambda: compare.stains.choose(ihc), compare.jobs, 1)
 
 
 def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "", cases: int = 100) -> None:
@@ -146,7 +147,7 @@ def main(cohort: Path, slide: Path, ihc: Path | None = None, encoder: str = "", 
         step("Open the widgets", lambda: workspace_of(viewer))
         train(viewer, cohort, encoder)
         review(viewer, cases)
-        one_slide(viewer, slide, ihc or slide)
+        one_slide(viewer, slide, ihc)
         FIGURES["Peak memory"] = {"GB": round(peak_gb(), 2)}
         viewer.close()
     print(json.dumps(FIGURES, indent=1))

@@ -69,6 +69,7 @@ def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, pr
         assert (layer.data[stroke] == label).all()
         assert ((before == was) & (layer.data == label) & ~stroke).sum() > stroke.sum()
     tumor, stroma = (layer.data == TUMOR).sum(), (layer.data == STROMA).sum()
+    qtbot.waitUntil(lambda: not widget.mask_view.measuring.busy)
     assert widget.mask_view.legend.areas[TUMOR].text() == f"{tumor * 16e-6:.3f} mm²"
     assert widget.mask_view.legend.ratio.text() == f"{tumor / (tumor + stroma):.2f}"
     assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
@@ -107,7 +108,7 @@ def test_an_imported_mask_is_measured_and_exported(
     widget.session.show(widget.session.opened(open_slide(pink_slide())))
     Image.fromarray(np.array([[TUMOR, STROMA, STROMA, STROMA]] * 3, np.uint8)).save(tmp_path / "m.png")
     widget.import_mask(tmp_path / "m.png")
-    qtbot.waitUntil(lambda: not widget.jobs.busy, timeout=60_000)
+    qtbot.waitUntil(lambda: not (widget.jobs.busy or widget.mask_view.measuring.busy), timeout=60_000)
     assert [row["mask"] for row in stored_areas(widget.session.study).values()] == ["imported"]
     assert (widget.mask_view.legend.areas[STROMA].text(), widget.mask_view.legend.ratio.text()) == (
         "0.090 mm²",

@@ -139,7 +139,8 @@ class Session:
         return f"{count:,}" if count < len(self.cases) else "all"
 
     def _chosen_count(self) -> int:
-        return sum(self._chosen is None or case.key in self._chosen for case in self.cases)
+        cases = self.cases
+        return len(cases) if self._chosen is None else sum(case.key in self._chosen for case in cases)
 
     def choose_cases(self, keys: set[str] | None) -> None:
         """None stands for all."""

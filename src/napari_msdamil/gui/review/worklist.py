@@ -74,11 +74,11 @@ class Worklist(QWidget):
     @property
     def entries(self) -> list[Entry]:
         """Those of the rows on view, in their order."""
-        return [*map(self._table.reader.entry, self.model.cases())]
+        return self._table.reader.entries(self.model.cases())
 
     @property
     def all_entries(self) -> list[Entry]:
-        return [self._table.reader.entry(case) for (case,) in self.model.of_cases.rows]
+        return self._table.reader.entries(case for (case,) in self.model.of_cases.rows)
 
     def step(self, by: int) -> None:
         """Open the next case, going forwards or backwards. With none open, start at the selected row."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from napari.layers import Labels
@@ -10,6 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_msdamil.core.maps import Map
 from napari_msdamil.gui.common.controls import Text, stack
+from napari_msdamil.gui.common.worker import QuietJobs
 from napari_msdamil.gui.layers.results import show_only
 from napari_msdamil.gui.layers.slides import MASK, STALE, find_map, map_of, show_mask
 from napari_msdamil.gui.segment.bed import BedLayer
@@ -17,7 +19,7 @@ from napari_msdamil.gui.segment.legend import AreaLegend
 from napari_msdamil.gui.segment.strokes import STROKES
 from napari_msdamil.gui.session import Session
 from napari_msdamil.segmentation.masks import Block, blank_mask
-from napari_msdamil.segmentation.measures import measure
+from napari_msdamil.segmentation.measures import Measures, measure
 from napari_msdamil.segmentation.segmenter import Segmenter
 from napari_msdamil.slides.slide import Slide
 from napari_msdamil.storage.masks import mask_inputs, mask_path
@@ -43,6 +45,7 @@ class MaskView(QWidget):
         self.legend = AreaLegend()
         self.state = Text()
         self.bed = BedLayer(self._viewer, self)
+        self.measuring = QuietJobs(self, self.state.setText)
         stack(self, self.legend, self.state)
         self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS, timeout=self._refresh_layer)
 
@@ -110,23 +113,35 @@ class MaskView(QWidget):
         layer = self.layer
         if shown is None or layer is None or not self.is_finished:
             self._measured = None
-            self.legend.show_measures(None)
-            self.bed.clear()
+            self._drop_measures()
             hint = "The mask is unfinished. Press Segment." * (layer is not None and not busy)
             self.state.setText(hint if shown else "Open a slide, and press Segment.")
             return
         roi = shown.case.roi
         if not (self._measured and self._measured[0] is layer.data and self._measured[1] == roi):
             self._measured = layer.data, roi
-            found = measure(map_of(layer), read_regions(roi, shown.slide) if roi else None)
-            self.legend.show_measures(found, in_regions=bool(roi))
-            self.bed.show(found, shown.slide, layer)
+            self._measure(layer, shown.slide, roi)
         if self.inputs is None:
             self.state.setText(OF_RESULT)
         elif self.inputs != mask_inputs(shown.case, self._segmenter()):
             self.state.setText(OUTDATED * (not busy))
         else:
             self.state.setText(IMPORTED * bool(shown.case.mask))
+
+    def _drop_measures(self) -> None:
+        self.measuring.cancel()
+        self.legend.show_measures(None)
+        self.bed.clear()
+
+    def _measure(self, layer: Labels, slide: Slide, roi: Path | None) -> None:
+        def show(found: Measures) -> None:
+            if layer is self.layer:
+                self.legend.show_measures(found, in_regions=bool(roi))
+                self.bed.show(found, slide, layer)
+
+        mask = map_of(layer)
+        self._drop_measures()
+        self.measuring.run(lambda _: measure(mask, read_regions(roi, slide) if roi else None), show)
 
     def _refresh_layer(self) -> None:
         if (layer := self.layer) is not None:

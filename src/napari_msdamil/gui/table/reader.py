@@ -1,6 +1,6 @@
 """`TableReader`: keeps the session's table up to date in the background, while a watcher is on view."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -66,7 +66,11 @@ class TableReader(QObject):
 
     def entry(self, case: Case) -> Entry:
         """Return the chosen model's entry as it was last read."""
-        return self.answers.get(self.model, {}).get(case.key) or Entry(case, Path(case.key))
+        return self.entries([case])[0]
+
+    def entries(self, cases: Iterable[Case]) -> list[Entry]:
+        known = self.answers.get(self.model, {})
+        return [known.get(case.key) or Entry(case, Path(case.key)) for case in cases]
 
     def read_entry(self, case: Case) -> Entry:
         record = self._session.cohort.record(case)

@@ -151,6 +151,9 @@ class CaseFolder(CaseFiles):
     @property
     def corrected_cases(self) -> list[Case]:
         """The cases to train and evaluate on: a label that was corrected in review replaces the given one."""
+        return self._until_edited("corrected", self._corrected_cases)
+
+    def _corrected_cases(self) -> list[Case]:
         cases = self.cases
         reviewed = self.reviewed(cases)
         return [

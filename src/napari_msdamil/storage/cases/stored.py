@@ -1,7 +1,7 @@
 """`StoredCases`: a folder's records, kept up to date with its journal, and the writing of edits."""
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ class StoredCases:
         self.user = login_name()
         self._journal = Journal(self.path)
         self._records: dict[str, Record] = {}
+        self._derived: dict[str, tuple[Mapping[str, Record], list[Case]]] = {}
         self._format: int | None = None
 
     def __fspath__(self) -> str:
@@ -75,7 +76,16 @@ class StoredCases:
     @property
     def cases(self) -> list[Case]:
         """The cases in the order in which they came, with their labels as given and not as reviewed."""
-        return [record.case for record in self.records.values() if record.listed]
+        return self._until_edited(
+            "cases", lambda: [record.case for record in self.records.values() if record.listed]
+        )
+
+    def _until_edited(self, name: str, derive: Callable[[], list[Case]]) -> list[Case]:
+        """Return a copy of a list that depends on the records alone, and is derived anew after an edit."""
+        records = self.records
+        if name not in self._derived or self._derived[name][0] is not records:
+            self._derived[name] = records, derive()
+        return list(self._derived[name][1])
 
     @property
     def is_format_1(self) -> bool:
