@@ -30,7 +30,9 @@ PIECE = 2**16
 PIECES = 64
 FULLEST = 16
 SMALL_BYTES = 2**24
-"""An image of at most this size is hashed whole, and anew each time."""
+"""An image of at most this size is hashed whole."""
+TINY_BYTES = 2**20
+"""A TIFF file of at most this size is hashed anew each time, which is quicker than the cache."""
 OVERVIEW_SIDE = 2048
 
 
@@ -47,10 +49,10 @@ class Identity:
             return np.frombuffer(hashed.digest(), np.uint8)
 
         files = list(self._versions)
-        is_small = _is_tiff(files[0]) and self._versions[files[0]][0] <= SMALL_BYTES
+        is_tiny = _is_tiff(files[0]) and self._versions[files[0]][0] <= TINY_BYTES
         try:
             hashed = (
-                compute() if is_small else remembered(digest("identity", *map(file_state, files)), compute)
+                compute() if is_tiny else remembered(digest("identity", *map(file_state, files)), compute)
             )
         except OSError as error:
             raise SlideError(f"{files[0]}: cannot be read: {error.strerror}.") from error

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_msdamil.core.maps import Map
 from napari_msdamil.exports.colours import pattern_colour
 from napari_msdamil.gui.common.controls import Text, stack
-from napari_msdamil.gui.common.worker import JobPanel
+from napari_msdamil.gui.common.worker import GuiSteps, JobPanel
 from napari_msdamil.gui.layers import results, slides
 from napari_msdamil.gui.layers.results import PATTERNS
 from napari_msdamil.gui.patterns import work
@@ -110,8 +110,11 @@ class OnSlide(QWidget):
         if self._patterns and (shown := self._session.shown) and self.isVisible():
             self.jobs.run(partial(work.read_slide, self._patterns, shown.case), self._show)
 
-    def _show(self, found: "SlidePatterns") -> None:
+    def _show(self, found: "SlidePatterns") -> GuiSteps:
+        """The window gets a turn between the two layers."""
         self.found = found
+        self._draw_frame()
+        yield
         self.draw()
 
     def _draw_frame(self) -> None:
