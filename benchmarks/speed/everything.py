@@ -1,7 +1,8 @@
 """The CPU figures of docs/speed.md, or those of the benchmarks that you name, on standard inputs.
 
 All of them take over an hour. Each peer is the Python of its own venv, and is left out if not given.
-`demo`, `viewing`, `widgets` and `results` need a display. WORK keeps the generated inputs, about 10 GB.
+`demo`, `viewing`, `widgets`, `table` and `results` need a display.
+WORK keeps the generated inputs, about 10 GB.
 """
 
 import subprocess
@@ -25,6 +26,14 @@ def as_jpeg2000(source):
                 codec = {"compression": "jpeg2000", "compressionargs": {"level": 35, "reversible": False}}
                 place = {"subfiletype": int(index > 0), "resolution": (2e4, 2e4), "resolutionunit": 3}
                 writer.write(level.asarray(), tile=(256, 256), metadata=None, **codec, **place)
+    return path
+
+
+def ihc_of(slide):
+    from benchmarks.speed.registration import write_ihc
+
+    if not (path := slide.with_suffix(".ihc.tif")).exists():
+        in_new_process(write_ihc, slide, path)
     return path
 
 
@@ -83,7 +92,9 @@ def main(
         "demo": lambda: [[]],
         "algorithm": lambda: [[]],
         "viewing": lambda: [[slide(40_000), f"--peer={napari_wsi}"]],
-        "widgets": lambda: [[cohort(work), slide(40_000, tissue=0.03)]],
+        "widgets": lambda: [[cohort(work), small := slide(40_000, tissue=0.03), f"--ihc={ihc_of(small)}"]],
+        "table": lambda: [[]],
+        "adapting": lambda: [[]],
         "results": lambda: [[slide(40_000)], [slide(126_000)]],
         "segmenter": lambda: [[slide(40_000)]],
         "registration": lambda: [[slide(40_000), work / "40000-ihc.tif"]],

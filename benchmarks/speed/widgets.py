@@ -73,7 +73,9 @@ def idle(jobs: JobPanel) -> Callable[[], bool]:
     return done
 
 
-def job(title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float, *then: JobPanel) -> None:
+def job(
+    title: str, start: Callable[[], object], jobs: JobPanel, cancel_after: float, *then: JobPanel
+) -> None:
     """Start a job and cancel it, then run it to its end and to that of the jobs that it starts."""
     step(f"{title}: the first {cancel_after:g} s", start, after(cancel_after))
     if jobs.busy:

@@ -46,7 +46,9 @@ def deep_inside(mask, label):
     return (y, x - 12), (y, x), (y, x + 12)
 
 
-def test_painting_and_update_change_the_mask_as_painted(viewer, widget, data, press, choose, drag, tmp_path):
+def test_painting_and_update_change_the_mask_as_painted(
+    viewer, widget, data, press, choose, drag, tmp_path, qtbot
+):
     Image.open(data / "tumor_stroma/breast/images/1019.jpg").crop((560, 0, 1424, 864)).save(
         tmp_path / "a.png"
     )
