@@ -29,12 +29,10 @@ def as_jpeg2000(source):
     return path
 
 
-def ihc_of(slide):
-    from benchmarks.speed.registration import write_ihc
+def with_ihc(slide):
+    from benchmarks.speed.registration import ihc_at
 
-    if not (path := slide.with_suffix(".ihc.tif")).exists():
-        in_new_process(write_ihc, slide, path)
-    return path
+    return [slide, "--ihc", ihc_at(slide.with_suffix(".ihc.tif"), slide)]
 
 
 def cohort(work):
@@ -92,7 +90,7 @@ def main(
         "demo": lambda: [[]],
         "algorithm": lambda: [[]],
         "viewing": lambda: [[slide(40_000), f"--peer={napari_wsi}"]],
-        "widgets": lambda: [[cohort(work), small := slide(40_000, tissue=0.03), f"--ihc={ihc_of(small)}"]],
+        "widgets": lambda: [[cohort(work), *with_ihc(slide(40_000, tissue=0.03))]],
         "table": lambda: [[]],
         "adapting": lambda: [[]],
         "results": lambda: [[slide(40_000)], [slide(126_000)]],

@@ -71,8 +71,13 @@ def compare(he: str, ihc: str) -> str:
     return measure(lambda *pair: msd.compare(*pair).aligned.warp.map_points, Path(he), Path(ihc))
 
 
+def ihc_at(path: Path, he: Path) -> Path:
+    if not path.exists():
+        in_new_process(write_ihc, he, path)
+    return path
+
+
 def main(he: Path, ihc: Path) -> None:
-    if not ihc.exists():
-        in_new_process(write_ihc, he, ihc)
+    ihc_at(ihc, he)
     print("register:", in_new_process(register, he, ihc))
     print("compare: ", in_new_process(compare, he, ihc))

@@ -130,17 +130,13 @@ class Session:
 
     def chosen_text(self) -> str:
         """Say how many slides those are, such as "12 of 80 slides"."""
-        count = self._chosen_count()
+        count = len(self.chosen_cases())
         return f"{count:,} of " * (count < len(self.cases)) + counted(len(self.cases), "slide")
 
     def chosen_count_text(self) -> str:
         """The same for a narrow button: "12", or "all"."""
-        count = self._chosen_count()
+        count = len(self.chosen_cases())
         return f"{count:,}" if count < len(self.cases) else "all"
-
-    def _chosen_count(self) -> int:
-        cases = self.cases
-        return len(cases) if self._chosen is None else sum(case.key in self._chosen for case in cases)
 
     def choose_cases(self, keys: set[str] | None) -> None:
         """None stands for all."""

@@ -149,11 +149,13 @@ class Compared:
 
 
 def _holds_more(folder: Path, marker: str, kind: str, comparison: Comparison) -> bool:
-    """Whether the same count is stored with more fields, or with a mask that this window does not have."""
+    """Whether this kind of count is stored with more fields, or with a mask that this window lacks."""
     stored = known.counts if (known := agreements_in(folder).get(marker)) else {}
-    if not (count := comparison.count):  # none is wanted, or the counting has not given one
-        return stored.get("kind") == kind
-    if (stored.get("kind"), stored.get("dab_threshold")) != (count.fields.kind, count.threshold):
+    if stored.get("kind") != kind:
+        return False
+    if not (count := comparison.count):  # the counting has not given a field yet
+        return True
+    if stored.get("dab_threshold") != count.threshold:
         return False
     return stored["fields_counted"] > count.done or (
         "tumor_counted" in stored and "tumor" not in count.regions
