@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from qtpy.QtCore import Qt
 
@@ -56,3 +58,18 @@ def test_from_two_tables_to_a_comparison_of_two_models(
     workspace.table.by_patient.setChecked(True)
     mean = (first.result.prediction + second.result.prediction) / 2
     assert float(cells("attention-mil for Ki67: prediction")[1]) == pytest.approx(mean, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("header", "task"),
+    [("censorship", None), ("Vital status", None), ("died", None), ("smoker", "regression")],
+)
+def test_numbers_beside_a_column_of_events_are_not_taken_for_a_regression(
+    workspace, toy_cohort, header, task
+):
+    cases = [
+        replace(case, label=str(at + 0.5), columns={header: str(at % 2)})
+        for at, case in enumerate(toy_cohort)
+    ]
+    workspace.train.form.offer_task(cases)
+    assert workspace.train.form.task.value == task

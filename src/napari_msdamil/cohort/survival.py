@@ -20,6 +20,7 @@ NO_EVENT = re.compile(
 """In such a column, yes or 1 means no event. MCAT and SurvPath write censorship, and CDISC writes CNSR."""
 EITHER_WAY = re.compile(r"(?<!un)(?<!not)(?<!non)censor|^cens|cens$")
 """Under censor or cens, some tables mark the censored with 1 and others the event."""
+ABOUT_EVENTS = re.compile(r"died|dead|death|deceased|status|event")
 NUMBERS, ANSWERS = ("1", "0"), ("yes", "no", "y", "n", "true", "false")
 MOST_GAP, LEAST_P = 0.1, 0.01
 """Missing times follow the event if their shares differ by more than this, and by more than chance."""
@@ -27,6 +28,14 @@ MOST_GAP, LEAST_P = 0.1, 0.01
 
 def may_mark_censoring(header: str) -> bool:
     return bool(NO_EVENT.search(bare(header)) or EITHER_WAY.search(bare(header)))
+
+
+def may_have_events(cases: Sequence[Case]) -> bool:
+    """Whether the cases have events, or a column whose name suggests them."""
+    headers = set().union(*(case.columns for case in cases))
+    return any(case.event is not None for case in cases) or any(
+        may_mark_censoring(each) or ABOUT_EVENTS.search(bare(each)) for each in headers
+    )
 
 
 def event_in(header: str, text: str) -> bool | None:

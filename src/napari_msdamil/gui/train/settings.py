@@ -8,6 +8,7 @@ from magicgui.widgets import CheckBox, ComboBox, FileEdit, LineEdit, Widget
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QPushButton, QWidget
 
 from napari_msdamil.cohort.case import Case
+from napari_msdamil.cohort.survival import may_have_events
 from napari_msdamil.cohort.values import number
 from napari_msdamil.core.declared import Setting, declared
 from napari_msdamil.gui.common.controls import Text, button, collapsible, row, stack, tip
@@ -70,7 +71,7 @@ class SettingsForm(QWidget):
     def offer_task(self, cases: Sequence[Case]) -> None:
         """Ask for the task where the labels are numbers. Beside events they may be times, so none is set."""
         suggested = suggested_task(cases)
-        has_events = any(case.event is not None for case in cases)
+        has_events = may_have_events(cases)
         numeric = suggested != Classification.name or all(
             number(case.label or "") is not None for case in cases
         )
